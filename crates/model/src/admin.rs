@@ -1,0 +1,143 @@
+//! Administering capture in a database.
+
+use crate::scope::Scope;
+use crate::source::Source;
+use crate::{Checkpoint, Fault};
+
+/// The system that a source captures for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Owner {
+    /// The system's name, in upper case: a letter, then up to 7 letters or digits.
+    pub system: String,
+    /// The random id of its journal, which tells it from every other system of that name.
+    pub journal_id: u128,
+    /// What it captures.
+    pub scope: Scope,
+}
+
+impl Owner {
+    /// Describes a system.
+    pub fn new(system: &str, journal_id: u128, scope: Scope) -> Self {
+        Self { system: system.to_ascii_uppercase(), journal_id, scope }
+    }
+}
+
+/// Sets capture up in a database, asks things of it, and takes it down.
+///
+/// `position` is always the last one that the journal holds. Only `install`, `open` and `detach`
+/// run under the capture lock: the others must work while another process captures.
+pub trait Admin: Send {
+    /// Looks at all that `install` needs, and changes nothing.
+    fn check(&mut self) -> Result<Vec<Finding>, Fault>;
+
+    /// Starts capture, whole or not at all, and returns the position to open it at. Running it
+    /// again for the same [`Owner`] is safe: the position may not have reached the journal.
+    fn install(&mut self, options: &Install) -> Result<Installed, Fault>;
+
+    /// Opens the stream, and brings what is installed into line with the scope. Fails with
+    /// [`FaultKind::Gap`](crate::FaultKind::Gap) if changes after `position` may be missing.
+    fn open(&mut self, position: &[u8]) -> Result<Box<dyn Source>, Fault>;
+
+    /// Removes all that `install` put in the database, and says what that was.
+    fn detach(&mut self) -> Result<Vec<String>, Fault>;
+
+    /// Issues a checkpoint through the database, after all that has committed.
+    fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault>;
+
+    /// Asks for a snapshot through the database. Whichever process captures takes it when the
+    /// stream reaches the request, and takes it anew if it is interrupted.
+    fn snapshot(&mut self, request: &SnapshotRequest) -> Result<(), Fault>;
+
+    /// How far capture is behind the database.
+    fn lag(&mut self, position: &[u8]) -> Result<Lag, Fault>;
+}
+
+/// Something that the operator should know.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// How much it matters.
+    pub severity: Severity,
+    /// What it is.
+    pub message: String,
+    /// The exact statement or command that mends it.
+    pub remedy: Option<String>,
+}
+
+/// How much a [`Finding`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Severity {
+    /// A fact, such as a view that was passed over.
+    Note,
+    /// Capture works, with a limit.
+    Warning,
+    /// Capture cannot start, unless [`Install::mend`] lets `install` run the remedy.
+    Mendable,
+    /// Capture cannot start.
+    Lack,
+}
+
+impl Finding {
+    /// A finding with no remedy.
+    pub fn new(severity: Severity, message: impl Into<String>) -> Self {
+        Self { severity, message: message.into(), remedy: None }
+    }
+
+    /// Sets the statement or command that mends it.
+    #[must_use]
+    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+}
+
+/// How to install. Start from the default and set the fields that apply.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Install {
+    /// The stream starts with a snapshot of every captured table.
+    pub snapshot: bool,
+    /// Run the remedies of [`Severity::Mendable`] findings.
+    pub mend: bool,
+    /// The operator accepts a gap: start afresh, whatever this system had installed.
+    pub restart: bool,
+    /// With `restart`, the journal's last position, so that what is still readable can be kept.
+    pub previous_position: Option<Vec<u8>>,
+}
+
+/// What [`Admin::install`] did. Start from the default and set the fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Installed {
+    /// Where the stream starts.
+    pub position: Vec<u8>,
+    /// The names of the captured tables.
+    pub tables: Vec<String>,
+}
+
+/// A snapshot to take. Start from the default and set the fields that apply.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SnapshotRequest {
+    /// Table patterns. None means every captured table.
+    pub tables: Vec<String>,
+    /// The only queue that receives it.
+    pub only_queue: Option<String>,
+}
+
+/// How far capture is behind. Start from the default and set the fields that apply.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Lag {
+    /// Changes that wait in the database.
+    pub pending_changes: Option<u64>,
+    /// Bytes of the database's log that capture has yet to read.
+    pub pending_bytes: Option<u64>,
+    /// Bytes that the database keeps for our sake.
+    pub retained_bytes: Option<u64>,
+    /// Whether a requested snapshot has yet to reach the journal.
+    pub snapshot_pending: bool,
+    /// Anything else that `status` should say, a gap included.
+    pub findings: Vec<Finding>,
+}

@@ -1,0 +1,41 @@
+//! The vocabulary of tjnl: values, tables, events, and the traits between its stages.
+//!
+//! This crate does no I/O and knows no byte format. Implement [`source::Source`] to bring a
+//! database of your own, or [`encode::Encoder`] for an output format of your own.
+//!
+//! ```
+//! use tjnl_model::source::Change;
+//! use tjnl_model::{Column, ColumnType, Table, Value};
+//!
+//! let orders = Table::new(
+//!     None,
+//!     "orders",
+//!     vec![
+//!         Column::new("id", ColumnType::BigInt).key(true),
+//!         Column::new("total", "decimal(12,2)".parse()?),
+//!     ],
+//! )?;
+//! let change = Change::Insert { new: &[Value::Int(1), Value::Decimal("9.50")] };
+//! assert!(change.fits(&orders));
+//! # Ok::<(), tjnl_model::Invalid>(())
+//! ```
+
+pub mod admin;
+pub mod encode;
+pub mod journal;
+pub mod scope;
+pub mod source;
+pub mod stage;
+pub mod time;
+
+mod checkpoint;
+mod column;
+mod error;
+mod table;
+mod value;
+
+pub use checkpoint::Checkpoint;
+pub use column::{Column, ColumnType};
+pub use error::{Fault, FaultKind, Invalid};
+pub use table::{Table, TableId};
+pub use value::{Operation, Value};

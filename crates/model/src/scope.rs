@@ -1,0 +1,190 @@
+//! Which tables, columns and checkpoints are wanted.
+//!
+//! In a pattern `*` stands for any run of characters, and the case of ASCII letters does not count.
+//! A table pattern is tried against `name` and against `schema.name`. A column pattern is tried
+//! against `column`, `name.column` and `schema.name.column`. A pattern in double quotes is literal
+//! and its case counts.
+
+use crate::{Checkpoint, Fault, FaultKind, Table};
+
+/// One capture definition: what a queue that names it receives.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Definition {
+    /// Patterns of the tables to capture.
+    pub tables: Vec<String>,
+    /// Patterns of the columns to leave out.
+    pub exclude_columns: Vec<String>,
+    /// Checkpoint names, each of which may end in `*`. Their case counts.
+    pub checkpoints: Vec<String>,
+    /// Whether a queue wants the whole old row of every update, as `delete-insert` does.
+    pub old_rows: bool,
+}
+
+impl Definition {
+    /// A definition of these tables, with no checkpoints.
+    pub fn new<S: Into<String>>(tables: impl IntoIterator<Item = S>) -> Self {
+        Self { tables: strings(tables), ..Self::default() }
+    }
+
+    /// Every table and every checkpoint.
+    pub fn everything() -> Self {
+        Self::new(["*"]).checkpoints(["*"])
+    }
+
+    /// Sets the columns to leave out.
+    #[must_use]
+    pub fn exclude_columns<S: Into<String>>(self, patterns: impl IntoIterator<Item = S>) -> Self {
+        Self { exclude_columns: strings(patterns), ..self }
+    }
+
+    /// Sets the checkpoints to pass on.
+    #[must_use]
+    pub fn checkpoints<S: Into<String>>(self, names: impl IntoIterator<Item = S>) -> Self {
+        Self { checkpoints: strings(names), ..self }
+    }
+
+    /// Sets whether whole old rows are wanted.
+    #[must_use]
+    pub fn old_rows(self, old_rows: bool) -> Self {
+        Self { old_rows, ..self }
+    }
+
+    /// Whether it takes this table.
+    pub fn has_table(&self, schema: Option<&str>, name: &str) -> bool {
+        self.tables.iter().any(|pattern| table_matches(pattern, schema, name))
+    }
+
+    /// Whether it takes this table, and this column of it.
+    pub fn has_column(&self, schema: Option<&str>, table: &str, column: &str) -> bool {
+        let excludes = |pattern: &String| {
+            // Without this, `tmp*` would exclude every column of a table named `tmp_orders`.
+            let qualified = pattern.contains('.');
+            matches(pattern, column)
+                || qualified && table_matches(pattern, schema, &format!("{table}.{column}"))
+        };
+        self.has_table(schema, table) && !self.exclude_columns.iter().any(excludes)
+    }
+
+    /// Whether it passes this checkpoint on.
+    pub fn has_checkpoint(&self, checkpoint: &Checkpoint) -> bool {
+        self.checkpoints.iter().any(|listed| match listed.strip_suffix('*') {
+            Some(prefix) => checkpoint.name().starts_with(prefix),
+            None => checkpoint.name() == listed,
+        })
+    }
+}
+
+/// What a system captures: whatever any of its definitions takes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    definitions: Vec<Definition>,
+}
+
+/// The part of a table that a [`Scope`] takes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Projection {
+    /// The table with only the wanted columns.
+    pub table: Table,
+    /// For each column of the whole table, whether it is wanted. `None` if all are.
+    pub keep: Option<Vec<bool>>,
+}
+
+impl Scope {
+    /// The union of these definitions.
+    pub fn new(definitions: impl IntoIterator<Item = Definition>) -> Self {
+        Self { definitions: definitions.into_iter().collect() }
+    }
+
+    /// Every table.
+    pub fn everything() -> Self {
+        Self::new([Definition::everything()])
+    }
+
+    /// The table patterns of all definitions.
+    pub fn table_patterns(&self) -> impl Iterator<Item = &str> {
+        self.definitions.iter().flat_map(|d| &d.tables).map(String::as_str)
+    }
+
+    /// Whether this table is captured.
+    pub fn has_table(&self, schema: Option<&str>, name: &str) -> bool {
+        self.definitions.iter().any(|d| d.has_table(schema, name))
+    }
+
+    /// Whether a pattern with no wildcard asks for this table. A source refuses such a table if it
+    /// cannot capture it, where it would pass over another with a note.
+    pub fn names_table(&self, schema: Option<&str>, name: &str) -> bool {
+        self.table_patterns().any(|p| is_literal(p) && table_matches(p, schema, name))
+    }
+
+    /// Whether this column is captured.
+    pub fn has_column(&self, schema: Option<&str>, table: &str, column: &str) -> bool {
+        self.definitions.iter().any(|d| d.has_column(schema, table, column))
+    }
+
+    /// Whether some queue wants the whole old row of this table's updates.
+    pub fn wants_old_rows(&self, schema: Option<&str>, name: &str) -> bool {
+        self.definitions.iter().any(|d| d.old_rows && d.has_table(schema, name))
+    }
+
+    /// What is captured of `table`, if anything. Fails if a key column is excluded.
+    pub fn project(&self, table: &Table) -> Result<Option<Projection>, Fault> {
+        let (schema, name) = (table.schema(), table.name());
+        if !self.has_table(schema, name) {
+            return Ok(None);
+        }
+        let columns = table.columns();
+        let keep: Vec<_> = columns.iter().map(|c| self.has_column(schema, name, &c.name)).collect();
+        if !keep.contains(&false) {
+            return Ok(Some(Projection { table: table.clone(), keep: None }));
+        }
+        if let Some((column, _)) = columns.iter().zip(&keep).find(|(c, kept)| c.key && !**kept) {
+            let message = format!(
+                "exclude_columns matches {:?}, which is part of the key of {table}, so its rows \
+                 could not be told apart; narrow the pattern, or leave the table out",
+                column.name
+            );
+            return Err(Fault::new(FaultKind::Config, message));
+        }
+        let kept = columns.iter().zip(&keep).filter(|(_, kept)| **kept).map(|(c, _)| c.clone());
+        Ok(Some(Projection { table: Table::new(schema, name, kept.collect())?, keep: Some(keep) }))
+    }
+}
+
+/// Whether a table pattern matches this table.
+pub fn table_matches(pattern: &str, schema: Option<&str>, name: &str) -> bool {
+    // Without the dot, `p*` would take every table of the schema `public`.
+    let in_schema = |schema| pattern.contains('.') && matches(pattern, &format!("{schema}.{name}"));
+    matches(pattern, name) || schema.is_some_and(in_schema)
+}
+
+/// Whether a pattern has no wildcard, and so names a table that ought to exist.
+pub fn is_literal(pattern: &str) -> bool {
+    unquote(pattern).is_some() || !pattern.contains('*')
+}
+
+fn unquote(pattern: &str) -> Option<&str> {
+    pattern.strip_prefix('"')?.strip_suffix('"')
+}
+
+fn matches(pattern: &str, text: &str) -> bool {
+    if let Some(literal) = unquote(pattern) {
+        return literal == text;
+    }
+    let (pattern, text) = (pattern.to_ascii_lowercase(), text.to_ascii_lowercase());
+    let mut parts = pattern.split('*');
+    let Some(rest) = parts.next().and_then(|first| text.strip_prefix(first)) else {
+        return false;
+    };
+    let Some(last) = parts.next_back() else {
+        return rest.is_empty();
+    };
+    parts
+        .try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))
+        .is_some_and(|rest| rest.ends_with(last))
+}
+
+fn strings<S: Into<String>>(items: impl IntoIterator<Item = S>) -> Vec<String> {
+    items.into_iter().map(Into::into).collect()
+}

@@ -1,0 +1,120 @@
+//! A table as it was at one time.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use crate::{Column, Invalid};
+
+/// Names a [`Table`] by its content: a changed column makes another id. Stable across releases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TableId(pub u64);
+
+/// A table's name and columns at one time. Immutable, and cheap to clone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Table(Arc<Inner>);
+
+#[derive(Debug, PartialEq, Eq)]
+struct Inner {
+    id: TableId,
+    schema: Option<String>,
+    name: String,
+    columns: Vec<Column>,
+    has_key: bool,
+}
+
+impl Table {
+    /// The most columns that a table may have, which is SQLite's own ceiling.
+    pub const MAX_COLUMNS: usize = 32_767;
+    /// The most bytes in the name of a schema, table, column or type.
+    pub const MAX_NAME_BYTES: usize = 65_535;
+
+    /// Describes a table. Fails on a repeated column name, or past the limits above.
+    pub fn new(schema: Option<&str>, name: &str, columns: Vec<Column>) -> Result<Self, Invalid> {
+        check(schema, name, &columns)?;
+        Ok(Self(Arc::new(Inner {
+            id: identify(schema, name, &columns),
+            schema: schema.map(str::to_owned),
+            name: name.to_owned(),
+            has_key: columns.iter().any(|column| column.key),
+            columns,
+        })))
+    }
+
+    /// The id of this name with these columns.
+    pub fn id(&self) -> TableId {
+        self.0.id
+    }
+
+    /// Its schema, where the source has schemas.
+    pub fn schema(&self) -> Option<&str> {
+        self.0.schema.as_deref()
+    }
+
+    /// Its name without the schema.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its columns, in the order of a row's values.
+    pub fn columns(&self) -> &[Column] {
+        &self.0.columns
+    }
+
+    /// Whether any column is part of a key.
+    pub fn has_key(&self) -> bool {
+        self.0.has_key
+    }
+}
+
+/// Prints `schema.name` for people, with control characters escaped.
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(schema) = self.schema() {
+            write!(f, "{}.", schema.escape_debug())?;
+        }
+        write!(f, "{}", self.name().escape_debug())
+    }
+}
+
+fn check(schema: Option<&str>, name: &str, columns: &[Column]) -> Result<(), Invalid> {
+    let column_names = columns.iter().flat_map(|c| [c.name.as_str(), c.source_type.as_str()]);
+    let mut names = schema.into_iter().chain([name]).chain(column_names);
+    if let Some(long) = names.find(|name| name.len() > Table::MAX_NAME_BYTES) {
+        let start: String = long.chars().take(40).collect();
+        let limit = Table::MAX_NAME_BYTES;
+        return Err(Invalid(format!("the name {start:?}… is over {limit} bytes; shorten it")));
+    }
+    if columns.len() > Table::MAX_COLUMNS {
+        let (count, limit) = (columns.len(), Table::MAX_COLUMNS);
+        return Err(Invalid(format!("table {name:?} has {count} columns; the limit is {limit}")));
+    }
+    let mut seen = HashSet::new();
+    match columns.iter().find(|column| !seen.insert(&column.name)) {
+        Some(twice) => Err(Invalid(format!(
+            "table {name:?} has two columns named {:?}; rename one",
+            twice.name
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn identify(schema: Option<&str>, name: &str, columns: &[Column]) -> TableId {
+    let mut hash = Sha256::new();
+    let mut field = |flag: bool, text: &str| {
+        hash.update([u8::from(flag)]);
+        hash.update((text.len() as u32).to_le_bytes());
+        hash.update(text);
+    };
+    field(schema.is_some(), schema.unwrap_or(""));
+    field(false, name);
+    for column in columns {
+        field(column.key, &column.name);
+        field(false, &column.column_type.to_string());
+        field(false, &column.source_type);
+    }
+    let digest = hash.finalize();
+    TableId(u64::from_be_bytes(std::array::from_fn(|i| digest[i])))
+}
