@@ -1,0 +1,119 @@
+//! Reading and checking frames, one after another, across segments.
+
+use tjnl_fs::Open;
+
+use crate::frame::{HEADER_BYTES, Header};
+use crate::segment::Segment;
+use crate::{Log, Position, Result};
+
+/// Reads start small after a jump, since the next jump may be near, and grow while in sequence.
+const MIN_READ_BYTES: usize = 4 << 10;
+const MAX_READ_BYTES: usize = 256 << 10;
+
+pub(crate) struct Cursor {
+    log: Log,
+    position: Position,
+    segment: Option<Segment>,
+    /// `buffer[start..filled]` is the log from `position` on, all from `segment`.
+    buffer: Vec<u8>,
+    start: usize,
+    filled: usize,
+    read_bytes: usize,
+    last_payload_bytes: usize,
+}
+
+impl Cursor {
+    pub(crate) fn new(log: &Log, position: Position) -> Self {
+        Self {
+            log: log.clone(),
+            position,
+            segment: None,
+            buffer: Vec::new(),
+            start: 0,
+            filled: 0,
+            read_bytes: MIN_READ_BYTES,
+            last_payload_bytes: 0,
+        }
+    }
+
+    pub(crate) fn position(&self) -> Position {
+        self.position
+    }
+
+    pub(crate) fn seek(&mut self, to: Position) {
+        let buffered_from = self.position.offset - self.start as u64;
+        match to.offset.checked_sub(buffered_from) {
+            Some(index) if index <= self.filled as u64 => self.start = index as usize,
+            _ => (self.start, self.filled, self.read_bytes) = (0, 0, MIN_READ_BYTES),
+        }
+        self.position = to;
+    }
+
+    /// Reads and checks the next frame, looking at no byte from the offset `limit` on.
+    pub(crate) fn advance(&mut self, limit: u64) -> Result<Header> {
+        self.fill(HEADER_BYTES, limit)?;
+        let header = Header::from_bytes(&self.buffer[self.start..]);
+        self.fill(header.frame_bytes(), limit)?;
+        let end = self.start + header.frame_bytes();
+        let payload = &self.buffer[self.start + HEADER_BYTES..end];
+        if Header::new(self.position, header.is_commit(), &[payload]) != header {
+            return self.damaged("the entry there fails its checksum");
+        }
+        self.last_payload_bytes = payload.len();
+        self.start = end;
+        self.position = header.position_after(self.position);
+        Ok(header)
+    }
+
+    /// The payload of the frame that was just read.
+    pub(crate) fn payload(&self) -> &[u8] {
+        &self.buffer[self.start - self.last_payload_bytes..self.start]
+    }
+
+    fn fill(&mut self, needed: usize, limit: u64) -> Result<()> {
+        if self.filled - self.start >= needed {
+            return Ok(());
+        }
+        self.buffer.copy_within(self.start..self.filled, 0);
+        (self.start, self.filled) = (0, self.filled - self.start);
+        let offset = self.position.offset;
+        let available = limit.saturating_sub(offset).min(self.enter_segment()?);
+        if needed as u64 > available {
+            return self.damaged("the entry there is cut short, or the next file is missing");
+        }
+        let wanted = available.min(needed.max(self.read_bytes) as u64) as usize;
+        self.read_bytes = (self.read_bytes * 2).min(MAX_READ_BYTES);
+        if self.buffer.len() < wanted || self.buffer.len() > 4 * wanted.max(MAX_READ_BYTES) {
+            self.buffer.resize(wanted, 0);
+            self.buffer.shrink_to_fit();
+        }
+        if let Some(segment) = &self.segment {
+            let from = segment.file_offset(offset) + self.filled as u64;
+            self.filled += segment.file.read_at(from, &mut self.buffer[self.filled..wanted])?;
+        }
+        if self.filled < needed {
+            return self.damaged("the entry there is cut short");
+        }
+        Ok(())
+    }
+
+    /// Opens the segment that holds the position, and says how many bytes it has from there on.
+    fn enter_segment(&mut self) -> Result<u64> {
+        let offset = self.position.offset;
+        let left = |segment: &Segment| -> Result<u64> {
+            Ok(segment.file.size()?.saturating_sub(segment.file_offset(offset)))
+        };
+        if let Some(segment) = &self.segment
+            && segment.start.offset <= offset
+            && let left @ 1.. = left(segment)?
+        {
+            return Ok(left);
+        }
+        left(self.segment.insert(Segment::holding(&self.log, offset, Open::Read)?))
+    }
+
+    fn damaged<T>(&self, problem: &'static str) -> Result<T> {
+        let offset = self.position.offset;
+        Err(Segment::holding(&self.log, offset, Open::Read)?.damaged(offset, problem))
+    }
+}

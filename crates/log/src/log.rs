@@ -1,0 +1,162 @@
+//! A log's directory: making it, opening its two ends, and deleting what has been consumed.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tjnl_fs::{Access, Fs, Lock, Open};
+
+use crate::frame::{HEADER_BYTES, Header};
+use crate::mark::{self, Mark, MarkFile};
+use crate::recovery::{has_tail, recover};
+use crate::segment::{self, Segment};
+use crate::{Error, Position, Reader, Result, Writer};
+
+const DEFAULT_SEGMENT_BYTES: u64 = 8 << 20;
+/// Held by the writer for as long as it lives.
+const WRITER_LOCK: &str = "writer.lock";
+/// Held briefly by whoever creates or recovers the log, or tries the writer's lock, so that a reader
+/// never sees a log in mid-recovery, and a writer never mistakes a reader for a rival.
+const OPEN_LOCK: &str = "open.lock";
+
+/// A handle on a log. It holds no lock, and is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Log {
+    pub(crate) fs: Arc<dyn Fs>,
+    pub(crate) dir: PathBuf,
+    pub(crate) id: u128,
+    pub(crate) segment_bytes: u64,
+}
+
+impl Log {
+    /// Opens the log in `dir`, or fails with [`Error::NotFound`].
+    pub fn open(fs: Arc<dyn Fs>, dir: &Path) -> Result<Self> {
+        let mut log = Self { fs, dir: dir.to_owned(), id: 0, segment_bytes: DEFAULT_SEGMENT_BYTES };
+        if log.fs.kind(dir)?.is_none() {
+            return Err(Error::NotFound(log.dir));
+        }
+        // Looked at first: frames that are there while the mark is not cannot be a new log's.
+        let has_frames = log.has_frames()?;
+        if log.fs.kind(&dir.join(mark::FILE_NAME))?.is_none() {
+            let (file, problem) = (dir.join(mark::FILE_NAME), "the file is missing");
+            return Err(match has_frames {
+                true => Error::Damaged { file, offset: 0, problem },
+                false => Error::NotFound(log.dir),
+            });
+        }
+        log.id = log.marks()?.read()?.log_id;
+        Ok(log)
+    }
+
+    /// Opens the log in `dir`, first making it, private to this user, if there is none.
+    pub fn create(fs: Arc<dyn Fs>, dir: &Path) -> Result<Self> {
+        match Self::open(fs.clone(), dir) {
+            Err(Error::NotFound(_)) => fs.create_dirs(dir, Access::Private)?,
+            opened => return opened,
+        }
+        let _creating = fs.lock(&dir.join(OPEN_LOCK))?;
+        match Self::open(fs.clone(), dir) {
+            Err(Error::NotFound(_)) => {}
+            opened => return opened,
+        }
+        let id = fs.random_id()?;
+        let log = Self { fs, dir: dir.to_owned(), id, segment_bytes: DEFAULT_SEGMENT_BYTES };
+        let origin = Position::origin(id);
+        let (segment, commit) = (Segment::create(&log, origin)?, Header::new(origin, true, &[]));
+        segment.file.write_at(segment.file_offset(0), &commit.to_bytes())?;
+        segment.file.sync()?;
+        let mark = Mark { commit: origin, end: commit.position_after(origin) };
+        MarkFile::create(&*log.fs, dir, id, mark)?;
+        Ok(log)
+    }
+
+    /// Sets the size at which this handle's writers start a new segment. The default is 8 MiB.
+    #[must_use]
+    pub fn segment_bytes(self, segment_bytes: u64) -> Self {
+        Self { segment_bytes, ..self }
+    }
+
+    /// Its random id, which a rebuilt log does not share.
+    pub fn id(&self) -> u128 {
+        self.id
+    }
+
+    /// Takes the writer's role, or fails with [`Error::Locked`].
+    pub fn writer(&self) -> Result<Writer> {
+        let _opening = self.fs.lock(&self.dir.join(OPEN_LOCK))?;
+        let lock = self.try_writer_lock()?.ok_or_else(|| Error::Locked(self.dir.clone()))?;
+        Ok(Writer::new(self.clone(), lock, recover(self)?))
+    }
+
+    /// Opens a reader at the oldest frame that is still kept. If the last writer died, the log is
+    /// recovered first, so that all it committed is visible.
+    pub fn reader(&self) -> Result<Reader> {
+        let marks = self.marks()?;
+        let _opening = self.fs.lock(&self.dir.join(OPEN_LOCK))?;
+        if has_tail(self, marks.read()?.newest)?
+            && let Some(_writing) = self.try_writer_lock()?
+        {
+            recover(self)?;
+        }
+        Reader::new(self.clone(), marks, self.first()?)
+    }
+
+    /// Whether a writer has the log open.
+    pub fn has_writer(&self) -> Result<bool> {
+        let _opening = self.fs.lock(&self.dir.join(OPEN_LOCK))?;
+        Ok(self.try_writer_lock()?.is_none())
+    }
+
+    /// Deletes the segments that lie wholly before `position`. The last one always stays.
+    pub fn release(&self, position: Position) -> Result<()> {
+        let bases = segment::list(self)?;
+        if bases.get(1).is_none_or(|&second| second > position.offset) {
+            return Ok(());
+        }
+        let _opening = self.fs.lock(&self.dir.join(OPEN_LOCK))?;
+        let floor = position.offset.min(self.marks()?.read()?.oldest.commit.offset);
+        for pair in bases.windows(2).take_while(|pair| pair[1] <= floor) {
+            match self.fs.remove(&segment::path(&self.dir, pair[0])) {
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+                // One at a time, or a power loss could bring an old one back and leave a hole.
+                _ => self.fs.sync_dir(&self.dir)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// How many bytes of committed frames are on disk.
+    pub fn stored_bytes(&self) -> Result<u64> {
+        let first = segment::list(self)?.first().copied().unwrap_or(0);
+        Ok(self.marks()?.read()?.newest.end.offset.saturating_sub(first))
+    }
+
+    fn first(&self) -> Result<Position> {
+        let base = segment::list(self)?.first().copied().unwrap_or(0);
+        Ok(Segment::holding(self, base, Open::Read)?.start)
+    }
+
+    fn marks(&self) -> Result<MarkFile> {
+        MarkFile::open(&*self.fs, &self.dir, Open::Read)
+    }
+
+    fn try_writer_lock(&self) -> Result<Option<Lock>> {
+        Ok(self.fs.try_lock(&self.dir.join(WRITER_LOCK))?)
+    }
+
+    /// Whether there is more than an interrupted `create` leaves.
+    fn has_frames(&self) -> Result<bool> {
+        match segment::list(self)?.as_slice() {
+            [] => Ok(false),
+            [0] => match self.fs.open(&segment::path(&self.dir, 0), Open::Read) {
+                Ok(file) => {
+                    let created = segment::sealed_bytes(Position::BYTES) + HEADER_BYTES;
+                    Ok(file.size()? > created as u64)
+                }
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(true),
+                Err(error) => Err(error.into()),
+            },
+            _ => Ok(true),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The reading end.
+
+use crate::cursor::Cursor;
+use crate::mark::{Mark, MarkFile};
+use crate::{Error, Log, Position, Result};
+
+/// Reads the frames that were committed when it was opened or last refreshed.
+pub struct Reader {
+    log: Log,
+    marks: MarkFile,
+    mark: Mark,
+    cursor: Cursor,
+    frame_start: Position,
+}
+
+impl Reader {
+    pub(crate) fn new(log: Log, marks: MarkFile, first: Position) -> Result<Self> {
+        let mark = marks.read()?.newest;
+        Ok(Self { cursor: Cursor::new(&log, first), log, marks, mark, frame_start: first })
+    }
+
+    /// Looks for new commits, at the cost of one small read. Returns the new [`end`](Self::end).
+    pub fn refresh(&mut self) -> Result<Position> {
+        self.mark = self.mark.max(self.marks.read()?.newest);
+        Ok(self.end())
+    }
+
+    /// The end of the last commit that it knows of.
+    pub fn end(&self) -> Position {
+        self.mark.end
+    }
+
+    /// The writer's state in that commit. Empty for a new log.
+    pub fn state(&self) -> Result<Vec<u8>> {
+        let mut cursor = Cursor::new(&self.log, self.mark.commit);
+        cursor.advance(self.mark.end.offset)?;
+        Ok(cursor.payload().to_vec())
+    }
+
+    /// Where it will read next.
+    pub fn position(&self) -> Position {
+        self.cursor.position()
+    }
+
+    /// Goes to a position that a reader or the writer of this log gave.
+    pub fn seek(&mut self, position: Position) -> Result<()> {
+        let beyond = |end: Position| position.offset >= end.offset && position != end;
+        if beyond(self.end()) && beyond(self.refresh()?) {
+            return Err(Error::Diverged { dir: self.log.dir.clone(), position: position.offset });
+        }
+        self.cursor.seek(position);
+        Ok(())
+    }
+
+    /// The next frame, or `None` at [`end`](Self::end).
+    pub fn next_frame(&mut self) -> Result<Option<&[u8]>> {
+        while self.position().offset < self.mark.end.offset {
+            self.frame_start = self.position();
+            if !self.cursor.advance(self.mark.end.offset)?.is_commit() {
+                return Ok(Some(self.cursor.payload()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Where the frame that [`next_frame`](Self::next_frame) last gave starts.
+    pub fn frame_start(&self) -> Position {
+        self.frame_start
+    }
+}

@@ -1,0 +1,46 @@
+//! What can go wrong with a queue, in any store.
+
+/// The result of an operation on a queue.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What a caller can do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// It may pass by itself, as a lost connection or a full disk does: reopen and try again.
+    Transient,
+    /// Another process holds the role.
+    Busy,
+    /// Messages that were never consumed are gone.
+    Gap,
+    /// There is no such queue.
+    NotFound,
+    /// The request is wrong for this queue, or in itself.
+    Invalid,
+    /// Anything else that trying again will not mend.
+    Failed,
+}
+
+/// A failed operation. Its text says what happened, where, and what to do, and holds no password.
+/// After one, a producer or consumer must be dropped and opened anew.
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
+pub struct Error {
+    kind: ErrorKind,
+    error: Box<dyn std::error::Error + Send + Sync>,
+}
+
+impl Error {
+    /// Classes `error`, which may be a plain string.
+    pub fn new(
+        kind: ErrorKind,
+        error: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        Self { kind, error: error.into() }
+    }
+
+    /// What can be done about it.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
