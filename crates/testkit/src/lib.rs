@@ -1,1 +1,11 @@
 //! What the tests of several crates share. It is never published, and reports failure by panicking.
+
+pub mod source_contract;
+
+mod owned;
+mod recorder;
+mod replay;
+
+pub use owned::{OwnedChange, OwnedValue};
+pub use recorder::{Recorded, Recorder};
+pub use replay::{ReplayError, Replayer, Row};
