@@ -1,0 +1,63 @@
+//! Reading a journal file.
+
+use std::io::Read;
+
+use crate::{Error, MAX_RECORD_BYTES, Record, Result};
+
+/// Reads and verifies the records of a journal file, one at a time. Errors give offsets in the file.
+#[derive(Debug)]
+pub struct FileReader<R> {
+    input: R,
+    offset: u64,
+    record: Vec<u8>,
+}
+
+impl<R: Read> FileReader<R> {
+    /// Reads from `input`, which should be buffered.
+    pub fn new(input: R) -> Self {
+        Self { input, offset: 0, record: Vec::new() }
+    }
+
+    /// How many bytes of whole records it has read.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// The next record, or `None` at the end of the file.
+    pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
+        let offset = self.offset;
+        let damaged = |problem| Err(Error::Damaged { offset, problem });
+        self.record.clear();
+        self.read_up_to(4)?;
+        let length = match self.record[..] {
+            [] => return Ok(None),
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]) as usize,
+            _ => return damaged(CUT_SHORT),
+        };
+        if length > MAX_RECORD_BYTES {
+            return damaged("a record has a wrong length");
+        }
+        // Its head tells a record from other bytes before a false length is read to its end.
+        self.read_up_to(length.min(Record::HEAD_BYTES))?;
+        if self.record.len() == Record::HEAD_BYTES {
+            Record::check_head(&self.record, offset)?;
+        }
+        self.read_up_to(length)?;
+        if self.record.len() < length {
+            return damaged(CUT_SHORT);
+        }
+        let record = Record::parse_at(&self.record, offset)?;
+        record.verify()?;
+        self.offset += length as u64;
+        Ok(Some(record))
+    }
+
+    /// The buffer grows with what arrives, never with what a length promises.
+    fn read_up_to(&mut self, length: usize) -> Result<()> {
+        let missing = length.saturating_sub(self.record.len());
+        self.input.by_ref().take(missing as u64).read_to_end(&mut self.record)?;
+        Ok(())
+    }
+}
+
+const CUT_SHORT: &str = "the file ends inside the record that starts there";

@@ -1,0 +1,40 @@
+//! The byte formats of tjnl: records, layouts and messages. Plain functions of their input, which
+//! never panic on it and never allocate on the word of a length.
+//!
+//! A journal file is records end to end. Each names the [`Layout`] that it is read under.
+//!
+//! ```
+//! use tjnl_codec::{FileReader, Layout, RecordHead, RowBuffer, write_record};
+//! use tjnl_model::{Column, ColumnType, Operation, Table, Value};
+//!
+//! let table = Table::new(None, "orders", vec![Column::new("id", ColumnType::BigInt)])?;
+//! let layout = Layout::new("TRM001", table)?;
+//! let mut file = Vec::new();
+//! let head = RecordHead::new(layout.id(), Operation::Insert);
+//! write_record(&mut file, &head, layout.table(), &[Value::Int(7)])?;
+//!
+//! let (mut reader, mut buffer) = (FileReader::new(&file[..]), RowBuffer::default());
+//! while let Some(record) = reader.next_record()? {
+//!     buffer.decode(&record, &layout, 1, |row| assert_eq!(row.values, [Value::Int(7)]))?;
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod change;
+pub mod item;
+pub mod message;
+
+mod error;
+mod file;
+mod layout;
+mod parse;
+mod record;
+mod table;
+
+pub use error::{Error, Result};
+pub use file::FileReader;
+pub use layout::{Layout, LayoutId};
+pub use record::{
+    MAX_RECORD_BYTES, Record, RecordHead, RowBuffer, write_record, write_record_items,
+};
+pub use table::{parse_table, write_table};

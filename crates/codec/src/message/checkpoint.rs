@@ -1,0 +1,104 @@
+//! The checkpoint item, a CHAR(32) that holds a checkpoint's name, and the record that it is valid in.
+
+use tjnl_model::time::Timestamp;
+use tjnl_model::{Checkpoint, ColumnType, Value};
+
+use super::{Content, Header};
+use crate::error::within_limit;
+use crate::item::{self, TAG_BYTES, at, code, short, validity};
+use crate::layout::MAX_ORIGIN_BYTES;
+use crate::parse::{Parsed, entirely, fail};
+use crate::record::{PREFIX_BYTES, system_item};
+use crate::{Error, Result};
+
+const NAME_BYTES: usize = Checkpoint::MAX_NAME_BYTES;
+const INVALID_TAG: [u8; TAG_BYTES] = [code::CHAR, NAME_BYTES as u8, 0, validity::INVALID];
+const ITEM_BYTES: usize = TAG_BYTES + NAME_BYTES;
+const ITEMS: u16 = 4;
+
+/// Adds an invalid checkpoint item to `record`, which holds one record, and raises its length.
+pub fn append_checkpoint_item(record: &mut Vec<u8>) {
+    record.extend_from_slice(&INVALID_TAG);
+    record.extend_from_slice(&[b' '; NAME_BYTES]);
+    set_length(record);
+}
+
+/// Undoes [`append_checkpoint_item`].
+pub(super) fn strip_checkpoint_item(record: &mut Vec<u8>) -> Result<()> {
+    match record.len().checked_sub(ITEM_BYTES) {
+        Some(end) if end >= PREFIX_BYTES && record[end..].starts_with(&INVALID_TAG) => {
+            record.truncate(end);
+            set_length(record);
+            Ok(())
+        }
+        _ => Err(Error::damaged(0, "a record lacks its checkpoint item")),
+    }
+}
+
+fn set_length(record: &mut [u8]) {
+    let length = (record.len() as u32).to_le_bytes();
+    if let Some(field) = record.first_chunk_mut() {
+        *field = length;
+    }
+}
+
+/// The one record of a checkpoint's message: origin, time, id or NULL, and the checkpoint item. The
+/// message is never longer than the smallest `max_message`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CheckpointRecord {
+    /// The system whose checkpoint it is.
+    pub origin: String,
+    /// When it was captured.
+    pub time: Timestamp,
+    /// Its name and id.
+    pub checkpoint: Checkpoint,
+}
+
+impl CheckpointRecord {
+    /// Describes a checkpoint.
+    pub fn new(origin: &str, time: Timestamp, checkpoint: Checkpoint) -> Self {
+        Self { origin: origin.to_owned(), time, checkpoint }
+    }
+
+    /// The whole message, with its journal header.
+    pub fn to_message(&self) -> Result<Vec<u8>> {
+        within_limit("system name", self.origin.len(), MAX_ORIGIN_BYTES)?;
+        let mut record = [&[0; 4][..], &ITEMS.to_le_bytes()].concat();
+        item::write(&mut record, ColumnType::Text, &Value::Text(&self.origin))?;
+        short(&mut record, code::INT64, self.time.micros().to_le_bytes());
+        let id = self.checkpoint.id().map_or(Value::Null, Value::Text);
+        item::write(&mut record, ColumnType::Text, &id)?;
+        let name = format!("{:NAME_BYTES$}", self.checkpoint.name());
+        short::<NAME_BYTES>(&mut record, code::CHAR, at(name.as_bytes(), 0));
+        set_length(&mut record);
+        Ok([&Header::new(Content::Checkpoint).to_bytes(record.len())[..], &record].concat())
+    }
+
+    /// Reads the body of a checkpoint's message.
+    pub fn parse(body: &[u8]) -> Result<Self> {
+        entirely(body, record)
+    }
+}
+
+fn record(input: &[u8]) -> Parsed<'_, CheckpointRecord> {
+    let prefix = [&(input.len() as u32).to_le_bytes()[..], &ITEMS.to_le_bytes()].concat();
+    let Some(rest) = input.strip_prefix(&prefix[..]) else {
+        return fail(input, "a checkpoint has a wrong length");
+    };
+    let (rest, origin) = item::value(rest)?;
+    let (rest, time) = system_item(rest, code::INT64)?;
+    let (rest, id) = item::value(rest)?;
+    let (rest, name) = system_item::<NAME_BYTES>(rest, code::CHAR)?;
+    let name = String::from_utf8_lossy(name.trim_ascii_end());
+    let checkpoint = match id {
+        Some(Value::Text(id)) => Checkpoint::new(&name, Some(id)).ok(),
+        Some(Value::Null) => Checkpoint::new(&name, None).ok(),
+        _ => None,
+    };
+    let (Some(Value::Text(origin)), Some(checkpoint)) = (origin, checkpoint) else {
+        return fail(input, "a checkpoint has a wrong origin, name or id");
+    };
+    let time = Timestamp::from_micros(i64::from_le_bytes(time));
+    Ok((rest, CheckpointRecord::new(origin, time, checkpoint)))
+}

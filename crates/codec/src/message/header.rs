@@ -1,0 +1,160 @@
+//! The journal header.
+//!
+//! `body length i32 | header length i32 | identifier i16 | capturing system i16 | transaction count
+//! i16 | record count i16 | version u8 | flags u8 | place u48 | reserved u64`.
+
+use bytes::BufMut;
+use nom::Parser;
+use nom::bytes::complete::take;
+use nom::number::complete::{le_u16, le_u32, le_u64};
+
+use crate::parse::located;
+use crate::{Error, Result};
+
+/// The length of the journal header.
+pub const HEADER_BYTES: usize = 32;
+/// The least that a queue's `max_message` may be.
+pub const MIN_BYTES: usize = 256;
+/// The most that a queue's `max_message` may be.
+pub const MAX_BYTES: usize = 2_088_960;
+/// The most records in one message.
+pub const MAX_RECORDS: u16 = 32_767;
+
+const IDENTIFIER: u16 = 1;
+const LINUX: u16 = 0x0301;
+const VERSION: u8 = 1;
+
+const CHECKPOINT: u8 = 1;
+/// The record began in an earlier message.
+const CONTINUED: u8 = 1 << 1;
+/// The record goes on in the next message.
+const CONTINUES: u8 = 1 << 2;
+const ENDS_TRANSACTION: u8 = 1 << 3;
+const MERGED: u8 = 1 << 4;
+const CHECKPOINT_ITEM: u8 = 1 << 5;
+
+/// What a message's body is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// This many whole records, from 1 to [`MAX_RECORDS`].
+    Records(u16),
+    /// The first piece of a record.
+    FirstPiece,
+    /// A piece that is neither first nor last.
+    MiddlePiece,
+    /// The last piece of a record.
+    LastPiece,
+    /// A checkpoint.
+    Checkpoint,
+}
+
+/// What the cut rule must know of a message, in the one byte that a queue shows without its payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Tag {
+    /// It ends with a record's end.
+    EndsRecord = 1,
+    /// It ends inside a record.
+    InsideRecord = 2,
+    /// It is a checkpoint.
+    Checkpoint = 3,
+}
+
+impl Tag {
+    /// The tag with this number. Messages that are not a distributor's have none.
+    pub fn from_byte(byte: u8) -> Option<Self> {
+        [Self::EndsRecord, Self::InsideRecord, Self::Checkpoint]
+            .into_iter()
+            .find(|tag| *tag as u8 == byte)
+    }
+}
+
+/// A journal header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Header {
+    /// What the body is.
+    pub content: Content,
+    /// The place in its transaction of the body's first record, from 1 to 2⁴⁸ − 1.
+    pub place: u64,
+    /// Whether it is its transaction's last message.
+    pub ends_transaction: bool,
+    /// Whether its transaction may be several commits.
+    pub merged: bool,
+    /// Whether each record ends with an invalid checkpoint item, which extraction removes.
+    pub checkpoint_item: bool,
+}
+
+impl Header {
+    /// The header of a transaction's only message. Set the other fields as needed.
+    pub fn new(content: Content) -> Self {
+        Self { content, place: 1, ends_transaction: true, merged: false, checkpoint_item: false }
+    }
+
+    /// The tag to put the message with.
+    pub fn tag(&self) -> Tag {
+        match self.content {
+            Content::Records(_) | Content::LastPiece => Tag::EndsRecord,
+            Content::FirstPiece | Content::MiddlePiece => Tag::InsideRecord,
+            Content::Checkpoint => Tag::Checkpoint,
+        }
+    }
+
+    /// Its bytes, for a body of this length.
+    pub fn to_bytes(&self, body_bytes: usize) -> [u8; HEADER_BYTES] {
+        let (transactions, records, kind) = match self.content {
+            Content::Records(count) => (1, count, 0),
+            Content::FirstPiece => (1, 1, CONTINUES),
+            Content::MiddlePiece => (1, 1, CONTINUED | CONTINUES),
+            Content::LastPiece => (1, 1, CONTINUED),
+            Content::Checkpoint => (0, 1, CHECKPOINT),
+        };
+        let flag = |set: bool, bit: u8| if set { bit } else { 0 };
+        let flags = kind
+            | flag(self.ends_transaction, ENDS_TRANSACTION)
+            | flag(self.merged, MERGED)
+            | flag(self.checkpoint_item, CHECKPOINT_ITEM);
+        let mut bytes = [0; HEADER_BYTES];
+        let mut out = &mut bytes[..];
+        out.put_u32_le(body_bytes as u32);
+        out.put_u32_le(HEADER_BYTES as u32);
+        for field in [IDENTIFIER, LINUX, transactions, records] {
+            out.put_u16_le(field);
+        }
+        out.put_u64_le(self.place << 16 | u64::from(flags) << 8 | u64::from(VERSION));
+        bytes
+    }
+
+    /// Reads a whole message, to its header and its body.
+    pub fn parse(message: &[u8]) -> Result<(Self, &[u8])> {
+        let mut fields = (le_u32, le_u32, le_u16, le_u16, le_u16, le_u16, le_u64, take(8u8));
+        let (body, (_, header_bytes, identifier, _, _, records, ours, _)) =
+            located(message, fields.parse(message))?;
+        if (header_bytes, identifier) != (HEADER_BYTES as u32, IDENTIFIER) {
+            return Err(Error::damaged(4, "the message has no journal header"));
+        }
+        let (version, flags, place) = (ours as u8, (ours >> 8) as u8, ours >> 16);
+        if version > VERSION {
+            return Err(Error::Newer { what: "message", version });
+        }
+        let content = match flags & (CHECKPOINT | CONTINUED | CONTINUES) {
+            0 => Content::Records(records.clamp(1, MAX_RECORDS)),
+            CONTINUES => Content::FirstPiece,
+            CONTINUED => Content::LastPiece,
+            CHECKPOINT => Content::Checkpoint,
+            _ => Content::MiddlePiece,
+        };
+        let header = Self {
+            content,
+            place,
+            ends_transaction: flags & ENDS_TRANSACTION != 0,
+            merged: flags & MERGED != 0,
+            checkpoint_item: flags & CHECKPOINT_ITEM != 0,
+        };
+        // There is one way to write a header, so writing it again checks every other field.
+        match header.to_bytes(body.len()).iter().zip(message).position(|(a, b)| a != b) {
+            Some(offset) => Err(Error::damaged(offset, "the journal header does not add up")),
+            None => Ok((header, body)),
+        }
+    }
+}
