@@ -1,13 +1,22 @@
 //! The two ends of a queue.
 
+use std::fmt;
 use std::ops::{ControlFlow, Range};
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 
 /// A queue's random id, which a rebuilt queue does not share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct QueueId(pub u128);
+
+impl fmt::Display for QueueId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032X}", self.0)
+    }
+}
 
 /// A message to put.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +85,12 @@ pub trait Producer: Send {
     /// up to 64 ASCII letters, digits, `-` or `_`, and stands for the content: a repeat is ignored.
     fn attach(&mut self, name: &str, content: &[u8]) -> Result<()>;
 
-    /// Adds a message.
+    /// The longest payload that the queue takes.
+    fn max_message_bytes(&self) -> usize {
+        crate::MAX_MESSAGE_BYTES
+    }
+
+    /// Adds a message. One that begins a unit is refused if there is no room.
     fn put(&mut self, message: Message<'_>) -> Result<()>;
 
     /// Stores what was attached and put, atomically with the sender's own opaque position, and
@@ -111,7 +125,8 @@ pub trait Consumer: Send {
     fn attachment(&mut self, name: &str) -> Result<Option<Vec<u8>>>;
 
     /// Durably consumes the messages before `cursor`, atomically with the consumer's own opaque
-    /// state. With the present cursor it stores the state alone.
+    /// state. With the present cursor it stores the state alone. If a gap that has been
+    /// [accepted](crate::Manager::accept_gap) comes next, the cursor moves on past it.
     fn acknowledge(&mut self, cursor: u64, state: &[u8]) -> Result<()>;
 
     /// Blocks for up to `at_most` until there may be new messages, and returns true. A store that

@@ -39,6 +39,15 @@ impl Error {
         Self { kind, error: error.into() }
     }
 
+    pub(crate) fn invalid(text: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, text.into())
+    }
+
+    /// Says that it happened at another system.
+    pub(crate) fn at(self, address: &crate::Name) -> Self {
+        Self::new(self.kind, format!("at address {address}: {self}"))
+    }
+
     /// What can be done about it.
     pub fn kind(&self) -> ErrorKind {
         self.kind

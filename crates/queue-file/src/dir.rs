@@ -1,0 +1,200 @@
+//! One queue's directory, and what its failures mean.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tjnl_fs::{Fs, Lock};
+use tjnl_log::{Log, Writer};
+use tjnl_queue::store::{Depth, Stamp};
+use tjnl_queue::{Error, ErrorKind, Name};
+
+use crate::format::{Consumed, Head, decode, decode_attachment, encode};
+
+/// Of the logs that hold a state and no frames.
+pub(crate) const STATE_SEGMENT_BYTES: u64 = 64 << 10;
+
+pub(crate) type Result<T> = std::result::Result<T, Failure>;
+
+/// An error that does not yet say where it happened.
+pub(crate) enum Failure {
+    Log(tjnl_log::Error),
+    Format(String),
+    Queue(Error),
+}
+
+impl From<tjnl_log::Error> for Failure {
+    fn from(error: tjnl_log::Error) -> Self {
+        Self::Log(error)
+    }
+}
+
+impl From<tjnl_fs::Error> for Failure {
+    fn from(error: tjnl_fs::Error) -> Self {
+        Self::Log(error.into())
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Queue(error)
+    }
+}
+
+impl Failure {
+    pub(crate) fn at(self, path: &Path) -> Error {
+        match self {
+            Self::Log(error) if error.is_transient() => Error::new(ErrorKind::Transient, error),
+            Self::Log(error @ tjnl_log::Error::Locked(_)) => Error::new(ErrorKind::Busy, error),
+            Self::Log(error) => Error::new(ErrorKind::Failed, error),
+            Self::Format(text) => {
+                Error::new(ErrorKind::Failed, format!("the format of {path:?} is wrong: {text}"))
+            }
+            Self::Queue(error) => error,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct QueueDir {
+    pub(crate) fs: Arc<dyn Fs>,
+    pub(crate) path: PathBuf,
+    pub(crate) name: Name,
+    pub(crate) segment_bytes: u64,
+}
+
+impl QueueDir {
+    /// Makes the queue's logs, over whatever an interrupted creation or deletion left.
+    pub(crate) fn create(&self, note: Option<&str>) -> Result<()> {
+        self.fs.remove_all(&self.path)?;
+        for log in ["messages", "consumer", "attachments"] {
+            Log::create(self.fs.clone(), &self.path.join(log))?;
+        }
+        if let Some(note) = note {
+            let (mut writer, mut head) = (self.messages()?.writer()?, Head::default());
+            writer.append(&[&head.admit(Stamp::gap(), note.as_bytes()), note.as_bytes()])?;
+            writer.commit(&encode(&head)?)?;
+        }
+        Ok(())
+    }
+
+    /// Runs `work`, and says which queue failed and how to go on.
+    pub(crate) fn run<T>(&self, work: impl FnOnce() -> Result<T>) -> tjnl_queue::Result<T> {
+        use tjnl_log::Error::{Damaged, Diverged, NotFound, Released};
+        work().map_err(|failure| match failure {
+            Failure::Log(
+                error @ (Damaged { .. } | Diverged { .. } | NotFound(_) | Released { .. }),
+            ) => {
+                let name = &self.name;
+                let text = format!(
+                    "queue {name} has a gap: {error}. To give up all that it holds instead, run \
+                     `tjnl queue delete {name} --force`"
+                );
+                Error::new(ErrorKind::Gap, text)
+            }
+            failure => failure.at(&self.path),
+        })
+    }
+
+    pub(crate) fn messages(&self) -> Result<Log> {
+        self.log("messages", self.segment_bytes)
+    }
+
+    pub(crate) fn consumer(&self) -> Result<Log> {
+        self.log("consumer", STATE_SEGMENT_BYTES.min(self.segment_bytes))
+    }
+
+    /// Held briefly by whoever writes to a log that several may want: the messages, when senders
+    /// are staged, and the attachments.
+    pub(crate) fn turn(&self) -> Result<Lock> {
+        Ok(self.fs.lock(&self.path.join("turn.lock"))?)
+    }
+
+    pub(crate) fn stage(&self, sender: &str) -> Result<Log> {
+        let log = Log::create(self.fs.clone(), &self.path.join("staged").join(sender))?;
+        Ok(log.segment_bytes(self.segment_bytes))
+    }
+
+    pub(crate) fn stages(&self) -> Result<Vec<(String, Log)>> {
+        let (dir, mut stages) = (self.path.join("staged"), Vec::new());
+        if self.fs.kind(&dir)?.is_some() {
+            let mut senders = self.fs.list(&dir)?;
+            senders.sort();
+            for sender in senders {
+                match Log::open(self.fs.clone(), &dir.join(&sender)) {
+                    Err(tjnl_log::Error::NotFound(_)) => {}
+                    log => stages.push((sender.to_string_lossy().into_owned(), log?)),
+                }
+            }
+        }
+        Ok(stages)
+    }
+
+    pub(crate) fn has_staged_sender(&self) -> Result<bool> {
+        self.stages()?.iter().try_fold(false, |held, (_, log)| Ok(held || log.has_writer()?))
+    }
+
+    pub(crate) fn depth(&self) -> Result<Depth> {
+        let consumed: Consumed = state(&self.consumer()?)?;
+        Ok(state::<Head>(&self.messages()?)?.depth(&consumed))
+    }
+
+    pub(crate) fn attach(&self, name: &str, content: &[u8]) -> Result<()> {
+        let _turn = self.turn()?;
+        let attachments = self.attachments(0)?;
+        if attachments.iter().all(|attachment| attachment.0 != name) {
+            let mut writer = self.log("attachments", self.segment_bytes)?.writer()?;
+            writer.append(&[&[name.len() as u8], name.as_bytes(), content])?;
+            writer.commit(&encode(&(attachments.len() + 1))?)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn attachments(&self, skip: usize) -> Result<Vec<(String, Vec<u8>)>> {
+        let mut reader = self.log("attachments", self.segment_bytes)?.reader()?;
+        let (count, mut all) = (decode::<usize>(&reader.state()?)?, Vec::new());
+        if count <= skip {
+            return Ok(all);
+        }
+        while let Some(frame) = reader.next_frame()? {
+            all.push(decode_attachment(frame).map(|(name, content)| (name, content.to_vec()))?);
+        }
+        if all.len() != count {
+            let dir = self.path.join("attachments");
+            return Err(tjnl_log::Error::Released { dir, position: 0 }.into());
+        }
+        Ok(all.split_off(skip))
+    }
+
+    fn log(&self, name: &str, segment_bytes: u64) -> Result<Log> {
+        Ok(Log::open(self.fs.clone(), &self.path.join(name))?.segment_bytes(segment_bytes))
+    }
+}
+
+/// The state of a log's last commit.
+pub(crate) fn state<T: DeserializeOwned + Default>(log: &Log) -> Result<T> {
+    let mut reader = log.reader()?;
+    loop {
+        let end = reader.end();
+        match reader.state() {
+            // Its writer may have moved on, and deleted that commit.
+            Err(_) if reader.refresh()? != end => {}
+            state => return decode(&state?),
+        }
+    }
+}
+
+/// Commits to a log that has no frames, and deletes what that leaves behind.
+pub(crate) fn save(log: &Log, writer: &mut Writer, state: &impl Serialize) -> Result<()> {
+    writer.commit(&encode(state)?)?;
+    Ok(log.release(writer.position())?)
+}
+
+/// Takes a log's writer, or fails with `busy`.
+pub(crate) fn take(log: &Log, busy: impl FnOnce() -> Error) -> Result<Writer> {
+    match log.writer() {
+        Err(tjnl_log::Error::Locked(_)) => Err(busy().into()),
+        writer => Ok(writer?),
+    }
+}

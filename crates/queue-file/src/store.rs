@@ -1,0 +1,269 @@
+//! The store: its catalog, and opening the ends of its queues.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tjnl_fs::{Access, Fs, Lock};
+use tjnl_log::Log;
+use tjnl_queue::store::{
+    Appender, Bookmark, Change, Claim, Contents, Mode, Reader, Resume, Role, Store, Verdict, busy,
+    missing,
+};
+use tjnl_queue::{Address, ErrorKind, Name, Queue, SenderStatus};
+
+use crate::appender::DirectAppender;
+use crate::dir::{QueueDir, Result, STATE_SEGMENT_BYTES, save, state};
+use crate::format::{Catalog, Consumed, Staged, decode};
+use crate::reader::{FileClaim, FileReader};
+use crate::stage::StagedAppender;
+
+/// A queue store in a directory. Consumed segments are deleted as they are acknowledged.
+#[derive(Clone, Debug)]
+pub struct FileStore {
+    fs: Arc<dyn Fs>,
+    dir: PathBuf,
+    segment_bytes: u64,
+}
+
+impl FileStore {
+    /// The store in `dir`, which is made, private to this user, with its first queue or address.
+    pub fn new(fs: Arc<dyn Fs>, dir: impl Into<PathBuf>) -> Self {
+        Self { fs, dir: dir.into(), segment_bytes: 8 << 20 }
+    }
+
+    /// Sets the size at which a new segment file is begun. The default is 8 MiB.
+    #[must_use]
+    pub fn segment_bytes(self, segment_bytes: u64) -> Self {
+        Self { segment_bytes, ..self }
+    }
+
+    fn run<T>(&self, work: impl FnOnce() -> Result<T>) -> tjnl_queue::Result<T> {
+        work().map_err(|failure| failure.at(&self.dir))
+    }
+
+    fn catalog(&self) -> Result<Catalog> {
+        match Log::open(self.fs.clone(), &self.dir.join("catalog")) {
+            Err(tjnl_log::Error::NotFound(_)) => Ok(Catalog::default()),
+            log => state(&log?),
+        }
+    }
+
+    /// Held briefly to change the catalog or to take a role, so that no role is taken on a queue
+    /// that is being deleted.
+    fn lock(&self) -> Result<Lock> {
+        Ok(self.fs.lock(&self.dir.join("catalog.lock"))?)
+    }
+
+    /// Returns the lock too, for what must follow the change.
+    fn edit<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<(T, Lock)> {
+        self.fs.create_dirs(&self.dir, Access::Private)?;
+        let lock = self.lock()?;
+        let log = Log::create(self.fs.clone(), &self.dir.join("catalog"))?;
+        let log = log.segment_bytes(STATE_SEGMENT_BYTES.min(self.segment_bytes));
+        let mut writer = log.writer()?;
+        let mut catalog = decode(writer.state())?;
+        let result = change(&mut catalog)?;
+        save(&log, &mut writer, &catalog)?;
+        Ok((result, lock))
+    }
+
+    fn queue_dir(&self, queue: &Queue) -> QueueDir {
+        let (path, name) = (self.dir.join(queue.name.as_str()), queue.name.clone());
+        QueueDir { fs: self.fs.clone(), path, name, segment_bytes: self.segment_bytes }
+    }
+
+    fn in_queue<T>(
+        &self,
+        queue: &Queue,
+        work: impl FnOnce(&QueueDir) -> Result<T>,
+    ) -> tjnl_queue::Result<T> {
+        let dir = self.queue_dir(queue);
+        dir.run(|| work(&dir))
+    }
+
+    fn take_role<T>(
+        &self,
+        queue: &Queue,
+        open: impl FnOnce(&QueueDir) -> Result<T>,
+    ) -> tjnl_queue::Result<T> {
+        let _lock = self.run(|| {
+            let lock = self.lock()?;
+            find(&mut self.catalog()?, queue)?;
+            Ok(lock)
+        })?;
+        self.in_queue(queue, open)
+    }
+
+    /// Fails if a role is held. A log too damaged to tell has no process at work on it.
+    fn check_unused(&self, queue: &Queue) -> tjnl_queue::Result<()> {
+        for role in [Role::Producer, Role::Consumer] {
+            match self.in_queue(queue, |dir| is_held(dir, role)) {
+                Ok(true) => return Err(busy(&queue.name, role)),
+                Err(error) if error.kind() != ErrorKind::Gap => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn find<'a>(catalog: &'a mut Catalog, queue: &Queue) -> Result<&'a mut Queue> {
+    let found = catalog.queues.get_mut(&queue.name).filter(|found| found.id == queue.id);
+    Ok(found.ok_or_else(|| missing(&queue.name))?)
+}
+
+fn is_held(dir: &QueueDir, role: Role<'_>) -> Result<bool> {
+    Ok(match role {
+        Role::Consumer => dir.consumer()?.has_writer()?,
+        _ => dir.messages()?.has_writer()? || dir.has_staged_sender()?,
+    })
+}
+
+fn contents(dir: &QueueDir, consumed: &Consumed) -> Result<Contents> {
+    let mut reader = FileReader::open(dir, consumed)?;
+    let (head, bookmark, mut oldest) = (reader.head()?, consumed.bookmark(), None);
+    reader.walk(bookmark.cursor..head.messages + 1, &mut |entry, _| {
+        oldest = Some(entry.stamp);
+        ControlFlow::Break(())
+    })?;
+    let mut senders = Vec::new();
+    for (name, position) in &head.positions {
+        let mid_unit = head.open_unit.as_ref() == Some(name);
+        senders.push(SenderStatus::new(name.clone(), Mode::Direct, position.0.clone(), mid_unit));
+    }
+    for (name, log) in dir.stages()? {
+        if let Staged { position: Some(position), mid_unit, .. } = state(&log)? {
+            senders.push(SenderStatus::new(name, Mode::Staged, position.0, mid_unit));
+        }
+    }
+    Ok(Contents {
+        depth: head.depth(consumed),
+        bookmark,
+        oldest,
+        senders,
+        has_producer: is_held(dir, Role::Producer)?,
+        has_consumer: is_held(dir, Role::Consumer)?,
+    })
+}
+
+impl Store for FileStore {
+    fn random_id(&self) -> tjnl_queue::Result<u128> {
+        self.run(|| Ok(self.fs.random_id()?))
+    }
+
+    fn queues(&self) -> tjnl_queue::Result<Vec<Queue>> {
+        self.run(|| Ok(self.catalog()?.queues.into_values().collect()))
+    }
+
+    fn create(&self, queue: &Queue) -> tjnl_queue::Result<bool> {
+        let change = |catalog: &mut Catalog| {
+            if catalog.queues.contains_key(&queue.name) {
+                return Ok(false);
+            }
+            if queue.kind.is_stored() {
+                self.queue_dir(queue).create(catalog.notes.remove(&queue.name).as_deref())?;
+            }
+            catalog.queues.insert(queue.name.clone(), queue.clone());
+            Ok(true)
+        };
+        self.run(|| Ok(self.edit(change)?.0))
+    }
+
+    fn alter(&self, queue: &Queue, change: &Change<'_>) -> tjnl_queue::Result<()> {
+        let change = |catalog: &mut Catalog| {
+            let attributes = &mut find(catalog, queue)?.attributes;
+            *attributes = change(*attributes)?;
+            Ok(())
+        };
+        self.run(|| self.edit(change).map(drop))
+    }
+
+    fn delete(&self, queue: &Queue, verdict: &Verdict<'_>) -> tjnl_queue::Result<()> {
+        let change = |catalog: &mut Catalog| {
+            find(catalog, queue)?;
+            if queue.kind.is_stored() {
+                self.check_unused(queue)?;
+                let note = verdict(self.contents(queue))?;
+                catalog.notes.extend(note.map(|note| (queue.name.clone(), note)));
+            }
+            catalog.queues.remove(&queue.name);
+            Ok(())
+        };
+        self.run(|| {
+            let _lock = self.edit(change)?;
+            Ok(self.fs.remove_all(&self.queue_dir(queue).path)?)
+        })
+    }
+
+    fn addresses(&self) -> tjnl_queue::Result<Vec<Address>> {
+        self.run(|| Ok(self.catalog()?.addresses.into_values().collect()))
+    }
+
+    fn set_address(&self, name: &Name, address: Option<&Address>) -> tjnl_queue::Result<()> {
+        let change = |catalog: &mut Catalog| {
+            Ok(match address {
+                Some(address) => catalog.addresses.insert(name.clone(), address.clone()),
+                None => catalog.addresses.remove(name),
+            })
+        };
+        self.run(|| self.edit(change).map(drop))
+    }
+
+    fn attach(&self, queue: &Queue, name: &str, content: &[u8]) -> tjnl_queue::Result<()> {
+        self.in_queue(queue, |dir| dir.attach(name, content))
+    }
+
+    fn attachments(
+        &self,
+        queue: &Queue,
+        skip: usize,
+    ) -> tjnl_queue::Result<Vec<(String, Vec<u8>)>> {
+        self.in_queue(queue, |dir| dir.attachments(skip))
+    }
+
+    fn appender(
+        &self,
+        queue: &Queue,
+        sender: &str,
+        mode: Mode,
+    ) -> tjnl_queue::Result<(Box<dyn Appender>, Resume)> {
+        self.take_role(queue, |dir| match mode {
+            Mode::Direct => DirectAppender::open(dir, sender),
+            Mode::Staged => StagedAppender::open(dir, sender),
+        })
+    }
+
+    fn claim(&self, queue: &Queue) -> tjnl_queue::Result<(Box<dyn Claim>, Bookmark)> {
+        self.take_role(queue, FileClaim::open)
+    }
+
+    fn reader(&self, queue: &Queue) -> tjnl_queue::Result<Box<dyn Reader>> {
+        let reader =
+            self.in_queue(queue, |dir| FileReader::open(dir, &state(&dir.consumer()?)?))?;
+        Ok(Box::new(reader))
+    }
+
+    fn contents(&self, queue: &Queue) -> tjnl_queue::Result<Contents> {
+        self.in_queue(queue, |dir| {
+            let consumer = dir.consumer()?;
+            loop {
+                let consumed: Consumed = state(&consumer)?;
+                match contents(dir, &consumed) {
+                    // The consumer may have moved on meanwhile, and deleted what was being read.
+                    Err(_) if state::<Consumed>(&consumer)?.messages != consumed.messages => {}
+                    contents => return contents,
+                }
+            }
+        })
+    }
+
+    fn sweep(&self, queue: &Queue) -> tjnl_queue::Result<bool> {
+        self.in_queue(queue, |dir| {
+            if let Consumed { at: Some(place), .. } = state(&dir.consumer()?)? {
+                dir.messages()?.release(place.position())?;
+            }
+            Ok(false)
+        })
+    }
+}

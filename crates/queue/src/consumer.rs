@@ -1,0 +1,157 @@
+//! The rules of getting: dense numbers, pauses and acknowledgement.
+
+use std::collections::HashMap;
+use std::ops::{ControlFlow, Range};
+use std::time::Duration;
+
+use crate::gap::{self, Gap};
+use crate::manager::Handle;
+use crate::store::{Bookmark, Claim, Mode, Want};
+use crate::{Consumer, Error, ErrorKind, Header, QueueId, Result};
+
+pub(crate) struct QueueConsumer {
+    handle: Handle,
+    claim: Box<dyn Claim>,
+    bookmark: Bookmark,
+    /// The queue's end when it was last asked for.
+    end: u64,
+    attachments: HashMap<String, Vec<u8>>,
+}
+
+impl QueueConsumer {
+    pub(crate) fn open(handle: Handle) -> Result<Self> {
+        let (claim, bookmark) = handle.keeper.claim(&handle.kept)?;
+        Ok(Self { handle, claim, end: bookmark.cursor, bookmark, attachments: HashMap::new() })
+    }
+
+    pub(crate) fn accept_gap(&mut self) -> Result<Option<Gap>> {
+        let Some(gap) = gap::find(&mut *self.claim, self.bookmark.cursor)? else { return Ok(None) };
+        // Where the tail itself is gone, only the senders' records tell whether its unit has ended.
+        if !gap.closed && self.tail_may_go_on(gap.numbers.end)? {
+            let queue = &self.handle.kept.name;
+            return Err(Error::new(
+                ErrorKind::Busy,
+                format!(
+                    "the gap in queue {queue} reaches into a unit that is still being put; let its \
+                     sender finish (`tjnl queue show {queue}` names it), then try again"
+                ),
+            ));
+        }
+        self.bookmark.skip = gap.numbers.clone();
+        self.acknowledge(self.bookmark.cursor, &self.bookmark.state.clone())?;
+        Ok(Some(gap))
+    }
+
+    fn tail_may_go_on(&mut self, end: u64) -> Result<bool> {
+        let senders = self.handle.keeper.contents(&self.handle.kept)?.senders;
+        let open = senders.iter().any(|sender| sender.mode == Mode::Direct && sender.mid_unit);
+        Ok(open || self.claim.end()? != end)
+    }
+
+    /// Where reading must stop: at the end, or at an accepted gap, to keep the numbers dense.
+    fn limit(&self) -> u64 {
+        match self.bookmark.cursor < self.bookmark.skip.start {
+            true => self.bookmark.skip.start,
+            false => self.end,
+        }
+    }
+
+    fn check(&mut self, numbers: &Range<u64>) -> Result<()> {
+        if numbers.end > self.end {
+            self.end = self.claim.end()?;
+        }
+        let (cursor, limit) = (self.bookmark.cursor, self.limit());
+        if cursor <= numbers.start && numbers.start <= numbers.end && numbers.end <= limit {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "queue {} has the messages from {cursor} to before {limit}, and was asked for those \
+             from {} to before {}",
+            self.handle.kept.name, numbers.start, numbers.end
+        )))
+    }
+
+    fn walk(
+        &mut self,
+        numbers: Range<u64>,
+        want: Want,
+        visit: &mut dyn FnMut(Header, &[u8]) -> ControlFlow<()>,
+    ) -> Result<()> {
+        if numbers.is_empty() {
+            return Ok(());
+        }
+        let (mut next, mut stopped) = (numbers.start, false);
+        self.claim.read(numbers.clone(), want, &mut |entry, payload| {
+            if entry.number != next || entry.stamp.is_gap() {
+                return ControlFlow::Break(());
+            }
+            next += 1;
+            let flow = visit(entry.header(), payload);
+            stopped = flow.is_break();
+            flow
+        })?;
+        if stopped || next == numbers.end {
+            return Ok(());
+        }
+        Err(gap::error(&self.handle.kept.name, gap::find(&mut *self.claim, next)?))
+    }
+}
+
+impl Consumer for QueueConsumer {
+    fn queue_id(&self) -> QueueId {
+        self.handle.kept.id
+    }
+
+    fn cursor(&self) -> u64 {
+        self.bookmark.cursor
+    }
+
+    fn state(&self) -> &[u8] {
+        &self.bookmark.state
+    }
+
+    fn scan(&mut self, from: u64, visit: &mut dyn FnMut(Header) -> ControlFlow<()>) -> Result<()> {
+        if self.handle.attributes()?.get_paused {
+            let queue = &self.handle.kept.name;
+            let text = format!("get is paused on queue {queue}; `tjnl queue resume` ends a pause");
+            return Err(Error::new(ErrorKind::Transient, text));
+        }
+        self.end = self.claim.end()?;
+        self.check(&(from..from))?;
+        self.walk(from..self.limit(), Want::Headers, &mut |header, _| visit(header))
+    }
+
+    fn read(
+        &mut self,
+        numbers: Range<u64>,
+        visit: &mut dyn FnMut(Header, &[u8]) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.check(&numbers)?;
+        self.walk(numbers, Want::Payloads, visit)
+    }
+
+    fn attachment(&mut self, name: &str) -> Result<Option<Vec<u8>>> {
+        if !self.attachments.contains_key(name) {
+            let Handle { keeper, kept, .. } = &self.handle;
+            self.attachments.extend(keeper.attachments(kept, self.attachments.len())?);
+        }
+        Ok(self.attachments.get(name).cloned())
+    }
+
+    fn acknowledge(&mut self, mut cursor: u64, state: &[u8]) -> Result<()> {
+        let skip = self.bookmark.skip.clone();
+        if cursor >= skip.start && self.bookmark.cursor <= skip.end && cursor <= skip.end {
+            cursor = skip.end;
+        } else {
+            self.check(&(cursor..cursor))?;
+        }
+        let bookmark = Bookmark { cursor, skip, state: state.to_vec() };
+        self.claim.save(&bookmark)?;
+        self.bookmark = bookmark;
+        Ok(())
+    }
+
+    fn wait(&mut self, at_most: Duration) -> Result<bool> {
+        self.claim.wait(at_most)
+    }
+}

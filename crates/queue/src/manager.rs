@@ -1,0 +1,348 @@
+//! One system's queues and addresses.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use crate::consumer::QueueConsumer;
+use crate::definition::check_label;
+use crate::producer::QueueProducer;
+use crate::store::{Contents, Entry, Mode, Stamp, Store, Want, missing};
+use crate::transfer::Dialer;
+use crate::{
+    Address, Attributes, Consumer, Destination, Error, ErrorKind, Gap, Kind, MAX_MESSAGE_BYTES,
+    MemoryStore, Name, Producer, Queue, QueueId, QueueStatus, Result,
+};
+
+/// One system's queues and addresses. It is cheap to clone, and any thread may use it.
+#[derive(Clone)]
+pub struct Manager {
+    store: Arc<dyn Store>,
+    /// Keeps the messages of the queues that are not persistent.
+    volatile: Arc<dyn Store>,
+    dialer: Option<Arc<dyn Dialer>>,
+}
+
+/// A queue with the store that keeps its messages, which need not be the one that defines it.
+pub(crate) struct Handle {
+    pub(crate) keeper: Arc<dyn Store>,
+    /// The queue as `keeper` knows it.
+    pub(crate) kept: Queue,
+    catalog: Arc<dyn Store>,
+    defined_id: QueueId,
+}
+
+impl Handle {
+    /// The attributes as they are now.
+    pub(crate) fn attributes(&self) -> Result<Attributes> {
+        let queue = self.catalog.queue(&self.kept.name)?.filter(|q| q.id == self.defined_id);
+        Ok(queue.ok_or_else(|| missing(&self.kept.name))?.attributes)
+    }
+}
+
+/// Using queues.
+impl Manager {
+    /// Manages the queues in `store`.
+    pub fn new(store: impl Store) -> Self {
+        Self { store: Arc::new(store), volatile: Arc::new(MemoryStore::new()), dialer: None }
+    }
+
+    /// Sets how addresses are reached, which transmit and shared-send queues need.
+    #[must_use]
+    pub fn dialer(self, dialer: impl Dialer) -> Self {
+        Self { dialer: Some(Arc::new(dialer)), ..self }
+    }
+
+    /// Makes sure of a queue that keeps what is put. If there is none of this name, it creates a
+    /// persistent local one. If there is one that is not persistent, it fails.
+    pub fn ensure_local(&self, name: &str) -> Result<()> {
+        let name = Name::new(name)?;
+        if self.store.queue(&name)?.is_none() {
+            let (id, kind) = (QueueId(self.store.random_id()?), Kind::Local { persistent: true });
+            self.store.create(&Queue::new(name.clone(), id, kind, Attributes::default()))?;
+        }
+        check_persistent(&self.queue(name.as_str())?)
+    }
+
+    /// Takes a sender's role. Its name is up to 64 letters, digits, `-` or `_`, in any case. A
+    /// shared queue takes any number of senders at once, and any other queue one.
+    pub fn producer(&self, name: &str, sender: &str) -> Result<Box<dyn Producer>> {
+        check_label("a sender", sender)?;
+        let (handle, sender) = (self.handle(name)?, sender.to_ascii_uppercase());
+        Ok(Box::new(match &handle.kept.kind {
+            Kind::SharedSend { to } => {
+                let mut producer = QueueProducer::open(self.shared(to)?, &sender, Mode::Staged)?;
+                producer.alias = Some(handle);
+                producer
+            }
+            Kind::SharedReceive { .. } => QueueProducer::open(handle, &sender, Mode::Staged)?,
+            _ => QueueProducer::open(handle, &sender, Mode::Direct)?,
+        }))
+    }
+
+    /// Takes the consumer's role on a local or shared-receive queue.
+    pub fn consumer(&self, name: &str) -> Result<Box<dyn Consumer>> {
+        Ok(Box::new(QueueConsumer::open(self.gettable(name)?)?))
+    }
+
+    /// The names of the queues, in order.
+    pub fn list(&self) -> Result<Vec<String>> {
+        Ok(self.queues()?.iter().map(|queue| queue.name.to_string()).collect())
+    }
+
+    /// The definitions of the queues, by name.
+    pub fn queues(&self) -> Result<Vec<Queue>> {
+        let mut queues = self.store.queues()?;
+        queues.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(queues)
+    }
+
+    /// A queue's definition.
+    pub fn queue(&self, name: &str) -> Result<Queue> {
+        let name = Name::new(name)?;
+        self.store.queue(&name)?.ok_or_else(|| missing(&name))
+    }
+
+    /// A queue's state. It takes no role. A shared-send queue holds nothing.
+    pub fn status(&self, name: &str) -> Result<QueueStatus> {
+        let Handle { keeper, kept, defined_id, .. } = self.handle(name)?;
+        let contents = match kept.kind {
+            Kind::SharedSend { .. } => Contents::default(),
+            _ => keeper.contents(&kept)?,
+        };
+        Ok(QueueStatus::new(Queue { id: defined_id, ..kept }, contents))
+    }
+
+    /// A queue's attachments, oldest first. It takes no role. A shared-send queue has none.
+    pub fn attachments(&self, name: &str) -> Result<Vec<(String, Vec<u8>)>> {
+        let Handle { keeper, kept, .. } = self.handle(name)?;
+        match kept.kind {
+            Kind::SharedSend { .. } => Ok(Vec::new()),
+            _ => keeper.attachments(&kept, 0),
+        }
+    }
+
+    /// Visits the messages that are not consumed, from number `from` on, and the notes of gaps among
+    /// them. It takes no role.
+    pub fn browse(
+        &self,
+        name: &str,
+        from: u64,
+        visit: &mut dyn FnMut(Entry, &[u8]) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let Handle { keeper, kept, .. } = self.holding(name)?;
+        let from = from.max(keeper.contents(&kept)?.bookmark.cursor);
+        let mut reader = keeper.reader(&kept)?;
+        let end = reader.end()?;
+        reader.read(from.min(end)..end, Want::Payloads, visit)
+    }
+
+    /// Removes a bounded number of consumed messages, and says whether there may be more.
+    pub fn sweep(&self) -> Result<bool> {
+        let stored = self.store.queues()?.into_iter().filter(|queue| queue.kind.is_stored());
+        // All are swept before any failure is reported: a damaged queue must not stop the others.
+        let results: Vec<_> = stored.map(|queue| self.store.sweep(&queue)).collect();
+        results.into_iter().try_fold(false, |more, result| match result {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(more),
+            result => Ok(result? || more),
+        })
+    }
+}
+
+/// Administering queues.
+impl Manager {
+    /// Creates a queue. The address that it names, if any, must exist.
+    pub fn create(&self, name: &str, kind: Kind, attributes: Attributes) -> Result<Queue> {
+        let name = Name::new(name)?;
+        attributes.check(&name, &kind)?;
+        if let Kind::SharedReceive { message_bytes } = kind
+            && !(1..=MAX_MESSAGE_BYTES).contains(&(message_bytes as usize))
+        {
+            return Err(Error::invalid("a message length is from 1 byte to 256 MiB"));
+        }
+        if let Some(to) = kind.destination() {
+            self.address(&to.address)?;
+        }
+        let queue = Queue::new(name, QueueId(self.store.random_id()?), kind, attributes);
+        match self.store.create(&queue)? {
+            true => Ok(queue),
+            false => Err(Error::invalid(format!("there is a queue {} already", queue.name))),
+        }
+    }
+
+    /// Changes caps and pauses. A running producer sees them after its next commit, and a running
+    /// consumer at its next scan.
+    pub fn alter(&self, name: &str, change: impl Fn(&mut Attributes)) -> Result<()> {
+        let queue = self.queue(name)?;
+        self.store.alter(&queue, &|mut attributes| {
+            change(&mut attributes);
+            attributes.check(&queue.name, &queue.kind).map(|()| attributes)
+        })
+    }
+
+    /// Deletes a queue that is not in use. If it holds messages, or cannot be read, that takes
+    /// `force`. Where they came from a sender that keeps a position, and so will not send them
+    /// again, the next queue of this name begins with a gap.
+    pub fn delete(&self, name: &str, force: bool) -> Result<()> {
+        let Handle { keeper, kept, .. } = self.handle(name)?;
+        if !kept.kind.is_persistent() {
+            keeper.delete(&kept, &|contents| verdict(&kept.name, force, contents).map(|_| None))?;
+        }
+        self.store.delete(&self.queue(name)?, &|contents| verdict(&kept.name, force, contents))
+    }
+
+    /// Lets the consumer pass over the first gap, and with it what is left of the units that it
+    /// broke. The whole units before it are still delivered: a scan ends there, once. Returns `None`
+    /// if there is no gap. It takes the consumer's role.
+    pub fn accept_gap(&self, name: &str) -> Result<Option<Gap>> {
+        QueueConsumer::open(self.gettable(name)?)?.accept_gap()
+    }
+
+    /// Forgets a sender that is gone for good. If it comes back, it has no position. Returns whether
+    /// it left a unit unfinished, which becomes a gap.
+    pub fn forget(&self, name: &str, sender: &str) -> Result<bool> {
+        let handle = self.holding(name)?;
+        let senders = handle.keeper.contents(&handle.kept)?.senders;
+        let Some(sender) = senders.iter().find(|s| s.name.eq_ignore_ascii_case(sender)) else {
+            let queue = &handle.kept.name;
+            return Err(Error::invalid(format!(
+                "queue {queue} has no sender {sender:?}; `tjnl queue show {queue}` lists them"
+            )));
+        };
+        let mut producer = QueueProducer::open(handle, &sender.name, sender.mode)?;
+        let unfinished = producer.mid_unit();
+        if unfinished {
+            producer.discard()?;
+            let note = format!("sender {} was forgotten in the middle of a unit", sender.name);
+            producer.append(Stamp::gap(), note.as_bytes())?;
+        }
+        producer.commit_or_forget(None)?;
+        Ok(unfinished)
+    }
+
+    /// The logical addresses, by name.
+    pub fn addresses(&self) -> Result<Vec<Address>> {
+        let mut addresses = self.store.addresses()?;
+        addresses.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(addresses)
+    }
+
+    /// Adds an address, or replaces the one of that name. Its location may hold no password.
+    pub fn set_address(&self, address: &Address) -> Result<()> {
+        address.check()?;
+        self.store.set_address(&address.name, Some(address))
+    }
+
+    /// Removes an address that no queue names.
+    pub fn remove_address(&self, name: &str) -> Result<()> {
+        let name = self.address(&Name::new(name)?)?.name;
+        let uses = |queue: &Queue| queue.kind.destination().is_some_and(|to| to.address == name);
+        match self.queues()?.into_iter().find(uses) {
+            None => self.store.set_address(&name, None),
+            Some(Queue { name: queue, .. }) => Err(Error::invalid(format!(
+                "queue {queue} sends to address {name}; delete the queue first"
+            ))),
+        }
+    }
+}
+
+impl Manager {
+    pub(crate) fn handle(&self, name: &str) -> Result<Handle> {
+        let mut kept = self.queue(name)?;
+        let (mut keeper, defined_id) = (self.store.clone(), kept.id);
+        if !kept.kind.is_persistent() {
+            // It starts empty in each process, so there it is a new queue, with an id of its own.
+            keeper = self.volatile.clone();
+            kept.id = QueueId(keeper.random_id()?);
+            keeper.create(&kept)?;
+            kept.id = keeper.queue(&kept.name)?.ok_or_else(|| missing(&kept.name))?.id;
+        }
+        Ok(Handle { keeper, kept, catalog: self.store.clone(), defined_id })
+    }
+
+    pub(crate) fn route(&self, to: &Destination) -> Result<(&dyn Dialer, Address)> {
+        let dialer = self.dialer.as_deref().ok_or_else(|| {
+            Error::invalid(format!("this manager has no dialer to reach address {}", to.address))
+        })?;
+        Ok((dialer, self.address(&to.address)?))
+    }
+
+    fn address(&self, name: &Name) -> Result<Address> {
+        self.store.addresses()?.into_iter().find(|address| address.name == *name).ok_or_else(|| {
+            Error::invalid(format!("there is no address {name}; `tjnl address add` makes one"))
+        })
+    }
+
+    fn shared(&self, to: &Destination) -> Result<Handle> {
+        let (dialer, address) = self.route(to)?;
+        let handle = dialer.manager(&address).and_then(|far| far.handle(to.queue.as_str()));
+        let handle = handle.map_err(|error| error.at(&to.address))?;
+        match &handle.kept.kind {
+            Kind::SharedReceive { .. } => Ok(handle),
+            kind => Err(Error::invalid(format!(
+                "queue {} at address {} is a {} queue, and a shared-send queue can only name a \
+                 shared-receive queue",
+                to.queue,
+                to.address,
+                kind.label()
+            ))),
+        }
+    }
+
+    pub(crate) fn holding(&self, name: &str) -> Result<Handle> {
+        let handle = self.handle(name)?;
+        match &handle.kept.kind {
+            Kind::SharedSend { to } => Err(elsewhere(&handle.kept, to)),
+            _ => Ok(handle),
+        }
+    }
+
+    fn gettable(&self, name: &str) -> Result<Handle> {
+        let handle = self.handle(name)?;
+        match handle.kept.kind.destination() {
+            Some(to) => Err(elsewhere(&handle.kept, to)),
+            None => Ok(handle),
+        }
+    }
+}
+
+fn elsewhere(queue: &Queue, to: &Destination) -> Error {
+    Error::invalid(format!(
+        "{} is a {} queue: its messages go to queue {} at address {}, so take them from there",
+        queue.name,
+        queue.kind.label(),
+        to.queue,
+        to.address
+    ))
+}
+
+pub(crate) fn check_persistent(queue: &Queue) -> Result<()> {
+    match queue.kind.is_persistent() {
+        true => Ok(()),
+        false => Err(Error::invalid(format!(
+            "queue {} is in memory and would lose what it is sent; only a persistent queue can be \
+             the target of a distribution or a transfer",
+            queue.name
+        ))),
+    }
+}
+
+fn verdict(name: &Name, force: bool, contents: Result<Contents>) -> Result<Option<String>> {
+    let (held, tracked) = match contents {
+        Err(error) if !force || error.kind() == ErrorKind::Transient => return Err(error),
+        Err(_) => ("messages that could not be read".to_owned(), true),
+        Ok(Contents { depth, senders, .. }) => {
+            let held = match depth.messages {
+                0 if senders.iter().any(|sender| sender.mid_unit) => "part of a unit".to_owned(),
+                0 => return Ok(None),
+                1 => "1 message".to_owned(),
+                count => format!("{count} messages"),
+            };
+            (held, senders.iter().any(|sender| !sender.position.is_empty()))
+        }
+    };
+    if !force {
+        let text = format!("queue {name} holds {held}; consume first, or delete it with --force");
+        return Err(Error::invalid(text));
+    }
+    Ok(tracked.then(|| format!("an earlier queue {name} was deleted while it held {held}")))
+}

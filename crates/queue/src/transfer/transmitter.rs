@@ -1,0 +1,178 @@
+//! The sending end of a transfer.
+
+use std::ops::{ControlFlow, Range};
+use std::time::Duration;
+
+use crate::gap::removed;
+use crate::manager::Handle;
+use crate::store::{Bookmark, Claim, Entry, Stamp, Want};
+use crate::transfer::{Link, Step};
+use crate::{Destination, Error, ErrorKind, Kind, Manager, Name, Result};
+
+const STEP_MESSAGES: u64 = 8192;
+const STEP_BYTES: usize = 8 << 20;
+
+/// Forwards a transmit queue. After an error, drop it and open it again.
+///
+/// It consumes whole units only, so a receiver that is rebuilt in the middle of one gets all of it.
+pub struct Transmitter {
+    manager: Manager,
+    handle: Handle,
+    to: Destination,
+    claim: Box<dyn Claim>,
+    cursor: u64,
+    /// Opened when there is something to send, so an idle or paused queue needs no far end.
+    route: Option<Route>,
+    /// The queue's end when it was opened.
+    goal: u64,
+}
+
+/// A link, and how far it has got.
+struct Route {
+    link: Box<dyn Link>,
+    next: u64,
+    /// The end of the last whole unit that was sent.
+    whole: u64,
+    /// What the far end had when the link was opened. It is read again only to find units' ends.
+    delivered: u64,
+    attachments: usize,
+}
+
+impl Transmitter {
+    /// Takes the consumer's role on a transmit queue.
+    pub fn open(manager: &Manager, name: &str) -> Result<Self> {
+        let handle = manager.handle(name)?;
+        let Kind::Transmit { to, .. } = handle.kept.kind.clone() else {
+            return Err(Error::invalid(format!("{} is not a transmit queue", handle.kept.name)));
+        };
+        let (mut claim, Bookmark { cursor, .. }) = handle.keeper.claim(&handle.kept)?;
+        let goal = claim.end()?;
+        Ok(Self { manager: manager.clone(), handle, to, claim, cursor, route: None, goal })
+    }
+
+    /// Sends a bounded number of messages, and consumes the units that are safe at the far end.
+    pub fn step(&mut self) -> Result<Step> {
+        let end = self.claim.end()?;
+        if self.next() >= end {
+            return Ok(Step::Idle);
+        }
+        if self.handle.attributes()?.transmit_paused {
+            return Ok(Step::Blocked);
+        }
+        let mut route = match self.route.take() {
+            Some(route) => route,
+            None => self.connect(end)?,
+        };
+        let start = route.next;
+        self.send(&mut route, start..end.min(start + STEP_MESSAGES))?;
+        if route.whole > self.cursor {
+            self.claim.save(&Bookmark { cursor: route.whole, ..Bookmark::default() })?;
+            self.cursor = route.whole;
+        }
+        let moved = self.route.insert(route).next > start;
+        Ok(if moved { Step::Progress } else { Step::Blocked })
+    }
+
+    /// Whether it has sent all that the queue held when it was opened.
+    pub fn caught_up(&self) -> bool {
+        self.next() >= self.goal
+    }
+
+    /// As [`Consumer::wait`](crate::Consumer::wait).
+    pub fn wait(&mut self, at_most: Duration) -> Result<bool> {
+        self.claim.wait(at_most)
+    }
+
+    fn next(&self) -> u64 {
+        self.route.as_ref().map_or(self.cursor, |route| route.next)
+    }
+
+    fn connect(&self, end: u64) -> Result<Route> {
+        let (dialer, address) = self.manager.route(&self.to)?;
+        let link = dialer.link(&address, &self.to.queue, self.handle.kept.id);
+        let link = link.map_err(|error| far(error, &address.name))?;
+        let delivered = link.delivered().unwrap_or(0);
+        if delivered >= end {
+            let (queue, to) = (&self.handle.kept.name, &self.to.address);
+            let text = format!(
+                "address {to} has had {delivered} messages of queue {queue}, which knows of {}: \
+                 this store was restored from a backup; delete the queue with --force and create \
+                 it again, which starts a new transfer group",
+                end - 1
+            );
+            return Err(Error::new(ErrorKind::Gap, text));
+        }
+        Ok(Route { link, next: self.cursor, whole: self.cursor, delivered, attachments: 0 })
+    }
+
+    fn send(&mut self, route: &mut Route, numbers: Range<u64>) -> Result<()> {
+        let Handle { keeper, kept, .. } = &self.handle;
+        let at = |error| far(error, &self.to.address);
+        // Listed after the end was read, so it has all that those messages need.
+        for (name, content) in keeper.attachments(kept, route.attachments)? {
+            route.link.attach(&name, &content).map_err(at)?;
+            route.attachments += 1;
+        }
+        let (mut bytes, mut go_on) = (0, Ok(true));
+        self.claim.read(numbers.clone(), Want::Payloads, &mut |entry, payload| {
+            bytes += payload.len();
+            go_on =
+                route.skip_to(entry.number, &kept.name).and_then(|()| route.send(entry, payload));
+            go_on = std::mem::replace(&mut go_on, Ok(true)).map(|sent| sent && bytes < STEP_BYTES);
+            if matches!(go_on, Ok(true)) {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
+        })?;
+        if go_on.map_err(at)? {
+            route.skip_to(numbers.end, &kept.name).map_err(at)?;
+        }
+        route.link.flush().map_err(at)
+    }
+}
+
+impl Route {
+    /// Returns false if the message must wait for room.
+    fn send(&mut self, entry: Entry, payload: &[u8]) -> Result<bool> {
+        if entry.number > self.delivered {
+            if entry.stamp.is_first() && !self.link.has_room()? {
+                return Ok(false);
+            }
+            self.link.send(entry, payload)?;
+        }
+        self.next = entry.number + 1;
+        if entry.stamp.is_last() {
+            self.whole = self.next;
+        }
+        Ok(true)
+    }
+
+    /// Sends a note in the place of messages that were removed, so the gap shows where the stream
+    /// is consumed, even if nothing follows it.
+    fn skip_to(&mut self, number: u64, queue: &Name) -> Result<()> {
+        let first = self.next.max(self.delivered + 1);
+        if first < number {
+            let note = format!("{} from transmit queue {queue}", removed(first..number));
+            tracing::warn!("{note}; the receiving queue will show a gap");
+            let (payload_bytes, stamp) = (note.len() as u32, Stamp::gap());
+            self.send(Entry { number: first, payload_bytes, stamp }, note.as_bytes())?;
+            // These begin no unit, so the far end drops them, and only counts on.
+            for number in first + 1..number {
+                let stamp = Stamp::new(0, false, true);
+                self.send(Entry { number, payload_bytes: 0, stamp }, &[])?;
+            }
+        }
+        self.next = number;
+        Ok(())
+    }
+}
+
+/// The far end is another operator's, so a queue that is missing or in use there is worth waiting for.
+fn far(error: Error, address: &Name) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::Busy => Error::new(ErrorKind::Transient, error),
+        _ => error,
+    }
+    .at(address)
+}
