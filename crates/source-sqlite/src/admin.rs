@@ -1,0 +1,280 @@
+//! Setting capture up in a database, asking things of it, and taking it down.
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+use tjnl_model::admin::{
+    Admin, Finding, Install, Installed, Lag, Owner, Severity, SnapshotRequest,
+};
+use tjnl_model::scope::table_matches;
+use tjnl_model::source::Source;
+use tjnl_model::{Checkpoint, Fault};
+
+use crate::catalog::Catalog;
+use crate::connection;
+use crate::error::{Error, Result};
+use crate::log::{self, Op};
+use crate::migrate::{self, Migrated};
+use crate::objects::{self, Names, State};
+use crate::position::Position;
+use crate::renew;
+use crate::snapshot::{self, Request};
+use crate::source::SqliteSource;
+use crate::survey::{self, Setup, Survey};
+
+/// Capture in one SQLite database, for one system.
+///
+/// The process must not open the database or its `-shm` file other than through the SQLite library
+/// that this crate links: closing such a descriptor would drop SQLite's locks.
+#[derive(Clone, Debug)]
+pub struct SqliteAdmin {
+    path: PathBuf,
+    owner: Owner,
+    max_log_rows: Option<NonZeroU64>,
+}
+
+impl SqliteAdmin {
+    /// For the database at `path`, which is never created. Nothing is opened yet.
+    pub fn new(path: impl Into<PathBuf>, owner: Owner) -> Self {
+        Self { path: path.into(), owner, max_log_rows: None }
+    }
+
+    /// Caps the log table, from the next `install` or `open`. Past the cap a statement that changes
+    /// a captured table fails with `An error occurred in TJNL`. An insert or a delete takes a row
+    /// for every 16 columns, and an update twice as many.
+    #[must_use]
+    pub fn max_log_rows(self, max_log_rows: Option<NonZeroU64>) -> Self {
+        Self { max_log_rows, ..self }
+    }
+
+    /// Runs a script of SQL statements and renews the triggers, all in one transaction and with no
+    /// gap. It works while another process captures.
+    pub fn migrate(&mut self, script: &str) -> Result<Migrated, Fault> {
+        self.with(|db, setup| {
+            let write = connection::write(db)?;
+            let state = self.owned(db, &setup.names)?;
+            let migrated = migrate::run(db, setup, state.drained.seq, script)?;
+            write.commit()?;
+            Ok(migrated)
+        })
+    }
+
+    fn setup(&self) -> Result<Setup> {
+        Ok(Setup {
+            names: Names::new(&self.owner.system)?,
+            scope: self.owner.scope.clone(),
+            max_log_rows: self.max_log_rows.map(|rows| rows.get().min(i64::MAX as u64)),
+        })
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Connection, &Setup) -> Result<T>) -> Result<T, Fault> {
+        let run = || work(&connection::open(&self.path)?, &self.setup()?);
+        run().map_err(|error| error.into_fault(&self.path))
+    }
+
+    fn journal_id(&self) -> String {
+        format!("{:032x}", self.owner.journal_id)
+    }
+
+    /// Says so if another system of this name is installed.
+    fn namesake(&self, state: &State) -> Option<String> {
+        (state.journal_id != self.journal_id()).then(|| {
+            format!(
+                "another system named {} captures it; give this one another name or, if the other \
+                 is gone for good, take its place with `tjnl init --restart --snapshot`",
+                self.owner.system
+            )
+        })
+    }
+
+    fn owned(&self, db: &Connection, names: &Names) -> Result<State> {
+        let state = State::read_whole(db, names)?;
+        self.namesake(&state).map_or(Ok(state), |message| Err(Error::Config(message)))
+    }
+
+    /// Where to go on from, if what is installed can stay.
+    fn resumable(
+        &self,
+        db: &Connection,
+        setup: &Setup,
+        options: &Install,
+    ) -> Result<Option<Position>> {
+        let names = &setup.names;
+        if State::read(db, names)?.is_none() {
+            return Ok(None);
+        }
+        if !options.restart {
+            let state = self.owned(db, names)?;
+            survey::refuse_missed(&Survey::take(db, setup)?.missed(db, state.drained.seq)?)?;
+            return Ok(Some(Position::start(&state)));
+        }
+        let Some(previous) = &options.previous_position else { return Ok(None) };
+        let intact = || {
+            let position = Position::decode(previous)?;
+            position.check(db, names, &self.owned(db, names)?)?;
+            Ok(log::is_dense(db, names, position.row.seq)?.then_some(position))
+        };
+        match intact() {
+            Err(Error::Gap(_) | Error::Config(_)) => Ok(None),
+            other => other,
+        }
+    }
+}
+
+impl Admin for SqliteAdmin {
+    fn check(&mut self) -> Result<Vec<Finding>, Fault> {
+        self.with(|db, setup| {
+            let _read = db.unchecked_transaction()?;
+            let mut findings = findings(&Survey::against(db, setup, Catalog::default())?);
+            if db.is_readonly("main")? {
+                let message = "the database is read-only, and tjnl must add triggers to it";
+                findings.push(Finding::new(Severity::Lack, message));
+            }
+            let namesake = State::read(db, &setup.names)?.and_then(|state| self.namesake(&state));
+            findings.extend(namesake.map(|message| Finding::new(Severity::Warning, message)));
+            findings.push(boundaries(db)?);
+            Ok(findings)
+        })
+    }
+
+    fn install(&mut self, options: &Install) -> Result<Installed, Fault> {
+        self.with(|db, setup| {
+            let names = &setup.names;
+            let write = connection::write(db)?;
+            let resumed = self.resumable(db, setup, options)?;
+            let position = match resumed {
+                Some(position) => position,
+                None => {
+                    objects::drop_all(db, names)?;
+                    Position::start(&objects::create(db, names, &self.journal_id())?)
+                }
+            };
+            let survey = Survey::take(db, setup)?;
+            survey::refuse(&findings(&survey))?;
+            renew::renew(db, &survey)?;
+            if options.snapshot {
+                let is_first = resumed.is_none() || !options.restart && position.row.seq == 1;
+                if is_first {
+                    db.execute(&format!("DELETE FROM {}", names.requests), [])?;
+                }
+                Request::add(db, names, &SnapshotRequest::default(), is_first)?;
+            }
+            write.commit()?;
+            let mut installed = Installed::default();
+            installed.position = position.encode();
+            installed.tables = survey.wanted.into_iter().map(|wanted| wanted.shape.name).collect();
+            Ok(installed)
+        })
+    }
+
+    fn open(&mut self, position: &[u8]) -> Result<Box<dyn Source>, Fault> {
+        let open = || SqliteSource::open(&self.path, self.setup()?, Position::decode(position)?);
+        Ok(Box::new(open().map_err(|error| error.into_fault(&self.path))?))
+    }
+
+    fn detach(&mut self) -> Result<Vec<String>, Fault> {
+        self.with(|db, Setup { names, .. }| {
+            let write = connection::write(db)?;
+            if let Some(message) = State::read(db, names)?.and_then(|state| self.namesake(&state)) {
+                return Err(Error::Config(message));
+            }
+            let dropped = objects::drop_all(db, names)?;
+            write.commit()?;
+            Ok(dropped)
+        })
+    }
+
+    fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        self.with(|db, Setup { names, .. }| {
+            let write = connection::write(db)?;
+            self.owned(db, names)?;
+            let values = [ValueRef::from(checkpoint.name()), ValueRef::from(checkpoint.id())];
+            log::append(db, names, Op::Checkpoint, None, &values)?;
+            Ok(write.commit()?)
+        })
+    }
+
+    /// A snapshot for every queue also closes a gap in the tables that it takes.
+    fn snapshot(&mut self, request: &SnapshotRequest) -> Result<(), Fault> {
+        self.with(|db, setup| {
+            let write = connection::write(db)?;
+            let state = self.owned(db, &setup.names)?;
+            let survey = Survey::take(db, setup)?;
+            for pattern in &request.tables {
+                if !survey.wanted.iter().any(|w| table_matches(pattern, None, &w.shape.name)) {
+                    return Err(Error::Config(format!(
+                        "{pattern:?} matches no captured table; check the name, and `tables` in \
+                         the configuration"
+                    )));
+                }
+            }
+            if survey.has_drifted() || survey.is_outdated() {
+                let mut missed = survey.missed(db, state.drained.seq)?;
+                missed.retain(|missed| {
+                    let resent =
+                        request.only_queue.is_none() && snapshot::takes(request, &missed.table);
+                    !resent && survey.schema.table(&missed.table).is_some()
+                });
+                survey::refuse_missed(&missed)?;
+                renew::pick_up(db, &survey)?;
+            }
+            Request::add(db, &setup.names, request, false)?;
+            Ok(write.commit()?)
+        })
+    }
+
+    fn lag(&mut self, position: &[u8]) -> Result<Lag, Fault> {
+        self.with(|db, setup| {
+            let _read = db.unchecked_transaction()?;
+            let mut lag = Lag::default();
+            match measure(db, setup, Position::decode(position)?, &mut lag) {
+                Err(gap @ Error::Gap(_)) => {
+                    lag.findings.push(Finding::new(Severity::Lack, gap.to_string()))
+                }
+                other => other?,
+            }
+            lag.findings.push(boundaries(db)?);
+            Ok(lag)
+        })
+    }
+}
+
+fn measure(db: &Connection, setup: &Setup, position: Position, lag: &mut Lag) -> Result<()> {
+    let names = &setup.names;
+    let state = State::read_whole(db, names)?;
+    position.check(db, names, &state)?;
+    lag.pending_changes = Some(log::count_changes(db, names, position.row.seq)?);
+    lag.snapshot_pending = !Request::pending(db, names, position.served)?.is_empty();
+    let rows = (log::head(db, names)? - position.row.seq).unsigned_abs();
+    if let Some(cap) = setup.max_log_rows.filter(|&cap| rows >= cap - cap / 10) {
+        let message = format!(
+            "the log table holds {rows} rows; past max_log_rows ({cap}) the application's writes fail"
+        );
+        lag.findings.push(Finding::new(Severity::Warning, message).remedy("tjnl run"));
+    }
+    survey::refuse_missed(&Survey::take(db, setup)?.missed(db, position.row.seq)?)
+}
+
+/// What the operator should know before capture starts.
+fn findings(survey: &Survey<'_>) -> Vec<Finding> {
+    let mut findings = survey.findings.clone();
+    findings.extend(survey.unmatched().map(|pattern| {
+        Finding::new(Severity::Lack, format!("there is no table {pattern:?}; check the name"))
+    }));
+    findings
+}
+
+/// Says how exact the transactions are in the database's journal mode.
+fn boundaries(db: &Connection) -> Result<Finding> {
+    Ok(if connection::is_wal(db)? {
+        let message = "WAL mode: each commit is one transaction while `tjnl run` is up; commits \
+                       made while it is stopped may be merged, and are then marked so";
+        Finding::new(Severity::Note, message)
+    } else {
+        let message = "rollback-journal mode: neighbouring commits are merged into one \
+                       transaction, and marked so; in WAL mode each commit is one transaction";
+        Finding::new(Severity::Note, message).remedy("PRAGMA journal_mode = WAL;")
+    })
+}

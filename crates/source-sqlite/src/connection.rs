@@ -1,0 +1,70 @@
+//! Connections to the user's database.
+//!
+//! POSIX drops all of a process's locks on a file when it closes any descriptor of it. SQLite locks
+//! the database and its `-shm` file, so this crate reaches those two through SQLite alone.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
+
+use crate::error::{Error, Result};
+
+/// How long a command waits for the application to let go of a lock.
+pub(crate) const PATIENT: Duration = Duration::from_secs(10);
+/// How long work that can be put off waits, and so the longest that it keeps others waiting.
+pub(crate) const BRIEF: Duration = Duration::from_millis(100);
+/// SQLite's own handler backs off to 100 ms, and so rarely finds a gap between busy writers.
+pub(crate) const RETRY: Duration = Duration::from_micros(250);
+
+/// The file's real path, beside which SQLite keeps its `-wal` file.
+pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
+    match path.canonicalize() {
+        Ok(real) if real.is_file() => Ok(real),
+        Ok(_) => Err(Error::Config("it is not a file; give the path of a SQLite database".into())),
+        Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::Config(
+            "there is no such file, and tjnl never creates a database; check the path".into(),
+        )),
+        Err(error) => Err(Error::Config(format!("{error}; check the path"))),
+    }
+}
+
+/// Opens an existing database.
+pub(crate) fn open(path: &Path) -> Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let mut db = Connection::open_with_flags(resolve(path)?, flags)?;
+    wait_up_to(&mut db, PATIENT)?;
+    // The bundled library turns these on, where a stock one has them off.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
+    db.execute_batch("PRAGMA temp_store = FILE")?;
+    Ok(db)
+}
+
+/// Sets how long `db` waits for a lock.
+pub(crate) fn wait_up_to(db: &mut Connection, limit: Duration) -> Result<()> {
+    let mut since = Instant::now();
+    Ok(db.busy_handler(Some(move |attempt| {
+        if attempt == 0 {
+            since = Instant::now();
+        }
+        std::thread::sleep(RETRY);
+        since.elapsed() < limit
+    }))?)
+}
+
+/// Takes the write lock. Dropping the result rolls back.
+pub(crate) fn write(db: &Connection) -> Result<Transaction<'_>> {
+    Ok(Transaction::new_unchecked(db, TransactionBehavior::Immediate)?)
+}
+
+/// Whether the database was in WAL mode when `db` last read it.
+pub(crate) fn is_wal(db: &Connection) -> Result<bool> {
+    Ok(db.query_row("PRAGMA main.journal_mode", [], |row| row.get::<_, String>(0))? == "wal")
+}
+
+/// The value of a pragma, or of any other query for one integer.
+pub(crate) fn integer(db: &Connection, query: &str) -> Result<i64> {
+    Ok(db.prepare_cached(query)?.query_row([], |row| row.get(0))?)
+}

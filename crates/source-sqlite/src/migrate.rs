@@ -1,0 +1,222 @@
+//! Changing the schema with no gap.
+//!
+//! A table that is there throughout keeps triggers that fit it, so the script's changes to its rows
+//! are captured one by one. A table that the script creates, rebuilds or renames is sent whole at
+//! the end, so the scaffolding of a rebuild never reaches a reader.
+
+use std::collections::BTreeSet;
+
+use rusqlite::Connection;
+use rusqlite::config::DbConfig;
+
+use crate::error::{Error, Result, printable};
+use crate::log::{self, Op, WIDTH};
+use crate::renew::{self, renew};
+use crate::sql::{self, Token, ident, join};
+use crate::survey::{self, Setup, Survey, Wanted};
+
+/// What a migration did.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Migrated {
+    /// How many statements the script held.
+    pub statements: usize,
+    /// The tables whose columns changed in place. Their existing rows are not sent again.
+    pub altered: Vec<String>,
+    /// The tables that are new, rebuilt or renamed, each of which is sent as a truncate and its rows.
+    pub reloaded: Vec<String>,
+    /// The tables that are no longer there.
+    pub dropped: Vec<String>,
+}
+
+/// Runs `script` under the write lock, if all was well up to log row `sound_through` and since.
+pub(crate) fn run(
+    db: &Connection,
+    setup: &Setup,
+    sound_through: i64,
+    script: &str,
+) -> Result<Migrated> {
+    let before = Survey::take(db, setup)?;
+    survey::refuse_missed(&before.missed(db, sound_through)?)?;
+    log::append(db, &setup.names, Op::Begin, None, &[])?;
+    if before.has_drifted() || before.is_outdated() {
+        renew::pick_up(db, &before)?;
+    }
+
+    let lasting = before.wanted.iter().map(|wanted| wanted.shape.name.clone()).collect();
+    let mut runner = Runner { db, setup, lasting, stale: false, in_own_transaction: false };
+    let statements = sql::statements(script);
+    for place in &statements {
+        runner.run(&script[place.clone()]).map_err(|error| {
+            let line = script[..place.start].matches('\n').count() + 1;
+            let cause = match error {
+                Error::Sqlite(rusqlite::Error::SqlInputError { msg, .. }) => printable(&msg),
+                other => other.to_string(),
+            };
+            Error::Failed(format!("line {line} of the migration: {cause}; nothing was changed"))
+        })?;
+    }
+    if runner.in_own_transaction {
+        let message =
+            "the migration has a BEGIN with no COMMIT, so it may be cut short; nothing was changed";
+        return Err(Error::Failed(message.into()));
+    }
+
+    let after = Survey::take(db, setup)?;
+    after.refuse_lacks()?;
+    renew(db, &after)?;
+    let mut migrated = Migrated { statements: statements.len(), ..Migrated::default() };
+    for wanted in &after.wanted {
+        let name = &wanted.shape.name;
+        if !runner.lasting.contains(name) {
+            reload(db, setup, wanted)?;
+            migrated.reloaded.push(name.clone());
+        } else if !before.wanted.iter().any(|earlier| earlier.table == wanted.table) {
+            migrated.altered.push(name.clone());
+        }
+    }
+    let earlier = before.wanted.into_iter().map(|wanted| wanted.shape.name);
+    migrated.dropped = earlier.filter(|name| after.schema.table(name).is_none()).collect();
+    log::mark(db, &setup.names)?;
+    Ok(migrated)
+}
+
+struct Runner<'a> {
+    db: &'a Connection,
+    setup: &'a Setup,
+    /// The captured tables that have been there from the start.
+    lasting: BTreeSet<String>,
+    /// Whether the schema has changed since the triggers were renewed.
+    stale: bool,
+    in_own_transaction: bool,
+}
+
+impl Runner<'_> {
+    fn run(&mut self, statement: &str) -> Result<()> {
+        let words: Vec<_> = sql::tokens(statement).take(8).collect();
+        let Some(first) = words.first() else { return Ok(()) };
+        match first.text.to_ascii_uppercase().as_str() {
+            "BEGIN" => self.in_own_transaction = true,
+            "COMMIT" | "END" => self.in_own_transaction = false,
+            "ROLLBACK" if !words.iter().any(|word| word.is("TO")) => {
+                return Err(Error::Failed("it rolls back".into()));
+            }
+            "PRAGMA" => self.pragma(statement, &words[1..])?,
+            "CREATE" | "ROLLBACK" => {
+                self.execute(statement)?;
+                self.stale = true;
+            }
+            "ALTER" => {
+                self.lift_triggers(&words)?;
+                self.restructure(statement)?;
+            }
+            "DROP" => {
+                // Dropping a table deletes its rows first, which may cascade to other tables.
+                if self.db.db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY)? {
+                    self.refresh()?;
+                }
+                self.restructure(statement)?;
+            }
+            _ => {
+                self.refresh()?;
+                self.execute(statement)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a statement to its end, and says whether it returned rows.
+    fn execute(&self, statement: &str) -> Result<bool> {
+        let mut prepared = self.db.prepare(statement)?;
+        let mut rows = prepared.raw_query();
+        let mut any = false;
+        while rows.next()?.is_some() {
+            any = true;
+        }
+        Ok(any)
+    }
+
+    fn pragma(&self, statement: &str, words: &[Token<'_>]) -> Result<()> {
+        match unqualified(words) {
+            // SQLite ignores this inside a transaction, and the script does not know of ours.
+            [name, _, value, ..] if name.unquoted().eq_ignore_ascii_case("foreign_keys") => {
+                let value = value.unquoted().to_ascii_lowercase();
+                let on = ["on", "true", "yes"].contains(&&*value)
+                    || value.parse().is_ok_and(|n: u8| n > 0);
+                if !self.in_own_transaction {
+                    self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, on)?;
+                }
+            }
+            [name, ..] if name.is("foreign_key_check") => {
+                if self.execute(statement)? {
+                    return Err(Error::Failed(
+                        "foreign_key_check found rows with no parent".into(),
+                    ));
+                }
+            }
+            [name, _, ..] if name.is("journal_mode") => {
+                return Err(Error::Failed("set journal_mode outside the migration".into()));
+            }
+            _ => drop(self.execute(statement)?),
+        }
+        Ok(())
+    }
+
+    /// Takes our triggers off the table that an ALTER names: they would block DROP COLUMN.
+    fn lift_triggers(&self, words: &[Token<'_>]) -> Result<()> {
+        let Some(table) = words.get(2..).and_then(|rest| unqualified(rest).first()) else {
+            return Ok(());
+        };
+        let query = "SELECT name FROM main.sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE";
+        let mut query = self.db.prepare(query)?;
+        let triggers: Vec<String> =
+            query.query_map([table.unquoted()], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        let mut ours = triggers.iter().filter(|name| self.setup.names.owns(name));
+        ours.try_for_each(|name| renew::drop_trigger(self.db, name))
+    }
+
+    /// Runs a statement that may make a table disappear.
+    fn restructure(&mut self, statement: &str) -> Result<()> {
+        self.execute(statement)?;
+        let mut query =
+            self.db.prepare("SELECT name FROM main.sqlite_schema WHERE type = 'table'")?;
+        let tables: BTreeSet<String> =
+            query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        self.lasting.retain(|name| tables.contains(name));
+        self.stale = true;
+        Ok(())
+    }
+
+    fn refresh(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.stale) {
+            let mut survey = Survey::take(self.db, self.setup)?;
+            survey.wanted.retain(|wanted| self.lasting.contains(&wanted.shape.name));
+            renew(self.db, &survey)?;
+        }
+        Ok(())
+    }
+}
+
+/// The words from a name on, without the schema before it.
+fn unqualified<'w, 'a>(words: &'w [Token<'a>]) -> &'w [Token<'a>] {
+    match words {
+        [_, dot, rest @ ..] if dot.is(".") => rest,
+        _ => words,
+    }
+}
+
+/// Logs a truncate of the table, then its rows.
+fn reload(db: &Connection, Setup { names, .. }: &Setup, wanted: &Wanted) -> Result<()> {
+    let (table, layout) = (&wanted.table, Some(wanted.layout));
+    log::append(db, names, Op::Truncate, layout, &[])?;
+    let columns = join(table.columns(), ", ", |column| ident(&column.name));
+    let mut query = db.prepare(&format!("SELECT {columns} FROM main.{}", ident(table.name())))?;
+    let mut rows = query.query([])?;
+    while let Some(row) = rows.next()? {
+        let values = (0..table.columns().len()).map(|at| row.get_ref(at));
+        for (part, values) in values.collect::<Result<Vec<_>, _>>()?.chunks(WIDTH).enumerate() {
+            log::append(db, names, Op::Reload.of_part(part), layout, values)?;
+        }
+    }
+    Ok(())
+}

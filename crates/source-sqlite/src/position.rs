@@ -1,0 +1,60 @@
+//! Where the journal stands in the log.
+
+use rusqlite::Connection;
+
+use crate::error::{Error, Result};
+use crate::log::{self, RowId};
+use crate::objects::{FORMAT, Names, State};
+
+/// Stored as the format byte and four little-endian 64-bit integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub(crate) install_id: i64,
+    /// The last row that was delivered.
+    pub(crate) row: RowId,
+    /// The last request for a snapshot that was served.
+    pub(crate) served: i64,
+}
+
+impl Position {
+    /// Just before all that the database still keeps.
+    pub(crate) fn start(state: &State) -> Self {
+        Self { install_id: state.install_id, row: state.drained, served: 0 }
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let fields = [self.install_id, self.row.seq, self.row.stamp, self.served];
+        std::iter::once(FORMAT).chain(fields.into_iter().flat_map(i64::to_le_bytes)).collect()
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
+        if let Some((&FORMAT, fields)) = bytes.split_first()
+            && let (&[install_id, seq, stamp, served], []) = fields.as_chunks()
+        {
+            let [install_id, seq, stamp, served] =
+                [install_id, seq, stamp, served].map(i64::from_le_bytes);
+            return Ok(Self { install_id, row: RowId { seq, stamp }, served });
+        }
+        Err(Error::Config(
+            "the journal's position comes from another kind of source or a newer tjnl; check \
+             `source`, or upgrade tjnl"
+                .into(),
+        ))
+    }
+
+    /// Checks that the log goes on from exactly here.
+    pub(crate) fn check(&self, db: &Connection, names: &Names, state: &State) -> Result<()> {
+        let cause = if self.install_id != state.install_id {
+            "capture was started afresh in it, or it is another database"
+        } else if self.row.seq < state.drained.seq {
+            "it has already handed over changes that the journal lacks, so the state directory \
+             was restored from a backup"
+        } else if self.row == state.drained || log::holds(db, names, self.row)? {
+            return Ok(());
+        } else {
+            "it lacks the last change that the journal holds, so it was restored from a backup, \
+             lost commits in a power failure, or had its log table edited"
+        };
+        Err(Error::Gap(cause.into()))
+    }
+}

@@ -1,0 +1,91 @@
+//! Brings the triggers into line with a survey.
+
+use rusqlite::Connection;
+
+use crate::catalog::{self, Seen};
+use crate::error::Result;
+use crate::log::{self, Op};
+use crate::schema::Schema;
+use crate::sql::ident;
+use crate::survey::{Survey, Wanted};
+use crate::triggers::{self, Trigger};
+
+/// Renews the triggers that need it. The caller holds the write lock that it took the survey under,
+/// and ends its commit with a mark.
+pub(crate) fn renew(db: &Connection, survey: &Survey<'_>) -> Result<()> {
+    let names = &survey.setup.names;
+    let identity_columns = survey.wanted.iter().map(|w| w.shape.identity.len()).max().unwrap_or(1);
+    db.execute_batch(&format!("DROP TABLE IF EXISTS {}", names.held))?;
+    db.execute_batch(&triggers::held_table(names, identity_columns))?;
+
+    let wanted_on = |table: &str| survey.wanted.iter().find(|wanted| wanted.shape.name == table);
+    let mut work = Vec::new();
+    for entry in survey.schema.user_tables() {
+        let wanted = wanted_on(&entry.table.name).map_or(&[][..], |wanted| &wanted.triggers);
+        let in_order = wanted.is_empty() || survey.is_in_order(entry);
+        if !in_order || !survey.has_exactly(&entry.table.name, wanted) {
+            work.push((entry, wanted));
+        }
+    }
+    let cap = survey.setup.max_log_rows.map(|rows| triggers::cap(names, rows));
+    work.extend(survey.schema.table(&names.log).map(|entry| (entry, cap.as_slice())));
+
+    // A renamed table has taken its triggers' names along, so all drops come first.
+    for trigger in work.iter().flat_map(|(entry, _)| survey.ours(entry)) {
+        drop_trigger(db, &trigger.name)?;
+    }
+    for (entry, wanted) in work.iter().filter(|(_, wanted)| !wanted.is_empty()) {
+        wanted.iter().try_for_each(|Trigger { sql, .. }| db.execute(sql, []).map(drop))?;
+        // The newest trigger runs first, and ours must see what these have done to the table.
+        for trigger in entry.app_triggers(true) {
+            drop_trigger(db, &trigger.name)?;
+            db.execute(&trigger.sql, [])?;
+        }
+    }
+
+    for wanted in survey.wanted.iter().filter(|w| !survey.catalog.layouts.contains_key(&w.layout)) {
+        catalog::add_layout(db, names, wanted.layout, &wanted.table)?;
+    }
+    db.execute(&format!("DELETE FROM {}", names.tables), [])?;
+    for entry in Schema::read(db)?.user_tables() {
+        let layout = wanted_on(&entry.table.name).map(|wanted| wanted.layout);
+        catalog::remember(db, names, &entry.table.name, &Seen::new(names, entry, layout))?;
+    }
+    Ok(())
+}
+
+/// Renews the triggers after a harmless change that someone else made, and says what it was.
+pub(crate) fn pick_up(db: &Connection, survey: &Survey<'_>) -> Result<()> {
+    renew(db, survey)?;
+    let catalog = &survey.catalog;
+    for Wanted { table, layout, .. } in &survey.wanted {
+        let name = table.name();
+        match catalog.tables.get(name).map(|seen| seen.layout) {
+            Some(Some(before)) if before == *layout => {}
+            Some(Some(_)) => tracing::warn!(
+                "the columns of table {name:?} have changed; `tjnl snapshot` sends its existing \
+                 rows with the new ones"
+            ),
+            Some(None) => tracing::warn!(
+                "table {name:?} is captured from now on; `tjnl snapshot` sends its existing rows"
+            ),
+            None => {
+                tracing::info!("the new table {name:?} is captured from its first row");
+                // Readers may still hold the rows of a table that had this name.
+                if catalog.layouts.values().any(|earlier| earlier.name() == name) {
+                    log::append(db, &survey.setup.names, Op::Truncate, Some(*layout), &[])?;
+                }
+            }
+        }
+    }
+    for name in catalog.all_captured().map(|table| table.name()) {
+        if survey.schema.table(name).is_none() {
+            tracing::warn!("table {name:?} is gone, and no longer captured");
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn drop_trigger(db: &Connection, name: &str) -> Result<()> {
+    Ok(db.execute_batch(&format!("DROP TRIGGER main.{}", ident(name)))?)
+}

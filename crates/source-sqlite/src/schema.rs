@@ -1,0 +1,271 @@
+//! What the user's schema holds.
+
+use std::collections::{BTreeMap, HashSet};
+
+use rusqlite::Connection;
+use tjnl_model::Column;
+
+use crate::error::Result;
+use crate::objects::belongs_to_tjnl;
+use crate::sql::{self, ident, literal};
+use crate::types::column_type;
+
+const ROWID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
+
+/// A row of `sqlite_schema`. Later objects have a higher rank, which VACUUM keeps within a kind.
+#[derive(Clone, Debug)]
+pub(crate) struct Object {
+    pub(crate) rank: i64,
+    pub(crate) name: String,
+    pub(crate) sql: String,
+}
+
+/// An ordinary table, with its triggers from oldest to newest.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) table: Object,
+    pub(crate) unique_indexes: Vec<Object>,
+    pub(crate) triggers: Vec<Object>,
+}
+
+/// The objects of a database.
+#[derive(Debug, Default)]
+pub(crate) struct Schema {
+    /// By name in lower case, as SQLite compares names.
+    tables: BTreeMap<String, Entry>,
+    /// Views, virtual tables and their storage, with what each is.
+    pub(crate) others: Vec<(String, &'static str)>,
+}
+
+impl Schema {
+    pub(crate) fn read(db: &Connection) -> Result<Self> {
+        let shadows: HashSet<String> = db
+            .prepare("SELECT name FROM pragma_table_list WHERE type = 'shadow'")?
+            .query_map([], |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
+        let mut query = db.prepare(
+            "SELECT rowid, name, sql, type, tbl_name FROM main.sqlite_schema \
+             WHERE sql IS NOT NULL ORDER BY type <> 'table', rowid",
+        )?;
+        let mut rows = query.query([])?;
+        let mut schema = Self::default();
+        while let Some(row) = rows.next()? {
+            let object = Object { rank: row.get(0)?, name: row.get(1)?, sql: row.get(2)? };
+            let (kind, key) = (row.get::<_, String>(3)?, row.get::<_, String>(4)?);
+            let key = key.to_ascii_lowercase();
+            let second_word_is = |word| sql::tokens(&object.sql).nth(1).is_some_and(|t| t.is(word));
+            match (kind.as_str(), schema.tables.get_mut(&key)) {
+                ("view", _) if belongs_to_tjnl(&object.name) => {}
+                ("view", _) => schema.others.push((object.name, "a view")),
+                ("table", _) if second_word_is("VIRTUAL") => {
+                    schema.others.push((object.name, "a virtual table"));
+                }
+                ("table", _) if shadows.contains(&object.name) => {
+                    schema.others.push((object.name, "the storage of a virtual table"));
+                }
+                ("table", _) => {
+                    let entry = Entry { table: object, unique_indexes: vec![], triggers: vec![] };
+                    schema.tables.insert(key, entry);
+                }
+                ("index", Some(on)) if second_word_is("UNIQUE") => on.unique_indexes.push(object),
+                ("trigger", Some(on)) => on.triggers.push(object),
+                _ => {}
+            }
+        }
+        Ok(schema)
+    }
+
+    pub(crate) fn table(&self, name: &str) -> Option<&Entry> {
+        self.tables.get(&name.to_ascii_lowercase())
+    }
+
+    /// The tables that are neither SQLite's nor ours.
+    pub(crate) fn user_tables(&self) -> impl Iterator<Item = &Entry> {
+        let is_users = |name: &str| !name.starts_with("sqlite_") && !belongs_to_tjnl(name);
+        self.tables.iter().filter(move |(name, _)| is_users(name)).map(|(_, entry)| entry)
+    }
+}
+
+impl Entry {
+    /// The application's triggers that run before a change, or else those that run after it.
+    pub(crate) fn app_triggers(&self, before: bool) -> impl Iterator<Item = &Object> {
+        // SQLite stores `CREATE TRIGGER name`, then the time, which is BEFORE if left out.
+        let is_before = |sql| !sql::tokens(sql).nth(3).is_some_and(|word| word.is("AFTER"));
+        let triggers = self.triggers.iter();
+        triggers.filter(move |t| !belongs_to_tjnl(&t.name) && is_before(&t.sql) == before)
+    }
+}
+
+/// All that the triggers of a table depend on.
+#[derive(Debug)]
+pub(crate) struct Shape {
+    pub(crate) name: String,
+    pub(crate) fields: Vec<Field>,
+    /// The names by which SQL can reach the rowid. None if the table has no rowid.
+    pub(crate) rowid_names: Vec<String>,
+    /// What tells its rows apart: the rowid, or else the primary key. Empty if columns hide the rowid.
+    pub(crate) identity: Vec<Term>,
+    pub(crate) unique_indexes: Vec<Unique>,
+    /// Whether the action of a foreign key can update its rows.
+    pub(crate) follows_a_parent: bool,
+    /// Its columns whose change sets off the action of a foreign key.
+    pub(crate) cascading: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Field {
+    pub(crate) column: Column,
+    pub(crate) generated: bool,
+    /// What REPLACE stores in place of NULL, if the column is NOT NULL and has a default.
+    pub(crate) instead_of_null: Option<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Unique {
+    pub(crate) terms: Vec<Term>,
+    pub(crate) condition: Option<String>,
+}
+
+/// A column or an expression of an index.
+#[derive(Clone, Debug)]
+pub(crate) struct Term {
+    pub(crate) sql: String,
+    /// Its place among the fields, if it is a column.
+    pub(crate) field: Option<usize>,
+    pub(crate) collation: String,
+}
+
+impl Shape {
+    pub(crate) fn read(db: &Connection, entry: &Entry, actions: &[Action]) -> Result<Self> {
+        let name = entry.table.name.clone();
+        let fields = read_fields(db, &name)?;
+        let (primary, unique_indexes) = read_unique_indexes(db, entry)?;
+        let query = "SELECT wr FROM pragma_table_list(?) WHERE schema = 'main'";
+        let has_rowid =
+            !db.prepare_cached(query)?.query_row([&name], |row| row.get::<_, bool>(0))?;
+
+        let keys = || fields.iter().map(|field| &field.column).filter(|column| column.key);
+        let is_free =
+            |name: &&str| !fields.iter().any(|f| f.column.name.eq_ignore_ascii_case(name));
+        // A primary key with no index of its own is the rowid.
+        let alias = keys().filter(|_| primary.is_none()).map(|column| ident(&column.name));
+        let rowid_names: Vec<_> = alias
+            .chain(ROWID_NAMES.into_iter().filter(is_free).map(str::to_owned))
+            .filter(|_| has_rowid)
+            .collect();
+        let identity = match (rowid_names.first(), primary) {
+            (Some(sql), _) => {
+                vec![Term { sql: sql.clone(), field: None, collation: "BINARY".into() }]
+            }
+            (None, Some(at)) if !has_rowid => unique_indexes[at].terms.clone(),
+            (None, _) => Vec::new(),
+        };
+
+        let mut cascading = Vec::new();
+        for action in actions.iter().filter(|a| a.on_update && a.parent.eq_ignore_ascii_case(&name))
+        {
+            let referenced = |column: &&Column| match &action.parent_column {
+                Some(name) => column.name.eq_ignore_ascii_case(name),
+                None => column.key,
+            };
+            let columns = fields.iter().map(|field| &field.column).filter(referenced);
+            cascading.extend(columns.map(|column| ident(&column.name)));
+        }
+        cascading.sort();
+        cascading.dedup();
+        let follows_a_parent = actions.iter().any(|action| action.child == name);
+        Ok(Self {
+            name,
+            fields,
+            rowid_names,
+            identity,
+            unique_indexes,
+            follows_a_parent,
+            cascading,
+        })
+    }
+}
+
+fn read_fields(db: &Connection, table: &str) -> Result<Vec<Field>> {
+    let mut query = db.prepare_cached(
+        "SELECT name, type, pk, hidden, CASE WHEN \"notnull\" THEN dflt_value END \
+         FROM pragma_table_xinfo(?, 'main') ORDER BY cid",
+    )?;
+    let fields = query.query_map([table], |row| {
+        let (name, declared): (String, String) = (row.get(0)?, row.get(1)?);
+        Ok(Field {
+            column: Column::new(name, column_type(&declared))
+                .key(row.get(2)?)
+                .source_type(declared),
+            generated: row.get(3)?,
+            instead_of_null: row.get::<_, Option<String>>(4)?.as_deref().map(default_expression),
+        })
+    })?;
+    Ok(fields.collect::<Result<_, _>>()?)
+}
+
+/// After DEFAULT, SQLite takes a lone name for a string.
+fn default_expression(text: &str) -> String {
+    let keywords = ["NULL", "TRUE", "FALSE", "CURRENT_TIME", "CURRENT_DATE", "CURRENT_TIMESTAMP"];
+    match sql::tokens(text).collect::<Vec<_>>()[..] {
+        [only] if only.is_name() && !only.is_any(&keywords) => literal(&only.unquoted()),
+        [.., last] => format!("({})", &text[..last.end()]),
+        [] => "NULL".to_owned(),
+    }
+}
+
+/// The unique indexes, and which of them is the primary key's.
+fn read_unique_indexes(db: &Connection, entry: &Entry) -> Result<(Option<usize>, Vec<Unique>)> {
+    let mut list = db.prepare_cached(
+        "SELECT name, origin = 'pk' FROM pragma_index_list(?, 'main') WHERE \"unique\" ORDER BY name",
+    )?;
+    let mut info = db.prepare_cached(
+        "SELECT seqno, cid, name, coll FROM pragma_index_xinfo(?, 'main') WHERE key ORDER BY seqno",
+    )?;
+    let (mut primary, mut indexes) = (None, Vec::new());
+    let mut rows = list.query([&entry.table.name])?;
+    while let Some(row) = rows.next()? {
+        let name: String = row.get(0)?;
+        if row.get(1)? {
+            primary = Some(indexes.len());
+        }
+        let created = entry.unique_indexes.iter().find(|index| index.name == name);
+        let (written, condition) = created.map(|i| sql::index_parts(&i.sql)).unwrap_or_default();
+        let terms = info.query_map([&name], |row| {
+            let sql = match row.get::<_, Option<String>>(2)? {
+                Some(column) => ident(&column),
+                None => {
+                    format!("({})", written.get(row.get::<_, u32>(0)? as usize).map_or("", |t| t))
+                }
+            };
+            Ok(Term { sql, field: row.get::<_, i64>(1)?.try_into().ok(), collation: row.get(3)? })
+        })?;
+        indexes.push(Unique { terms: terms.collect::<Result<_, _>>()?, condition });
+    }
+    Ok((primary, indexes))
+}
+
+/// One column of a foreign key whose action updates the child.
+#[derive(Debug)]
+pub(crate) struct Action {
+    child: String,
+    parent: String,
+    parent_column: Option<String>,
+    on_update: bool,
+}
+
+pub(crate) fn read_actions(db: &Connection, schema: &Schema) -> Result<Vec<Action>> {
+    let mut query = db.prepare(
+        "SELECT \"table\", \"to\", on_update NOT IN ('NO ACTION', 'RESTRICT') AS acts \
+         FROM pragma_foreign_key_list(?, 'main') WHERE acts OR on_delete LIKE 'SET %'",
+    )?;
+    let mut actions = Vec::new();
+    for child in schema.user_tables().map(|entry| &entry.table.name) {
+        let found = query.query_map([child], |row| {
+            let (parent, parent_column) = (row.get(0)?, row.get(1)?);
+            Ok(Action { child: child.clone(), parent, parent_column, on_update: row.get(2)? })
+        })?;
+        actions.extend(found.collect::<Result<Vec<_>, _>>()?);
+    }
+    Ok(actions)
+}

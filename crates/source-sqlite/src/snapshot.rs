@@ -1,0 +1,203 @@
+//! Requests for snapshots, and reading the tables for one.
+//!
+//! A snapshot reads the tables and the head of the log in one transaction, and takes its place in
+//! the stream just after that row.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use rusqlite::Connection;
+use tjnl_model::Table;
+use tjnl_model::admin::SnapshotRequest;
+use tjnl_model::scope::table_matches;
+use tjnl_model::source::{Change, Sink, SnapshotProgress};
+
+use crate::connection;
+use crate::decoder::TX;
+use crate::error::Result;
+use crate::image::{BATCH_BYTES, Image};
+use crate::log::{self, RowId};
+use crate::objects::Names;
+use crate::sql::{ident, join};
+use crate::survey::{Survey, Wanted};
+
+/// The most columns that SQLite lets a query return.
+const MAX_COLUMNS: usize = 2000;
+
+/// A stored request. It is kept apart from the log, which may be drained before it is served.
+#[derive(Debug)]
+pub(crate) struct Request {
+    /// The number of the mark that it was committed with.
+    pub(crate) seq: i64,
+    pub(crate) wish: SnapshotRequest,
+    /// Whether the snapshot stands in for all earlier changes.
+    pub(crate) is_first: bool,
+}
+
+impl Request {
+    /// Stores a request, and ends the commit with a mark.
+    pub(crate) fn add(
+        db: &Connection,
+        names: &Names,
+        wish: &SnapshotRequest,
+        is_first: bool,
+    ) -> Result<()> {
+        let seq = log::mark(db, names)?.seq;
+        let mut insert = db.prepare(&format!("INSERT INTO {} VALUES (?,?,?,?)", names.requests))?;
+        let all = wish.tables.is_empty().then_some("*");
+        for pattern in wish.tables.iter().map(String::as_str).chain(all) {
+            insert.execute((seq, pattern, &wish.only_queue, is_first))?;
+        }
+        Ok(())
+    }
+
+    /// The requests after `served`, oldest first.
+    pub(crate) fn pending(db: &Connection, names: &Names, served: i64) -> Result<Vec<Self>> {
+        let mut query = db.prepare_cached(&format!(
+            "SELECT seq, pattern, queue, is_first FROM {} WHERE seq > ? ORDER BY seq",
+            names.requests
+        ))?;
+        let mut rows = query.query([served])?;
+        let mut requests: Vec<Self> = Vec::new();
+        while let Some(row) = rows.next()? {
+            let seq = row.get(0)?;
+            let mut request = match requests.pop_if(|last| last.seq == seq) {
+                Some(request) => request,
+                None => Self { seq, wish: SnapshotRequest::default(), is_first: row.get(3)? },
+            };
+            request.wish.tables.push(row.get(1)?);
+            request.wish.only_queue = row.get(2)?;
+            requests.push(request);
+        }
+        Ok(requests)
+    }
+}
+
+/// Whether a request takes this table.
+pub(crate) fn takes(wish: &SnapshotRequest, table: &str) -> bool {
+    wish.tables.is_empty() || wish.tables.iter().any(|pattern| table_matches(pattern, None, table))
+}
+
+/// A snapshot that is being read.
+#[derive(Debug)]
+pub(crate) struct Snapshot {
+    db: Connection,
+    pub(crate) request: Request,
+    /// The last row of the log whose change it includes.
+    pub(crate) after: RowId,
+    pub(crate) progress: SnapshotProgress,
+    scans: VecDeque<Scan>,
+    image: Image,
+}
+
+/// Reads one table in the order of a rowid, so that each batch can start a query of its own.
+#[derive(Debug)]
+pub(crate) struct Scan {
+    table: Table,
+    query: String,
+    /// Finds the rowid to go on from, for a table too wide to return it beside its columns.
+    rowids: Option<String>,
+    /// `None` before the table's truncate.
+    next: Option<i64>,
+}
+
+impl Snapshot {
+    /// Gets ready to read the tables of `survey`, in the transaction of `db` that it was taken in.
+    pub(crate) fn plan(
+        db: &Connection,
+        survey: &Survey<'_>,
+        request: &Request,
+    ) -> Result<Vec<Scan>> {
+        let in_place = connection::is_wal(db)?;
+        let captured = survey
+            .wanted
+            .iter()
+            .filter_map(|wanted| Some((wanted, survey.catalog.captured(&wanted.shape.name)?.1)));
+        let taken = captured.filter(|(_, table)| takes(&request.wish, table.name()));
+        taken.map(|(wanted, table)| Scan::new(db, wanted, table, in_place)).collect()
+    }
+
+    pub(crate) fn new(
+        db: Connection,
+        names: &Names,
+        request: Request,
+        scans: Vec<Scan>,
+    ) -> Result<Self> {
+        let query = format!("SELECT seq, stamp FROM {} ORDER BY seq DESC LIMIT 1", names.log);
+        let after =
+            db.query_row(&query, [], |row| Ok(RowId { seq: row.get(0)?, stamp: row.get(1)? }))?;
+        let mut progress = SnapshotProgress::default();
+        let counts = scans.iter().map(|scan| {
+            let query = format!("SELECT count(*) FROM main.{}", ident(scan.table.name()));
+            Ok(connection::integer(&db, &query)?.unsigned_abs())
+        });
+        progress.estimated_rows = Some(counts.sum::<Result<_>>()?);
+        if !connection::is_wal(&db)? {
+            db.execute_batch("COMMIT")?;
+        }
+        Ok(Self { db, request, after, progress, scans: scans.into(), image: Image::default() })
+    }
+
+    /// Delivers a batch, and says whether that was all.
+    pub(crate) fn read(&mut self, sink: &mut dyn Sink) -> Result<bool> {
+        let mut weight = 0;
+        'tables: while let Some(scan) = self.scans.front_mut() {
+            if scan.next.is_none() {
+                sink.change(TX, &scan.table, Change::Truncate)?;
+            }
+            let from = scan.next.unwrap_or(i64::MIN);
+            let columns: Range<usize> = 0..scan.table.columns().len();
+            let mut query = self.db.prepare_cached(&scan.query)?;
+            let mut rows = query.query([from])?;
+            let mut count = 0_i64;
+            while let Some(row) = rows.next()? {
+                if weight >= BATCH_BYTES {
+                    scan.next = Some(match &scan.rowids {
+                        Some(rowids) => {
+                            self.db.query_row(rowids, [from, count], |row| row.get(0))?
+                        }
+                        None => row.get(columns.end)?,
+                    });
+                    break 'tables;
+                }
+                self.image.clear();
+                weight += self.image.extend(&scan.table, row, columns.clone())?;
+                sink.change(TX, &scan.table, Change::Snapshot { row: &self.image.values() })?;
+                self.progress.rows += 1;
+                count += 1;
+            }
+            self.scans.pop_front();
+        }
+        Ok(self.scans.is_empty())
+    }
+}
+
+impl Scan {
+    /// Reads the table `in_place` if it has a rowid. Otherwise it is copied to a temporary file
+    /// first: outside WAL mode a reader keeps writers out, and copying is the quickest way to read.
+    fn new(db: &Connection, wanted: &Wanted, table: &Table, in_place: bool) -> Result<Self> {
+        let mut from = format!("main.{}", ident(table.name()));
+        let mut columns = join(table.columns(), ", ", |column| ident(&column.name));
+        let rowid = match wanted.shape.rowid_names.first() {
+            Some(rowid) if in_place => rowid,
+            _ => {
+                let copy = format!("temp.copy{}", wanted.layout);
+                let untyped = log::value_columns(table.columns().len());
+                db.execute_batch(&format!("CREATE TABLE {copy} ({untyped})"))?;
+                db.execute(&format!("INSERT INTO {copy} SELECT {columns} FROM {from}"), [])?;
+                (from, columns) = (copy, untyped);
+                "rowid"
+            }
+        };
+        let rest = format!("FROM {from} WHERE {rowid} >= ? ORDER BY {rowid}");
+        let (query, rowids) = if table.columns().len() < MAX_COLUMNS {
+            (format!("SELECT {columns}, {rowid} {rest}"), None)
+        } else {
+            (
+                format!("SELECT {columns} {rest}"),
+                Some(format!("SELECT {rowid} {rest} LIMIT 1 OFFSET ?")),
+            )
+        };
+        Ok(Self { table: table.clone(), query, rowids, next: None })
+    }
+}

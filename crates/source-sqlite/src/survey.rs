@@ -1,0 +1,254 @@
+//! Compares the schema with what the triggers were made for, and with what the scope asks for.
+//!
+//! A trigger cannot tell that the schema has changed. So a change is harmless only if it could not
+//! have hidden a row, or if no row was logged since the schema was last seen to be in order.
+
+use rusqlite::Connection;
+use tjnl_model::Table;
+use tjnl_model::admin::{Finding, Severity};
+use tjnl_model::scope::{Scope, is_literal, table_matches};
+
+use crate::catalog::{Catalog, Seen, digest};
+use crate::error::{Error, Result};
+use crate::log;
+use crate::objects::Names;
+use crate::schema::{self, Entry, Object, Schema, Shape};
+use crate::sql::{self, ident, join};
+use crate::triggers::{self, Trigger};
+
+/// What a system wants of a database.
+#[derive(Clone, Debug)]
+pub(crate) struct Setup {
+    pub(crate) names: Names,
+    pub(crate) scope: Scope,
+    pub(crate) max_log_rows: Option<u64>,
+}
+
+/// A table to capture.
+#[derive(Debug)]
+pub(crate) struct Wanted {
+    pub(crate) shape: Shape,
+    pub(crate) table: Table,
+    pub(crate) layout: i64,
+    pub(crate) triggers: Vec<Trigger>,
+}
+
+/// A table whose rows may have been missed, and why.
+#[derive(Debug)]
+pub(crate) struct Missed {
+    pub(crate) table: String,
+    cause: String,
+}
+
+#[derive(Debug)]
+pub(crate) struct Survey<'a> {
+    pub(crate) setup: &'a Setup,
+    pub(crate) schema: Schema,
+    pub(crate) catalog: Catalog,
+    pub(crate) wanted: Vec<Wanted>,
+    /// What the scope takes and capture cannot.
+    pub(crate) findings: Vec<Finding>,
+}
+
+impl<'a> Survey<'a> {
+    /// Surveys a database where the system is installed.
+    pub(crate) fn take(db: &Connection, setup: &'a Setup) -> Result<Self> {
+        Self::against(db, setup, Catalog::read(db, &setup.names)?)
+    }
+
+    pub(crate) fn against(db: &Connection, setup: &'a Setup, catalog: Catalog) -> Result<Self> {
+        let (scope, schema) = (&setup.scope, Schema::read(db)?);
+        let actions = schema::read_actions(db, &schema)?;
+        let mut last_layout = catalog.layouts.keys().copied().max().unwrap_or(0);
+        let (mut wanted, mut refused) = (Vec::new(), schema.others.clone());
+        for entry in schema.user_tables().filter(|e| scope.has_table(None, &e.table.name)) {
+            let shape = Shape::read(db, entry, &actions)?;
+            let columns = shape.fields.iter().map(|field| field.column.clone()).collect();
+            let projection = scope.project(&Table::new(None, &shape.name, columns)?)?;
+            let Some(table) = projection.map(|p| p.table).filter(|t| !t.columns().is_empty())
+            else {
+                refused.push((shape.name, "a table whose every column is excluded"));
+                continue;
+            };
+            if shape.identity.is_empty() {
+                refused
+                    .push((shape.name, "a table whose columns hide all three names of the rowid"));
+                continue;
+            }
+            let layout = match catalog.captured(&shape.name) {
+                Some((layout, known)) if *known == table => layout,
+                _ => {
+                    last_layout += 1;
+                    last_layout
+                }
+            };
+            let triggers = triggers::for_table(&setup.names, &shape, &table, layout);
+            wanted.push(Wanted { shape, table, layout, triggers });
+        }
+        refused.retain(|(name, _)| scope.has_table(None, name));
+        let findings = refused.iter().map(|(name, what)| refusal(scope, name, what)).collect();
+        Ok(Self { setup, schema, catalog, wanted, findings })
+    }
+
+    /// The patterns that name one table, which does not exist.
+    pub(crate) fn unmatched(&self) -> impl Iterator<Item = &str> {
+        self.setup.scope.table_patterns().filter(|pattern| {
+            let tables = self.schema.user_tables().map(|entry| &entry.table.name);
+            let mut all = tables.chain(self.schema.others.iter().map(|(name, _)| name));
+            is_literal(pattern) && !all.any(|name| table_matches(pattern, None, name))
+        })
+    }
+
+    /// Fails if the scope names something that cannot be captured.
+    pub(crate) fn refuse_lacks(&self) -> Result<()> {
+        refuse(&self.findings)
+    }
+
+    /// Whether the schema differs from the one that the triggers were made for.
+    pub(crate) fn has_drifted(&self) -> bool {
+        self.schema.user_tables().count() != self.catalog.tables.len()
+            || self.schema.user_tables().any(|entry| {
+                self.catalog.tables.get(&entry.table.name).is_none_or(|seen| {
+                    *seen != Seen::new(&self.setup.names, entry, seen.layout)
+                        || seen.layout.is_some() && !self.is_in_order(entry)
+                })
+            })
+    }
+
+    /// Whether the triggers differ from those that the setup asks for.
+    pub(crate) fn is_outdated(&self) -> bool {
+        let names = &self.setup.names;
+        let cap = self.setup.max_log_rows.map(|rows| triggers::cap(names, rows));
+        self.wanted.len() != self.catalog.all_captured().count()
+            || self.wanted.iter().any(|w| !self.has_exactly(&w.shape.name, &w.triggers))
+            || !self.has_exactly(&names.log, cap.as_slice())
+    }
+
+    pub(crate) fn has_exactly(&self, table: &str, triggers: &[Trigger]) -> bool {
+        let ours = self.schema.table(table).into_iter().flat_map(|entry| self.ours(entry));
+        ours.map(|trigger| &trigger.sql).eq(triggers.iter().map(|trigger| &trigger.sql))
+    }
+
+    pub(crate) fn ours<'e>(&self, entry: &'e Entry) -> impl Iterator<Item = &'e Object> {
+        entry.triggers.iter().filter(|trigger| self.setup.names.owns(&trigger.name))
+    }
+
+    /// Whether our triggers run right next to the change, with none of the application's between.
+    pub(crate) fn is_in_order(&self, entry: &Entry) -> bool {
+        let newest = self.ours(entry).last().map_or(i64::MAX, |trigger| trigger.rank);
+        self.overtakers(entry).next().is_none() && entry.app_triggers(true).all(|t| t.rank > newest)
+    }
+
+    /// The application's AFTER triggers that run before ours.
+    fn overtakers<'e>(&self, entry: &'e Entry) -> impl Iterator<Item = &'e Object> {
+        let oldest = self.ours(entry).next().map_or(0, |trigger| trigger.rank);
+        entry.app_triggers(false).filter(move |trigger| trigger.rank > oldest)
+    }
+
+    /// The tables whose rows may have been missed, if all was well up to log row `sound_through`.
+    pub(crate) fn missed(&self, db: &Connection, sound_through: i64) -> Result<Vec<Missed>> {
+        let names = &self.setup.names;
+        let mut missed = Vec::new();
+        for (name, seen) in &self.catalog.tables {
+            let Some(layout) = seen.layout else { continue };
+            let cause = match self.change_to(name, seen, layout) {
+                Some(Drift::Blinding(cause)) => cause,
+                Some(Drift::Distorting(cause))
+                    if log::has_changes(db, names, layout, sound_through)? =>
+                {
+                    format!("{cause}, and rows were written before the triggers could be renewed")
+                }
+                _ => continue,
+            };
+            missed.push(Missed { table: name.clone(), cause });
+        }
+        for name in self.wanted.iter().map(|wanted| &wanted.shape.name) {
+            if !self.catalog.tables.contains_key(name)
+                && db.prepare(&format!("SELECT 1 FROM main.{}", ident(name)))?.exists([])?
+            {
+                let cause = "is new, and got rows before it got triggers".to_owned();
+                missed.push(Missed { table: name.clone(), cause });
+            }
+        }
+        Ok(missed)
+    }
+
+    fn change_to(&self, name: &str, seen: &Seen, layout: i64) -> Option<Drift> {
+        let names = &self.setup.names;
+        let Some(entry) = self.schema.table(name) else {
+            let prefix = format!("{}{layout}_", names.prefix);
+            let mut triggers = self.schema.user_tables().flat_map(|entry| &entry.triggers);
+            let moved = triggers.any(|trigger| trigger.name.starts_with(&prefix));
+            return moved.then(|| Drift::Distorting("was renamed".into()));
+        };
+        let now = Seen::new(names, entry, seen.layout);
+        // `held` is made anew with the triggers, so a table that is younger is not the same one.
+        if self.schema.table(&names.held).is_some_and(|held| held.table.rank < entry.table.rank) {
+            return Some(Drift::Blinding("was dropped and created again".into()));
+        }
+        let altered = now.definition != seen.definition;
+        if now.triggers != seen.triggers || !altered && now.bodies != seen.bodies {
+            return Some(Drift::Blinding("had its capture triggers dropped or changed".into()));
+        }
+        if let Some(trigger) = self.overtakers(entry).find(|t| self.may_silence_ours(t)) {
+            let cause =
+                format!("has a new trigger, {:?}, that can keep ours from running", trigger.name);
+            return Some(Drift::Blinding(cause));
+        }
+        let wanted = self.wanted.iter().find(|wanted| wanted.shape.name == name);
+        let is_new = |index: &&Object| !seen.indexes.contains(&digest(&index.sql));
+        let cause = if altered && wanted.is_some_and(|wanted| wanted.layout != layout) {
+            "had its columns changed".to_owned()
+        } else if let Some(index) = entry.unique_indexes.iter().find(is_new) {
+            format!("has a new unique index, {:?}", index.name)
+        } else {
+            format!("has a new trigger, {:?}", self.overtakers(entry).next()?.name)
+        };
+        Some(Drift::Distorting(cause))
+    }
+
+    /// IGNORE in the trigger, or FAIL in whatever it sets off, keeps the row and skips our trigger.
+    fn may_silence_ours(&self, trigger: &Object) -> bool {
+        let words: Vec<_> = sql::tokens(&trigger.sql).collect();
+        let fails = |object: &Object| sql::tokens(&object.sql).any(|word| word.is("FAIL"));
+        words.windows(3).any(|three| three[0].is("RAISE") && three[2].is("IGNORE"))
+            || self.schema.user_tables().any(|e| fails(&e.table) || e.triggers.iter().any(fails))
+    }
+}
+
+enum Drift {
+    /// Rows may have changed with no trace in the log.
+    Blinding(String),
+    /// Rows that were logged since may be incomplete or out of order.
+    Distorting(String),
+}
+
+fn refusal(scope: &Scope, name: &str, what: &str) -> Finding {
+    if scope.names_table(None, name) {
+        let message =
+            format!("{name:?} is {what}, which cannot be captured; take it out of `tables`");
+        Finding::new(Severity::Lack, message)
+    } else {
+        Finding::new(Severity::Note, format!("{name:?} is {what}, and is not captured"))
+    }
+}
+
+/// Fails if any finding keeps capture from starting.
+pub(crate) fn refuse(findings: &[Finding]) -> Result<()> {
+    match findings.iter().find(|finding| finding.severity == Severity::Lack) {
+        Some(lack) => Err(Error::Config(lack.message.clone())),
+        None => Ok(()),
+    }
+}
+
+/// Fails with a gap if any rows may have been missed.
+pub(crate) fn refuse_missed(missed: &[Missed]) -> Result<()> {
+    if missed.is_empty() {
+        return Ok(());
+    }
+    let causes = join(missed, "; ", |Missed { table, cause }| format!("table {table:?} {cause}"));
+    Err(Error::Gap(format!(
+        "{causes} (`tjnl migrate` changes a schema with no gap); to go on, name just the affected \
+         tables to `tjnl snapshot`, or, to send all tables anew"
+    )))
+}

@@ -1,0 +1,3 @@
+//! Capture from real SQLite databases.
+
+mod contract;
