@@ -1,0 +1,102 @@
+//! Holds the crates to the edges that the architecture allows.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::shell::{cargo, output};
+
+enum May {
+    Use(&'static [&'static str]),
+    UseAllBut(&'static [&'static str]),
+}
+
+/// Each package, without its `tjnl-`, and those of ours that it may depend on outside its tests.
+const ALLOWED: &[(&str, May)] = &[
+    ("model", May::Use(&[])),
+    ("codec", May::Use(&["model"])),
+    ("fs", May::Use(&[])),
+    ("log", May::Use(&["fs"])),
+    ("assembler", May::Use(&["model", "codec", "fs"])),
+    ("journal", May::Use(&["model", "codec", "fs", "log"])),
+    ("pg-connect", May::Use(&[])),
+    ("queue", May::Use(&[])),
+    ("queue-file", May::Use(&["queue", "fs", "log"])),
+    ("queue-postgres", May::Use(&["queue", "pg-connect"])),
+    ("queue-nats", May::Use(&["queue"])),
+    ("distributor", May::Use(&["model", "codec", "queue"])),
+    ("extractor", May::Use(&["model", "codec", "fs", "queue"])),
+    ("formats", May::Use(&["model", "codec"])),
+    ("source-feed", May::Use(&["model"])),
+    ("source-sqlite", May::Use(&["model"])),
+    ("source-postgres", May::Use(&["model", "pg-connect"])),
+    ("source-mssql", May::Use(&["model"])),
+    (
+        "pipeline",
+        May::Use(&["model", "fs", "queue", "journal", "assembler", "distributor", "extractor"]),
+    ),
+    ("tjnl", May::UseAllBut(&["testkit", "benches", "xtask"])),
+    ("testkit", May::UseAllBut(&["benches", "xtask"])),
+    ("benches", May::UseAllBut(&["testkit", "xtask"])),
+    ("xtask", May::UseAllBut(&["benches"])),
+];
+
+pub(crate) fn check() -> Result<()> {
+    let metadata = output(&mut cargo("metadata --format-version 1 --no-deps"))?;
+    let breaches =
+        breaches(&serde_json::from_str(&metadata)?).context("cargo's metadata is odd")?;
+    ensure!(
+        breaches.is_empty(),
+        "against the table in xtask/src/graph.rs:\n{}",
+        breaches.join("\n")
+    );
+    eprintln!("The crate graph keeps to its table.");
+    Ok(())
+}
+
+fn breaches(metadata: &Value) -> Option<Vec<String>> {
+    let packages = metadata["packages"].as_array()?;
+    let ours: Vec<_> = packages.iter().map(|package| &package["name"]).collect();
+    let mut found = Vec::new();
+    for package in packages {
+        let from = short_name(package)?;
+        let Some((_, may)) = ALLOWED.iter().find(|(name, _)| *name == from) else {
+            found.push(format!("{from} is not listed"));
+            continue;
+        };
+        for dependency in package["dependencies"].as_array()? {
+            let to = short_name(dependency)?;
+            let allowed = match may {
+                May::Use(these) => these.contains(&to),
+                May::UseAllBut(these) => !these.contains(&to),
+            };
+            if !allowed && dependency["kind"] != "dev" && ours.contains(&&dependency["name"]) {
+                found.push(format!("{from} may not use {to}"));
+            }
+        }
+    }
+    Some(found)
+}
+
+fn short_name(package: &Value) -> Option<&str> {
+    package["name"].as_str().map(|name| name.strip_prefix("tjnl-").unwrap_or(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn forbidden_edges_and_unlisted_crates_are_found() {
+        let metadata = json!({"packages": [
+            {"name": "tjnl-model", "dependencies": [{"name": "log"}, {"name": "tjnl-codec", "kind": "build"}]},
+            {"name": "tjnl-codec", "dependencies": [{"name": "tjnl-model"}, {"name": "tjnl-testkit", "kind": "dev"}]},
+            {"name": "tjnl", "dependencies": [{"name": "tjnl-codec"}, {"name": "tjnl-testkit"}]},
+            {"name": "tjnl-testkit", "dependencies": [{"name": "tjnl-model"}]},
+            {"name": "tjnl-new", "dependencies": []},
+        ]});
+        let expected = ["model may not use codec", "tjnl may not use testkit", "new is not listed"];
+        assert_eq!(breaches(&metadata).unwrap(), expected);
+    }
+}

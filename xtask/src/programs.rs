@@ -1,0 +1,62 @@
+//! The programs that the tests need, beyond Rust. To add one, add a row.
+
+use anyhow::{Result, bail};
+
+use crate::shell::{command, run, succeeds};
+
+pub(crate) const FOR_TESTS: &[Program] =
+    &[Program { probe: "sqlite3 -version", debian: "sqlite3" }];
+
+pub(crate) const MYPY: Program = Program { probe: "mypy --version", debian: "mypy" };
+
+/// libFuzzer is built from C++.
+pub(crate) const CXX: Program = Program { probe: "c++ --version", debian: "g++" };
+
+pub(crate) struct Program {
+    /// A shell command that succeeds if the program is there.
+    probe: &'static str,
+    /// The Debian packages that bring it.
+    debian: &'static str,
+}
+
+impl Program {
+    fn is_missing(&self) -> bool {
+        !succeeds(command("sh", "-c").arg(self.probe))
+    }
+}
+
+/// Installs those that are missing, if that needs no `sudo` or this is CI. Otherwise says what to
+/// install: a developer's machine is not ours to change.
+pub(crate) fn provide(programs: &[Program]) -> Result<()> {
+    let missing: Vec<_> = programs.iter().filter(|program| program.is_missing()).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let packages = missing.iter().map(|program| program.debian).collect::<Vec<_>>().join(" ");
+    let Some((runner, prefix)) = installer() else {
+        bail!("programs are missing; on Debian or Ubuntu: sudo apt-get install {packages}");
+    };
+    let apt = |words: &str| {
+        let options = "DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300";
+        run(&mut command(runner, &format!("{prefix} {options} {words}")))
+    };
+    apt("update")?;
+    apt(&format!("install --yes --no-install-recommends {packages}"))?;
+    if let Some(program) = missing.iter().find(|program| program.is_missing()) {
+        bail!("`{}` still fails after installing {}", program.probe, program.debian);
+    }
+    Ok(())
+}
+
+/// The command that runs `apt-get` with variables set, if we may.
+fn installer() -> Option<(&'static str, &'static str)> {
+    if !succeeds(&mut command("apt-get", "--version")) {
+        None
+    } else if succeeds(command("sh", "-c").arg(r#"test "$(id -u)" = 0"#)) {
+        Some(("env", ""))
+    } else {
+        let may_sudo =
+            std::env::var_os("CI").is_some() && succeeds(&mut command("sudo", "-n true"));
+        may_sudo.then_some(("sudo", "-n env"))
+    }
+}
