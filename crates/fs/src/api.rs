@@ -124,6 +124,8 @@ pub enum Open {
     Write,
     /// An empty file, made or emptied, to read and write.
     Create(Access),
+    /// A file that must not exist yet, to read and write.
+    CreateNew(Access),
 }
 
 /// Who may use a new file or directory.

@@ -20,11 +20,12 @@ impl Fs for RealFs {
         let mut options = OpenOptions::new();
         options.read(true).write(how != Open::Read);
         let mut action = "open";
-        if let Open::Create(access) = how {
+        if let Open::Create(access) | Open::CreateNew(access) = how {
             action = "create";
             // Output directories are shared, and a planted link must not redirect a write.
             options.custom_flags(OFlags::NOFOLLOW.bits() as i32);
             options.create(true).truncate(true).mode(mode(access) & 0o666);
+            options.create_new(how == Open::CreateNew(access));
         }
         let file = options.open(path).map_err(failed(action, path))?;
         Ok(Box::new(RealFile { file, path: path.to_owned() }))

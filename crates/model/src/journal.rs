@@ -9,11 +9,11 @@ use crate::{Checkpoint, Fault, Table, TableId};
 
 /// The end that capture writes. Nothing is visible or durable before [`commit`](Self::commit).
 pub trait JournalWrite: Send {
-    /// Whether a new transaction is welcome. One that has begun is never refused.
-    fn has_room(&mut self) -> Result<bool, Fault>;
-
-    /// Makes a table known before a chunk uses it, and makes it the current one of its name.
+    /// Makes a table known before a chunk uses it. A new one becomes the current form of its name.
     fn table(&mut self, table: &Table) -> Result<(), Fault>;
+
+    /// As [`table`](Self::table), and makes it the current form of its name even if it is not new.
+    fn current_table(&mut self, table: &Table) -> Result<(), Fault>;
 
     /// Begins a transaction, which one or more chunks must follow.
     fn begin(&mut self, commit: &Commit) -> Result<(), Fault>;

@@ -11,9 +11,9 @@ pub trait Stage: Send {
     fn step(&mut self) -> Result<Step, Fault>;
 
     /// Whether it has dealt with all the input that existed when it was opened, even though more
-    /// keeps coming. A stage that cannot tell is caught up when it is idle.
-    fn caught_up(&self) -> bool {
-        false
+    /// keeps coming. `None` if it cannot tell: then it has once it is idle.
+    fn caught_up(&self) -> Option<bool> {
+        None
     }
 
     /// Called when it is idle or blocked: blocks for up to `at_most` until there may be work, or

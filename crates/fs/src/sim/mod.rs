@@ -129,8 +129,11 @@ impl State {
 
 impl Fs for SimFs {
     fn open(&self, path: &Path, how: Open) -> Result<Box<dyn File>> {
-        let create = matches!(how, Open::Create(_));
+        let create = matches!(how, Open::Create(_) | Open::CreateNew(_));
         self.run("open", path, create, |state| {
+            if matches!(how, Open::CreateNew(_)) && state.names.find(path).is_some() {
+                return Err(ErrorKind::AlreadyExists.into());
+            }
             let node = match create {
                 true => state.find_or_create(path)?,
                 false => state.names.find(path).ok_or(ErrorKind::NotFound)?,

@@ -1,0 +1,203 @@
+//! The stage: put a bounded run of messages, commit them with the position, then acknowledge.
+
+use tjnl_codec::message::{CheckpointRecord, Tag};
+use tjnl_model::Fault;
+use tjnl_model::journal::{Entry, JournalRead, Transaction};
+use tjnl_model::stage::{Stage, Step};
+use tjnl_queue::{Message, Producer};
+
+use crate::editor::Editor;
+use crate::error::{Error, fault};
+use crate::packer::Packer;
+use crate::position::PartSent;
+use crate::{Options, SenderPosition};
+
+/// What reading an entry counts for, so that a step ends even if nothing is for this queue.
+const LOOK_BYTES: usize = 256;
+
+/// Sends a journal's transactions and checkpoints to one queue.
+pub struct Distributor {
+    origin: String,
+    queue: String,
+    options: Options,
+    journal: Box<dyn JournalRead>,
+    producer: Box<dyn Producer>,
+    editor: Editor,
+    packer: Packer,
+    step_bytes: usize,
+    /// An entry that has been read and that the queue had no room for. Nothing is committed while
+    /// it waits, since the journal's position may be past it.
+    waiting: Option<Entry>,
+    sending: Option<Sending>,
+    record: Vec<u8>,
+}
+
+/// The transaction that is being sent.
+struct Sending {
+    transaction: Transaction,
+    /// Records that have gone to the packer, or that an earlier run sent.
+    records: u64,
+    /// Records that an earlier run sent.
+    sent_before: u64,
+    /// `Distributor::record` holds the next record.
+    record_ready: bool,
+}
+
+impl Distributor {
+    /// Goes on from the position that the queue holds for this producer, or else from where `journal`
+    /// is. `origin` is the capturing system's name.
+    pub fn new(
+        origin: &str,
+        queue: &str,
+        options: Options,
+        mut journal: Box<dyn JournalRead>,
+        producer: Box<dyn Producer>,
+    ) -> Result<Self, Fault> {
+        options.check()?;
+        let (mut sending, mut in_force) = (None, options.clone());
+        if let Some(position) = producer.position().map(SenderPosition::parse).transpose()? {
+            journal.seek(position.journal())?;
+            journal.acknowledge()?;
+            if let Some(PartSent { records, options }) = position.part_sent {
+                let Some(Entry::Transaction(transaction)) = journal.next_entry()? else {
+                    return Err(Error::Missing("the transaction that was being sent").into());
+                };
+                options.check()?;
+                (sending, in_force) = (Some(Sending::new(transaction, records)), options);
+            }
+        }
+        Ok(Self {
+            origin: origin.to_owned(),
+            queue: queue.to_owned(),
+            options,
+            journal,
+            producer,
+            packer: Packer::new(&in_force),
+            editor: Editor::new(origin, in_force),
+            step_bytes: 4 << 20,
+            waiting: None,
+            sending,
+            record: Vec::new(),
+        })
+    }
+
+    /// Sets about how much one step sends before it commits. The default is 4 MiB.
+    #[must_use]
+    pub fn step_bytes(self, step_bytes: usize) -> Self {
+        Self { step_bytes: step_bytes.max(1), ..self }
+    }
+
+    fn look_ahead(&mut self) -> Result<(), Fault> {
+        if self.waiting.is_none() {
+            self.waiting = self.journal.next_entry()?;
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, entry: Entry) -> Result<(), Fault> {
+        match entry {
+            Entry::Checkpoint(checkpoint, time) => {
+                if self.options.definition.has_checkpoint(&checkpoint) {
+                    let message =
+                        CheckpointRecord::new(&self.origin, time, checkpoint).to_message()?;
+                    let message = Message::new(&message).tag(Tag::Checkpoint as u8);
+                    self.producer.put(message).map_err(fault)?;
+                }
+            }
+            Entry::Transaction(transaction) => match &transaction.only_queue {
+                Some(other) if !other.eq_ignore_ascii_case(&self.queue) => {
+                    while self.journal.next_chunk(&mut self.record)? {}
+                }
+                _ => self.sending = Some(Sending::new(transaction, 0)),
+            },
+        }
+        Ok(())
+    }
+
+    /// Sends the transaction to its end, or until the budget is spent and the packer holds nothing,
+    /// so that the queue ends exactly after `sending.records`.
+    fn send(&mut self, mut sending: Sending, budget: &mut usize) -> Result<(), Fault> {
+        loop {
+            if !sending.record_ready {
+                let (transaction, place) = (&sending.transaction, sending.records + 1);
+                if !self.editor.next(&mut *self.journal, transaction, place, &mut self.record)? {
+                    return self.end(&sending);
+                }
+            }
+            for layout in self.editor.new_layouts.drain(..) {
+                let name = layout.id().attachment_name();
+                self.producer.attach(&name, layout.as_bytes()).map_err(fault)?;
+            }
+            sending.record_ready = false;
+            if sending.records >= sending.sent_before {
+                let put = &mut |message: Message<'_>| self.producer.put(message);
+                if self.packer.make_room(self.record.len(), put).map_err(fault)? && *budget == 0 {
+                    self.sending = Some(Sending { record_ready: true, ..sending });
+                    return Ok(());
+                }
+                let (place, merged) = (sending.records + 1, sending.transaction.merged);
+                self.packer.add(&self.record, place, merged, put).map_err(fault)?;
+                *budget = budget.saturating_sub(self.record.len());
+            }
+            sending.records += 1;
+        }
+    }
+
+    fn end(&mut self, sending: &Sending) -> Result<(), Fault> {
+        let resumed = sending.sent_before > 0;
+        if resumed && sending.records <= sending.sent_before {
+            return Err(Error::Missing("the rest of the transaction that was being sent").into());
+        }
+        self.packer.send(true, &mut |message| self.producer.put(message)).map_err(fault)?;
+        if resumed {
+            self.packer = Packer::new(&self.options);
+            self.editor = Editor::new(&self.origin, self.options.clone());
+        }
+        Ok(())
+    }
+
+    /// Returns whether there was anything to commit.
+    fn commit(&mut self) -> Result<bool, Fault> {
+        let mut position = SenderPosition::new(self.journal.position());
+        position.part_sent =
+            self.sending.as_ref().filter(|sending| sending.records > 0).map(|sending| PartSent {
+                records: sending.records,
+                options: self.editor.options.clone(),
+            });
+        let position = position.to_bytes();
+        if self.producer.position() == Some(&position) {
+            return Ok(false);
+        }
+        self.producer.commit(&position).map_err(fault)?;
+        self.journal.acknowledge()?;
+        Ok(true)
+    }
+}
+
+impl Stage for Distributor {
+    fn step(&mut self) -> Result<Step, Fault> {
+        let mut budget = self.step_bytes;
+        while budget > 0 {
+            if let Some(sending) = self.sending.take() {
+                self.send(sending, &mut budget)?;
+            } else if self.producer.has_room().map_err(fault)? {
+                self.look_ahead()?;
+                let Some(entry) = self.waiting.take() else { break };
+                self.begin(entry)?;
+                budget = budget.saturating_sub(LOOK_BYTES).max(self.sending.is_some().into());
+            } else if self.waiting.is_none() && self.commit()? {
+                return Ok(Step::Progress);
+            } else {
+                self.look_ahead()?;
+                return Ok(if self.waiting.is_some() { Step::Blocked } else { Step::Idle });
+            }
+        }
+        Ok(if self.commit()? { Step::Progress } else { Step::Idle })
+    }
+}
+
+impl Sending {
+    fn new(transaction: Transaction, sent_before: u64) -> Self {
+        Self { transaction, records: 0, sent_before, record_ready: false }
+    }
+}

@@ -1,0 +1,89 @@
+//! Packing records into messages, and splitting those that are too long for one.
+//!
+//! The newest message is always held back, since only what comes next tells whether it is the last
+//! of its transaction.
+
+use tjnl_codec::message::{Content, HEADER_BYTES, Header, MAX_RECORDS};
+use tjnl_queue::{Message, Result};
+
+use crate::Options;
+
+/// Takes a finished message.
+pub(crate) type Put<'a> = &'a mut dyn FnMut(Message<'_>) -> Result<()>;
+
+#[derive(Debug)]
+pub(crate) struct Packer {
+    max_bytes: usize,
+    max_records: u16,
+    checkpoint_item: bool,
+    held: Option<Header>,
+    /// Room for the held message's header, then its body.
+    message: Vec<u8>,
+}
+
+impl Packer {
+    pub(crate) fn new(options: &Options) -> Self {
+        Self {
+            max_bytes: options.max_message_bytes,
+            max_records: if options.pack { MAX_RECORDS } else { 1 },
+            checkpoint_item: options.checkpoint_item(),
+            held: None,
+            message: vec![0; HEADER_BYTES],
+        }
+    }
+
+    /// Sends the held message unless a record of this length can join it. Returns whether all the
+    /// records so far have been sent.
+    pub(crate) fn make_room(&mut self, record_bytes: usize, put: Put<'_>) -> Result<bool> {
+        let joins = matches!(self.held, Some(Header { content: Content::Records(count), .. })
+            if count < self.max_records && self.message.len() + record_bytes <= self.max_bytes);
+        if !joins {
+            self.send(false, put)?;
+        }
+        Ok(!joins)
+    }
+
+    /// Adds a record that room has been made for.
+    pub(crate) fn add(
+        &mut self,
+        record: &[u8],
+        place: u64,
+        merged: bool,
+        put: Put<'_>,
+    ) -> Result<()> {
+        if let Some(Header { content: Content::Records(count), .. }) = &mut self.held {
+            *count += 1;
+            self.message.extend_from_slice(record);
+            return Ok(());
+        }
+        let pieces = record.chunks(self.max_bytes - HEADER_BYTES);
+        let last = pieces.len() - 1;
+        for (index, piece) in pieces.enumerate() {
+            self.send(false, put)?;
+            let mut header = Header::new(match (index == 0, index == last) {
+                (true, true) => Content::Records(1),
+                (true, false) => Content::FirstPiece,
+                (false, false) => Content::MiddlePiece,
+                (false, true) => Content::LastPiece,
+            });
+            (header.place, header.merged) = (place, merged);
+            header.checkpoint_item = self.checkpoint_item;
+            self.held = Some(header);
+            self.message.extend_from_slice(piece);
+        }
+        Ok(())
+    }
+
+    /// Sends the held message, if there is one.
+    pub(crate) fn send(&mut self, ends_transaction: bool, put: Put<'_>) -> Result<()> {
+        let Some(mut header) = self.held.take() else {
+            return Ok(());
+        };
+        header.ends_transaction = ends_transaction;
+        let bytes = header.to_bytes(self.message.len() - HEADER_BYTES);
+        self.message[..HEADER_BYTES].copy_from_slice(&bytes);
+        put(Message::new(&self.message).tag(header.tag() as u8).last(ends_transaction))?;
+        self.message.truncate(HEADER_BYTES);
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! What can go wrong in extraction.
+
+use std::path::PathBuf;
+
+use tjnl_codec::LayoutId;
+use tjnl_model::{Fault, FaultKind};
+use tjnl_queue::ErrorKind;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Fs(#[from] tjnl_fs::Error),
+    #[error(transparent)]
+    Queue(#[from] tjnl_queue::Error),
+    #[error(transparent)]
+    Encoder(#[from] Fault),
+    #[error(
+        "{0:?} exists, and is never replaced; move it away or choose another name. Nothing was consumed"
+    )]
+    Exists(PathBuf),
+    #[error("{0:?} cannot be an output: {1}")]
+    BadTarget(PathBuf, &'static str),
+    #[error("another extraction is writing {0:?}; choose another name, or wait for it to end")]
+    TargetBusy(PathBuf),
+    #[error(
+        "an earlier extraction was interrupted as it published batch {batch} as {path:?}, and {found}, \
+         so only you can tell whether the batch was delivered. If it was, extract again with \
+         `--resolve delivered`; if not, with `--resolve redo`"
+    )]
+    Unresolved { batch: u64, path: PathBuf, found: &'static str },
+    #[error("message {0} of the queue is {1}; nothing was consumed")]
+    Message(u64, tjnl_codec::Error),
+    #[error(
+        "message {0} of the queue was not put there by distribution, or is out of place; take it out \
+         with `tjnl queue get`"
+    )]
+    Foreign(u64),
+    #[error("the queue lacks layout {0}, which its records name; restore its store from a backup")]
+    NoLayout(LayoutId),
+    #[error(
+        "the queue's consumer state is not an extractor's, or is newer than this program; upgrade it"
+    )]
+    State,
+    #[error("an encoder asked for a part named {0:?}, which a batch of its shape cannot have")]
+    PartName(String),
+    #[error("{0:?} is not a manifest: {1}")]
+    Manifest(PathBuf, String),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let kind = match &error {
+            Error::Encoder(fault) => fault.kind(),
+            Error::Fs(error) if error.is_transient() => FaultKind::Transient,
+            Error::Queue(error) => match error.kind() {
+                ErrorKind::Transient => FaultKind::Transient,
+                ErrorKind::Busy => FaultKind::Busy,
+                ErrorKind::Gap => FaultKind::Gap,
+                ErrorKind::NotFound | ErrorKind::Invalid => FaultKind::Config,
+                _ => FaultKind::Failed,
+            },
+            Error::TargetBusy(_) => FaultKind::Busy,
+            Error::BadTarget(..) => FaultKind::Config,
+            _ => FaultKind::Failed,
+        };
+        Self::new(kind, error)
+    }
+}

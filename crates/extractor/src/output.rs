@@ -1,0 +1,131 @@
+//! A batch under its temporary name: written, hashed and synced.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+use tjnl_fs::{Access, File, Fs, Kind, Lock, Open};
+use tjnl_model::Fault;
+use tjnl_model::encode::{Parts, Shape};
+
+use crate::error::{Error, Result};
+use crate::manifest::{INNER_NAME, Manifest, Part};
+
+/// A batch may have a part for each of thousands of tables.
+const MAX_OPEN_FILES: usize = 64;
+
+pub(crate) struct Output<'a> {
+    fs: &'a dyn Fs,
+    path: PathBuf,
+    shape: Shape,
+    parts: BTreeMap<String, (u64, Sha256)>,
+    open: BTreeMap<String, Box<dyn File>>,
+}
+
+/// Makes an empty file or directory at `path`, in place of what an interrupted extraction left. The
+/// lock keeps out an extraction of another queue that was given the same name.
+pub(crate) fn claim(fs: &dyn Fs, path: &Path, shape: Shape) -> Result<Lock> {
+    let create = || match shape {
+        Shape::File => fs.open(path, Open::CreateNew(Access::Umask)).map(drop),
+        Shape::Directory => fs.create_dir(path, Access::Umask),
+    };
+    let lock = || fs.try_lock(path)?.ok_or_else(|| Error::TargetBusy(path.to_owned()));
+    match create() {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            let _abandoned = lock()?;
+            fs.remove_all(path)?;
+            create()?;
+        }
+        created => created?,
+    }
+    lock()
+}
+
+impl<'a> Output<'a> {
+    /// Writes to a path that has been claimed.
+    pub(crate) fn new(fs: &'a dyn Fs, path: &Path, shape: Shape) -> Self {
+        Self { fs, path: path.to_owned(), shape, parts: BTreeMap::new(), open: BTreeMap::new() }
+    }
+
+    pub(crate) fn append(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        if !self.open.contains_key(name) {
+            self.open_part(name)?;
+        }
+        if let (Some(file), Some((size, hash))) = (self.open.get(name), self.parts.get_mut(name)) {
+            file.write_at(*size, bytes)?;
+            *size += bytes.len() as u64;
+            hash.update(bytes);
+        }
+        Ok(())
+    }
+
+    /// Syncs the parts, and enters them in the manifest.
+    pub(crate) fn finish(mut self, manifest: &mut Manifest) -> Result<()> {
+        if self.shape == Shape::File {
+            self.append("", &[])?;
+        }
+        self.sync_open_parts()?;
+        let mut listing = Sha256::new();
+        for (mut name, (bytes, hash)) in self.parts {
+            let sha256 = hex::encode(hash.finalize());
+            listing.update(format!("{sha256}  {name}\n"));
+            if self.shape == Shape::File {
+                name = manifest.summary.path.to_string_lossy().into_owned();
+                manifest.sha256.clone_from(&sha256);
+            }
+            manifest.files.push(Part { name, bytes, sha256 });
+        }
+        if self.shape == Shape::Directory {
+            manifest.sha256 = hex::encode(listing.finalize());
+            self.fs.write(&self.path.join(INNER_NAME), &manifest.to_json(), Access::Umask)?;
+            self.fs.sync_dir(&self.path)?;
+        }
+        Ok(())
+    }
+
+    fn open_part(&mut self, name: &str) -> Result<()> {
+        let plain = !["", ".", "..", INNER_NAME].contains(&name) && !name.contains(['/', '\0']);
+        let path = match self.shape {
+            Shape::File if name.is_empty() => self.path.clone(),
+            Shape::Directory if plain => self.path.join(name),
+            _ => return Err(Error::PartName(name.to_owned())),
+        };
+        if self.open.len() >= MAX_OPEN_FILES {
+            self.sync_open_parts()?;
+        }
+        let exists = self.shape == Shape::File || self.parts.contains_key(name);
+        let how = if exists { Open::Write } else { Open::CreateNew(Access::Umask) };
+        self.open.insert(name.to_owned(), self.fs.open(&path, how)?);
+        self.parts.entry(name.to_owned()).or_default();
+        Ok(())
+    }
+
+    /// A file is synced before it is closed, or an error in writing it back could go unseen.
+    fn sync_open_parts(&mut self) -> Result<()> {
+        Ok(std::mem::take(&mut self.open).values().try_for_each(|file| file.sync())?)
+    }
+}
+
+impl Parts for Output<'_> {
+    fn write(&mut self, name: &str, bytes: &[u8]) -> std::result::Result<(), Fault> {
+        Ok(self.append(name, bytes)?)
+    }
+}
+
+/// Whether what is at `path` is the batch with this checksum.
+pub(crate) fn is_batch(fs: &dyn Fs, path: &Path, kind: Kind, sha256: &str) -> Result<bool> {
+    if kind == Kind::Directory {
+        return match Manifest::read(fs, path) {
+            Err(Error::Manifest(..)) => Ok(false),
+            found => Ok(found?.is_some_and(|manifest| manifest.sha256 == sha256)),
+        };
+    }
+    let file = fs.open(path, Open::Read)?;
+    let (mut hash, mut buffer, mut offset) = (Sha256::new(), vec![0; 256 << 10], 0);
+    while let count @ 1.. = file.read_at(offset, &mut buffer)? {
+        hash.update(&buffer[..count]);
+        offset += count as u64;
+    }
+    Ok(hex::encode(hash.finalize()) == sha256)
+}

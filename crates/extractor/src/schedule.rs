@@ -1,0 +1,59 @@
+//! Extraction as a stage of a running system.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tjnl_model::Fault;
+use tjnl_model::stage::{Clock, Stage, Step, Wait};
+use tjnl_model::time::Timestamp;
+
+use crate::{Extractor, Summary, Target};
+
+/// Publishes a batch into a directory at each limit and checkpoint, and otherwise at an interval.
+pub struct Schedule {
+    extractor: Extractor,
+    target: Target,
+    every: Duration,
+    clock: Arc<dyn Clock>,
+    last: Timestamp,
+    observer: Box<dyn FnMut(&Summary) + Send>,
+}
+
+impl Schedule {
+    /// A batch that is not full waits until `every` has passed since the last.
+    pub fn new(extractor: Extractor, dir: PathBuf, every: Duration, clock: Arc<dyn Clock>) -> Self {
+        let (target, last) = (Target::Dir(dir), clock.now());
+        Self { extractor, target, every, clock, last, observer: Box::new(|_| ()) }
+    }
+
+    /// Has `observer` called with each batch that is published.
+    #[must_use]
+    pub fn observe(self, observer: impl FnMut(&Summary) + Send + 'static) -> Self {
+        Self { observer: Box::new(observer), ..self }
+    }
+}
+
+impl Stage for Schedule {
+    fn step(&mut self) -> Result<Step, Fault> {
+        let now = self.clock.now();
+        // A clock that was set back must not hold files up.
+        let due = u128::from(now.micros().abs_diff(self.last.micros())) >= self.every.as_micros();
+        if (self.extractor.plan()?.is_full() || due || self.extractor.state.pending.is_some())
+            && let Some(summary) = self.extractor.extract(&self.target)?
+        {
+            (self.observer)(&summary);
+            self.last = now;
+            return Ok(Step::Progress);
+        }
+        Ok(Step::Idle)
+    }
+
+    fn wait(&mut self, at_most: Duration) -> Result<Wait, Fault> {
+        self.extractor.wait(at_most)
+    }
+
+    fn flush(&mut self) {
+        self.every = Duration::ZERO;
+    }
+}

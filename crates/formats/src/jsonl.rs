@@ -1,0 +1,156 @@
+//! JSON Lines in Debezium's envelope, one change a line.
+
+use std::collections::BTreeMap;
+
+use tjnl_model::encode::{Encoder, Parts, Row, Shape};
+use tjnl_model::{Fault, Operation, Table, TableId, Value};
+
+use crate::json::{foreign_kind, write_integer, write_string, write_value};
+
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// Writes each record as a line of JSON.
+#[derive(Debug, Default)]
+pub struct JsonLines {
+    tables: BTreeMap<TableId, Names>,
+    buffer: Vec<u8>,
+}
+
+/// A table's names, escaped once.
+#[derive(Debug)]
+struct Names {
+    columns: Vec<Vec<u8>>,
+    source: Vec<u8>,
+}
+
+impl JsonLines {
+    /// A new encoder.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Appends `row` as one line, with its newline.
+    pub fn write_line(&mut self, row: &Row<'_>, out: &mut Vec<u8>) {
+        let names = self.tables.entry(row.table.id()).or_insert_with(|| Names::of(row.table));
+        out.extend_from_slice(b"{\"op\":\"");
+        out.extend_from_slice(row.operation.letter().as_bytes());
+        let mut plain = true;
+        match row.operation {
+            Operation::Truncate => out.extend_from_slice(b"\",\"before\":null,\"after\":null"),
+            Operation::Delete => {
+                out.extend_from_slice(b"\",\"before\":");
+                plain = names.write_values(row, out);
+                out.extend_from_slice(b",\"after\":null");
+            }
+            Operation::Insert | Operation::Update | Operation::Snapshot => {
+                out.extend_from_slice(b"\",\"before\":null,\"after\":");
+                plain = names.write_values(row, out);
+            }
+        }
+        if !plain {
+            names.write_exceptions(row, out);
+        }
+        out.extend_from_slice(&names.source);
+        write_integer(out, row.time.micros().div_euclid(1000));
+        out.extend_from_slice(b",\"seq\":");
+        write_integer(out, row.seq);
+        out.extend_from_slice(b",\"system\":");
+        write_string(out, row.origin);
+        out.extend_from_slice(b"},\"transaction\":{\"id\":\"");
+        write_integer(out, row.transaction_id);
+        out.extend_from_slice(b"\",\"total_order\":");
+        write_integer(out, row.place);
+        out.extend_from_slice(if row.merged { b",\"merged\":true}}\n" } else { b"}}\n" });
+    }
+
+    fn flush(&mut self, parts: &mut dyn Parts) -> Result<(), Fault> {
+        parts.write("", &self.buffer)?;
+        self.buffer.clear();
+        Ok(())
+    }
+}
+
+impl Encoder for JsonLines {
+    fn format(&self) -> &str {
+        "jsonl"
+    }
+
+    fn extension(&self) -> &str {
+        "jsonl"
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::File
+    }
+
+    fn begin(&mut self) {
+        self.buffer.clear();
+    }
+
+    fn row(&mut self, row: &Row<'_>, parts: &mut dyn Parts) -> Result<(), Fault> {
+        let mut buffer = std::mem::take(&mut self.buffer);
+        self.write_line(row, &mut buffer);
+        self.buffer = buffer;
+        if self.buffer.len() >= BUFFER_BYTES { self.flush(parts) } else { Ok(()) }
+    }
+
+    fn finish(&mut self, parts: &mut dyn Parts) -> Result<(), Fault> {
+        self.flush(parts)
+    }
+}
+
+impl Names {
+    fn of(table: &Table) -> Self {
+        let escaped = |name: &str| {
+            let mut text = Vec::new();
+            write_string(&mut text, name);
+            text
+        };
+        let source = [
+            b",\"source\":{\"schema\":".to_vec(),
+            table.schema().map_or(b"null".to_vec(), escaped),
+            b",\"table\":".to_vec(),
+            escaped(table.name()),
+            b",\"ts_ms\":".to_vec(),
+        ];
+        let columns = table.columns().iter().map(|column| escaped(&column.name)).collect();
+        Self { columns, source: source.concat() }
+    }
+
+    /// Writes the known values as an object. Returns whether that says all there is to say.
+    fn write_values(&self, row: &Row<'_>, out: &mut Vec<u8>) -> bool {
+        let (mut separator, mut plain) = (b'{', true);
+        for ((name, column), value) in self.columns.iter().zip(row.table.columns()).zip(row.values)
+        {
+            if value.is_known() {
+                out.push(std::mem::replace(&mut separator, b','));
+                out.extend_from_slice(name);
+                out.push(b':');
+                write_value(out, value);
+                plain &= foreign_kind(value, column.column_type).is_none();
+            } else {
+                plain &= matches!(value, Value::NotSupplied);
+            }
+        }
+        out.extend_from_slice(if separator == b'{' { b"{}" } else { b"}" });
+        plain
+    }
+
+    fn write_exceptions(&self, row: &Row<'_>, out: &mut Vec<u8>) {
+        let (mut unchanged, mut types) = (Vec::new(), Vec::new());
+        for ((name, column), value) in self.columns.iter().zip(row.table.columns()).zip(row.values)
+        {
+            if *value == Value::Unchanged {
+                unchanged.push(name.clone());
+            } else if let Some(kind) = foreign_kind(value, column.column_type) {
+                types.push([name, &b":\""[..], kind.as_bytes(), b"\""].concat());
+            }
+        }
+        let lists = [(&b",\"unchanged\":["[..], unchanged, b']'), (b",\"types\":{", types, b'}')];
+        for (open, members, close) in lists.into_iter().filter(|list| !list.1.is_empty()) {
+            out.extend_from_slice(open);
+            out.extend_from_slice(&members.join(&b','));
+            out.push(close);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! A journal's directory, and who is still to read it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tjnl_fs::Fs;
+use tjnl_log::{Log, Position};
+use tjnl_model::{Fault, Table};
+
+use crate::catalog::Catalog;
+use crate::error::{Error, Result, fault};
+use crate::format::{Place, State};
+use crate::{JournalReader, JournalWriter};
+
+/// At 24 bytes each, this keeps a reader's sort to 6 MiB.
+const DEFAULT_RANGE_TRANSACTIONS: u32 = 1 << 18;
+
+/// A handle on a capture journal. It holds no lock, and is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Journal {
+    pub(crate) entries: Log,
+    pub(crate) catalog: Log,
+    pub(crate) range_transactions: u32,
+    /// For each reader that the journal is kept for, what it has acknowledged in this process.
+    floors: Arc<Mutex<BTreeMap<String, Option<Position>>>>,
+}
+
+/// A journal as of its last commit.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// The source's position. `None` until capture has been started.
+    pub source_position: Option<Vec<u8>>,
+    /// The id of the last transaction, or 0.
+    pub last_transaction_id: u64,
+    /// The bytes that its entries take on disk.
+    pub stored_bytes: u64,
+    /// Whether a process has it open for capture.
+    pub capturing: bool,
+}
+
+impl Journal {
+    /// Opens the journal in `dir`, if there is one.
+    pub fn open(fs: Arc<dyn Fs>, dir: &Path) -> std::result::Result<Option<Self>, Fault> {
+        let entries = match Log::open(fs.clone(), &dir.join("entries")) {
+            Err(tjnl_log::Error::NotFound(_)) => return Ok(None),
+            opened => opened.map_err(fault)?,
+        };
+        match Log::open(fs, &dir.join("catalog")) {
+            Err(tjnl_log::Error::NotFound(_)) => Err(Error::Catalog.into()),
+            opened => Ok(Some(Self::of(entries, opened.map_err(fault)?))),
+        }
+    }
+
+    /// Opens the journal in `dir`, first making it, private to this user, if there is none.
+    pub fn create(fs: Arc<dyn Fs>, dir: &Path) -> std::result::Result<Self, Fault> {
+        if let Some(journal) = Self::open(fs.clone(), dir)? {
+            return Ok(journal);
+        }
+        let catalog = Log::create(fs.clone(), &dir.join("catalog")).map_err(fault)?;
+        Ok(Self::of(Log::create(fs, &dir.join("entries")).map_err(fault)?, catalog))
+    }
+
+    /// Names every reader that the journal is kept for. Without this nothing is ever deleted; with
+    /// it, whatever all of them have acknowledged through this handle and its clones is.
+    #[must_use]
+    pub fn kept_for<S: Into<String>>(self, readers: impl IntoIterator<Item = S>) -> Self {
+        let floors = readers.into_iter().map(|name| (name.into(), None)).collect();
+        Self { floors: Arc::new(Mutex::new(floors)), ..self }
+    }
+
+    /// Sets the size of the files that are deleted whole. The default is 8 MiB.
+    #[must_use]
+    pub fn segment_bytes(self, bytes: u64) -> Self {
+        Self { entries: self.entries.segment_bytes(bytes), ..self }
+    }
+
+    /// Sets how many transactions a reader sorts at a time. The default is 262,144.
+    #[must_use]
+    pub fn range_transactions(self, transactions: u32) -> Self {
+        Self { range_transactions: transactions.max(1), ..self }
+    }
+
+    /// Its random id, which a rebuilt journal does not share.
+    pub fn id(&self) -> u128 {
+        self.entries.id()
+    }
+
+    /// Takes the capture role, or fails with [`FaultKind::Busy`](tjnl_model::FaultKind::Busy).
+    pub fn writer(&self) -> std::result::Result<JournalWriter, Fault> {
+        Ok(JournalWriter::open(self)?)
+    }
+
+    /// Opens a reader at the first transaction that is still kept.
+    pub fn reader(&self, name: &str) -> std::result::Result<JournalReader, Fault> {
+        Ok(JournalReader::open(self, name)?)
+    }
+
+    /// Looks at the journal without taking a role.
+    pub fn status(&self) -> std::result::Result<Status, Fault> {
+        let state = self.state()?;
+        Ok(Status {
+            source_position: state.catalog_end.map(|_| state.source_position),
+            last_transaction_id: state.last_transaction_id,
+            stored_bytes: self.entries.stored_bytes().map_err(fault)?,
+            capturing: self.entries.has_writer().map_err(fault)?,
+        })
+    }
+
+    /// The current form of every table that capture has announced, oldest name first.
+    pub fn tables(&self) -> std::result::Result<Vec<Table>, Fault> {
+        let mut catalog = Catalog::default();
+        catalog.catch_up(&mut self.catalog.reader().map_err(fault)?, None)?;
+        Ok(catalog.current)
+    }
+
+    /// About how many bytes of entries lie after a reader's position, or after none. It is 0 only if
+    /// no entry does.
+    pub fn backlog_bytes(&self, position: Option<&[u8]>) -> std::result::Result<u64, Fault> {
+        let from = match position {
+            Some(position) => Place::decode(position, self.id())?.start,
+            None => self.entries.reader().map_err(fault)?.position(),
+        };
+        Ok(self.state()?.entries_end.saturating_sub(from.offset()))
+    }
+
+    pub(crate) fn acknowledge(&self, reader: &str, position: Position) -> Result<()> {
+        let mut floors = self.floors.lock();
+        if let Some(floor) = floors.get_mut(reader) {
+            *floor = Some(position);
+        }
+        // `None` sorts first, so a reader that has yet to report keeps everything.
+        let lowest = floors.values().copied().min().flatten();
+        drop(floors);
+        Ok(lowest.map_or(Ok(()), |floor| self.entries.release(floor))?)
+    }
+
+    fn state(&self) -> Result<State> {
+        State::decode(&self.entries.reader()?.state()?)
+    }
+
+    fn of(entries: Log, catalog: Log) -> Self {
+        let range_transactions = DEFAULT_RANGE_TRANSACTIONS;
+        Self { entries, catalog, range_transactions, floors: Arc::default() }
+    }
+}

@@ -1,0 +1,160 @@
+//! The end that capture writes.
+
+use tjnl_log::Writer;
+use tjnl_model::journal::{JournalWrite, Transaction};
+use tjnl_model::source::Commit;
+use tjnl_model::time::Timestamp;
+use tjnl_model::{Checkpoint, Fault, Table};
+
+use crate::Journal;
+use crate::catalog::{Catalog, checkpoint_frame, table_frame};
+use crate::error::{Error, Result, fault};
+use crate::format::{Frame, State};
+
+/// Holds the capture role. What is not committed when it is dropped is lost, whole.
+pub struct JournalWriter {
+    entries: Writer,
+    catalog_log: Writer,
+    catalog: Catalog,
+    catalog_unsynced: bool,
+    state: State,
+    open: Open,
+    head: Vec<u8>,
+}
+
+enum Open {
+    Nothing,
+    /// A transaction with no chunk yet, and its order key.
+    Begun(Transaction, u64),
+    Continuing,
+}
+
+impl JournalWriter {
+    pub(crate) fn open(journal: &Journal) -> Result<Self> {
+        let entries = journal.entries.writer()?;
+        let state = State::decode(entries.state())?;
+        let catalog_log = journal.catalog.writer()?;
+        let mut catalog = Catalog::default();
+        catalog.catch_up(&mut journal.catalog.reader()?, state.catalog_end)?;
+        let (open, head) = (Open::Nothing, Vec::new());
+        let mut writer =
+            Self { entries, catalog_log, catalog, catalog_unsynced: false, state, open, head };
+        for checkpoint in std::mem::take(&mut writer.state.new_checkpoints) {
+            if writer.catalog.checkpoints.insert(checkpoint.clone()) {
+                writer.add_to_catalog(&checkpoint_frame(&checkpoint))?;
+            }
+        }
+        Ok(writer)
+    }
+
+    /// The source's position in the last commit. `None` until capture has been started.
+    pub fn source_position(&self) -> Option<&[u8]> {
+        self.state.catalog_end.map(|_| &self.state.source_position[..])
+    }
+
+    /// Makes later transaction ids exceed the microseconds from 1970 to `now`. A journal that was
+    /// restored or rebuilt does not know which ids it gave, and this steps over them all.
+    pub fn skip_transaction_ids(&mut self, now: Timestamp) {
+        let last = &mut self.state.last_transaction_id;
+        *last = now.micros().unsigned_abs().max(*last);
+    }
+
+    fn append(&mut self, frame: &Frame<'_>) -> Result<()> {
+        let changes = frame.encode(&mut self.head);
+        self.entries.append(&[&self.head, changes])?;
+        self.state.entries_end = self.entries.position().offset();
+        Ok(())
+    }
+
+    fn add_to_catalog(&mut self, frame: &[u8]) -> Result<()> {
+        self.catalog_unsynced = true;
+        Ok(self.catalog_log.append(&[frame])?)
+    }
+
+    fn between_transactions(&self) -> Result<()> {
+        match self.open {
+            Open::Nothing => Ok(()),
+            _ => Err(Error::Misuse("something else in the middle of a transaction")),
+        }
+    }
+}
+
+impl JournalWrite for JournalWriter {
+    fn table(&mut self, table: &Table) -> std::result::Result<(), Fault> {
+        match self.catalog.tables.contains_key(&table.id()) {
+            true => Ok(()),
+            false => self.current_table(table),
+        }
+    }
+
+    fn current_table(&mut self, table: &Table) -> std::result::Result<(), Fault> {
+        if !self.catalog.is_current(table) {
+            self.add_to_catalog(&table_frame(table))?;
+            self.catalog.add_table(table.clone());
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, commit: &Commit) -> std::result::Result<(), Fault> {
+        self.between_transactions()?;
+        if commit.only_queue.as_ref().is_some_and(|name| !(1..=255).contains(&name.len())) {
+            return Err(Error::Misuse("a queue name that is empty or too long").into());
+        }
+        self.state.last_transaction_id += 1;
+        let mut transaction = Transaction::default();
+        transaction.id = self.state.last_transaction_id;
+        transaction.time = commit.time.unwrap_or_default();
+        transaction.merged = commit.merged;
+        transaction.only_queue.clone_from(&commit.only_queue);
+        self.open = Open::Begun(transaction, commit.order_key.unwrap_or(self.state.highest_key));
+        Ok(())
+    }
+
+    fn chunk(&mut self, changes: &[u8], last: bool) -> std::result::Result<(), Fault> {
+        let next = if last { Open::Nothing } else { Open::Continuing };
+        match std::mem::replace(&mut self.open, next) {
+            Open::Nothing => return Err(Error::Misuse("a chunk outside a transaction").into()),
+            Open::Continuing => self.append(&Frame::Next { changes, last })?,
+            Open::Begun(transaction, order_key) => {
+                self.append(&Frame::First { transaction, order_key, changes, last })?;
+                if order_key < self.state.highest_key {
+                    self.state.disorder_end = self.state.entries_end;
+                }
+                self.state.highest_key = self.state.highest_key.max(order_key);
+            }
+        }
+        Ok(())
+    }
+
+    fn checkpoint(
+        &mut self,
+        checkpoint: &Checkpoint,
+        time: Timestamp,
+    ) -> std::result::Result<bool, Fault> {
+        self.between_transactions()?;
+        if checkpoint.id().is_some() {
+            if !self.catalog.checkpoints.insert(checkpoint.clone()) {
+                return Ok(false);
+            }
+            self.state.new_checkpoints.push(checkpoint.clone());
+        }
+        self.append(&Frame::Checkpoint(checkpoint.clone(), time))?;
+        Ok(true)
+    }
+
+    fn commit(&mut self, source_position: &[u8]) -> std::result::Result<(), Fault> {
+        self.between_transactions()?;
+        if std::mem::take(&mut self.catalog_unsynced) {
+            self.catalog_log.commit(&[]).map_err(fault)?;
+        }
+        let catalog_end = self.catalog_log.position();
+        source_position.clone_into(&mut self.state.source_position);
+        self.entries.commit(&self.state.encode(catalog_end)).map_err(fault)?;
+        self.state.catalog_end = Some(catalog_end);
+        // The commit that was just made names these until the next, which syncs the catalog first.
+        for checkpoint in std::mem::take(&mut self.state.new_checkpoints) {
+            self.add_to_catalog(&checkpoint_frame(&checkpoint))?;
+        }
+        Ok(())
+    }
+}
