@@ -1,0 +1,94 @@
+//! The arguments of `tjnl`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+use crate::commands::*;
+use crate::config::SystemName;
+use crate::exit::Done;
+use crate::output::Output;
+
+/// Turns a database's committed changes into files that batch jobs can trust: whole transactions, in
+/// order, exactly once, cut at business checkpoints.
+#[derive(Parser)]
+#[command(name = "tjnl", version, after_help = AFTER_HELP)]
+pub(crate) struct Cli {
+    #[command(flatten)]
+    pub(crate) global: Global,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Example:
+  tjnl init sqlite:shop.db
+  tjnl run --once
+  tjnl extract QUE01 -f day1.jsonl
+
+Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 nothing to extract.";
+
+/// What every command takes.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Global {
+    /// The configuration [default: ./tjnl.toml, then /etc/tjnl/SYSTEM.toml]
+    #[arg(long, global = true, env = "TJNL_CONFIG", value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// The system's name [default: the configuration's, or TRM001]
+    #[arg(short, long, global = true)]
+    pub(crate) system: Option<SystemName>,
+    /// Give the result as JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+impl Global {
+    pub(crate) fn output(&self) -> Output {
+        Output { json: self.json }
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Do the whole job on a sample SQLite database
+    #[cfg(feature = "sqlite")]
+    Demo(demo::Demo),
+    /// Start capture, and write tjnl.toml
+    Init(init::Init),
+    /// Run capture, distribution and scheduled extraction
+    Run(run::Run),
+    /// Capture from JSON Lines
+    Feed(feed::Feed),
+    /// Issue a business checkpoint, after all that has committed
+    Checkpoint(checkpoint::Issue),
+    /// Take transactions from a queue into files
+    Extract(extract::Extract),
+    /// Print a journal file as JSON Lines
+    Cat(cat::Cat),
+    /// Show each stage's state and backlog
+    Status(status::Status),
+    /// Send the existing rows of tables down the stream
+    Snapshot(snapshot::Snapshot),
+    /// Stop capture, and remove all that init put in the database
+    Detach(detach::Detach),
+}
+
+impl Command {
+    pub(crate) fn run(self, global: &Global) -> Result<Done> {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Demo(command) => command.run(global),
+            Self::Init(command) => command.run(global),
+            Self::Run(command) => command.run(global),
+            Self::Feed(command) => command.run(global),
+            Self::Checkpoint(command) => command.run(global),
+            Self::Extract(command) => command.run(global),
+            Self::Cat(command) => command.run(global),
+            Self::Status(command) => command.run(global),
+            Self::Snapshot(command) => command.run(global),
+            Self::Detach(command) => command.run(global),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `tjnl` command.
+
+fn main() -> std::process::ExitCode {
+    tjnl::tjnl()
+}

@@ -1,0 +1,5 @@
+//! The `tjnlckpt` command.
+
+fn main() -> std::process::ExitCode {
+    tjnl::tjnlckpt()
+}

@@ -1,0 +1,5 @@
+//! The `tjnlgetmsg` command.
+
+fn main() -> std::process::ExitCode {
+    tjnl::tjnlgetmsg()
+}

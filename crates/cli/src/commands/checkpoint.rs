@@ -1,0 +1,53 @@
+//! `tjnl checkpoint`.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+use tjnl_model::Checkpoint;
+use tjnl_source_feed::FeedSource;
+
+use crate::args::Global;
+use crate::exit::{Done, usage};
+use crate::system::System;
+
+#[derive(Args)]
+pub(crate) struct Issue {
+    /// 1 to 32 letters, digits, @ or _
+    pub(crate) name: String,
+    /// An id, such as a date. The same name and id again is ignored, so a job is safe to retry
+    #[arg(long)]
+    pub(crate) id: Option<String>,
+}
+
+impl Issue {
+    pub(crate) fn run(self, global: &Global) -> Result<Done> {
+        let checkpoint = Checkpoint::new(&self.name, self.id.as_deref()).map_err(usage)?;
+        let queues = issue(&System::open(global)?, &checkpoint)?;
+        let result = json!({"checkpoint": self.name, "id": self.id, "queues": queues});
+        global.output().result(&format!("checkpoint {checkpoint} is issued"), &result)?;
+        Ok(Done::Ok)
+    }
+}
+
+/// Issues it through the source. Returns the queues that it will reach.
+pub(crate) fn issue(system: &System, checkpoint: &Checkpoint) -> Result<Vec<String>> {
+    match system.admin(&system.started_journal()?)? {
+        Some(mut database) => database.checkpoint(checkpoint)?,
+        None => super::feed::feed(system, &Arc::default(), |position| {
+            FeedSource::checkpoint(checkpoint.clone(), position)
+        })?,
+    }
+    let queues: Vec<_> = (system.config.distributions.iter())
+        .filter(|distribution| distribution.options.definition.has_checkpoint(checkpoint))
+        .map(|distribution| distribution.queue.to_string())
+        .collect();
+    if queues.is_empty() {
+        tracing::warn!(
+            "no queue will receive {checkpoint}: no capture definition that is distributed lists \
+             it under `checkpoints`"
+        );
+    }
+    Ok(queues)
+}

@@ -1,0 +1,58 @@
+//! `tjnl detach`.
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+use tjnl_model::FaultKind;
+use tjnl_model::journal::JournalWrite;
+
+use crate::args::Global;
+use crate::exit::{self, Done, usage};
+use crate::system::{System, started};
+
+#[derive(Args)]
+pub(crate) struct Detach {
+    /// Detach even if the changes that wait in the database cannot be captured first
+    #[arg(long)]
+    force: bool,
+}
+
+impl Detach {
+    pub(crate) fn run(self, global: &Global) -> Result<Done> {
+        let system = System::open(global)?;
+        let never = || usage("this system has no journal, so capture was never started from here");
+        let journal = system.journal()?.ok_or_else(never)?;
+        let mut removed = Vec::new();
+        if let Some(mut database) = system.admin(&journal)? {
+            if started(journal.status()?.source_position.as_deref()).is_ok() {
+                self.capture_the_rest(&system)?;
+            }
+            let mut writer = journal.writer()?;
+            removed = database.detach()?;
+            writer.commit(&[])?;
+        }
+        let lines: String = removed.iter().map(|item| format!("removed {item}\n")).collect();
+        let text = format!(
+            "{lines}nothing of system {} is left in the source. Its journal and queues are kept in \
+             {}; `tjnl run --once --only distribute` passes on what the journal still holds",
+            system.config.system,
+            system.config.state_dir.display(),
+        );
+        global.output().result(&text, &json!({"removed": removed}))?;
+        Ok(Done::Ok)
+    }
+
+    fn capture_the_rest(&self, system: &System) -> Result<()> {
+        let Err(error) = system.capture_once() else {
+            return Ok(());
+        };
+        match exit::kind(&error) {
+            FaultKind::Busy => Err(error),
+            kind if kind == FaultKind::Gap || self.force => {
+                tracing::warn!("the last changes were not captured: {error:#}");
+                Ok(())
+            }
+            _ => Err(error.context("the last changes cannot be captured (--force leaves them)")),
+        }
+    }
+}

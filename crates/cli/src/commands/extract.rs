@@ -1,0 +1,201 @@
+//! `tjnl extract`.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use anyhow::{Result, bail};
+use clap::{ArgGroup, Args, ValueEnum};
+use serde_json::json;
+use tjnl_extractor::cut::Stop;
+use tjnl_extractor::{Extractor, Listed, Resolve, Summary, Target, Until};
+use tjnl_model::Checkpoint;
+use tjnl_pipeline::Ending;
+
+use super::status::backlog_bytes;
+use crate::args::Global;
+use crate::config::{Interval, QueueName};
+use crate::exit::{Done, completed, usage};
+use crate::formats::Format;
+use crate::output::{Output, count};
+use crate::signals;
+use crate::system::System;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("target").required(true))]
+pub(crate) struct Extract {
+    /// The queue
+    queue: QueueName,
+    /// Extract one batch as this file, which must not exist
+    #[arg(short, long, group = "target")]
+    file: Option<PathBuf>,
+    /// Extract batches into this directory until the queue is drained
+    #[arg(long, group = "target")]
+    dir: Option<PathBuf>,
+    /// With --dir: wait for this checkpoint, and stop at it
+    #[arg(long, value_name = "NAME", conflicts_with = "file")]
+    until: Option<String>,
+    /// The checkpoint's id. If it has been passed already, its batches are listed again
+    #[arg(long, requires = "until")]
+    id: Option<String>,
+    /// How long to wait for the checkpoint
+    #[arg(long, value_name = "TIME", requires = "until", default_value = "10m")]
+    timeout: Interval,
+    /// [default: by the file's extension, else journal]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// Never cut a transaction, however large
+    #[arg(long)]
+    whole: bool,
+    /// Say what became of an interrupted batch whose file is gone
+    #[arg(long, ignore_case = true)]
+    resolve: Option<Verdict>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Verdict {
+    /// It reached its reader: go on after it
+    Delivered,
+    /// It did not: extract it again
+    Redo,
+}
+
+impl Verdict {
+    pub(crate) fn apply(verdict: Option<Self>, extractor: Extractor) -> Extractor {
+        match verdict {
+            Some(Self::Delivered) => extractor.resolve(Resolve::Delivered),
+            Some(Self::Redo) => extractor.resolve(Resolve::Redo),
+            None => extractor,
+        }
+    }
+}
+
+impl Extract {
+    pub(crate) fn run(self, global: &Global) -> Result<Done> {
+        let goal = self.until.as_ref().map(|name| Checkpoint::new(name, self.id.as_deref()));
+        let goal = goal.transpose().map_err(usage)?;
+        let (system, output) = (System::open(global)?, global.output());
+        let format = self.format.or(self.file.as_deref().map(Format::of_file)).unwrap_or_default();
+        let extractor = format.apply(system.extractor(&self.queue, self.whole)?);
+        let extractor = Verdict::apply(self.resolve, extractor);
+        match (self.file.clone(), &self.dir, goal) {
+            (Some(file), ..) => {
+                extract_once(&system, &self.queue, extractor, &Target::File(file), output)
+            }
+            (None, Some(dir), None) => self.drain(&system, extractor, dir, output),
+            (None, Some(dir), Some(goal)) => self.until(&system, extractor, dir, &goal, output),
+            (None, None, _) => Err(usage("give -f FILE or --dir DIR").into()),
+        }
+    }
+
+    fn drain(
+        &self,
+        system: &System,
+        mut extractor: Extractor,
+        dir: &Path,
+        output: Output,
+    ) -> Result<Done> {
+        let (target, stop, mut any) = (Target::Dir(dir.to_owned()), signals::stop(), false);
+        while let Some(batch) = extractor.extract(&target)? {
+            report_or_go_on(report(output, &batch))?;
+            // Under a busy writer there is always a little more, so this must end somewhere. But the
+            // first batch may be an interrupted one, which keeps its `stop` whatever has come since.
+            let drained = matches!(batch.stop, Stop::Drained | Stop::Incomplete);
+            if std::mem::replace(&mut any, true) && drained {
+                break;
+            }
+            if stop.is_requested() {
+                completed(Ending::Stopped)?;
+            }
+        }
+        if any { Ok(Done::Ok) } else { nothing(system, &self.queue, &mut extractor) }
+    }
+
+    fn until(
+        &self,
+        system: &System,
+        extractor: Extractor,
+        dir: &Path,
+        goal: &Checkpoint,
+        output: Output,
+    ) -> Result<Done> {
+        let (failed, failures) = mpsc::channel();
+        let mut until = Until::new(extractor, dir, goal.clone(), move |listed| {
+            let printed = match listed {
+                Listed::Batch(batch) => report(output, &batch),
+                Listed::Moved(batch, path) => output.result(
+                    &format!("{}: published earlier, and no longer there", path.display()),
+                    &json!({"path": path, "batch": batch, "moved": true}),
+                ),
+            };
+            let _ = report_or_go_on(printed).map_err(|error| failed.send(error));
+        })?;
+        match tjnl_pipeline::drive(&mut until, &signals::stop(), Some(self.timeout.0))? {
+            Ending::TimedOut => bail!(
+                "checkpoint {goal} did not reach queue {} within {:?}{}; what is not yet in a file \
+                 stays in the queue",
+                self.queue,
+                self.timeout.0,
+                waiting_hint(system, &self.queue)
+                    .unwrap_or(" (was it issued, and is `tjnl run` up?)"),
+            ),
+            ending => completed(ending)?,
+        }
+        failures.try_recv().map_or(Ok(Done::Ok), Err)
+    }
+}
+
+pub(crate) fn extract_once(
+    system: &System,
+    queue: &QueueName,
+    mut extractor: Extractor,
+    target: &Target,
+    output: Output,
+) -> Result<Done> {
+    // From here a signal lets the batch finish, so that no temporary file is left.
+    signals::stop();
+    match extractor.extract(target)? {
+        Some(batch) => report(output, &batch).map(|()| Done::Ok),
+        None => nothing(system, queue, &mut extractor),
+    }
+}
+
+/// Prints a batch's summary.
+pub(crate) fn report(output: Output, batch: &Summary) -> Result<()> {
+    let ending = match (&batch.checkpoint, &batch.checkpoint_id) {
+        (Some(name), Some(id)) => format!("checkpoint {name} ({id})"),
+        (Some(name), None) => format!("checkpoint {name}"),
+        (None, _) if batch.continues => "oversized; the transaction continues".to_owned(),
+        (None, _) => batch.stop.to_string(),
+    };
+    let text = format!(
+        "{}: {}, {}, {}; stop: {ending}",
+        batch.path.display(),
+        count(batch.transactions, "transaction"),
+        count(batch.records, "record"),
+        count(batch.messages, "message"),
+    );
+    output.result(&text, batch)
+}
+
+/// A reader that has gone must not end a job half-way with the status of success.
+fn report_or_go_on(printed: Result<()>) -> Result<()> {
+    printed
+        .or_else(|error| if error.is::<crate::output::PipeClosed>() { Ok(()) } else { Err(error) })
+}
+
+fn nothing(system: &System, queue: &QueueName, extractor: &mut Extractor) -> Result<Done> {
+    let hint = match extractor.plan()?.stop {
+        Stop::Incomplete => " (its first transaction has not fully arrived)",
+        _ => waiting_hint(system, queue).unwrap_or(""),
+    };
+    tracing::info!("nothing to extract from {queue}{hint}");
+    Ok(Done::NothingToExtract)
+}
+
+fn waiting_hint(system: &System, queue: &QueueName) -> Option<&'static str> {
+    system.config.distribution(queue)?;
+    let status = system.queues.status(queue.as_str()).ok()?;
+    let backlog = backlog_bytes(system, &system.journal().ok()??, &status).ok()?;
+    (backlog > 0 && !status.has_producer)
+        .then_some(" (changes wait in the journal: `tjnl run --once` distributes them)")
+}

@@ -1,0 +1,245 @@
+//! `tjnl init`.
+
+mod findings;
+mod template;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use serde_json::json;
+use tjnl_distributor::SenderPosition;
+use tjnl_fs::{Access, Fs, RealFs, parent_dir};
+use tjnl_journal::Journal;
+use tjnl_model::admin::{Admin, Install, Severity};
+use tjnl_model::journal::JournalWrite;
+use tjnl_model::stage::{Clock, SystemClock};
+
+use crate::args::Global;
+use crate::config::{self, Config, Text};
+use crate::exit::{Done, usage};
+use crate::formats::Format;
+use crate::output::count;
+use crate::signals;
+use crate::sources::SourceUrl;
+use crate::system::{System, started};
+
+pub(crate) use findings::{Remark, describe};
+
+#[derive(Args, Default)]
+pub(crate) struct Init {
+    /// sqlite:FILE, postgres://USER@HOST/DATABASE or feed: [default: the configuration's]
+    pub(crate) source: Option<String>,
+    /// Capture only this table, or those that match a pattern with *. May be repeated
+    #[arg(long = "table", value_name = "TABLE", requires = "source")]
+    pub(crate) tables: Vec<String>,
+    /// Start with the rows that exist now
+    #[arg(long)]
+    pub(crate) snapshot: bool,
+    /// Have `tjnl run` extract into this directory
+    #[arg(long, requires = "source")]
+    pub(crate) dir: Option<PathBuf>,
+    /// The format for --dir [default: jsonl]
+    #[arg(long, requires = "dir", ignore_case = true)]
+    pub(crate) format: Option<Format>,
+    /// Run the statements that mend the tables, where it would otherwise print them and stop
+    #[arg(long)]
+    pub(crate) mend: bool,
+    /// Accept a gap, and start capture afresh. The journal and the queues are kept
+    #[arg(long)]
+    pub(crate) restart: bool,
+}
+
+/// What starting capture came to.
+#[derive(Default)]
+pub(crate) struct Started {
+    pub(crate) tables: Vec<String>,
+    findings: Vec<Remark>,
+}
+
+impl Init {
+    pub(crate) fn run(self, global: &Global) -> Result<Done> {
+        let (system, Started { tables, findings }) = self.start(global)?;
+        let (name, path, source) = (&system.config.system, &system.config.path, system.source()?);
+        if self.snapshot {
+            let totals = system.capture_once().context(
+                "capture has started, but its snapshot did not finish; `tjnl run` takes it anew",
+            )?;
+            tracing::info!("snapshot: {}", totals.describe());
+        }
+        let (what, first) = match source {
+            SourceUrl::Feed => ("takes changes from".to_owned(), "`tjnl feed FILE`, then "),
+            _ => (format!("captures {} of", count(tables.len() as u64, "table")), ""),
+        };
+        let then = match system.config.distributions.first() {
+            Some(first) if system.config.extractions.is_empty() => {
+                format!("`tjnl run --once`, then `tjnl extract {} -f FILE.jsonl`", first.queue)
+            }
+            _ => "`tjnl run`".to_owned(),
+        };
+        let text = format!(
+            "system {name} {what} {source}, as {} says\nnext: {first}{then}",
+            path.display()
+        );
+        let result = json!({
+            "system": name.as_str(),
+            "config": path,
+            "source": source.to_string(),
+            "tables": tables,
+            "findings": findings,
+        });
+        global.output().result(&text, &result)?;
+        Ok(Done::Ok)
+    }
+
+    /// Starts capture. If that fails, what it made here for a new system is removed again.
+    pub(crate) fn start(&self, global: &Global) -> Result<(System, Started)> {
+        let path = global.config.clone().unwrap_or(config::FILE_NAME.into());
+        let Some(source) = self.source.as_ref().filter(|_| !path.exists()) else {
+            let system = System::open(global)?;
+            self.check_same(&system)?;
+            let started = self.install(&system, || Ok(()))?;
+            return Ok((system, started));
+        };
+        if !source.contains("${") {
+            SourceUrl::parse(source, Path::new("")).map_err(usage)?;
+        }
+        let (name, stored) =
+            (global.system.clone().unwrap_or_default(), template::storable(source));
+        let text = self.template(&path, &name, &stored)?;
+        let system =
+            System::new(Config::parse(Text::new(&path, &self.template(&path, &name, source)?))?)?;
+        let had_state = system.config.state_dir.exists();
+        // Written before the database is touched, so that `detach` can find it after any crash.
+        let write = || {
+            RealFs.write(&path, text.as_bytes(), Access::Umask)?;
+            Ok(RealFs.sync_dir(parent_dir(&path))?)
+        };
+        let started = self.install(&system, write).inspect_err(|_| {
+            let status = system.journal().ok().flatten().and_then(|journal| journal.status().ok());
+            if !had_state && status.is_none_or(|status| status.source_position.is_none()) {
+                let _ = (RealFs.remove_all(&path), RealFs.remove_all(&system.config.state_dir));
+            }
+        })?;
+        if stored != *source {
+            tracing::warn!(
+                "the password is not written to {path:?}; for later commands set PGPASSWORD, use a \
+                 password file, or put ${{VARIABLE}} in its place in the source"
+            );
+        }
+        Ok((system, started))
+    }
+
+    /// A configuration is never overwritten, so the arguments must agree with it.
+    fn check_same(&self, system: &System) -> Result<()> {
+        let Some(source) = &self.source else {
+            return Ok(());
+        };
+        let shown = |source: SourceUrl| match source {
+            SourceUrl::Sqlite(file) => format!("{:?}", file.canonicalize().unwrap_or(file)),
+            other => other.to_string(),
+        };
+        let same = SourceUrl::parse(source, Path::new("")).ok().map(shown)
+            == Some(shown(system.source()?));
+        if !same || !self.tables.is_empty() || self.dir.is_some() {
+            bail!(usage(format!(
+                "{:?} exists, and is never overwritten; edit it and run `tjnl init` with no source, \
+                 or use another directory for a new system",
+                system.config.path
+            )));
+        }
+        Ok(())
+    }
+
+    fn install(
+        &self,
+        system: &System,
+        write_config: impl FnOnce() -> Result<()>,
+    ) -> Result<Started> {
+        if self.snapshot && system.source()? == SourceUrl::Feed {
+            bail!(super::snapshot::no_snapshots());
+        }
+        let journal = system.create_journal()?;
+        let mut writer = journal.writer()?;
+        let previous = started(writer.source_position()).ok().map(<[u8]>::to_vec);
+        let mut result = Started::default();
+        let mut database = system.admin(&journal)?;
+        if let Some(database) = &mut database {
+            if previous.is_some() && !self.restart {
+                bail!(usage(
+                    "capture has been started for this system already, and nothing was changed; \
+                     `tjnl run` goes on with it, `tjnl snapshot` sends the existing rows, and `tjnl \
+                     init --restart` starts afresh after a gap"
+                ));
+            }
+            result.findings = self.check(&mut **database)?;
+        }
+        for distribution in &system.config.distributions {
+            system.queues.ensure_local(distribution.queue.as_str())?;
+            if self.restart {
+                pass_gap(system, &journal, distribution.queue.as_str())?;
+            }
+        }
+        // From here a signal must not come between the database and the journal.
+        signals::stop();
+        write_config()?;
+        let mut position = previous.clone().unwrap_or_default();
+        if let Some(database) = &mut database {
+            let mut options = Install::default();
+            (options.snapshot, options.mend) = (self.snapshot, self.mend);
+            (options.restart, options.previous_position) = (self.restart, previous);
+            let installed = database.install(&options)?;
+            (position, result.tables) = (installed.position, installed.tables);
+        }
+        if self.restart {
+            writer.skip_transaction_ids(SystemClock.now());
+        }
+        if let Err(fault) = writer.commit(&position) {
+            let _ = database.filter(|_| !self.restart).map(|mut database| database.detach());
+            return Err(fault.into());
+        }
+        Ok(result)
+    }
+
+    /// Tells what the source finds, and fails if that stands in the way.
+    fn check(&self, database: &mut dyn Admin) -> Result<Vec<Remark>> {
+        let mut findings = database.check()?;
+        for finding in findings.iter_mut().filter(|f| self.mend && f.severity == Severity::Mendable)
+        {
+            finding.severity = Severity::Note;
+            finding.message += "; --mend runs:";
+        }
+        let remarks: Vec<_> = findings.iter().map(Remark::from).collect();
+        remarks.iter().for_each(|remark| tracing::info!("{}", describe(remark)));
+        match findings.iter().map(|finding| finding.severity).max() {
+            Some(Severity::Mendable) => bail!(
+                "capture was not started, and nothing was changed; run the statements above, or \
+                 add --mend to have them run"
+            ),
+            Some(Severity::Lack) => {
+                bail!("capture was not started, and nothing was changed; mend the errors above")
+            }
+            _ => Ok(remarks),
+        }
+    }
+}
+
+/// If the journal no longer has what a queue needs next, moves the queue's position on.
+fn pass_gap(system: &System, journal: &Journal, queue: &str) -> Result<()> {
+    let mut producer = system.queues.producer(queue, system.config.system.as_str())?;
+    let Some(position) = producer.position().map(SenderPosition::parse).transpose()? else {
+        return Ok(());
+    };
+    let Some(next) = journal.reader(queue)?.position_past_gap(position.journal())? else {
+        return Ok(());
+    };
+    if position.inside_transaction() {
+        bail!(
+            "queue {queue} ends in a transaction whose rest is lost; run `tjnl queue forget {queue} \
+             {}` to mark that as a gap, then this command again",
+            system.config.system
+        );
+    }
+    tracing::warn!("queue {queue} goes on after a gap");
+    Ok(producer.commit(&SenderPosition::new(next).to_bytes())?)
+}

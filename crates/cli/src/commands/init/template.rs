@@ -1,0 +1,86 @@
+//! The configuration that `init` writes.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+
+use super::Init;
+use crate::config::SystemName;
+use crate::formats::Format;
+use crate::sources::{SourceUrl, remove_passwords};
+
+impl Init {
+    /// The text for the file at `path`, with `source` as it is given.
+    pub(super) fn template(
+        &self,
+        path: &Path,
+        system: &SystemName,
+        source: &str,
+    ) -> Result<String> {
+        let source = match SourceUrl::parse(source, Path::new("")) {
+            Ok(SourceUrl::Sqlite(file)) if !source.contains("${") => {
+                format!("sqlite:{}", relative_to(path, &file)?)
+            }
+            _ => source.to_owned(),
+        };
+        let source = quoted(&source);
+        let tables: Vec<_> = self.tables.iter().map(|table| quoted(table)).collect();
+        let tables = if tables.is_empty() { quoted("*") } else { tables.join(", ") };
+        let mut text = format!(
+            r#"# One tjnl system. Paths are relative to this file, and ${{VAR}} is expanded in them and in URLs.
+system = "{system}"
+source = {source}
+# state_dir = ".tjnl"        # the capture journal and the queues
+# max_batch_size = "64MiB"   # the most that one extraction takes
+
+[capture.main]
+tables = [{tables}]
+checkpoints = ["*"]
+# exclude_columns = ["users.password"]
+
+[[distribute]]
+queue = "QUE01"
+capture = "main"
+# update = "delete-insert"   # an update as the old row and the new
+"#
+        );
+        if let Some(dir) = &self.dir {
+            let dir = quoted(&relative_to(path, dir)?.replace("${", "$${"));
+            let format = self.format.unwrap_or(Format::Jsonl).to_possible_value();
+            let format = format.as_ref().map_or("", |value| value.get_name());
+            text += &format!(
+                r#"
+[[extract]]
+queue = "QUE01"
+dir = {dir}
+format = "{format}"
+whole = true                 # never cut a transaction
+every = "5s"                 # sooner at a limit or a checkpoint
+"#
+            );
+        }
+        Ok(text)
+    }
+}
+
+/// The source as it may be written down: a password goes, unless it is a `${VARIABLE}`.
+pub(super) fn storable(source: &str) -> String {
+    remove_passwords(source, |password| !(password.starts_with("${") && password.ends_with('}')))
+}
+
+/// A path from the command line, as the configuration at `config` must give it.
+fn relative_to(config: &Path, path: &Path) -> Result<String> {
+    let (config, absolute) = (std::path::absolute(config)?, std::path::absolute(path)?);
+    let inside = config.parent().and_then(|dir| absolute.strip_prefix(dir).ok());
+    let path = match inside {
+        Some(inside) if path.is_relative() && inside.as_os_str().is_empty() => Path::new("."),
+        Some(inside) if path.is_relative() => inside,
+        _ => &absolute,
+    };
+    Ok(path.to_str().with_context(|| format!("{path:?} is not UTF-8"))?.to_owned())
+}
+
+fn quoted(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}

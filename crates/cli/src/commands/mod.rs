@@ -1,0 +1,13 @@
+//! The commands, a file each.
+
+pub(crate) mod cat;
+pub(crate) mod checkpoint;
+#[cfg(feature = "sqlite")]
+pub(crate) mod demo;
+pub(crate) mod detach;
+pub(crate) mod extract;
+pub(crate) mod feed;
+pub(crate) mod init;
+pub(crate) mod run;
+pub(crate) mod snapshot;
+pub(crate) mod status;

@@ -1,0 +1,97 @@
+//! `tjnl snapshot`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+use tjnl_journal::Journal;
+use tjnl_model::admin::{Admin, SnapshotRequest};
+use tjnl_model::stage::{Stage, Step, Wait};
+use tjnl_model::{Fault, FaultKind};
+
+use crate::args::Global;
+use crate::config::{QueueName, did_you_mean};
+use crate::exit::{self, Done, completed, usage};
+use crate::signals;
+use crate::system::{System, started};
+
+#[derive(Args)]
+pub(crate) struct Snapshot {
+    /// Tables, or patterns with * [default: every captured table]
+    #[arg(value_name = "TABLE")]
+    tables: Vec<String>,
+    /// Send it to this queue only
+    #[arg(long)]
+    queue: Option<QueueName>,
+}
+
+impl Snapshot {
+    pub(crate) fn run(self, global: &Global) -> Result<Done> {
+        let system = System::open(global)?;
+        if let Some(queue) = self.queue.as_ref().filter(|q| system.config.distribution(q).is_none())
+        {
+            let names: Vec<_> =
+                system.config.distributions.iter().map(|d| d.queue.as_str()).collect();
+            let hint = did_you_mean(queue.as_str(), &names);
+            return Err(usage(format!("nothing is distributed to a queue {queue}{hint}")).into());
+        }
+        let journal = system.started_journal()?;
+        let mut admin = system.admin(&journal)?.ok_or_else(no_snapshots)?;
+        let mut request = SnapshotRequest::default();
+        request.tables = self.tables;
+        request.only_queue = self.queue.map(|queue| queue.to_string());
+        admin.snapshot(&request)?;
+        take(&system, journal, admin)?;
+        let result = json!({"tables": request.tables, "queue": request.only_queue});
+        global.output().result("the snapshot is in the journal", &result)?;
+        Ok(Done::Ok)
+    }
+}
+
+pub(crate) fn no_snapshots() -> Fault {
+    usage("a feed has no rows of its own to take a snapshot of; feed them as inserts")
+}
+
+/// Captures the requested snapshot, or waits while another process does.
+fn take(system: &System, journal: Journal, admin: Box<dyn Admin>) -> Result<()> {
+    let interrupted = |error: anyhow::Error| match signals::stop().is_requested() {
+        true => {
+            anyhow::anyhow!("stopped; the request stands, and `tjnl run` will take the snapshot")
+        }
+        false => error,
+    };
+    let mut watch = Watch { journal, admin, pending: true };
+    while watch.pending {
+        match system.capture_once() {
+            Err(error) if exit::kind(&error) == FaultKind::Busy => {}
+            taken => return taken.map(drop).map_err(interrupted),
+        }
+        tracing::info!("waiting for the running capture to take the snapshot");
+        completed(tjnl_pipeline::drive(&mut watch, &signals::stop(), None)?)
+            .map_err(interrupted)?;
+    }
+    Ok(())
+}
+
+/// Blocked for as long as another process is capturing and the snapshot is pending.
+struct Watch {
+    journal: Journal,
+    admin: Box<dyn Admin>,
+    pending: bool,
+}
+
+impl Stage for Watch {
+    fn step(&mut self) -> Result<Step, Fault> {
+        let status = self.journal.status()?;
+        self.pending =
+            self.admin.lag(started(status.source_position.as_deref())?)?.snapshot_pending;
+        Ok(if self.pending && status.capturing { Step::Blocked } else { Step::Idle })
+    }
+
+    fn wait(&mut self, _: Duration) -> Result<Wait, Fault> {
+        // Each look costs the database a query, and perhaps a connection.
+        std::thread::sleep(Duration::from_millis(250));
+        Ok(Wait::Done)
+    }
+}

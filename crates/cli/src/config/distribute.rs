@@ -1,0 +1,92 @@
+//! `[[distribute]]`: what a queue receives, and in what form.
+
+use std::collections::BTreeMap;
+
+use clap::ValueEnum;
+use serde::Deserialize;
+use tjnl_distributor::{Options, UpdateMode};
+use tjnl_model::Fault;
+use tjnl_model::scope::Definition;
+use toml::Spanned;
+
+use super::values::{Size, Word};
+use super::{QueueName, Text, did_you_mean};
+
+pub(crate) struct Distribution {
+    pub(crate) queue: QueueName,
+    pub(crate) options: Options,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Section {
+    queue: Spanned<QueueName>,
+    capture: Option<Spanned<String>>,
+    update: Option<Word<Update>>,
+    omit_invalid: Option<bool>,
+    pack: Option<bool>,
+    max_message: Option<Spanned<Size>>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Update {
+    Update,
+    DeleteInsert,
+}
+
+/// Also marks the definitions whose queues want whole old rows.
+pub(super) fn check(
+    sections: Vec<Section>,
+    definitions: &mut BTreeMap<String, Definition>,
+    text: &Text,
+) -> Result<Vec<Distribution>, Fault> {
+    let mut distributions: Vec<Distribution> = Vec::new();
+    for section in sections {
+        let queue = section.queue.get_ref().clone();
+        if distributions.iter().any(|earlier| earlier.queue == queue) {
+            let problem = format!("queue {queue} has a [[distribute]] already; it can have one");
+            return Err(text.error(section.queue.span(), problem));
+        }
+        let mut options = section.options(text)?;
+        let definition = section.definition(definitions, text)?;
+        options.definition = definition.clone().old_rows(false);
+        definition.old_rows |= options.update == UpdateMode::DeleteInsert;
+        distributions.push(Distribution { queue, options });
+    }
+    Ok(distributions)
+}
+
+impl Section {
+    fn options(&self, text: &Text) -> Result<Options, Fault> {
+        let mut options = Options::default();
+        if let Some(Word(Update::DeleteInsert)) = self.update {
+            options.update = UpdateMode::DeleteInsert;
+        }
+        options.omit_invalid = self.omit_invalid.unwrap_or(options.omit_invalid);
+        options.pack = self.pack.unwrap_or(options.pack);
+        if let Some(size) = &self.max_message {
+            options.max_message_bytes = size.get_ref().0.try_into().unwrap_or(usize::MAX);
+            options.check().map_err(|error| text.error(size.span(), error))?;
+        }
+        Ok(options)
+    }
+
+    fn definition<'a>(
+        &self,
+        definitions: &'a mut BTreeMap<String, Definition>,
+        text: &Text,
+    ) -> Result<&'a mut Definition, Fault> {
+        let names: Vec<_> = definitions.keys().cloned().collect();
+        let (name, span) = match (&self.capture, names.as_slice()) {
+            (Some(name), _) => (name.get_ref(), name.span()),
+            (None, [only]) => (only, self.queue.span()),
+            (None, _) => {
+                let problem = format!("add `capture`, to say which of {} it is", names.join(", "));
+                return Err(text.error(self.queue.span(), problem));
+            }
+        };
+        definitions.get_mut(name).ok_or_else(|| {
+            text.error(span, format!("there is no [capture.{name}]{}", did_you_mean(name, &names)))
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! The top level of the file, and its capture definitions.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use tjnl_extractor::cut::Limits;
+use tjnl_model::scope::{Definition, Scope};
+use tjnl_model::{Checkpoint, Fault};
+use toml::Spanned;
+
+use super::values::Size;
+use super::{Config, SystemName, Text, distribute, extract};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    system: SystemName,
+    source: Option<Spanned<String>>,
+    state_dir: Option<Spanned<String>>,
+    max_batch_size: Option<Spanned<Size>>,
+    max_batch_messages: Option<Spanned<u64>>,
+    #[serde(default)]
+    capture: BTreeMap<String, Capture>,
+    #[serde(default)]
+    distribute: Vec<distribute::Section>,
+    #[serde(default)]
+    extract: Vec<extract::Section>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Capture {
+    tables: Option<Spanned<Vec<String>>>,
+    #[serde(default)]
+    exclude_columns: Vec<String>,
+    #[serde(default)]
+    checkpoints: Vec<Spanned<String>>,
+}
+
+pub(super) fn check(text: Text) -> Result<Config, Fault> {
+    let file: File = text.parse()?;
+    let mut limits = Limits::default();
+    if let Some(size) = &file.max_batch_size {
+        limits = limits.max_bytes(size.get_ref().0).map_err(|e| text.error(size.span(), e))?;
+    }
+    if let Some(count) = &file.max_batch_messages {
+        limits = limits.max_messages(*count.get_ref()).map_err(|e| text.error(count.span(), e))?;
+    }
+    let mut definitions = BTreeMap::new();
+    for (name, capture) in file.capture {
+        definitions.insert(name, capture.check(&text)?);
+    }
+    if definitions.is_empty() {
+        definitions.insert("main".to_owned(), Definition::everything());
+    }
+    let distributions = distribute::check(file.distribute, &mut definitions, &text)?;
+    let config = Config {
+        path: text.path.clone(),
+        system: file.system,
+        state_dir: file.state_dir.map_or(Ok(text.dir().join(".tjnl")), |dir| text.path(&dir))?,
+        limits,
+        scope: Scope::new(definitions.into_values()),
+        distributions,
+        extractions: extract::check(file.extract, &text)?,
+        source: file.source,
+        text,
+    };
+    if config.source.as_ref().is_some_and(|source| !source.get_ref().contains("${")) {
+        config.source()?;
+    }
+    Ok(config)
+}
+
+impl Capture {
+    fn check(self, text: &Text) -> Result<Definition, Fault> {
+        let tables = match self.tables {
+            Some(tables) if tables.get_ref().is_empty() && self.checkpoints.is_empty() => {
+                return Err(text.error(tables.span(), "`tables` is empty; use [\"*\"] for all"));
+            }
+            Some(tables) => tables.into_inner(),
+            None => vec!["*".to_owned()],
+        };
+        for listed in &self.checkpoints {
+            let name = listed.get_ref();
+            if name != "*" {
+                Checkpoint::new(name.strip_suffix('*').unwrap_or(name), None).map_err(|error| {
+                    text.error(listed.span(), format!("{error}, and a * only at the end"))
+                })?;
+            }
+        }
+        let checkpoints = self.checkpoints.into_iter().map(Spanned::into_inner);
+        Ok(Definition::new(tables).exclude_columns(self.exclude_columns).checkpoints(checkpoints))
+    }
+}

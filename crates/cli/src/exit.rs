@@ -1,0 +1,55 @@
+//! How a command ends: its last words and its exit status.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use tjnl_model::{Fault, FaultKind};
+use tjnl_pipeline::{Ending, Failure};
+
+use crate::output::{PipeClosed, printable};
+
+/// A command that did not fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Done {
+    Ok,
+    NothingToExtract,
+}
+
+/// An error in the arguments or the configuration, which exits with 2.
+pub(crate) fn usage(message: impl ToString) -> Fault {
+    Fault::new(FaultKind::Config, message.to_string())
+}
+
+/// Fails if a run that was to catch up was stopped first.
+pub(crate) fn completed(ending: Ending) -> Result<()> {
+    match ending {
+        Ending::Stopped => bail!("stopped before the end; what was done is kept, so run it again"),
+        Ending::Blocked(stages) => {
+            for stage in stages {
+                tracing::warn!("{stage}: the queue is full or paused; the rest waits for it");
+            }
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn conclude(program: &str, command: impl FnOnce() -> Result<Done>) -> ExitCode {
+    crate::logging::start();
+    let error = match command() {
+        Ok(Done::Ok) => return ExitCode::SUCCESS,
+        Ok(Done::NothingToExtract) => return ExitCode::from(3),
+        Err(error) if error.is::<PipeClosed>() => return ExitCode::SUCCESS,
+        Err(error) => error,
+    };
+    let _ = writeln!(std::io::stderr(), "{program}: {}", printable(&format!("{error:#}")));
+    ExitCode::from(if kind(&error) == FaultKind::Config { 2 } else { 1 })
+}
+
+pub(crate) fn kind(error: &anyhow::Error) -> FaultKind {
+    let in_stage = error.downcast_ref::<Failure>().map(|failure| &failure.fault);
+    let in_queue = error.downcast_ref::<tjnl_queue::Error>().map(crate::stores::fault_kind);
+    let fault = in_stage.or(error.downcast_ref::<Fault>());
+    fault.map(Fault::kind).or(in_queue).unwrap_or(FaultKind::Failed)
+}

@@ -1,0 +1,59 @@
+//! `tjnlgetmsg` and `tjnlckpt`, which take the arguments of the commands that they are named after.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use tjnl_extractor::Target;
+
+use crate::args::Global;
+use crate::commands::checkpoint::Issue;
+use crate::commands::extract::{Verdict, extract_once};
+use crate::config::QueueName;
+use crate::exit::Done;
+use crate::system::System;
+
+/// Extracts one batch from a queue into a journal file, with no manifest.
+#[derive(Parser)]
+#[command(name = "tjnlgetmsg", version)]
+pub(crate) struct GetMsg {
+    /// The file to make, which must not exist
+    #[arg(short, long)]
+    file: PathBuf,
+    /// The queue
+    queue: QueueName,
+    /// Say what became of an interrupted batch whose file is gone
+    #[arg(long, ignore_case = true)]
+    resolve: Option<Verdict>,
+    #[command(flatten)]
+    global: Global,
+}
+
+impl GetMsg {
+    pub(crate) fn run(self) -> Result<Done> {
+        let system = System::open(&self.global)?;
+        let extractor = Verdict::apply(self.resolve, system.extractor(&self.queue, false)?);
+        let target = Target::File(self.file);
+        extract_once(&system, &self.queue, extractor.manifest(false), &target, self.global.output())
+    }
+}
+
+/// Issues a business checkpoint, after all that has committed.
+#[derive(Parser)]
+#[command(name = "tjnlckpt", version)]
+pub(crate) struct Ckpt {
+    /// The checkpoint's name: 1 to 32 letters, digits, @ or _
+    #[arg(short = 'k', long)]
+    name: String,
+    /// An id, such as a date. The same name and id again is ignored
+    #[arg(long)]
+    id: Option<String>,
+    #[command(flatten)]
+    global: Global,
+}
+
+impl Ckpt {
+    pub(crate) fn run(self) -> Result<Done> {
+        Issue { name: self.name, id: self.id }.run(&self.global)
+    }
+}

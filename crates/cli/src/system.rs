@@ -1,0 +1,135 @@
+//! One system: its configuration, and the stores that this names.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tjnl_extractor::Extractor;
+use tjnl_fs::{Access, Fs, RealFs};
+use tjnl_journal::Journal;
+use tjnl_model::admin::{Admin, Owner};
+use tjnl_model::{Fault, FaultKind};
+use tjnl_queue::Manager;
+
+use crate::args::Global;
+use crate::config::{Config, QueueName, did_you_mean};
+use crate::exit::usage;
+use crate::sources::{self, SourceUrl};
+use crate::stores;
+
+/// The file in the state directory that holds its system's name.
+const OWNER_FILE: &str = "system";
+
+pub(crate) struct System {
+    pub(crate) config: Config,
+    pub(crate) queues: Manager,
+}
+
+impl System {
+    /// The system that the arguments name.
+    pub(crate) fn open(global: &Global) -> Result<Self, Fault> {
+        Self::new(Config::load(global)?)
+    }
+
+    pub(crate) fn new(config: Config) -> Result<Self, Fault> {
+        if let Ok(owner) = std::fs::read_to_string(config.state_dir.join(OWNER_FILE))
+            && owner.ends_with('\n')
+            && owner.trim() != config.system.as_str()
+        {
+            return Err(usage(format!(
+                "{:?} holds the state of system {}, not of {}; give each system its own state_dir",
+                config.state_dir,
+                owner.trim(),
+                config.system
+            )));
+        }
+        Ok(Self { queues: stores::manager(&config)?, config })
+    }
+
+    /// The capture journal, if there is one yet.
+    pub(crate) fn journal(&self) -> Result<Option<Journal>, Fault> {
+        Journal::open(Arc::new(RealFs), &self.journal_dir())
+    }
+
+    /// The capture journal, which is made if there is none.
+    pub(crate) fn create_journal(&self) -> Result<Journal, Fault> {
+        if self.journal()?.is_none() {
+            let (dir, name) = (&self.config.state_dir, format!("{}\n", self.config.system));
+            RealFs
+                .create_dirs(dir, Access::Private)
+                .and_then(|()| {
+                    RealFs.write(&dir.join(OWNER_FILE), name.as_bytes(), Access::Private)
+                })
+                .map_err(|error| Fault::new(FaultKind::Failed, error))?;
+        }
+        Journal::create(Arc::new(RealFs), &self.journal_dir())
+    }
+
+    /// The journal of a system whose capture has been started, or needs no starting.
+    pub(crate) fn started_journal(&self) -> Result<Journal, Fault> {
+        if self.source()? == SourceUrl::Feed {
+            return self.create_journal();
+        }
+        let journal = self.journal()?.ok_or_else(not_started)?;
+        started(journal.status()?.source_position.as_deref())?;
+        Ok(journal)
+    }
+
+    pub(crate) fn source(&self) -> Result<SourceUrl, Fault> {
+        let missing = || {
+            let path = &self.config.path;
+            usage(format!("{path:?} names no source; add one, such as source = \"sqlite:shop.db\""))
+        };
+        self.config.source()?.ok_or_else(missing)
+    }
+
+    /// The system that a source captures for.
+    pub(crate) fn owner(&self, journal: &Journal) -> Owner {
+        Owner::new(self.config.system.as_str(), journal.id(), self.config.scope.clone())
+    }
+
+    /// The database's administrator. The feed has none.
+    pub(crate) fn admin(&self, journal: &Journal) -> Result<Option<Box<dyn Admin>>, Fault> {
+        sources::admin(&self.source()?, &self.config, self.owner(journal))
+    }
+
+    /// Takes a queue's consumer role, to write journal files.
+    pub(crate) fn extractor(&self, queue: &QueueName, whole: bool) -> Result<Extractor, Fault> {
+        let name = self.find_queue(queue)?;
+        let consumer = self.queues.consumer(&name).map_err(stores::fault)?;
+        let extractor =
+            Extractor::new(self.config.system.as_str(), &name, consumer, Arc::new(RealFs));
+        Ok(extractor?.limits(self.config.limits.whole(whole)))
+    }
+
+    /// A queue's name as files bear it: as its distribution spells it, else in upper case. A
+    /// distribution's queue is made if it is missing.
+    pub(crate) fn find_queue(&self, queue: &QueueName) -> Result<String, Fault> {
+        if let Some(distribution) = self.config.distribution(queue) {
+            self.queues.ensure_local(queue.as_str()).map_err(stores::fault)?;
+            return Ok(distribution.queue.to_string());
+        }
+        let mut names = self.queues.list().map_err(stores::fault)?;
+        if names.iter().any(|name| name.eq_ignore_ascii_case(queue.as_str())) {
+            return Ok(queue.as_str().to_ascii_uppercase());
+        }
+        names.extend(self.config.distributions.iter().map(|d| d.queue.to_string()));
+        let hint = did_you_mean(queue.as_str(), &names);
+        Err(usage(format!("system {} has no queue {queue}{hint}", self.config.system)))
+    }
+
+    fn journal_dir(&self) -> PathBuf {
+        self.config.state_dir.join("journal")
+    }
+}
+
+/// A database's position in the journal, which is empty after `detach`.
+pub(crate) fn started(position: Option<&[u8]>) -> Result<&[u8], Fault> {
+    position.filter(|position| !position.is_empty()).ok_or_else(not_started)
+}
+
+fn not_started() -> Fault {
+    usage(
+        "capture has not been started for this system, or its state directory is gone; run `tjnl \
+         init` to start it, or `tjnl init --restart --snapshot` to start again",
+    )
+}

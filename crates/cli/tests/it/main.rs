@@ -1,0 +1,4 @@
+//! The commands, run as a user runs them.
+
+mod basics;
+mod harness;

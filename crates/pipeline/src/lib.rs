@@ -1,0 +1,38 @@
+//! Runs stages on threads. This is the only part of tjnl that spawns, sleeps or retries.
+//!
+//! Stages hand work on through durable stores, so the channels here carry only wake-ups, and stages
+//! in other processes, which cannot be woken, are served by polling.
+//!
+//! ```
+//! use tjnl_model::Fault;
+//! use tjnl_model::stage::{Stage, Step};
+//! use tjnl_pipeline::{Ending, Pipeline, Role, Stop};
+//!
+//! struct Countdown(u32);
+//! impl Stage for Countdown {
+//!     fn step(&mut self) -> Result<Step, Fault> {
+//!         self.0 = self.0.saturating_sub(1);
+//!         Ok(if self.0 > 0 { Step::Progress } else { Step::Idle })
+//!     }
+//! }
+//!
+//! let mut pipeline = Pipeline::new(Stop::default());
+//! pipeline.add(Role::Capture, "countdown", || Ok(Box::new(Countdown(3))));
+//! assert_eq!(pipeline.run_once()?, Ending::CaughtUp);
+//! # Ok::<(), tjnl_pipeline::Failure>(())
+//! ```
+
+mod drive;
+mod pipeline;
+mod retry;
+mod stop;
+mod worker;
+
+pub use drive::drive;
+pub use pipeline::{Ending, Failure, Pipeline, Role};
+pub use stop::Stop;
+
+use std::time::Duration;
+
+/// How long a stage waits before it looks again for work, or for a request to stop.
+const POLL: Duration = Duration::from_millis(50);

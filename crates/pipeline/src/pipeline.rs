@@ -1,0 +1,126 @@
+//! A set of stages, and running it.
+
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+use tjnl_model::Fault;
+use tjnl_model::stage::Stage;
+
+use crate::Stop;
+use crate::worker::{Crew, Peer, Seat, Worker};
+
+/// A stage's place in the flow. A run that is finishing waits for each role before the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Role {
+    /// From a source to the journal.
+    Capture,
+    /// From the journal to a queue.
+    Distribute,
+    /// From a queue to another.
+    Transmit,
+    /// From a queue to files.
+    Extract,
+}
+
+/// How a run ended, if no stage failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// Every stage dealt with all its input.
+    CaughtUp,
+    /// All but the named stages did, whose output is full or paused.
+    Blocked(Vec<String>),
+    /// It was asked to stop.
+    Stopped,
+    /// What it waited for did not come in time.
+    TimedOut,
+}
+
+/// The first fault that ended a stage for good. Later ones are logged.
+#[derive(Debug, thiserror::Error)]
+#[error("{stage}: {fault}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// The stage's name.
+    pub stage: String,
+    /// What went wrong.
+    pub fault: Fault,
+}
+
+/// Stages that run together, each on its own thread.
+pub struct Pipeline<'a> {
+    stop: Stop,
+    workers: Vec<Worker<'a>>,
+}
+
+impl<'a> Pipeline<'a> {
+    /// An empty pipeline that obeys `stop`.
+    pub fn new(stop: Stop) -> Self {
+        Self { stop, workers: Vec::new() }
+    }
+
+    /// Adds a stage. `open` is called on its thread, and again after each fault that may pass.
+    pub fn add(
+        &mut self,
+        role: Role,
+        name: impl Into<String>,
+        open: impl FnMut() -> Result<Box<dyn Stage>, Fault> + Send + 'a,
+    ) {
+        let (name, open) = (name.into(), Box::new(open));
+        self.workers.push(Worker { role, name, open, blocked: false, progressed: false });
+    }
+
+    /// Whether it has no stage.
+    pub fn is_empty(&self) -> bool {
+        self.workers.is_empty()
+    }
+
+    /// Runs until it is asked to stop, or until capture or the only distribution fails for good; the
+    /// other stages then finish what they have. Any other stage is tried again without end.
+    pub fn run(mut self) -> Result<Ending, Failure> {
+        self.round(false)?;
+        Ok(Ending::Stopped)
+    }
+
+    /// Runs until every stage has caught up, failed, or is blocked with nobody here to make room.
+    pub fn run_once(mut self) -> Result<Ending, Failure> {
+        loop {
+            self.round(true)?;
+            if self.stop.is_requested() {
+                return Ok(Ending::Stopped);
+            }
+            let blocked = self.workers.iter().filter(|worker| worker.blocked);
+            let Some(first) = blocked.clone().map(|worker| worker.role).min() else {
+                return Ok(Ending::CaughtUp);
+            };
+            if !self.workers.iter().any(|worker| worker.role > first && worker.progressed) {
+                return Ok(Ending::Blocked(blocked.map(|worker| worker.name.clone()).collect()));
+            }
+            self.workers.retain(|worker| worker.blocked || worker.role > first);
+        }
+    }
+
+    fn round(&mut self, finishing: bool) -> Result<(), Failure> {
+        let (peers, woken): (Vec<_>, Vec<_>) = (self.workers.iter())
+            .map(|worker| {
+                let (wake, woken) = crossbeam_channel::bounded(1);
+                (Peer { role: worker.role, wake, done: AtomicBool::new(false) }, woken)
+            })
+            .unzip();
+        let crew = Crew {
+            stop: &self.stop,
+            aborted: AtomicBool::new(false),
+            finishing: AtomicBool::new(finishing),
+            peers,
+            failure: Mutex::new(None),
+        };
+        std::thread::scope(|scope| {
+            for ((worker, me), woken) in self.workers.iter_mut().zip(&crew.peers).zip(woken) {
+                let seat = Seat { crew: &crew, me, woken };
+                scope.spawn(move || worker.run(&seat));
+            }
+        });
+        crew.failure.into_inner().map_or(Ok(()), Err)
+    }
+}
