@@ -114,7 +114,8 @@ impl SqliteAdmin {
         let intact = || {
             let position = Position::decode(previous)?;
             position.check(db, names, &self.owned(db, names)?)?;
-            Ok(log::is_dense(db, names, position.row.seq)?.then_some(position))
+            log::check_dense(db, names, position.row.seq)?;
+            Ok(Some(position))
         };
         match intact() {
             Err(Error::Gap(_) | Error::Config(_)) => Ok(None),
@@ -247,6 +248,7 @@ fn measure(db: &Connection, setup: &Setup, position: Position, lag: &mut Lag) ->
     position.check(db, names, &state)?;
     lag.pending_changes = Some(log::count_changes(db, names, position.row.seq)?);
     lag.snapshot_pending = !Request::pending(db, names, position.served)?.is_empty();
+    log::check_dense(db, names, position.row.seq)?;
     let rows = (log::head(db, names)? - position.row.seq).unsigned_abs();
     if let Some(cap) = setup.max_log_rows.filter(|&cap| rows >= cap - cap / 10) {
         let message = format!(

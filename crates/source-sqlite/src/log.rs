@@ -127,8 +127,11 @@ pub(crate) fn count_changes(db: &Connection, names: &Names, seq: i64) -> Result<
     Ok(db.query_row(&query, [seq], |row| row.get::<_, i64>(0))?.unsigned_abs())
 }
 
-/// Whether the log has a newest row, and every row from just after `seq` to it.
-pub(crate) fn is_dense(db: &Connection, names: &Names, seq: i64) -> Result<bool> {
+/// Checks that the log has a newest row, and every row from just after `seq` to it.
+pub(crate) fn check_dense(db: &Connection, names: &Names, seq: i64) -> Result<()> {
     let query = format!("SELECT count(*) FROM {} WHERE seq > ?", names.log);
-    Ok(db.query_row(&query, [seq], |row| row.get::<_, i64>(0))? == head(db, names)? - seq)
+    if db.query_row(&query, [seq], |row| row.get::<_, i64>(0))? == head(db, names)? - seq {
+        return Ok(());
+    }
+    Err(Error::Gap(format!("rows of {} are missing, so that table was edited", names.log)))
 }

@@ -11,6 +11,7 @@ use rusqlite::config::DbConfig;
 
 use crate::error::{Error, Result, printable};
 use crate::log::{self, Op, WIDTH};
+use crate::objects::VIEW;
 use crate::renew::{self, renew};
 use crate::sql::{self, Token, ident, join};
 use crate::survey::{self, Setup, Survey, Wanted};
@@ -93,6 +94,15 @@ struct Runner<'a> {
 
 impl Runner<'_> {
     fn run(&mut self, statement: &str) -> Result<()> {
+        let name = |word: Token<'_>| word.unquoted().to_ascii_lowercase();
+        let is_ours = |name: &String| self.setup.names.owns(name) && !name.ends_with(VIEW);
+        if let Some(name) = sql::tokens(statement)
+            .filter(|word| !word.text.starts_with('\''))
+            .map(name)
+            .find(is_ours)
+        {
+            return Err(Error::Failed(format!("{name:?} is tjnl's own, so leave it out")));
+        }
         let words: Vec<_> = sql::tokens(statement).take(8).collect();
         let Some(first) = words.first() else { return Ok(()) };
         match first.text.to_ascii_uppercase().as_str() {

@@ -11,7 +11,8 @@ pub(crate) const FORMAT: u8 = 1;
 
 const PREFIX: &str = "_tjnl_";
 const TABLES: [&str; 6] = ["state", "log", "held", "layouts", "tables", "requests"];
-const VIEW: &str = "checkpoint";
+/// The view that an application inserts checkpoints into.
+pub(crate) const VIEW: &str = "checkpoint";
 
 /// The names of one system's objects. None of them needs quotes.
 #[derive(Clone, Debug)]
@@ -66,6 +67,8 @@ pub(crate) struct State {
     pub(crate) install_id: i64,
     /// The last row that the journal is known to hold. Rows up to it may be gone from the log.
     pub(crate) drained: RowId,
+    /// A row that the log must hold: were it emptied, its numbers would start again.
+    pub(crate) anchor: RowId,
 }
 
 impl State {
@@ -88,10 +91,14 @@ impl State {
 
     /// Reads it where it is known to exist.
     pub(crate) fn read_known(db: &Connection, names: &Names) -> Result<Self> {
-        let query = format!("SELECT journal, install, seq, stamp FROM {}", names.state);
+        let query = format!("SELECT * FROM {}", names.state);
         Ok(db.prepare_cached(&query)?.query_row([], |row| {
-            let drained = RowId { seq: row.get(2)?, stamp: row.get(3)? };
-            Ok(Self { journal_id: row.get(0)?, install_id: row.get(1)?, drained })
+            Ok(Self {
+                journal_id: row.get(1)?,
+                install_id: row.get(2)?,
+                drained: RowId { seq: row.get(3)?, stamp: row.get(4)? },
+                anchor: RowId { seq: row.get(5)?, stamp: row.get(6)? },
+            })
         })?)
     }
 
@@ -124,7 +131,8 @@ pub(crate) fn create(db: &Connection, names: &Names, journal_id: &str) -> Result
     let install_id: i64 = db.query_row("SELECT random()", [], |row| row.get(0))?;
     let (tag, values, op) = (install_id as u16, log::value_columns(log::WIDTH), Op::Checkpoint);
     db.execute_batch(&format!(
-        "CREATE TABLE {state} (format INTEGER, journal TEXT, install INTEGER, seq, stamp);
+        "CREATE TABLE {state} (format INTEGER, journal TEXT, install INTEGER, drained_seq,
+  drained_stamp, anchor_seq, anchor_stamp);
 CREATE TABLE {log} (seq INTEGER PRIMARY KEY, stamp DEFAULT (random() << 16 | {tag}),
   at DEFAULT (julianday('now')), op, layout, subject, {values});
 CREATE TABLE {layouts} (layout INTEGER, place INTEGER, table_name TEXT, name TEXT, declared TEXT,
@@ -144,12 +152,12 @@ CREATE TRIGGER {prefix}0_{VIEW} INSTEAD OF INSERT ON {prefix}{VIEW} BEGIN
   INSERT INTO {log} (op, v1, v2) VALUES ({op}, new.name, CAST(new.id AS TEXT));
 END"
     ))?;
-    let drained = log::append(db, names, Op::Mark, None, &[])?;
+    let drained = log::mark(db, names)?;
     db.execute(
-        &format!("INSERT INTO {state} VALUES (?, ?, ?, ?, ?)"),
+        &format!("INSERT INTO {state} VALUES (?1, ?2, ?3, ?4, ?5, ?4, ?5)"),
         (FORMAT, journal_id, install_id, drained.seq, drained.stamp),
     )?;
-    Ok(State { journal_id: journal_id.to_owned(), install_id, drained })
+    Ok(State { journal_id: journal_id.to_owned(), install_id, drained, anchor: drained })
 }
 
 /// Drops all that the system has made, and says what that was.

@@ -49,6 +49,8 @@ impl Position {
         } else if self.row.seq < state.drained.seq {
             "it has already handed over changes that the journal lacks, so the state directory \
              was restored from a backup"
+        } else if !log::holds(db, names, state.anchor)? {
+            "its log table was edited"
         } else if self.row == state.drained || log::holds(db, names, self.row)? {
             return Ok(());
         } else {

@@ -75,9 +75,11 @@ impl Purger {
         let started = Instant::now();
         position.check(db, names, &State::read_known(db, names)?)?;
         // First, so that the log is never empty and its numbers never start again.
-        log::mark(db, names)?;
-        let row = position.row;
-        db.execute(&format!("UPDATE {state} SET seq = ?, stamp = ?"), [row.seq, row.stamp])?;
+        let (anchor, row) = (log::mark(db, names)?, position.row);
+        db.execute(
+            &format!("UPDATE {state} SET (drained_seq, drained_stamp, anchor_seq, anchor_stamp) = (?, ?, ?, ?)"),
+            [row.seq, row.stamp, anchor.seq, anchor.stamp],
+        )?;
         db.execute(&format!("DELETE FROM {requests} WHERE seq <= ?"), [position.served])?;
         let mut purged = connection::integer(db, &format!("SELECT min(seq) - 1 FROM {log}"))?;
         while purged < row.seq {

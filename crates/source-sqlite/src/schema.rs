@@ -8,7 +8,7 @@ use tjnl_model::Column;
 use crate::error::Result;
 use crate::objects::belongs_to_tjnl;
 use crate::sql::{self, ident, literal};
-use crate::types::column_type;
+use crate::types::{Affinity, column_type};
 
 const ROWID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
 
@@ -106,7 +106,7 @@ pub(crate) struct Shape {
     /// What tells its rows apart: the rowid, or else the primary key. Empty if columns hide the rowid.
     pub(crate) identity: Vec<Term>,
     pub(crate) unique_indexes: Vec<Unique>,
-    /// Whether the action of a foreign key can update its rows.
+    /// Whether the action of a foreign key can change its rows.
     pub(crate) follows_a_parent: bool,
     /// Its columns whose change sets off the action of a foreign key.
     pub(crate) cascading: Vec<String>,
@@ -115,7 +115,10 @@ pub(crate) struct Shape {
 #[derive(Debug)]
 pub(crate) struct Field {
     pub(crate) column: Column,
-    pub(crate) generated: bool,
+    pub(crate) affinity: Affinity,
+    pub(crate) collation: String,
+    /// Its expression, if it is a generated column.
+    pub(crate) generated: Option<String>,
     /// What REPLACE stores in place of NULL, if the column is NOT NULL and has a default.
     pub(crate) instead_of_null: Option<String>,
 }
@@ -138,7 +141,7 @@ pub(crate) struct Term {
 impl Shape {
     pub(crate) fn read(db: &Connection, entry: &Entry, actions: &[Action]) -> Result<Self> {
         let name = entry.table.name.clone();
-        let fields = read_fields(db, &name)?;
+        let fields = read_fields(db, &entry.table)?;
         let (primary, unique_indexes) = read_unique_indexes(db, entry)?;
         let query = "SELECT wr FROM pragma_table_list(?) WHERE schema = 'main'";
         let has_rowid =
@@ -186,19 +189,25 @@ impl Shape {
     }
 }
 
-fn read_fields(db: &Connection, table: &str) -> Result<Vec<Field>> {
+fn read_fields(db: &Connection, table: &Object) -> Result<Vec<Field>> {
     let mut query = db.prepare_cached(
         "SELECT name, type, pk, hidden, CASE WHEN \"notnull\" THEN dflt_value END \
          FROM pragma_table_xinfo(?, 'main') ORDER BY cid",
     )?;
-    let fields = query.query_map([table], |row| {
+    let mut definitions = sql::list(&table.sql).0.into_iter();
+    let fields = query.query_map([&table.name], |row| {
         let (name, declared): (String, String) = (row.get(0)?, row.get(1)?);
+        let (_, collation, ..) = db.column_metadata(Some("main"), &*table.name, &*name)?;
+        let (definition, is_generated) = (definitions.next().unwrap_or_default(), row.get(3)?);
+        let generated = sql::tokens(&definition).find(|word| is_generated && word.is("AS"));
         Ok(Field {
+            affinity: Affinity::of(&declared),
+            collation: collation.map_or("BINARY".into(), |name| name.to_string_lossy().into()),
+            generated: generated.and_then(|word| sql::list(&definition[word.end()..]).0.pop()),
+            instead_of_null: row.get::<_, Option<String>>(4)?.as_deref().map(default_expression),
             column: Column::new(name, column_type(&declared))
                 .key(row.get(2)?)
                 .source_type(declared),
-            generated: row.get(3)?,
-            instead_of_null: row.get::<_, Option<String>>(4)?.as_deref().map(default_expression),
         })
     })?;
     Ok(fields.collect::<Result<_, _>>()?)
@@ -230,7 +239,7 @@ fn read_unique_indexes(db: &Connection, entry: &Entry) -> Result<(Option<usize>,
             primary = Some(indexes.len());
         }
         let created = entry.unique_indexes.iter().find(|index| index.name == name);
-        let (written, condition) = created.map(|i| sql::index_parts(&i.sql)).unwrap_or_default();
+        let (written, condition) = created.map(|i| sql::list(&i.sql)).unwrap_or_default();
         let terms = info.query_map([&name], |row| {
             let sql = match row.get::<_, Option<String>>(2)? {
                 Some(column) => ident(&column),
@@ -245,7 +254,7 @@ fn read_unique_indexes(db: &Connection, entry: &Entry) -> Result<(Option<usize>,
     Ok((primary, indexes))
 }
 
-/// One column of a foreign key whose action updates the child.
+/// One column of a foreign key whose action changes the child.
 #[derive(Debug)]
 pub(crate) struct Action {
     child: String,
@@ -257,7 +266,7 @@ pub(crate) struct Action {
 pub(crate) fn read_actions(db: &Connection, schema: &Schema) -> Result<Vec<Action>> {
     let mut query = db.prepare(
         "SELECT \"table\", \"to\", on_update NOT IN ('NO ACTION', 'RESTRICT') AS acts \
-         FROM pragma_foreign_key_list(?, 'main') WHERE acts OR on_delete LIKE 'SET %'",
+         FROM pragma_foreign_key_list(?, 'main') WHERE acts OR on_delete NOT IN ('NO ACTION', 'RESTRICT')",
     )?;
     let mut actions = Vec::new();
     for child in schema.user_tables().map(|entry| &entry.table.name) {

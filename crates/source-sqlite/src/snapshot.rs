@@ -27,7 +27,7 @@ const MAX_COLUMNS: usize = 2000;
 /// A stored request. It is kept apart from the log, which may be drained before it is served.
 #[derive(Debug)]
 pub(crate) struct Request {
-    /// The number of the mark that it was committed with.
+    /// The number of a log row that was committed with it.
     pub(crate) seq: i64,
     pub(crate) wish: SnapshotRequest,
     /// Whether the snapshot stands in for all earlier changes.

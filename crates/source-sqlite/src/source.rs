@@ -173,14 +173,14 @@ impl SqliteSource {
             let pending =
                 Request::pending(self.tail.view().0, &self.setup.names, self.position.served)?;
             let request = pending.into_iter().next();
-            let through = match &request {
-                Some(request) if request.is_first => self.decoder.cursor.seq,
-                Some(request) => request.seq,
-                None => head,
+            if !request.as_ref().is_some_and(|request| request.is_first) {
+                self.decoder.read(self.tail.view(), &self.catalog, head, sink)?;
+            }
+            let cursor = self.decoder.cursor.seq;
+            let Some(request) = request.filter(|request| request.is_first || request.seq <= cursor)
+            else {
+                return Ok(cursor >= head);
             };
-            self.decoder.read(self.tail.view(), &self.catalog, through, sink)?;
-            let arrived = self.decoder.cursor.seq >= through;
-            let Some(request) = request.filter(|_| arrived) else { return Ok(arrived) };
             self.snapshot = self.begin_snapshot(request)?;
             return Ok(false);
         };

@@ -22,15 +22,13 @@ pub(crate) fn join<T>(
 }
 
 /// Joins conditions as a balanced tree, since SQLite limits the depth of an expression.
-pub(crate) fn combine(conditions: &[String], operator: &str) -> String {
-    match conditions {
-        [] => "0".to_owned(),
-        [only] => only.clone(),
-        _ => {
-            let (left, right) = conditions.split_at(conditions.len() / 2);
-            format!("({} {operator} {})", combine(left, operator), combine(right, operator))
-        }
+pub(crate) fn combine(conditions: impl IntoIterator<Item = String>, operator: &str) -> String {
+    let mut left: Vec<_> = conditions.into_iter().collect();
+    if left.len() <= 1 {
+        return left.pop().unwrap_or_else(|| "0".to_owned());
     }
+    let right = left.split_off(left.len() / 2);
+    format!("({} {operator} {})", combine(left, operator), combine(right, operator))
 }
 
 /// A word, a number, a quoted string or name, or one character of punctuation.
@@ -134,8 +132,9 @@ pub(crate) fn statements(script: &str) -> Vec<Range<usize>> {
     found
 }
 
-/// The terms of a `CREATE INDEX` statement and its condition, if it has one.
-pub(crate) fn index_parts(sql: &str) -> (Vec<String>, Option<String>) {
+/// The items of the first list in parentheses, without a sort order, and what comes after the
+/// word that follows it: for an index, its terms and its condition.
+pub(crate) fn list(sql: &str) -> (Vec<String>, Option<String>) {
     let all: Vec<_> = tokens(sql).skip_while(|token| !token.is("(")).collect();
     let (mut terms, mut depth, mut start) = (Vec::new(), 0, 1);
     for (at, token) in all.iter().enumerate() {
@@ -198,12 +197,12 @@ mod tests {
 
     #[test]
     fn an_index_comes_apart() {
-        let (terms, condition) = index_parts(
+        let (terms, condition) = list(
             "CREATE UNIQUE INDEX \"(\" ON t(substr(a, 1,2) DESC, b/*,*/COLLATE nocase) \
              WHERE main.t.c>=1.5 -- why",
         );
         assert_eq!(terms, ["substr(a, 1,2)", "b COLLATE nocase"]);
         assert_eq!(condition.as_deref(), Some("c>=1.5"));
-        assert_eq!(index_parts("CREATE INDEX i ON t(a)"), (vec!["a".to_owned()], None));
+        assert_eq!(list("CREATE INDEX i ON t(a)"), (vec!["a".to_owned()], None));
     }
 }

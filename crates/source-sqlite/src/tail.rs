@@ -158,6 +158,10 @@ impl Tail {
         let floor = self.head.unwrap_or(self.start.seq);
         let (mut last, mut last_claimed) = (0, 0);
         while let Some(frame) = frames.next_frame()? {
+            // It may be left from an earlier generation, whose rows only a known one rules out.
+            if frame.unsigned && known.is_none() {
+                break;
+            }
             if let Some((seq, stamp)) = wal::last_row(frame.page)
                 && stamp as u16 == self.tag
                 && seq > last.max(known.unwrap_or(0))

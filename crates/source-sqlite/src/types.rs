@@ -5,32 +5,49 @@
 
 use tjnl_model::ColumnType;
 
-/// The type of a column that was declared so. The order of the tests is that of SQLite's affinities.
+/// What SQLite converts a column's values to, where it can.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Affinity {
+    Integer,
+    Text,
+    None,
+    Real,
+    Numeric,
+}
+
+impl Affinity {
+    /// By SQLite's rules, in their order. `ANY` is taken as a STRICT table takes it.
+    pub(crate) fn of(declared: &str) -> Self {
+        let upper = declared.to_ascii_uppercase();
+        let has = |words: &[&str]| words.iter().any(|word| upper.contains(word));
+        if has(&["INT"]) {
+            Self::Integer
+        } else if has(&["CHAR", "CLOB", "TEXT"]) {
+            Self::Text
+        } else if has(&["BLOB"]) || upper.is_empty() || upper == "ANY" {
+            Self::None
+        } else if has(&["REAL", "FLOA", "DOUB"]) {
+            Self::Real
+        } else {
+            Self::Numeric
+        }
+    }
+}
+
+/// The type of a column that was declared so.
 pub(crate) fn column_type(declared: &str) -> ColumnType {
     use ColumnType::*;
-    let upper = declared.to_ascii_uppercase();
-    let has = |words: &[&str]| words.iter().any(|word| upper.contains(word));
-    let parsed = declared.parse().ok();
-    if has(&["INT"]) {
-        BigInt
-    } else if has(&["CHAR", "CLOB", "TEXT"]) {
+    match (Affinity::of(declared), declared.parse().ok()) {
+        (Affinity::Integer, _) | (Affinity::Numeric, Some(Boolean)) => BigInt,
+        (Affinity::Real, _) => Double,
         // SQLite pads nothing, so CHAR(n) is only a limit.
-        match parsed.filter(|_| has(&["("])) {
-            Some(Char(length) | VarChar(length)) => VarChar(length),
-            Some(NChar(length) | NVarChar(length)) => NVarChar(length),
-            _ => Text,
-        }
-    } else if has(&["BLOB"]) {
-        Blob
-    } else if has(&["REAL", "FLOA", "DOUB"]) {
-        Double
-    } else {
-        match parsed {
-            Some(exact @ (Decimal(..) | Numeric | Binary(_) | Blob)) => exact,
-            Some(Boolean) => BigInt,
-            Some(Date | Time | Timestamp | TimestampTz | Uuid | Json | Text) => Text,
-            _ => Any,
-        }
+        (_, Some(Char(length) | VarChar(length))) if declared.contains('(') => VarChar(length),
+        (_, Some(NChar(length) | NVarChar(length))) => NVarChar(length),
+        (Affinity::Text, _) => Text,
+        (_, Some(Date | Time | Timestamp | TimestampTz | Uuid | Json | Text)) => Text,
+        (_, Some(same @ (Decimal(..) | Numeric | Binary(_) | Blob | Any))) => same,
+        (Affinity::None, _) if !declared.is_empty() => Blob,
+        _ => Any,
     }
 }
 

@@ -16,14 +16,18 @@ const TABLE_LEAF: u8 = 0x0d;
 pub(crate) struct Place {
     header: [u8; HEADER_BYTES],
     offset: u64,
-    checksum: [u32; 2],
+    /// What the next frame's checksum builds on. Unknown after an unsigned frame.
+    checksum: Option<[u32; 2]>,
 }
 
-/// A valid frame. It counts only if a valid commit frame follows, or it is one.
+/// A frame, which counts only if a commit frame follows, or it is one.
 #[derive(Debug)]
 pub(crate) struct Frame<'a> {
     pub(crate) page: &'a [u8],
     pub(crate) commits: bool,
+    /// It has zeros for salt and checksum, so nothing vouches for it. After a rollback to a
+    /// savepoint, SQLite before 3.50.2 can leave such frames in a commit, and reads them itself.
+    pub(crate) unsigned: bool,
 }
 
 /// The valid frames of a log, in order.
@@ -52,7 +56,7 @@ impl<R: Read + Seek> Frames<R> {
         if !valid {
             return Ok(None);
         }
-        let first = Place { header, offset: HEADER_BYTES as u64, checksum: stored };
+        let first = Place { header, offset: HEADER_BYTES as u64, checksum: Some(stored) };
         let place = resume.filter(|place| place.header == header).unwrap_or(first);
         file.seek(SeekFrom::Start(place.offset))?;
         Ok(Some(Self { file, place, buffer: vec![0; FRAME_HEADER_BYTES + page_bytes as usize] }))
@@ -65,16 +69,15 @@ impl<R: Read + Seek> Frames<R> {
         }
         let (head, page) = self.buffer.split_at(FRAME_HEADER_BYTES);
         let header = &self.place.header;
-        if word(head, 0) == 0 || head[8..16] != header[16..24] {
+        let (unsigned, stored) = (head[8..] == [0; 16], [word(head, 16), word(head, 20)]);
+        let follows = |last| checksum(header, checksum(header, last, &head[..8]), page) == stored;
+        let is_valid = || head[8..16] == header[16..24] && self.place.checksum.is_none_or(follows);
+        if word(head, 0) == 0 || !unsigned && !is_valid() {
             return Ok(None);
         }
-        let sum = checksum(header, checksum(header, self.place.checksum, &head[..8]), page);
-        if sum != [word(head, 16), word(head, 20)] {
-            return Ok(None);
-        }
-        self.place.checksum = sum;
+        self.place.checksum = (!unsigned).then_some(stored);
         self.place.offset += self.buffer.len() as u64;
-        Ok(Some(Frame { page, commits: word(head, 4) != 0 }))
+        Ok(Some(Frame { page, commits: word(head, 4) != 0, unsigned }))
     }
 
     /// Just after the last frame that was returned.

@@ -1,6 +1,8 @@
 //! What the tests of several crates share. It is never published, and reports failure by panicking.
 
 pub mod source_contract;
+#[cfg(feature = "sqlite")]
+pub mod sqlite;
 
 mod owned;
 mod recorder;

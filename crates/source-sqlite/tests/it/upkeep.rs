@@ -1,0 +1,168 @@
+//! What capture costs the database: its log table, its WAL and its locks.
+
+use std::num::NonZeroU64;
+use std::time::{Duration, Instant};
+
+use tjnl_model::admin::{Admin, Install, Severity};
+use tjnl_testkit::sqlite::Shell;
+use tjnl_testkit::{Recorded, Recorder};
+
+use crate::support::{MODES, Rig, WAL, admin};
+
+const LOG_ROWS: &str = "SELECT count(*) FROM _tjnl_trm001_log;";
+
+fn insert(rows: u32) -> String {
+    format!("INSERT INTO t SELECT value FROM generate_series(1, {rows});")
+}
+
+fn drain_until(rig: &mut Rig, mut done: impl FnMut(&mut Rig) -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !done(rig) {
+        assert!(Instant::now() < deadline);
+        rig.entries();
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[test]
+fn drained_rows_go_and_then_nothing_is_written() {
+    for mode in MODES {
+        let mut rig = Rig::new(&format!("{mode} CREATE TABLE t (v)"));
+        rig.app.run(&insert(1000));
+        assert_eq!(rig.admin.lag(&rig.position()).unwrap().pending_changes, Some(1000));
+        drain_until(&mut rig, |rig| rig.app.run(LOG_ROWS) == "1");
+
+        let before = (rig.app.run("PRAGMA data_version;"), rig.position());
+        // Longer than the pause that a purge waits for.
+        let until = Instant::now() + Duration::from_millis(600);
+        drain_until(&mut rig, |_| Instant::now() > until);
+        rig.stop();
+        assert_eq!(rig.entries(), [""; 0]);
+        assert_eq!((rig.app.run("PRAGMA data_version;"), rig.position()), before);
+    }
+}
+
+#[test]
+fn past_the_cap_a_statement_fails_whole_until_the_log_is_drained() {
+    let mut rig = Rig::bare("CREATE TABLE t (v)");
+    rig.admin = rig.admin.clone().max_log_rows(NonZeroU64::new(10));
+    rig.install(&Install::default());
+    rig.app.run(&insert(9));
+    for or in ["", "OR IGNORE", "OR FAIL", "OR REPLACE"] {
+        let printed = rig.app.try_run(&format!("INSERT {or} INTO t VALUES (1), (2);"));
+        assert!(printed.contains("An error occurred in TJNL"), "{printed}");
+    }
+    rig.app
+        .run("INSERT INTO t VALUES (0); INSERT INTO _tjnl_trm001_checkpoint (name) VALUES ('A');");
+    assert_eq!(rig.admin.lag(&rig.position()).unwrap().findings[0].severity, Severity::Warning);
+    assert_eq!(rig.drain()[0].matches("c t").count(), 10);
+    drain_until(&mut rig, |rig| rig.app.run(LOG_ROWS) == "1");
+    rig.app.run(&insert(10));
+
+    rig.stop();
+    rig.admin = rig.admin.clone().max_log_rows(None);
+    rig.drain();
+    rig.app.run(&insert(50));
+    rig.drain();
+}
+
+#[test]
+fn rows_that_a_crash_left_after_journaling_are_removed() {
+    let mut rig = Rig::new("CREATE TABLE t (v)");
+    rig.app.run(&insert(5));
+    let mut source = rig.admin.open(&rig.position()).unwrap();
+    while rig.journal.entries.is_empty() {
+        rig.journal.read(&mut *source).unwrap();
+    }
+    drop(source);
+    assert_eq!(rig.app.run(LOG_ROWS), "6", "nothing was acknowledged");
+    rig.drain();
+    rig.stop();
+    assert_eq!(rig.app.run(LOG_ROWS), "1");
+}
+
+#[test]
+fn a_long_transaction_of_the_application_is_waited_out() {
+    for mode in MODES {
+        let mut rig = Rig::new(&format!("{mode} CREATE TABLE t (v)"));
+        rig.changes("INSERT INTO t VALUES (0)");
+        rig.app.run("BEGIN EXCLUSIVE; INSERT INTO t VALUES (1);");
+        let until = Instant::now() + Duration::from_millis(400);
+        drain_until(&mut rig, |_| Instant::now() > until);
+        rig.app.run("COMMIT;");
+        assert_eq!(rig.drain(), ["c t(1)"]);
+    }
+}
+
+/// The writer leaves no pause, so the WAL restarts only if the systems see to it.
+#[test]
+fn the_wal_restarts_under_a_writer_that_never_pauses_and_every_commit_stays_apart() {
+    for systems in [&["A"][..], &["A", "B"]] {
+        let mut rig = Rig::bare(&format!("PRAGMA page_size = 512; {WAL} CREATE TABLE t (v)"));
+        let sources = systems.iter().map(|name| {
+            let mut admin = admin(&rig.path, name, 1);
+            let position = admin.install(&Install::default()).unwrap().position;
+            admin.open(&position).unwrap()
+        });
+        let sources: Vec<_> = sources.collect();
+        let (wal, commits) =
+            (rig.dir.path().join("shop.db-wal"), "INSERT INTO t VALUES (1), (2);\n".repeat(500));
+        // The salt is new in each generation. SQLite sets no lock on this file.
+        let salt = || std::fs::read(&wal).unwrap().get(16..24).map(<[u8]>::to_vec);
+        std::thread::scope(|scope| {
+            let readers = sources.into_iter().map(|mut source| {
+                scope.spawn(move || {
+                    let mut journal = Recorder::default();
+                    let ended = |journal: &Recorder, _: &_| {
+                        matches!(journal.entries.last(), Some(Recorded::Checkpoint(_)))
+                    };
+                    journal.read_until(&mut *source, ended).unwrap();
+                    journal.entries
+                })
+            });
+            let readers: Vec<_> = readers.collect();
+            let (mut salts, mut written) = (vec![salt()], 0);
+            while salts.len() < 4 && written < 400_000 {
+                rig.app.run(&commits);
+                written += 500;
+                salts.push(salt());
+                salts.dedup();
+            }
+            for name in systems {
+                rig.app.run(&format!("INSERT INTO _tjnl_{name}_checkpoint (name) VALUES ('END');"));
+            }
+            for entries in readers.into_iter().map(|reader| reader.join().unwrap()) {
+                let is_exact = |entry: &&Recorded| matches!(entry, Recorded::Transaction(changes, commit) if changes.len() == 2 && !commit.merged);
+                assert_eq!(entries.iter().filter(is_exact).count(), written);
+            }
+            assert_eq!(salts.len(), 4);
+        });
+    }
+}
+
+#[test]
+fn the_application_can_truncate_the_wal_while_capture_runs() {
+    let mut rig = Rig::new(&format!("{WAL} CREATE TABLE t (v)"));
+    rig.changes("INSERT INTO t VALUES (1)");
+    let mut app = Shell::open(&rig.path);
+    std::thread::scope(|scope| {
+        let truncate = || app.run("INSERT INTO t VALUES (2); PRAGMA wal_checkpoint(TRUNCATE);");
+        let truncating = scope.spawn(truncate);
+        drain_until(&mut rig, |_| truncating.is_finished());
+        assert_eq!(truncating.join().unwrap(), "0|0|0");
+    });
+}
+
+/// Were our locks lost, the application would take itself for the only user, and delete the WAL.
+#[test]
+fn our_locks_outlive_every_command_and_sync() {
+    let mut rig = Rig::new(&format!("{WAL} CREATE TABLE t (v)"));
+    rig.changes("INSERT INTO t VALUES (1)");
+    rig.admin.check().unwrap();
+    rig.admin.lag(&rig.position()).unwrap();
+    rig.admin.migrate("CREATE INDEX i ON t (v)").unwrap();
+    rig.admin.snapshot(&Default::default()).unwrap();
+    rig.drain();
+    let printed = rig.app.try_run(".timeout 0\nPRAGMA journal_mode = DELETE;");
+    assert!(printed.contains("database is locked"), "{printed}");
+}
