@@ -1,5 +1,6 @@
 //! The receiving end of a transfer.
 
+use crate::definition::check_label;
 use crate::manager::check_persistent;
 use crate::producer::QueueProducer;
 use crate::store::{Entry, Mode, Stamp};
@@ -15,43 +16,63 @@ const VERSION: u8 = 1;
 pub struct Inbox {
     producer: QueueProducer,
     queue: Name,
-    group: QueueId,
-    /// The number of the last message that it has had.
-    last: u64,
-    mark: u64,
+    sender: String,
+    seen: Seen,
+    /// The last note, if nothing has been put since, so that a run of the same one is put once.
+    noted: Option<String>,
     excused: bool,
     dirty: bool,
+}
+
+/// The sender's position: `version u8 | number u64 | time i64 | mark`.
+#[derive(Default)]
+struct Seen {
+    last: u64,
+    /// The latest time at which any of those messages was put.
+    latest_micros: i64,
+    mark: Vec<u8>,
 }
 
 impl Inbox {
     /// Takes the role of sender `GROUP-` and the group's id, on a persistent queue.
     pub fn open(manager: &Manager, queue: &str, group: QueueId) -> Result<Self> {
-        let handle = manager.holding(queue)?;
-        check_persistent(&handle.kept)?;
-        let queue = handle.kept.name.clone();
-        if handle.kept.id == group {
-            return Err(Error::invalid(format!("queue {queue} would transmit to itself")));
+        if manager.queue(queue)?.id == group {
+            return Err(Error::invalid("a queue cannot transmit to itself"));
         }
-        let producer = QueueProducer::open(handle, &format!("GROUP-{group}"), Mode::Staged)?;
-        let (last, mark) = match producer.position().map(decode) {
-            None => (0, 0),
-            Some(Some(position)) => position,
-            Some(None) => {
-                let text = format!("a newer release has sent to queue {queue}; upgrade this one");
-                return Err(Error::new(ErrorKind::Failed, text));
-            }
-        };
-        Ok(Self { producer, queue, group, last, mark, excused: false, dirty: false })
+        Self::named(manager, queue, &format!("GROUP-{group}"))
     }
 
-    /// A number of the transport's own, which is stored with the group's position. It is 0 at first.
-    pub fn mark(&self) -> u64 {
-        self.mark
+    /// Takes the role of any sender, as a transport does for its own mark and notes.
+    pub fn named(manager: &Manager, queue: &str, sender: &str) -> Result<Self> {
+        check_label("a sender", sender)?;
+        let (handle, sender) = (manager.holding(queue)?, sender.to_ascii_uppercase());
+        check_persistent(&handle.kept)?;
+        let queue = handle.kept.name.clone();
+        let producer = QueueProducer::open(handle, &sender, Mode::Staged)?;
+        let seen = producer.position().map_or(Some(Seen::default()), Seen::decode);
+        let seen = seen.ok_or_else(|| {
+            let text = format!("a newer release has sent to queue {queue}; upgrade this one");
+            Error::new(ErrorKind::Failed, text)
+        })?;
+        Ok(Self { producer, queue, sender, seen, noted: None, excused: false, dirty: false })
+    }
+
+    /// Whether [`send`](Link::send) would drop this message as one that it has had.
+    pub fn has(&self, entry: Entry) -> bool {
+        // A sender that is restored from a backup uses numbers again, for messages that it puts later.
+        entry.number <= self.seen.last
+            && (entry.stamp.is_gap() || entry.stamp.put_micros <= self.seen.latest_micros)
+    }
+
+    /// Bytes of the transport's own, which are stored with the position. There are none at first.
+    pub fn mark(&self) -> &[u8] {
+        &self.seen.mark
     }
 
     /// Sets the [`mark`](Self::mark), for the next flush.
-    pub fn set_mark(&mut self, mark: u64) {
-        self.dirty |= std::mem::replace(&mut self.mark, mark) != mark;
+    pub fn set_mark(&mut self, mark: Vec<u8>) {
+        self.dirty |= self.seen.mark != mark;
+        self.seen.mark = mark;
     }
 
     /// Says that if numbers are missing before the next new message, the queue has a note of it.
@@ -59,17 +80,15 @@ impl Inbox {
         self.excused = true;
     }
 
-    /// Puts a note that messages were lost on the way, where no number shows it.
+    /// Puts a note that messages were lost.
     pub fn note_gap(&mut self, cause: &str) -> Result<()> {
+        if self.noted.as_deref() == Some(cause) {
+            return Ok(());
+        }
         tracing::warn!("queue {} has a gap: {cause}", self.queue);
         self.drop_unit()?;
-        self.dirty = true;
+        (self.dirty, self.noted) = (true, Some(cause.to_owned()));
         self.producer.append(Stamp::gap(), cause.as_bytes())
-    }
-
-    /// Whether the next message continues a unit, and so needs no room.
-    pub fn mid_unit(&self) -> bool {
-        self.producer.mid_unit()
     }
 
     fn drop_unit(&mut self) -> Result<()> {
@@ -80,21 +99,28 @@ impl Inbox {
         Ok(())
     }
 
-    fn loss(&self, before: u64) -> String {
-        let (first, last, group) = (self.last + 1, before - 1, self.group);
-        let why = match self.last {
-            0 => "went to an earlier queue, or were lost on the way",
-            _ => "were lost on the way, or this queue was restored from a backup",
-        };
-        format!("messages {first} to {last} of transfer group {group} {why}")
+    /// What is wrong with this message coming next.
+    fn break_before(&self, Entry { number, stamp, .. }: Entry) -> Option<String> {
+        let (next, sender) = (self.seen.last + 1, &self.sender);
+        let missing = || format!("messages {next} to {} of {sender}", number - 1);
+        Some(if number < next {
+            format!(
+                "the store of {sender} was restored from a backup, and what it sends from its \
+                 message {number} on may repeat or leave out what it had sent"
+            )
+        } else if number > next && next == 1 {
+            format!("{} went to an earlier queue, or were lost on the way", missing())
+        } else if number > next {
+            format!("{} were lost on the way, or this store was restored from a backup", missing())
+        } else if stamp.is_first() && self.producer.mid_unit() {
+            format!("{sender} left a unit unfinished")
+        } else {
+            return None;
+        })
     }
 }
 
 impl Link for Inbox {
-    fn delivered(&self) -> Option<u64> {
-        Some(self.last)
-    }
-
     fn has_room(&mut self) -> Result<bool> {
         self.producer.has_room()
     }
@@ -103,41 +129,48 @@ impl Link for Inbox {
         self.producer.attach(name, content)
     }
 
-    fn send(&mut self, Entry { number, stamp, .. }: Entry, payload: &[u8]) -> Result<()> {
-        if number <= self.last {
+    fn send(&mut self, entry: Entry, payload: &[u8]) -> Result<()> {
+        if self.has(entry) {
             return Ok(());
         }
-        let excused = std::mem::take(&mut self.excused);
-        if number > self.last + 1 {
-            match excused {
-                true => self.drop_unit()?,
-                false => self.note_gap(&self.loss(number))?,
-            }
+        let excused = std::mem::take(&mut self.excused) && entry.number > self.seen.last + 1;
+        match self.break_before(entry) {
+            Some(_) if excused => self.drop_unit()?,
+            Some(cause) => self.note_gap(&cause)?,
+            None => {}
         }
+        let Entry { number, stamp, .. } = entry;
         if stamp.is_gap() {
             self.note_gap(&String::from_utf8_lossy(payload).replace(char::is_control, " "))?;
-        } else if stamp.is_first() && self.producer.mid_unit() {
-            self.note_gap(&format!("transfer group {} left a unit unfinished", self.group))?;
-        }
-        // What neither begins nor continues a unit is the rest of one that a gap broke.
-        if !stamp.is_gap() && (stamp.is_first() || self.producer.mid_unit()) {
+        } else if stamp.is_first() || self.producer.mid_unit() {
+            // Anything else is the rest of a unit that a gap broke.
             self.producer.append(stamp, payload)?;
+            self.noted = None;
         }
-        (self.last, self.dirty) = (number, true);
+        self.seen.latest_micros = self.seen.latest_micros.max(stamp.put_micros);
+        (self.seen.last, self.dirty) = (number, true);
         Ok(())
     }
 
     fn flush(&mut self) -> Result<()> {
         if self.dirty {
-            let position = [&[VERSION][..], &self.last.to_le_bytes(), &self.mark.to_le_bytes()];
-            self.producer.commit(&position.concat())?;
+            self.producer.commit(&self.seen.encode())?;
             self.dirty = false;
         }
         Ok(())
     }
 }
 
-fn decode(position: &[u8]) -> Option<(u64, u64)> {
-    let (last, mark) = position.strip_prefix(&[VERSION])?.split_first_chunk()?;
-    Some((u64::from_le_bytes(*last), u64::from_le_bytes(mark.try_into().ok()?)))
+impl Seen {
+    fn encode(&self) -> Vec<u8> {
+        let (last, latest) = (self.last.to_le_bytes(), self.latest_micros.to_le_bytes());
+        [&[VERSION][..], &last, &latest, &self.mark].concat()
+    }
+
+    fn decode(position: &[u8]) -> Option<Self> {
+        let (last, rest) = position.strip_prefix(&[VERSION])?.split_first_chunk()?;
+        let (latest, mark) = rest.split_first_chunk()?;
+        let (last, latest_micros) = (u64::from_le_bytes(*last), i64::from_le_bytes(*latest));
+        Some(Self { last, latest_micros, mark: mark.to_vec() })
+    }
 }

@@ -27,9 +27,6 @@ pub trait Dialer: Send + Sync + 'static {
 
 /// Carries one group's messages. After an error it must be dropped.
 pub trait Link: Send {
-    /// The number of the last message that the far end has stored, if it can tell.
-    fn delivered(&self) -> Option<u64>;
-
     /// Whether the far end welcomes a new unit.
     fn has_room(&mut self) -> Result<bool>;
 

@@ -33,8 +33,6 @@ struct Route {
     next: u64,
     /// The end of the last whole unit that was sent.
     whole: u64,
-    /// What the far end had when the link was opened. It is read again only to find units' ends.
-    delivered: u64,
     attachments: usize,
 }
 
@@ -61,7 +59,7 @@ impl Transmitter {
         }
         let mut route = match self.route.take() {
             Some(route) => route,
-            None => self.connect(end)?,
+            None => self.connect()?,
         };
         let start = route.next;
         self.send(&mut route, start..end.min(start + STEP_MESSAGES))?;
@@ -87,22 +85,11 @@ impl Transmitter {
         self.route.as_ref().map_or(self.cursor, |route| route.next)
     }
 
-    fn connect(&self, end: u64) -> Result<Route> {
+    fn connect(&self) -> Result<Route> {
         let (dialer, address) = self.manager.route(&self.to)?;
         let link = dialer.link(&address, &self.to.queue, self.handle.kept.id);
         let link = link.map_err(|error| far(error, &address.name))?;
-        let delivered = link.delivered().unwrap_or(0);
-        if delivered >= end {
-            let (queue, to) = (&self.handle.kept.name, &self.to.address);
-            let text = format!(
-                "address {to} has had {delivered} messages of queue {queue}, which knows of {}: \
-                 this store was restored from a backup; delete the queue with --force and create \
-                 it again, which starts a new transfer group",
-                end - 1
-            );
-            return Err(Error::new(ErrorKind::Gap, text));
-        }
-        Ok(Route { link, next: self.cursor, whole: self.cursor, delivered, attachments: 0 })
+        Ok(Route { link, next: self.cursor, whole: self.cursor, attachments: 0 })
     }
 
     fn send(&mut self, route: &mut Route, numbers: Range<u64>) -> Result<()> {
@@ -113,21 +100,16 @@ impl Transmitter {
             route.link.attach(&name, &content).map_err(at)?;
             route.attachments += 1;
         }
-        let (mut bytes, mut go_on) = (0, Ok(true));
+        let (mut bytes, mut stopped) = (0, None);
         self.claim.read(numbers.clone(), Want::Payloads, &mut |entry, payload| {
             bytes += payload.len();
-            go_on =
-                route.skip_to(entry.number, &kept.name).and_then(|()| route.send(entry, payload));
-            go_on = std::mem::replace(&mut go_on, Ok(true)).map(|sent| sent && bytes < STEP_BYTES);
-            if matches!(go_on, Ok(true)) {
-                ControlFlow::Continue(())
-            } else {
-                ControlFlow::Break(())
+            match route.skip_to(entry.number, &kept.name).and_then(|()| route.send(entry, payload)) {
+                Ok(true) if bytes < STEP_BYTES => return ControlFlow::Continue(()),
+                result => stopped = Some(result.map(drop)),
             }
+            ControlFlow::Break(())
         })?;
-        if go_on.map_err(at)? {
-            route.skip_to(numbers.end, &kept.name).map_err(at)?;
-        }
+        stopped.unwrap_or_else(|| route.skip_to(numbers.end, &kept.name)).map_err(at)?;
         route.link.flush().map_err(at)
     }
 }
@@ -135,12 +117,10 @@ impl Transmitter {
 impl Route {
     /// Returns false if the message must wait for room.
     fn send(&mut self, entry: Entry, payload: &[u8]) -> Result<bool> {
-        if entry.number > self.delivered {
-            if entry.stamp.is_first() && !self.link.has_room()? {
-                return Ok(false);
-            }
-            self.link.send(entry, payload)?;
+        if entry.stamp.is_first() && !self.link.has_room()? {
+            return Ok(false);
         }
+        self.link.send(entry, payload)?;
         self.next = entry.number + 1;
         if entry.stamp.is_last() {
             self.whole = self.next;
@@ -148,31 +128,22 @@ impl Route {
         Ok(true)
     }
 
-    /// Sends a note in the place of messages that were removed, so the gap shows where the stream
-    /// is consumed, even if nothing follows it.
+    /// Sends a note in the place of each message that was removed, so that the gap shows where the
+    /// stream is consumed, even if nothing follows it.
     fn skip_to(&mut self, number: u64, queue: &Name) -> Result<()> {
-        let first = self.next.max(self.delivered + 1);
-        if first < number {
-            let note = format!("{} from transmit queue {queue}", removed(first..number));
-            tracing::warn!("{note}; the receiving queue will show a gap");
+        if self.next < number {
+            let note = format!("{} from transmit queue {queue}", removed(self.next..number));
+            tracing::warn!("{note}; the receiving queue will show the gap");
             let (payload_bytes, stamp) = (note.len() as u32, Stamp::gap());
-            self.send(Entry { number: first, payload_bytes, stamp }, note.as_bytes())?;
-            // These begin no unit, so the far end drops them, and only counts on.
-            for number in first + 1..number {
-                let stamp = Stamp::new(0, false, true);
-                self.send(Entry { number, payload_bytes: 0, stamp }, &[])?;
+            for number in self.next..number {
+                self.send(Entry { number, payload_bytes, stamp }, note.as_bytes())?;
             }
         }
-        self.next = number;
         Ok(())
     }
 }
 
-/// The far end is another operator's, so a queue that is missing or in use there is worth waiting for.
+/// The far end is another operator's, so whatever is wrong there may be mended at any time.
 fn far(error: Error, address: &Name) -> Error {
-    match error.kind() {
-        ErrorKind::NotFound | ErrorKind::Busy => Error::new(ErrorKind::Transient, error),
-        _ => error,
-    }
-    .at(address)
+    Error::new(ErrorKind::Transient, error).at(address)
 }
