@@ -4,8 +4,11 @@ use anyhow::{Result, bail};
 
 use crate::shell::{command, run, succeeds};
 
-pub(crate) const FOR_TESTS: &[Program] =
-    &[Program { probe: "sqlite3 -version", debian: "sqlite3" }];
+pub(crate) const FOR_TESTS: &[Program] = &[
+    Program { probe: "sqlite3 -version", debian: "sqlite3" },
+    Program { probe: "PATH=$PATH:/usr/sbin nats-server --version", debian: "nats-server" },
+    Program { probe: "openssl version", debian: "openssl" },
+];
 
 pub(crate) const MYPY: Program = Program { probe: "mypy --version", debian: "mypy" };
 

@@ -1,5 +1,9 @@
 //! What the tests of several crates share. It is never published, and reports failure by panicking.
 
+#[cfg(feature = "nats")]
+pub mod nats;
+#[cfg(feature = "queue")]
+pub mod queue_contract;
 pub mod source_contract;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;

@@ -103,7 +103,8 @@ impl Transmitter {
         let (mut bytes, mut stopped) = (0, None);
         self.claim.read(numbers.clone(), Want::Payloads, &mut |entry, payload| {
             bytes += payload.len();
-            match route.skip_to(entry.number, &kept.name).and_then(|()| route.send(entry, payload)) {
+            match route.skip_to(entry.number, &kept.name).and_then(|()| route.send(entry, payload))
+            {
                 Ok(true) if bytes < STEP_BYTES => return ControlFlow::Continue(()),
                 result => stopped = Some(result.map(drop)),
             }

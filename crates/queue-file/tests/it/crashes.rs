@@ -1,0 +1,60 @@
+//! A failure at every file operation of a transfer, with and without a power loss after it.
+
+use tjnl_fs::{Failure, SimFs};
+use tjnl_queue::{Attributes, ErrorKind, Kind, Manager, Message, Result};
+use tjnl_testkit::queue_contract::{Always, far_queue, payloads, transmit};
+
+use crate::manager;
+
+const BATCHES: [&[&str]; 3] = [&["a", "b+"], &["c+"], &["d", "e"]];
+
+/// Goes on from wherever the last attempt stopped. The consumer's state is all that it has got.
+fn flow(near: &Manager, far: &Manager) -> Result<Vec<u8>> {
+    far.ensure_local("q")?;
+    let mut producer = near.producer("out", "s")?;
+    let mut consumer = far.consumer("q")?;
+    let mut next = producer.position().map_or(0, |position| position[0]);
+    loop {
+        transmit(near)?;
+        let new = payloads(&mut *consumer)?;
+        assert!(new.is_empty() || consumer.attachment("layout")?.is_some());
+        let got = [consumer.state(), &new.concat()].concat();
+        consumer.acknowledge(consumer.cursor() + new.len() as u64, &got)?;
+        let Some(batch) = BATCHES.get(usize::from(next)) else { return Ok(got) };
+        producer.attach("layout", b"columns")?;
+        for word in *batch {
+            producer.put(Message::new(word.as_bytes()).last(!word.ends_with('+')))?;
+        }
+        next += 1;
+        producer.commit(&[next])?;
+    }
+}
+
+#[test]
+fn no_failure_loses_or_doubles_a_message() {
+    for operations in 0.. {
+        let fs = SimFs::new(operations);
+        let far = manager(fs.clone(), "/far", 100);
+        let near = manager(fs.clone(), "/near", 100).dialer(Always(far.clone()));
+        let kind = Kind::Transmit { persistent: true, to: far_queue(&near) };
+        near.create("out", kind, Attributes::default()).unwrap();
+
+        let (start, power_fails) = (fs.operations(), operations % 2 == 0);
+        fs.fail_after(operations, if power_fails { Failure::Stop } else { Failure::Once });
+        if let Err(error) = flow(&near, &far) {
+            assert_eq!(error.kind(), ErrorKind::Transient, "after {operations}: {error}");
+        }
+        let reached = fs.operations() - start > operations;
+        if power_fails {
+            fs.power_loss()
+        } else {
+            fs.heal()
+        }
+        let got = flow(&near, &far).unwrap_or_else(|error| panic!("after {operations}: {error}"));
+        assert_eq!(got, b"ab+c+de", "after {operations}");
+        if !reached {
+            assert!(operations > 500);
+            break;
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Where a broker is, and how to be let in.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use async_nats::{Client, ConnectErrorKind, ConnectOptions, ServerAddr};
+use percent_encoding::percent_decode_str;
+use tjnl_queue::transfer::Link;
+use tjnl_queue::{Error, ErrorKind, Name, QueueId, Result};
+
+use crate::sender::Sender;
+
+/// A NATS server or cluster. It prints as a URL with no password.
+#[derive(Clone, Default)]
+pub struct Broker {
+    hosts: String,
+    servers: Vec<ServerAddr>,
+    user: Option<String>,
+    password: Option<String>,
+    tls: bool,
+    ca: Option<PathBuf>,
+    cert: Option<PathBuf>,
+    key: Option<PathBuf>,
+    creds: Option<PathBuf>,
+}
+
+impl Broker {
+    /// Reads `nats://[USER@]HOST[:PORT][,HOST[:PORT]]…[?OPTION=VALUE&…]`. With no user, the password
+    /// is a token. The options are `tls=true`, and the files `ca`, `cert`, `key` and `creds`. `ca`,
+    /// `cert` or the scheme `tls://` demands TLS too, and the server's certificate is always checked.
+    pub fn parse(url: &str, password: Option<String>) -> Result<Self> {
+        // The URL is never quoted, since a mistake in it may have put a password anywhere.
+        let invalid = |problem| Error::new(ErrorKind::Invalid, format!("the NATS URL {problem}"));
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let (scheme, rest) = url.split_once("://").unwrap_or_default();
+        let tls = match scheme.to_ascii_lowercase().as_str() {
+            "nats" => false,
+            "tls" => true,
+            _ => return Err(invalid("must start with nats:// or tls://")),
+        };
+        let (authority, options) = rest.split_once('?').unwrap_or((rest, ""));
+        let (user, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let (user, password) = match user.split_once(':') {
+            Some((user, inline)) => (user, password.or(Some(decode(inline)))),
+            None => (user, password),
+        };
+        if !user.is_empty() && password.is_none() {
+            return Err(invalid(
+                "names a user, so it needs a password; a token is given as the password, with no user",
+            ));
+        }
+        let user = (!user.is_empty()).then(|| decode(user));
+        let hosts = hosts.trim_end_matches('/').to_owned();
+        let server = |host: &str| match host.is_empty() || host.contains(['/', '#']) {
+            true => None,
+            false => format!("nats://{host}").parse().ok(),
+        };
+        let servers = hosts.split(',').map(server).collect::<Option<_>>();
+        let servers =
+            servers.ok_or_else(|| invalid("must name its servers as HOST or HOST:PORT"))?;
+        let mut broker = Self { hosts, servers, user, password, tls, ..Self::default() };
+        for option in options.split('&').filter(|option| !option.is_empty()) {
+            match option.split_once('=') {
+                Some(("tls", "true")) => broker.tls = true,
+                Some(("ca", path)) => broker.ca = Some(decode(path).into()),
+                Some(("cert", path)) => broker.cert = Some(decode(path).into()),
+                Some(("key", path)) => broker.key = Some(decode(path).into()),
+                Some(("creds", path)) => broker.creds = Some(decode(path).into()),
+                _ => {
+                    return Err(invalid(
+                        "takes only the options tls=true, ca, cert, key and creds",
+                    ));
+                }
+            }
+        }
+        if broker.cert.is_some() != broker.key.is_some() {
+            return Err(invalid("needs both cert and key, or neither"));
+        }
+        Ok(broker)
+    }
+
+    /// Connects, to send a group's messages to the stream of `queue`.
+    pub fn link(&self, queue: &Name, group: QueueId) -> Result<Box<dyn Link>> {
+        Ok(Box::new(Sender::open(self, queue, group)?))
+    }
+
+    pub(crate) async fn connect(&self) -> Result<Client> {
+        let tls = self.tls || self.ca.is_some() || self.cert.is_some();
+        let mut options = ConnectOptions::new().name("tjnl").require_tls(tls).max_reconnects(1);
+        options = match (self.user.clone(), self.password.clone()) {
+            (Some(user), Some(password)) => options.user_and_password(user, password),
+            (None, Some(token)) => options.token(token),
+            (_, None) => options,
+        };
+        if let Some(ca) = &self.ca {
+            options = options.add_root_certificates(ca.clone());
+        }
+        if let (Some(cert), Some(key)) = (&self.cert, &self.key) {
+            options = options.add_client_certificate(cert.clone(), key.clone());
+        }
+        if let Some(path) = &self.creds {
+            options = options.credentials_file(path).await.map_err(|error| {
+                Error::new(
+                    ErrorKind::Failed,
+                    format!("cannot use the credentials {path:?}: {error}"),
+                )
+            })?;
+        }
+        options.connect(&self.servers[..]).await.map_err(|error| {
+            use ConnectErrorKind::{Authentication, AuthorizationViolation, Tls};
+            let (kind, remedy) = match error.kind() {
+                Authentication | AuthorizationViolation => (ErrorKind::Failed, "the credentials"),
+                Tls => (ErrorKind::Failed, "ca, cert and key, and that the server offers TLS"),
+                _ if tls => {
+                    (ErrorKind::Transient, "that the server runs, its host and port, and ca")
+                }
+                _ => (ErrorKind::Transient, "that the server runs, and its host and port"),
+            };
+            Error::new(kind, format!("cannot connect to {self}: {error}; check {remedy}"))
+        })
+    }
+}
+
+impl fmt::Display for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "nats://{}", self.hosts.escape_debug())
+    }
+}
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,281 @@
+//! The few requests of JetStream's API that a transfer needs, behind blocking calls.
+//!
+//! Parcels are fetched by sequence number rather than through a consumer, so the broker keeps no
+//! state of ours that could disagree with the position in the queue.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use async_nats::{Client, RequestErrorKind, Subscriber};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use futures_util::{FutureExt, StreamExt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tjnl_queue::{Error, ErrorKind, Name, QueueId, Result};
+use tokio::runtime::Runtime;
+
+use crate::Broker;
+
+const NO_SUCH_MESSAGE: u32 = 10037;
+const NO_SUCH_STREAM: u32 = 10059;
+/// Small enough that a round of them fits in little memory.
+const PARCEL_BYTES: usize = 256 << 10;
+/// Room for our own headers and some data.
+const MIN_PARCEL_BYTES: usize = 512;
+
+/// The members of an answer that we use, whichever request it is for.
+#[derive(Deserialize)]
+struct Answer {
+    error: Option<Refusal>,
+    #[serde(default)]
+    seq: u64,
+    message: Option<Stored>,
+    #[serde(default)]
+    created: String,
+    #[serde(default)]
+    state: Extent,
+    #[serde(default)]
+    config: Limits,
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    #[serde(default)]
+    err_code: u32,
+    #[serde(default)]
+    description: String,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    #[serde(default)]
+    data: String,
+    time: String,
+}
+
+/// The sequence numbers that a stream holds.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub(crate) struct Extent {
+    pub(crate) first_seq: u64,
+    pub(crate) last_seq: u64,
+}
+
+#[derive(Default, Deserialize)]
+struct Limits {
+    #[serde(default)]
+    max_msg_size: i64,
+}
+
+/// A time of the broker's, as text that sorts.
+pub(crate) type Time = String;
+
+/// A NATS message, and when it was stored.
+type Found = (Vec<u8>, Time);
+
+/// A connection, and the two streams of one queue.
+pub(crate) struct JetStream {
+    client: Client,
+    wakes: Option<Subscriber>,
+    broker: Broker,
+    queue: Name,
+    pub(crate) stream: String,
+    attachments: String,
+    /// The most that one NATS message may hold.
+    pub(crate) parcel_bytes: usize,
+    /// It has a thread, which answers the server's pings while the caller is idle.
+    runtime: Runtime,
+}
+
+impl JetStream {
+    pub(crate) fn open(broker: &Broker, queue: &Name) -> Result<Self> {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = runtime.map_err(|error| Error::new(ErrorKind::Transient, error))?;
+        let client = runtime.block_on(broker.connect())?;
+        let mut this = Self {
+            parcel_bytes: client.server_info().max_payload.min(PARCEL_BYTES),
+            client,
+            wakes: None,
+            broker: broker.clone(),
+            queue: queue.clone(),
+            stream: format!("TJNL_{queue}"),
+            attachments: format!("TJNLATT_{queue}"),
+            runtime,
+        };
+        let data =
+            json!({"name": this.stream, "subjects": [this.subject("data")], "discard": "new"});
+        let subjects = [this.subject("attachments") + ".>"];
+        let kept =
+            json!({"name": this.attachments, "subjects": subjects, "max_msgs_per_subject": 1});
+        for (name, config) in [(this.stream.clone(), data), (this.attachments.clone(), kept)] {
+            if let Ok(limit) = usize::try_from(this.ensure(&name, config)?.max_msg_size)
+                && limit > 0
+            {
+                // A stream's limit counts the subject too.
+                this.parcel_bytes = this.parcel_bytes.min(limit.saturating_sub(128));
+            }
+        }
+        if this.parcel_bytes < MIN_PARCEL_BYTES {
+            return Err(
+                this.failed(ErrorKind::Failed, "its limit on a message is under 1 KiB; raise it")
+            );
+        }
+        Ok(this)
+    }
+
+    /// The stream's extent, and when it was made.
+    pub(crate) fn info(&self) -> Result<(Extent, Time)> {
+        let answer = self.runtime.block_on(self.api("INFO", &self.stream, json!({})))?;
+        self.accepted(answer).map(|answer| (answer.state, sortable(&answer.created)))
+    }
+
+    /// Returns once the stream has the parcel.
+    pub(crate) fn publish(&self, parcel: Bytes) -> Result<()> {
+        self.store(self.subject("data"), parcel)
+    }
+
+    pub(crate) fn publish_attachment(
+        &self,
+        group: QueueId,
+        index: u32,
+        part: u32,
+        data: Bytes,
+    ) -> Result<()> {
+        self.store(format!("{}.{group}.{index}.{part}", self.subject("attachments")), data)
+    }
+
+    /// The parcels of these sequence numbers, asked for all at once. `None` is one that is gone.
+    pub(crate) fn parcels(&self, numbers: Range<u64>) -> Result<Vec<Option<Found>>> {
+        let requests = numbers.map(|seq| self.get(&self.stream, json!({"seq": seq})));
+        self.runtime.block_on(try_join_all(requests))
+    }
+
+    pub(crate) fn attachment(
+        &self,
+        group: QueueId,
+        index: u32,
+        part: u32,
+    ) -> Result<Option<Vec<u8>>> {
+        let subject = format!("{}.{group}.{index}.{part}", self.subject("attachments"));
+        let request = self.get(&self.attachments, json!({"last_by_subj": subject}));
+        Ok(self.runtime.block_on(request)?.map(|found| found.0))
+    }
+
+    pub(crate) fn purge_before(&self, seq: u64) -> Result<()> {
+        let answer = self.runtime.block_on(self.api("PURGE", &self.stream, json!({"seq": seq})))?;
+        self.accepted(answer).map(drop)
+    }
+
+    /// Tells receivers that there is more. Nothing depends on its arrival.
+    pub(crate) fn wake(&self) {
+        let _ = self.runtime.block_on(self.client.publish(self.subject("wake"), Bytes::new()));
+    }
+
+    pub(crate) fn listen(&mut self) -> Result<()> {
+        let wakes = self.runtime.block_on(self.client.subscribe(self.subject("wake")));
+        self.wakes = Some(wakes.map_err(|error| self.failed(ErrorKind::Transient, error))?);
+        Ok(())
+    }
+
+    /// Waits for a wake-up, and takes all that have come.
+    pub(crate) fn wait(&mut self, at_most: Duration) {
+        if let Some(wakes) = &mut self.wakes {
+            self.runtime.block_on(async {
+                let _ = tokio::time::timeout(at_most, wakes.next()).await;
+                while let Some(Some(_)) = wakes.next().now_or_never() {}
+            });
+        }
+    }
+
+    pub(crate) fn failed(&self, kind: ErrorKind, cause: impl std::fmt::Display) -> Error {
+        let cause = cause.to_string().replace(char::is_control, " ");
+        Error::new(kind, format!("stream {} at {}: {cause}", self.stream, self.broker))
+    }
+
+    fn subject(&self, purpose: &str) -> String {
+        format!("tjnl.{purpose}.{}", self.queue)
+    }
+
+    /// A stream that exists is left as it is, so an operator can make it with limits or replicas.
+    fn ensure(&self, stream: &str, mut config: Value) -> Result<Limits> {
+        let mut answer = self.runtime.block_on(self.api("INFO", stream, json!({})))?;
+        if answer.error.as_ref().is_some_and(|refusal| refusal.err_code == NO_SUCH_STREAM) {
+            config["storage"] = "file".into();
+            answer = self.runtime.block_on(self.api("CREATE", stream, config))?;
+        }
+        Ok(self.accepted(answer)?.config)
+    }
+
+    fn store(&self, subject: String, data: Bytes) -> Result<()> {
+        match self.accepted(self.runtime.block_on(self.request(subject, data))?)?.seq {
+            0 => Err(self.failed(ErrorKind::Transient, "something other than a stream answered")),
+            _ => Ok(()),
+        }
+    }
+
+    async fn get(&self, stream: &str, which: Value) -> Result<Option<Found>> {
+        let answer = self.api("MSG.GET", stream, which).await?;
+        if answer.error.as_ref().is_some_and(|refusal| refusal.err_code == NO_SUCH_MESSAGE) {
+            return Ok(None);
+        }
+        let stored = self.accepted(answer)?.message;
+        let found =
+            stored.and_then(|m| Some((BASE64_STANDARD.decode(m.data).ok()?, sortable(&m.time))));
+        found
+            .map(Some)
+            .ok_or_else(|| self.failed(ErrorKind::Transient, "its answer holds no message"))
+    }
+
+    async fn api(&self, verb: &str, stream: &str, body: Value) -> Result<Answer> {
+        self.request(format!("$JS.API.STREAM.{verb}.{stream}"), body.to_string().into()).await
+    }
+
+    async fn request(&self, subject: String, body: Bytes) -> Result<Answer> {
+        let mut request = std::pin::pin!(self.client.request(subject.clone(), body));
+        // The client would sit out its timeout for an answer that a broken connection has lost.
+        let reply = loop {
+            match tokio::time::timeout(Duration::from_millis(200), &mut request).await {
+                Ok(reply) => break reply,
+                Err(_)
+                    if self.client.connection_state()
+                        == async_nats::connection::State::Connected => {}
+                Err(_) => return Err(self.failed(ErrorKind::Transient, "the connection broke")),
+            }
+        };
+        let reply = reply.map_err(|error| {
+            let cause = match error.kind() {
+                RequestErrorKind::NoResponders => format!(
+                    "nothing listens on {subject}; check that JetStream is enabled, and the \
+                     stream's subjects"
+                ),
+                RequestErrorKind::TimedOut => {
+                    format!("no answer on {subject}; check the server, and this user's permissions")
+                }
+                _ => error.to_string(),
+            };
+            self.failed(ErrorKind::Transient, cause)
+        })?;
+        serde_json::from_slice(&reply.payload).map_err(|error| {
+            self.failed(
+                ErrorKind::Transient,
+                format!("cannot read the answer on {subject}: {error}"),
+            )
+        })
+    }
+
+    fn accepted(&self, answer: Answer) -> Result<Answer> {
+        match &answer.error {
+            Some(refusal) => Err(self.failed(ErrorKind::Transient, &refusal.description)),
+            None => Ok(answer),
+        }
+    }
+}
+
+/// The server writes RFC 3339 in UTC, and leaves out the zeros that end a fraction.
+fn sortable(time: &str) -> Time {
+    let time = time.trim_end_matches('Z');
+    let (seconds, fraction) = time.split_once('.').unwrap_or((time, ""));
+    format!("{seconds}.{fraction:0<9}")
+}

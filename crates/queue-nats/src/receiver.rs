@@ -1,0 +1,210 @@
+//! The receiving side.
+//!
+//! Its place in the stream is stored in the queue, after the groups' own positions. So a crash can
+//! only make it read parcels again, and the groups drop what they have had.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tjnl_queue::transfer::{Inbox, Link, Step};
+use tjnl_queue::{Error, ErrorKind, Manager, Name, Result};
+
+use crate::Broker;
+use crate::group::Group;
+use crate::jetstream::{Extent, JetStream, Time};
+use crate::parcel::{Parcel, Unreadable};
+
+const STEP_PARCELS: u64 = 16;
+
+/// Pulls a stream into a queue. After an error, drop it and open it again.
+///
+/// What the stream has lost becomes a gap in the queue, and the receiver goes on with the rest.
+pub struct Receiver {
+    jetstream: JetStream,
+    manager: Manager,
+    queue: String,
+    /// Keeps the mark, and notes what the stream has lost.
+    inbox: Inbox,
+    mark: Mark,
+    groups: BTreeMap<u128, Group>,
+    /// The group of the last parcel, which alone may have messages that are not committed.
+    current: Option<u128>,
+    /// The next parcel to read, which is ahead of the mark while a message is in pieces.
+    next: u64,
+    /// The stream's last parcel when it was opened.
+    goal: u64,
+    keep: bool,
+    blocked: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Mark {
+    /// The last parcel that is no longer needed.
+    seq: u64,
+    /// When the broker stored the last parcel that was read. A stream made later is another.
+    time: Time,
+    /// The last parcel whose loss has been noted.
+    last_hole: u64,
+}
+
+impl Receiver {
+    /// Connects, to put what is sent to `remote` at the broker into the persistent queue `queue`.
+    pub fn open(broker: &Broker, remote: &Name, manager: &Manager, queue: &str) -> Result<Self> {
+        let inbox = Inbox::named(manager, queue, &format!("NATS-{remote}"))?;
+        let mark: Mark = load(&inbox)?;
+        let mut jetstream = JetStream::open(broker, remote)?;
+        jetstream.listen()?;
+        let mut this = Self {
+            jetstream,
+            manager: manager.clone(),
+            queue: queue.to_owned(),
+            inbox,
+            next: mark.seq + 1,
+            mark,
+            groups: BTreeMap::new(),
+            current: None,
+            goal: 0,
+            keep: false,
+            blocked: false,
+        };
+        this.goal = this.extent()?.last_seq;
+        Ok(this)
+    }
+
+    /// Sets whether parcels stay in the stream once they are in the queue, as they must if there is
+    /// another receiver. By default they are removed.
+    #[must_use]
+    pub fn keep(self, keep: bool) -> Self {
+        Self { keep, ..self }
+    }
+
+    /// Moves a bounded number of parcels.
+    pub fn step(&mut self) -> Result<Step> {
+        self.jetstream.wait(Duration::ZERO);
+        let (Extent { first_seq, last_seq }, start) = (self.extent()?, self.next);
+        if self.next > last_seq {
+            return Ok(Step::Idle);
+        }
+        if first_seq > self.next {
+            self.lost(self.next..first_seq)?;
+        }
+        let count = if std::mem::take(&mut self.blocked) { 1 } else { STEP_PARCELS };
+        for found in self.jetstream.parcels(self.next..(self.next + count).min(last_seq + 1))? {
+            match found {
+                None => self.lost(self.next..self.next + 1)?,
+                Some((data, time)) if self.take(&data)? => {
+                    (self.next, self.mark.time) = (self.next + 1, time);
+                }
+                Some(_) => {
+                    self.blocked = true;
+                    break;
+                }
+            }
+        }
+        self.commit()?;
+        if self.next == start {
+            return Ok(Step::Blocked);
+        }
+        if !self.keep && self.mark.seq >= first_seq {
+            self.jetstream.purge_before(self.mark.seq + 1)?;
+        }
+        Ok(Step::Progress)
+    }
+
+    /// Whether it has read all that the stream held when it was opened.
+    pub fn caught_up(&self) -> bool {
+        self.next > self.goal
+    }
+
+    /// Blocks for up to `at_most` until there may be more in the stream.
+    pub fn wait(&mut self, at_most: Duration) {
+        self.jetstream.wait(at_most);
+    }
+
+    fn extent(&mut self) -> Result<Extent> {
+        let (extent, created) = self.jetstream.info()?;
+        if extent.last_seq + 1 < self.next
+            || (!self.mark.time.is_empty() && created > self.mark.time)
+        {
+            tracing::warn!(
+                "stream {} is not the one that was being read, so it is read from its start; if \
+                 messages went with the old one, their sender's next message will show the gap",
+                self.jetstream.stream
+            );
+            self.groups.values_mut().for_each(Group::drop_partial);
+            (self.mark, self.next) = (Mark::default(), 1);
+            self.commit()?;
+        }
+        Ok(extent)
+    }
+
+    fn take(&mut self, data: &[u8]) -> Result<bool> {
+        let parcel = match Parcel::parse(data) {
+            Ok(parcel) => parcel,
+            Err(Unreadable::Newer) => {
+                let cause = "a newer release has sent to it; upgrade this one";
+                return Err(self.jetstream.failed(ErrorKind::Failed, cause));
+            }
+            Err(Unreadable::Foreign) => {
+                // If it was ours after all, the numbers will show the gap.
+                let (seq, stream) = (self.next, &self.jetstream.stream);
+                tracing::warn!(
+                    "message {seq} of stream {stream} is not tjnl's, and is passed over"
+                );
+                return Ok(true);
+            }
+        };
+        // Units keep the stream's order, so a rebuilt sender's follow its predecessor's.
+        if let Some(other) = self.current.replace(parcel.group.0).filter(|&id| id != parcel.group.0)
+        {
+            self.groups.get_mut(&other).map(Group::flush).transpose()?;
+        }
+        let group = match self.groups.entry(parcel.group.0) {
+            Entry::Occupied(group) => group.into_mut(),
+            Entry::Vacant(place) => {
+                place.insert(Group::open(&self.manager, &self.queue, parcel.group)?)
+            }
+        };
+        group.take(&self.jetstream, &parcel, self.next, self.mark.last_hole)
+    }
+
+    fn lost(&mut self, numbers: Range<u64>) -> Result<()> {
+        // The note must come after all that was read, and before all that will be.
+        self.groups.values_mut().for_each(Group::drop_partial);
+        self.commit()?;
+        self.inbox.note_gap(&format!(
+            "stream {} no longer had its messages {} to {} when they were to be received: its \
+             retention removed them, or an earlier receiver took them",
+            self.jetstream.stream,
+            numbers.start,
+            numbers.end - 1
+        ))?;
+        (self.next, self.mark.last_hole) = (numbers.end, numbers.end - 1);
+        self.commit()
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.groups.values_mut().try_for_each(Group::flush)?;
+        self.mark.seq = self.groups.values().filter_map(Group::needs).fold(self.next, u64::min) - 1;
+        store(&mut self.inbox, &self.mark)
+    }
+}
+
+/// A mark is JSON. The inbox's position, which holds it, has the version.
+pub(crate) fn load<T: DeserializeOwned + Default>(inbox: &Inbox) -> Result<T> {
+    match inbox.mark() {
+        [] => Ok(T::default()),
+        mark => serde_json::from_slice(mark).map_err(|error| {
+            Error::new(ErrorKind::Failed, format!("cannot read the receiver's position: {error}"))
+        }),
+    }
+}
+
+pub(crate) fn store(inbox: &mut Inbox, mark: &impl Serialize) -> Result<()> {
+    inbox.set_mark(serde_json::to_vec(mark).map_err(|error| Error::new(ErrorKind::Failed, error))?);
+    inbox.flush()
+}
