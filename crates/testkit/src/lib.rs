@@ -13,5 +13,5 @@ mod recorder;
 mod replay;
 
 pub use owned::{OwnedChange, OwnedValue};
-pub use recorder::{Recorded, Recorder};
+pub use recorder::{Counter, Recorded, Recorder};
 pub use replay::{ReplayError, Replayer, Row};

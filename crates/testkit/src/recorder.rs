@@ -146,3 +146,34 @@ impl Sink for Recorder {
         Ok(())
     }
 }
+
+/// A sink that keeps nothing, for measuring a source alone.
+#[derive(Debug, Default)]
+pub struct Counter {
+    /// How many changes it has been given, committed or not.
+    pub changes: u64,
+}
+
+impl Sink for Counter {
+    fn table(&mut self, _: &Table) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn change(&mut self, _: TxKey, _: &Table, change: Change<'_>) -> Result<(), Fault> {
+        std::hint::black_box(change);
+        self.changes += 1;
+        Ok(())
+    }
+
+    fn commit(&mut self, _: TxKey, _: Commit) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn rollback(&mut self, _: TxKey) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, _: &Checkpoint) -> Result<(), Fault> {
+        Ok(())
+    }
+}

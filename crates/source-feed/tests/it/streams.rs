@@ -5,10 +5,10 @@ use std::io::{self, Cursor, Read, Write};
 use std::time::Duration;
 
 use rustix::fs::{CWD, Mode};
-use tjnl_model::source::{Change, Commit, Sink, Source, TxKey};
+use tjnl_model::source::Source;
 use tjnl_model::stage::Wait;
-use tjnl_model::{Checkpoint, Fault, Table};
 use tjnl_source_feed::FeedSource;
+use tjnl_testkit::Counter;
 
 use crate::{Journal, assert_refused, script};
 
@@ -64,27 +64,6 @@ fn open_transactions_are_limited() {
     assert_refused(Journal::default().stream(begins), "line 100001: 100000 transactions are open");
 }
 
-struct Count(usize);
-
-impl Sink for Count {
-    fn table(&mut self, _: &Table) -> Result<(), Fault> {
-        Ok(())
-    }
-    fn change(&mut self, _: TxKey, _: &Table, _: Change<'_>) -> Result<(), Fault> {
-        self.0 += 1;
-        Ok(())
-    }
-    fn commit(&mut self, _: TxKey, _: Commit) -> Result<(), Fault> {
-        Ok(())
-    }
-    fn rollback(&mut self, _: TxKey) -> Result<(), Fault> {
-        Ok(())
-    }
-    fn checkpoint(&mut self, _: &Checkpoint) -> Result<(), Fault> {
-        Ok(())
-    }
-}
-
 #[test]
 fn more_rows_take_no_more_allocations() {
     let table = r#"{"op":"table","table":"t","columns":[{"name":"a","type":"decimal(9,2)"},{"name":"b","type":"blob"},{"name":"c","type":"double"},{"name":"d"}]}"#;
@@ -94,10 +73,10 @@ fn more_rows_take_no_more_allocations() {
     let allocations = |count: usize| {
         let reader = Cursor::new(table.to_owned() + &rows.repeat(count));
         let mut source = FeedSource::seekable("a", reader, None).unwrap();
-        let mut sink = Count(0);
+        let mut sink = Counter::default();
         let used =
             allocation_counter::measure(|| while !source.read(&mut sink).unwrap().caught_up {});
-        assert_eq!(sink.0, 2 * count);
+        assert_eq!(sink.changes, 2 * count as u64);
         assert!(used.bytes_max < 2 << 20);
         used.count_total
     };
