@@ -15,3 +15,6 @@ mod replay;
 pub use owned::{OwnedChange, OwnedValue};
 pub use recorder::{Counter, Recorded, Recorder};
 pub use replay::{ReplayError, Replayer, Row};
+
+#[cfg(feature = "postgres")]
+pub mod postgres;

@@ -1,0 +1,130 @@
+//! One error for every way to reach a server, which knows whether trying again can help.
+
+use std::error::Error as _;
+use std::io;
+
+/// A connection or a statement that failed. Its text is complete, and holds no password.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    class: Class,
+    message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Settings,
+    Network,
+    Tls,
+    /// The server's own, with its SQLSTATE.
+    Server(String),
+    Other,
+}
+
+impl Error {
+    /// Whether it may pass by itself, as a lost connection, a restart or a deadlock does.
+    pub fn is_transient(&self) -> bool {
+        match &self.class {
+            Class::Network => true,
+            Class::Server(code) => match code.as_str() {
+                // A protocol violation, and a dropped database.
+                "08P01" | "57P04" => false,
+                // A lock or an object in use, an idle timeout, and a primary that is demoted.
+                "55P03" | "55006" | "25P03" | "25P04" | "25006" => true,
+                // Connection, rollback, resources, and operator intervention.
+                code => ["08", "40", "53", "57"].iter().any(|class| code.starts_with(class)),
+            },
+            Class::Settings | Class::Tls | Class::Other => false,
+        }
+    }
+
+    /// Whether the URL, a `PG*` variable or a file that they name is at fault.
+    pub fn is_config(&self) -> bool {
+        self.class == Class::Settings
+    }
+
+    /// The SQLSTATE, if the server sent the error.
+    pub fn code(&self) -> Option<&str> {
+        match &self.class {
+            Class::Server(code) => Some(code),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn new(class: Class, message: impl Into<String>) -> Self {
+        Self { class, message: message.into() }
+    }
+
+    pub(crate) fn settings(message: impl Into<String>) -> Self {
+        Self::new(Class::Settings, message)
+    }
+
+    pub(crate) fn server(code: &str, text: &str, detail: Option<&str>, hint: Option<&str>) -> Self {
+        let mut message = String::new();
+        for part in [Some(text), detail, hint].into_iter().flatten() {
+            if !message.is_empty() {
+                message.push_str(if message.ends_with('.') { " " } else { ". " });
+            }
+            // The server quotes names and values, which must not drive a terminal.
+            for c in part.chars() {
+                if c.is_control() { message.extend(c.escape_default()) } else { message.push(c) }
+            }
+        }
+        Self::new(Class::Server(code.to_owned()), message)
+    }
+
+    /// Whether the other choice between TLS and none might be let in.
+    pub(crate) fn depends_on_tls(&self) -> bool {
+        self.class == Class::Tls || self.code() == Some("28000")
+    }
+
+    pub(crate) fn connecting_to(self, target: &impl std::fmt::Display) -> Self {
+        let remedy = match &self.class {
+            Class::Network => "; check that the server runs, and its host and port",
+            Class::Tls => "; check sslmode and sslrootcert",
+            Class::Server(code) if code == "28P01" => {
+                "; check the password in the URL, PGPASSWORD or ~/.pgpass"
+            }
+            _ => "",
+        };
+        let message = format!("cannot connect to {target}: {}{remedy}", self.message);
+        Self { message, ..self }
+    }
+}
+
+pub(crate) const NO_PASSWORD: &str =
+    "the server wants a password; give it in ~/.pgpass, PGPASSWORD or the URL";
+
+fn class_of(error: &io::Error) -> Class {
+    match error.get_ref() {
+        Some(inner) if inner.is::<rustls::Error>() => Class::Tls,
+        _ => Class::Network,
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::new(class_of(&error), error.to_string())
+    }
+}
+
+impl From<postgres::Error> for Error {
+    fn from(error: postgres::Error) -> Self {
+        if let Some(db) = error.as_db_error() {
+            return Self::server(db.code().code(), db.message(), db.detail(), db.hint());
+        }
+        let message = match error.source() {
+            Some(cause) => format!("{error}: {cause}"),
+            None => error.to_string(),
+        };
+        // The driver tells its kinds of error apart only by their text.
+        let class = match error.source().and_then(|cause| cause.downcast_ref()) {
+            Some(io) => class_of(io),
+            None if error.is_closed() || message.starts_with("timeout") => Class::Network,
+            None if message.contains("TLS") => Class::Tls,
+            None if message.ends_with("password missing") => return Self::settings(NO_PASSWORD),
+            None => Class::Other,
+        };
+        Self::new(class, message)
+    }
+}

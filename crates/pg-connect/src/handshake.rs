@@ -1,0 +1,172 @@
+//! Makes a connection for replication: the socket, TLS, and logging in.
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
+
+use postgres::config::{ChannelBinding as Binding, SslMode};
+use postgres_protocol::authentication::md5_hash;
+use postgres_protocol::authentication::sasl::{
+    ChannelBinding, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256,
+};
+use postgres_protocol::message::frontend;
+use rustls::ClientConnection;
+use rustls::pki_types::ServerName;
+use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
+
+use crate::error::{Class, NO_PASSWORD};
+use crate::target::{Attempt, Timeouts};
+use crate::{Error, Wire, tls};
+
+pub(crate) fn connect(attempt: &Attempt<'_>) -> Result<Wire, Error> {
+    let target = attempt.target;
+    let mut socket = open_socket(attempt)?;
+    socket.set_read_timeout(Some(target.timeouts.connect))?;
+    let session = start_tls(attempt, &mut socket)?;
+    let certificate = session.as_ref().and_then(|session| session.peer_certificates()?.first());
+    let end_point = certificate.and_then(|certificate| tls::end_point(certificate));
+    let mut wire = Wire::new(socket, session);
+    let parameters = [
+        ("user", target.user.as_str()),
+        ("database", &target.database),
+        ("application_name", &target.application_name),
+        ("options", &target.options),
+        ("client_encoding", "UTF8"),
+        ("replication", "database"),
+    ];
+    wire.send(|out| frontend::startup_message(parameters, out))?;
+    log_in(attempt, &mut wire, end_point)?;
+    loop {
+        match next(attempt, &mut wire)? {
+            (b'Z', _) => return Ok(wire),
+            (b'S', setting) if target.needs_primary && setting == b"in_hot_standby\0on\0" => {
+                return Err(Error::new(Class::Network, "the server is a standby"));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn open_socket(&Attempt { target, server, .. }: &Attempt<'_>) -> io::Result<Socket> {
+    if server.is_socket() {
+        let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+        socket.connect(&SockAddr::unix(server.socket())?)?;
+        return Ok(socket);
+    }
+    let addresses = match server.address {
+        Some(address) => vec![SocketAddr::new(address, server.port)],
+        None => (server.host.as_str(), server.port).to_socket_addrs()?.collect(),
+    };
+    let mut result = Err(io::Error::other("the host has no address"));
+    for address in addresses {
+        result = result.or_else(|_| open_tcp(address, &target.timeouts));
+    }
+    result
+}
+
+fn open_tcp(address: SocketAddr, timeouts: &Timeouts) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.connect_timeout(&address.into(), timeouts.connect)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_user_timeout(Some(timeouts.unacknowledged))?;
+    if timeouts.keepalives {
+        let keepalive = TcpKeepalive::new()
+            .with_time(timeouts.keepalive_idle)
+            .with_interval(timeouts.keepalive_interval)
+            .with_retries(timeouts.keepalive_count);
+        socket.set_tcp_keepalive(&keepalive)?;
+    }
+    Ok(socket)
+}
+
+fn start_tls(attempt: &Attempt<'_>, io: &mut Socket) -> Result<Option<ClientConnection>, Error> {
+    if attempt.ssl == SslMode::Disable {
+        return Ok(None);
+    }
+    let mut request = bytes::BytesMut::new();
+    frontend::ssl_request(&mut request);
+    io.write_all(&request)?;
+    // One byte only: whatever else came before the handshake must not pass for protected data.
+    let mut answer = [0];
+    io.read_exact(&mut answer)?;
+    match answer {
+        [b'S'] => {}
+        [b'N'] if attempt.ssl == SslMode::Prefer => return Ok(None),
+        _ => return Err(Error::new(Class::Tls, "the server does not offer TLS")),
+    }
+    let name = ServerName::try_from(attempt.server.host.clone())
+        .map_err(|error| Error::new(Class::Tls, error.to_string()))?;
+    let mut session = ClientConnection::new(attempt.tls.clone(), name)
+        .map_err(|error| Error::new(Class::Tls, error.to_string()))?;
+    while session.is_handshaking() {
+        session.complete_io(io)?;
+    }
+    Ok(Some(session))
+}
+
+fn log_in(attempt: &Attempt<'_>, wire: &mut Wire, end_point: Option<Vec<u8>>) -> Result<(), Error> {
+    const DONE: u32 = 0;
+    const CLEAR_TEXT: u32 = 3;
+    const MD5: u32 = 5;
+    const SASL: u32 = 10;
+    let password = attempt.password.map(str::as_bytes).ok_or_else(|| Error::settings(NO_PASSWORD));
+    let (method, data) = challenge(attempt, wire)?;
+    let binding = attempt.target.channel_binding;
+    let offers_binding =
+        method == SASL && data.split(|&b| b == 0).any(|m| m == SCRAM_SHA_256_PLUS.as_bytes());
+    let (mechanism, channel) = match end_point.filter(|_| binding != Binding::Disable) {
+        Some(hash) if offers_binding => {
+            (SCRAM_SHA_256_PLUS, ChannelBinding::tls_server_end_point(hash))
+        }
+        _ if binding == Binding::Require => {
+            return Err(Error::settings("channel_binding=require needs TLS and SCRAM"));
+        }
+        Some(_) => (SCRAM_SHA_256, ChannelBinding::unrequested()),
+        None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
+    };
+    match (method, <[u8; 4]>::try_from(data.as_slice())) {
+        (DONE, _) => return Ok(()),
+        (CLEAR_TEXT, _) => {
+            let password = password?;
+            wire.send(|out| frontend::password_message(password, out))?;
+        }
+        (MD5, Ok(salt)) => {
+            let hash = md5_hash(attempt.target.user.as_bytes(), password?, salt);
+            wire.send(|out| frontend::password_message(hash.as_bytes(), out))?;
+        }
+        (SASL, _) => {
+            let refused = |error: io::Error| Error::new(Class::Other, format!("SCRAM: {error}"));
+            let mut scram = ScramSha256::new(password?, channel);
+            wire.send(|out| frontend::sasl_initial_response(mechanism, scram.message(), out))?;
+            scram.update(&challenge(attempt, wire)?.1).map_err(refused)?;
+            wire.send(|out| frontend::sasl_response(scram.message(), out))?;
+            scram.finish(&challenge(attempt, wire)?.1).map_err(refused)?;
+        }
+        _ => return Err(unsupported_method()),
+    }
+    if challenge(attempt, wire)?.0 == DONE { Ok(()) } else { Err(unsupported_method()) }
+}
+
+fn unsupported_method() -> Error {
+    let message = "the server asks for a way to log in that is not supported; in pg_hba.conf use \
+                   scram-sha-256, md5, password, cert, peer or trust";
+    Error::new(Class::Other, message)
+}
+
+fn challenge(attempt: &Attempt<'_>, wire: &mut Wire) -> Result<(u32, Vec<u8>), Error> {
+    let (tag, body) = next(attempt, wire)?;
+    match body.split_first_chunk() {
+        Some((method, data)) if tag == b'R' => Ok((u32::from_be_bytes(*method), data.to_vec())),
+        _ => Err(Error::new(Class::Other, "what answers is not PostgreSQL; check the port")),
+    }
+}
+
+fn next(attempt: &Attempt<'_>, wire: &mut Wire) -> Result<(u8, Vec<u8>), Error> {
+    loop {
+        if let Some(frame) = wire.next_frame()? {
+            return Ok((frame.tag, frame.body.to_vec()));
+        }
+        if !wire.receive(attempt.target.timeouts.connect)? {
+            return Err(Error::new(Class::Network, "no answer within connect_timeout"));
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Gathers libpq's named parameters from a URL, the service file and the environment.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use percent_encoding::percent_decode_str;
+
+use crate::{Error, files};
+
+pub(crate) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// Each parameter that we honour, and the variable that stands in for it.
+const KNOWN: &[(&str, &str)] = &[
+    ("application_name", "PGAPPNAME"),
+    ("channel_binding", "PGCHANNELBINDING"),
+    ("connect_timeout", "PGCONNECT_TIMEOUT"),
+    ("dbname", "PGDATABASE"),
+    ("gssencmode", "PGGSSENCMODE"),
+    ("host", "PGHOST"),
+    ("hostaddr", "PGHOSTADDR"),
+    ("keepalives", ""),
+    ("keepalives_count", ""),
+    ("keepalives_idle", ""),
+    ("keepalives_interval", ""),
+    ("options", "PGOPTIONS"),
+    ("passfile", "PGPASSFILE"),
+    ("password", "PGPASSWORD"),
+    ("port", "PGPORT"),
+    ("service", "PGSERVICE"),
+    ("sslcert", "PGSSLCERT"),
+    ("sslcrl", "PGSSLCRL"),
+    ("sslkey", "PGSSLKEY"),
+    ("sslmode", "PGSSLMODE"),
+    ("sslrootcert", "PGSSLROOTCERT"),
+    ("target_session_attrs", "PGTARGETSESSIONATTRS"),
+    ("tcp_user_timeout", ""),
+    ("user", "PGUSER"),
+];
+
+/// No message here quotes a value: in a mistyped URL, any part may be a piece of the password.
+pub(crate) struct Parameters {
+    values: HashMap<&'static str, String>,
+    home: Option<PathBuf>,
+}
+
+impl Parameters {
+    pub(crate) fn gather(url: &str, environment: Environment<'_>) -> Result<Self, Error> {
+        let home = environment("HOME").map(PathBuf::from);
+        let mut all = Self { values: HashMap::new(), home };
+        // The first to give a parameter wins, and in a URL the query overrides the rest.
+        for (name, value) in split_url(url)?.into_iter().rev() {
+            all.offer(&name, value)?;
+        }
+        all.offer("service", environment("PGSERVICE").unwrap_or_default())?;
+        if let Some(service) = all.get("service") {
+            let own = environment("PGSERVICEFILE").map(PathBuf::from);
+            let own = own.or_else(|| all.in_home(".pg_service.conf"));
+            let shared =
+                environment("PGSYSCONFDIR").map(|dir| PathBuf::from(dir).join("pg_service.conf"));
+            for (name, value) in files::service(service, own.into_iter().chain(shared))? {
+                all.offer(&name, value)?;
+            }
+        }
+        for (name, variable) in KNOWN.iter().filter(|(_, variable)| !variable.is_empty()) {
+            all.offer(name, environment(variable).unwrap_or_default())?;
+        }
+        Ok(all)
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.values.get(name).map(String::as_str)
+    }
+
+    pub(crate) fn number<T: FromStr>(&self, name: &str, default: T) -> Result<T, Error> {
+        self.get(name).map_or(Ok(default), |text| text.trim().parse().map_err(|_| invalid(name)))
+    }
+
+    /// The meaning of the word given for `name`. The first choice is the default.
+    pub(crate) fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T, Error> {
+        let given = self.get(name).unwrap_or(choices[0].0);
+        let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(given));
+        found.map(|&(_, meaning)| meaning).ok_or_else(|| {
+            let words: Vec<_> = choices.iter().map(|&(word, _)| word).collect();
+            Error::settings(format!("PostgreSQL's {name} must be one of {}", words.join(", ")))
+        })
+    }
+
+    /// The file given for `name`, or else the usual one in the home directory if it exists.
+    pub(crate) fn file(&self, name: &str, usual: &str) -> Option<PathBuf> {
+        self.get(name).map(PathBuf::from).or_else(|| self.in_home(usual).filter(|p| p.exists()))
+    }
+
+    fn in_home(&self, path: &str) -> Option<PathBuf> {
+        self.home.as_ref().map(|home| home.join(path))
+    }
+
+    fn offer(&mut self, name: &str, value: String) -> Result<(), Error> {
+        let (name, value) = match (name, value.as_str()) {
+            ("ssl", "true") => ("sslmode", "require".to_owned()),
+            _ => (name, value),
+        };
+        let Some((name, _)) = KNOWN.iter().find(|(known, _)| *known == name) else {
+            let known: Vec<_> = KNOWN.iter().map(|&(name, _)| name).collect();
+            let plain = name.bytes().all(|b| b.is_ascii_alphabetic() || b == b'_');
+            return Err(Error::settings(format!(
+                "the PostgreSQL connection parameter {} is not supported; use {}",
+                if plain { name } else { "after `?` or `&`" },
+                known.join(", ")
+            )));
+        };
+        if !value.is_empty() {
+            self.values.entry(name).or_insert(value);
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn invalid(part: &str) -> Error {
+    Error::settings(format!(
+        "the {part} of the PostgreSQL connection is not valid; write \
+         postgres://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE, and percent-encode any of \
+         @ / ? & % inside a part"
+    ))
+}
+
+fn split_url(url: &str) -> Result<Vec<(String, String)>, Error> {
+    let is_ours = |scheme: &str| matches!(&*scheme.to_lowercase(), "postgres" | "postgresql");
+    let (_, rest) =
+        url.trim().split_once("://").filter(|(s, _)| is_ours(s)).ok_or_else(|| invalid("URL"))?;
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
+    if database.contains('@') {
+        return Err(invalid("URL"));
+    }
+    let (login, servers) = authority.rsplit_once('@').unwrap_or(("", authority));
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(split_port).unzip();
+    let ports = if ports.concat().is_empty() { String::new() } else { ports.join(",") };
+    let hosts = hosts.join(",");
+    let fixed = [("user", user), ("password", password), ("host", &hosts), ("port", &ports)];
+    let mut parts = Vec::from(fixed);
+    parts.push(("dbname", database));
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        parts.push(pair.split_once('=').ok_or_else(|| invalid("URL"))?);
+    }
+    parts.into_iter().map(|(name, value)| Ok((decode(name)?, decode(value)?))).collect()
+}
+
+fn split_port(server: &str) -> (&str, &str) {
+    match server.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or(rest)),
+        None => server.split_once(':').unwrap_or((server, "")),
+    }
+}
+
+fn decode(text: &str) -> Result<String, Error> {
+    let decoded = percent_decode_str(text).decode_utf8().ok().filter(|text| !text.contains('\0'));
+    decoded.map(Into::into).ok_or_else(|| invalid("URL"))
+}

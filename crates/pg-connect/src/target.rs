@@ -1,0 +1,214 @@
+//! Where a database is, and the order in which to try the ways to it.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use postgres::config::{ChannelBinding, SslMode};
+
+use crate::parameters::{Parameters, invalid};
+use crate::tls::Tls;
+use crate::{Error, Wire, client, files, handshake};
+
+/// Where distributions put the server's socket, and then where its own build does.
+const SOCKET_DIRECTORIES: [&str; 2] = ["/var/run/postgresql", "/tmp"];
+
+/// A database and how to connect to it. It prints as a URL without password or parameters.
+#[derive(Clone)]
+pub struct Target {
+    servers: Vec<Server>,
+    password: Option<String>,
+    password_file: Option<PathBuf>,
+    tls: Tls,
+    pub(crate) user: String,
+    pub(crate) database: String,
+    pub(crate) application_name: String,
+    pub(crate) options: String,
+    pub(crate) channel_binding: ChannelBinding,
+    pub(crate) needs_primary: bool,
+    pub(crate) timeouts: Timeouts,
+}
+
+#[derive(Clone)]
+pub(crate) struct Server {
+    /// A name, an address, or the directory of a socket.
+    pub(crate) host: String,
+    pub(crate) address: Option<IpAddr>,
+    pub(crate) port: u16,
+}
+
+/// By default a peer that has vanished is noticed within about a minute.
+#[derive(Clone, Copy)]
+pub(crate) struct Timeouts {
+    pub(crate) connect: Duration,
+    pub(crate) keepalives: bool,
+    pub(crate) keepalive_idle: Duration,
+    pub(crate) keepalive_interval: Duration,
+    pub(crate) keepalive_count: u32,
+    pub(crate) unacknowledged: Duration,
+}
+
+/// One way to one server.
+pub(crate) struct Attempt<'a> {
+    pub(crate) target: &'a Target,
+    pub(crate) server: &'a Server,
+    pub(crate) password: Option<&'a str>,
+    pub(crate) ssl: SslMode,
+    pub(crate) tls: Arc<rustls::ClientConfig>,
+}
+
+impl Target {
+    /// Reads a `postgres://` URL. What it leaves out comes from the process's environment.
+    pub fn parse(url: &str) -> Result<Self, Error> {
+        Self::parse_with(url, |name| std::env::var(name).ok())
+    }
+
+    /// As [`parse`](Self::parse), with this function in place of the environment.
+    pub fn parse_with(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, Error> {
+        use ChannelBinding::{Disable, Prefer, Require};
+        let given = Parameters::gather(url, &variable)?;
+        let text = |name| given.get(name).map(str::to_owned);
+        let user = text("user").or_else(|| whoami::username().ok());
+        let user = user.ok_or_else(|| Error::settings("name a user in the URL or in PGUSER"))?;
+        given.choice("gssencmode", &[("prefer", ()), ("disable", ())])?;
+        let bindings = [("prefer", Prefer), ("disable", Disable), ("require", Require)];
+        let sessions = [("any", false), ("read-write", true), ("primary", true)];
+        Ok(Self {
+            servers: servers(&given)?,
+            password: text("password"),
+            password_file: given.file("passfile", ".pgpass"),
+            tls: Tls::new(&given)?,
+            database: text("dbname").unwrap_or_else(|| user.clone()),
+            user,
+            application_name: text("application_name").unwrap_or_else(|| "tjnl".to_owned()),
+            options: text("options").unwrap_or_default(),
+            channel_binding: given.choice("channel_binding", &bindings)?,
+            needs_primary: given.choice("target_session_attrs", &sessions)?,
+            timeouts: timeouts(&given)?,
+        })
+    }
+
+    /// Pins a server setting for every connection, above the server's, the role's and the URL's.
+    #[must_use]
+    pub fn setting(mut self, name: &str, value: &str) -> Self {
+        let value = value.replace('\\', r"\\").replace(' ', r"\ ");
+        self.options = format!("{} -c {name}={value}", self.options).trim_start().to_owned();
+        self
+    }
+
+    /// Connects for SQL.
+    pub fn connect(&self) -> Result<postgres::Client, Error> {
+        self.first_that_works(client::connect)
+    }
+
+    /// Connects for logical replication. Such a connection also takes SQL, as simple queries.
+    pub fn connect_for_replication(&self) -> Result<Wire, Error> {
+        self.first_that_works(handshake::connect)
+    }
+
+    /// Files are read anew each time, so that a long run outlives a password or a certificate.
+    fn first_that_works<T>(
+        &self,
+        connect: impl Fn(&Attempt<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let tls = self.tls.load()?;
+        let mut failure: Option<Error> = None;
+        for server in &self.servers {
+            let password = self.password.clone().or_else(|| self.password_on_file(server));
+            let password = password.as_deref();
+            let modes = if server.is_socket() { &[SslMode::Disable] } else { self.tls.modes() };
+            for &ssl in modes {
+                let attempt = Attempt { target: self, server, password, ssl, tls: tls.clone() };
+                let error = match connect(&attempt) {
+                    Ok(connection) => return Ok(connection),
+                    Err(error) => error,
+                };
+                let try_other_mode = error.depends_on_tls();
+                if failure.as_ref().is_none_or(|f| f.depends_on_tls() && !try_other_mode) {
+                    failure = Some(error);
+                }
+                if !try_other_mode {
+                    break;
+                }
+            }
+        }
+        Err(failure.unwrap_or_else(|| invalid("host")).connecting_to(self))
+    }
+
+    fn password_on_file(&self, server: &Server) -> Option<String> {
+        let is_usual_socket = SOCKET_DIRECTORIES.contains(&server.host.as_str());
+        let host = if is_usual_socket { "localhost" } else { &server.host };
+        let wanted = [host, &server.port.to_string(), &self.database, &self.user];
+        files::password(self.password_file.as_ref()?, wanted)
+    }
+}
+
+impl Server {
+    pub(crate) fn is_socket(&self) -> bool {
+        self.address.is_none() && self.host.starts_with('/')
+    }
+
+    pub(crate) fn socket(&self) -> PathBuf {
+        Path::new(&self.host).join(format!(".s.PGSQL.{}", self.port))
+    }
+}
+
+fn servers(given: &Parameters) -> Result<Vec<Server>, Error> {
+    let list = |name| given.get(name).unwrap_or("").split(',').map(str::trim).collect::<Vec<_>>();
+    let (hosts, addresses, ports) = (list("host"), list("hostaddr"), list("port"));
+    let count = hosts.len().max(addresses.len());
+    if ports.len() != 1 && ports.len() != count {
+        return Err(invalid("list of ports"));
+    }
+    let server = |i: usize| {
+        let port = match ports[i.min(ports.len() - 1)] {
+            "" => 5432,
+            port => port.parse().map_err(|_| invalid("port"))?,
+        };
+        let address = addresses.get(i).filter(|address| !address.is_empty());
+        let host = hosts.get(i).filter(|host| !host.is_empty()).or(address);
+        let address = address.map(|a| a.parse().map_err(|_| invalid("hostaddr"))).transpose()?;
+        let at = |host: &str| Server { host: host.to_owned(), address, port };
+        let local = || SOCKET_DIRECTORIES.into_iter().map(at).find(|s| s.socket().exists());
+        Ok(host.map(|host| at(host)).or_else(local).unwrap_or_else(|| at("localhost")))
+    };
+    (0..count).map(server).collect()
+}
+
+fn timeouts(given: &Parameters) -> Result<Timeouts, Error> {
+    let positive = |name, default: u32, if_zero: u32| {
+        given.number(name, default).map(|n| if n == 0 { if_zero } else { n })
+    };
+    let seconds = |n: u32| Duration::from_secs(n.into());
+    Ok(Timeouts {
+        connect: seconds(positive("connect_timeout", 30, i32::MAX as u32)?),
+        keepalives: given.number("keepalives", 1)? != 0,
+        keepalive_idle: seconds(positive("keepalives_idle", 30, 30)?),
+        keepalive_interval: seconds(positive("keepalives_interval", 10, 10)?),
+        keepalive_count: positive("keepalives_count", 3, 3)?,
+        unacknowledged: Duration::from_millis(given.number("tcp_user_timeout", 60_000u32)?.into()),
+    })
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let servers: Vec<_> = self
+            .servers
+            .iter()
+            .map(|Server { host, port, .. }| match host.contains(':') {
+                true => format!("[{}]:{port}", host.escape_debug()),
+                false => format!("{}:{port}", host.replace('/', "%2F").escape_debug()),
+            })
+            .collect();
+        let (user, database) = (self.user.escape_debug(), self.database.escape_debug());
+        write!(f, "postgres://{user}@{}/{database}", servers.join(","))
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Target({self})")
+    }
+}

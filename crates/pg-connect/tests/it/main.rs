@@ -1,0 +1,4 @@
+//! Connections to a real server, and the settings that lead to them.
+
+mod connections;
+mod settings;

@@ -1,0 +1,231 @@
+//! Throwaway PostgreSQL clusters.
+//!
+//! The server's programs are those in `TJNL_TEST_PG_BIN`, or else the newest that are installed.
+
+use std::ffi::OsStr;
+use std::fs::{self, OpenOptions, Permissions};
+use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use postgres::{Client, NoTls};
+
+/// The server refuses to run as root, so root runs it as `nobody`.
+const NOBODY: u32 = 65_534;
+
+const SETTINGS: &str = "
+listen_addresses = '127.0.0.1'
+wal_level = logical
+max_replication_slots = 64
+max_wal_senders = 32
+max_connections = 100
+shared_buffers = 32MB
+fsync = off
+dynamic_shared_memory_type = mmap
+";
+
+/// A server in a temporary directory, on a loopback port and a Unix socket. Its superuser is
+/// `postgres`, and it trusts every connection. It goes when it is dropped or the process dies.
+pub struct Cluster {
+    dir: PathBuf,
+    port: u16,
+    is_root: bool,
+    watchdog: Child,
+    databases: AtomicU32,
+}
+
+impl Cluster {
+    /// Starts a cluster that allows logical replication.
+    pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// Starts one with these further lines in `postgresql.conf`.
+    pub fn start_with(settings: &[&str]) -> Self {
+        let mut cluster = Self::empty();
+        let options = "--no-sync -U postgres -A trust -E UTF8 --locale=C -D data";
+        run(cluster.command("initdb").args(options.split(' ')));
+        cluster.configure(&[SETTINGS]);
+        cluster.configure(settings);
+        cluster.start_on_free_port();
+        cluster
+    }
+
+    /// One cluster for the whole process. Use a database of your own, and never stop it.
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<Cluster> = OnceLock::new();
+        SHARED.get_or_init(Self::start)
+    }
+
+    /// Starts a standby of this cluster, made from a base backup.
+    pub fn standby(&self) -> Self {
+        let mut standby = Self::empty();
+        let options = "--no-sync --write-recovery-conf --checkpoint=fast -D data -d";
+        run(standby.command("pg_basebackup").args(options.split(' ')).arg(self.url("postgres")));
+        standby.start_on_free_port();
+        standby
+    }
+
+    /// Its TCP port.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// The directory of its Unix socket, which also holds `data` and `log`.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The superuser's URL for a database.
+    pub fn url(&self, database: &str) -> String {
+        self.url_as("postgres", database)
+    }
+
+    /// A role's URL for a database.
+    pub fn url_as(&self, role: &str, database: &str) -> String {
+        format!("postgres://{role}@127.0.0.1:{}/{database}", self.port)
+    }
+
+    /// Connects as the superuser.
+    pub fn client(&self, database: &str) -> Client {
+        Client::connect(&self.url(database), NoTls).expect("a connection to the test server")
+    }
+
+    /// Makes an empty database, and returns its name.
+    pub fn create_database(&self) -> String {
+        let name = format!("test{}", self.databases.fetch_add(1, Ordering::Relaxed));
+        let sql = format!("CREATE DATABASE {name} TEMPLATE template0");
+        self.client("postgres").batch_execute(&sql).expect("a new database");
+        name
+    }
+
+    /// Adds lines to `postgresql.conf`, for the next start.
+    pub fn configure(&self, settings: &[&str]) {
+        let file = OpenOptions::new().append(true).open(self.dir.join("data/postgresql.conf"));
+        writeln!(file.unwrap(), "{}", settings.join("\n")).unwrap();
+    }
+
+    /// Writes a file of the data directory, such as `pg_hba.conf`, private to the server.
+    pub fn write_file(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let path = self.dir.join("data").join(name);
+        fs::write(&path, contents).unwrap();
+        fs::set_permissions(&path, Permissions::from_mode(0o600)).unwrap();
+        if self.is_root {
+            chown(&path, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+    }
+
+    /// Shuts the server down in good order.
+    pub fn stop(&self) {
+        run(self.pg_ctl("stop").args(["-m", "fast"]));
+    }
+
+    /// Ends the server at once, so that its next start is a recovery.
+    pub fn crash(&self) {
+        run(self.pg_ctl("stop").args(["-m", "immediate"]));
+    }
+
+    /// Starts the server again, on the same port, and waits until it takes connections.
+    pub fn resume(&self) {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        // The processes of a crashed server may hold its shared memory for a moment.
+        while !self.try_start() {
+            assert!(Instant::now() < deadline, "PostgreSQL does not start:\n{}", self.log());
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    /// All that the server has logged.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.dir.join("log")).unwrap_or_default()).into_owned()
+    }
+
+    fn empty() -> Self {
+        let programs = programs();
+        let dir = tempfile::Builder::new().prefix("tjnl-pg-").tempdir().unwrap().keep();
+        let is_root = fs::metadata(&dir).unwrap().uid() == 0;
+        if is_root {
+            chown(&dir, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        // Its input closes however this process ends, even where no destructor runs.
+        let script = r#"read _; "$1" stop -m immediate -D "$2/data"; rm -rf "$2""#;
+        let mut watchdog = command_in(&dir, is_root, "sh");
+        watchdog.args(["-c", script, "sh"]).arg(programs.join("pg_ctl")).arg(&dir);
+        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let watchdog = watchdog.process_group(0).spawn().expect("a shell");
+        Self { dir, port: 0, is_root, watchdog, databases: AtomicU32::new(0) }
+    }
+
+    fn start_on_free_port(&mut self) {
+        for _ in 0..10 {
+            // Below the ports that clients are given, so that none takes it during a restart.
+            self.port = 15_000 + (RandomState::new().hash_one(0) % 15_000) as u16;
+            let sockets = format!("unix_socket_directories = '{}'", self.dir.display());
+            self.configure(&[&format!("port = {}", self.port), &sockets]);
+            if self.try_start() {
+                return;
+            }
+        }
+        panic!("PostgreSQL does not start:\n{}", self.log());
+    }
+
+    fn try_start(&self) -> bool {
+        self.pg_ctl("start").args(["-l", "log"]).output().unwrap().status.success()
+    }
+
+    fn pg_ctl(&self, verb: &str) -> Command {
+        let mut command = self.command("pg_ctl");
+        command.args([verb, "-w", "-D", "data"]);
+        command
+    }
+
+    fn command(&self, program: &str) -> Command {
+        command_in(&self.dir, self.is_root, programs().join(program))
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        // Waiting closes its input first.
+        let _ = self.watchdog.wait();
+    }
+}
+
+/// The directory of the server's programs.
+pub fn programs() -> PathBuf {
+    if let Some(dir) = std::env::var_os("TJNL_TEST_PG_BIN") {
+        return dir.into();
+    }
+    let children = |dir| fs::read_dir(dir).into_iter().flatten().flatten().map(|e| e.path());
+    let mut versioned: Vec<_> = children("/usr/lib/postgresql")
+        .chain(children("/usr").filter(|dir| dir.to_string_lossy().starts_with("/usr/pgsql-")))
+        .map(|dir| dir.join("bin"))
+        .collect();
+    versioned.sort_by(|a, b| b.cmp(a));
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let mut candidates = versioned.into_iter().chain(std::env::split_paths(&path));
+    candidates.find(|dir| dir.join("initdb").exists() && dir.join("pg_ctl").exists()).expect(
+        "these tests need the PostgreSQL server: install it (on Debian, `apt-get install \
+         postgresql`), or set TJNL_TEST_PG_BIN to the directory that holds initdb",
+    )
+}
+
+fn command_in(dir: &Path, is_root: bool, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(dir).env_clear().env("PATH", "/usr/bin:/bin").stdin(Stdio::null());
+    if is_root {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command
+}
+
+fn run(command: &mut Command) {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}
