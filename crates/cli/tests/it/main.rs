@@ -1,4 +1,5 @@
 //! The commands, run as a user runs them.
 
 mod basics;
+mod feed;
 mod harness;
