@@ -71,6 +71,9 @@ pub(crate) enum Command {
     Status(status::Status),
     /// Send the existing rows of tables down the stream
     Snapshot(snapshot::Snapshot),
+    /// Change a SQLite schema with no gap in capture
+    #[cfg(feature = "sqlite")]
+    Migrate(migrate::Migrate),
     /// Stop capture, and remove all that init put in the database
     Detach(detach::Detach),
 }
@@ -88,6 +91,8 @@ impl Command {
             Self::Cat(command) => command.run(global),
             Self::Status(command) => command.run(global),
             Self::Snapshot(command) => command.run(global),
+            #[cfg(feature = "sqlite")]
+            Self::Migrate(command) => command.run(global),
             Self::Detach(command) => command.run(global),
         }
     }

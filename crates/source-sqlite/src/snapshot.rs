@@ -4,7 +4,6 @@
 //! the stream just after that row.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 
 use rusqlite::Connection;
 use tjnl_model::Table;
@@ -14,7 +13,7 @@ use tjnl_model::source::{Change, Sink, SnapshotProgress};
 
 use crate::connection;
 use crate::decoder::TX;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::image::{BATCH_BYTES, Image};
 use crate::log::{self, RowId};
 use crate::objects::Names;
@@ -109,12 +108,20 @@ impl Snapshot {
         request: &Request,
     ) -> Result<Vec<Scan>> {
         let in_place = connection::is_wal(db)?;
-        let captured = survey
-            .wanted
-            .iter()
-            .filter_map(|wanted| Some((wanted, survey.catalog.captured(&wanted.shape.name)?.1)));
-        let taken = captured.filter(|(_, table)| takes(&request.wish, table.name()));
-        taken.map(|(wanted, table)| Scan::new(db, wanted, table, in_place)).collect()
+        let scan = |table: &Table| match survey.wanted.iter().find(|wanted| wanted.table == *table)
+        {
+            Some(wanted) => Scan::new(db, wanted, in_place),
+            None => Err(Error::Config(format!(
+                "a snapshot of table {:?} was requested under a newer configuration; start tjnl again",
+                table.name()
+            ))),
+        };
+        survey
+            .catalog
+            .all_captured()
+            .filter(|table| takes(&request.wish, table.name()))
+            .map(scan)
+            .collect()
     }
 
     pub(crate) fn new(
@@ -146,7 +153,7 @@ impl Snapshot {
                 sink.change(TX, &scan.table, Change::Truncate)?;
             }
             let from = scan.next.unwrap_or(i64::MIN);
-            let columns: Range<usize> = 0..scan.table.columns().len();
+            let columns = 0..scan.table.columns().len();
             let mut query = self.db.prepare_cached(&scan.query)?;
             let mut rows = query.query([from])?;
             let mut count = 0_i64;
@@ -175,7 +182,8 @@ impl Snapshot {
 impl Scan {
     /// Reads the table `in_place` if it has a rowid. Otherwise it is copied to a temporary file
     /// first: outside WAL mode a reader keeps writers out, and copying is the quickest way to read.
-    fn new(db: &Connection, wanted: &Wanted, table: &Table, in_place: bool) -> Result<Self> {
+    fn new(db: &Connection, wanted: &Wanted, in_place: bool) -> Result<Self> {
+        let table = &wanted.table;
         let mut from = format!("main.{}", ident(table.name()));
         let mut columns = join(table.columns(), ", ", |column| ident(&column.name));
         let rowid = match wanted.shape.rowid_names.first() {

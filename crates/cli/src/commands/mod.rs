@@ -8,6 +8,8 @@ pub(crate) mod detach;
 pub(crate) mod extract;
 pub(crate) mod feed;
 pub(crate) mod init;
+#[cfg(feature = "sqlite")]
+pub(crate) mod migrate;
 pub(crate) mod run;
 pub(crate) mod snapshot;
 pub(crate) mod status;

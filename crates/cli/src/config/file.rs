@@ -26,6 +26,8 @@ struct File {
     distribute: Vec<distribute::Section>,
     #[serde(default)]
     extract: Vec<extract::Section>,
+    #[serde(default)]
+    sqlite: crate::sources::sqlite::Settings,
 }
 
 #[derive(Deserialize)]
@@ -63,6 +65,7 @@ pub(super) fn check(text: Text) -> Result<Config, Fault> {
         scope: Scope::new(definitions.into_values()),
         distributions,
         extractions: extract::check(file.extract, &text)?,
+        sqlite: file.sqlite,
         source: file.source,
         text,
     };

@@ -33,6 +33,8 @@ pub(crate) struct Config {
     pub(crate) scope: Scope,
     pub(crate) distributions: Vec<Distribution>,
     pub(crate) extractions: Vec<Extraction>,
+    #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
+    pub(crate) sqlite: crate::sources::sqlite::Settings,
     /// Expanded when it is needed, so that a job that only extracts needs no password.
     source: Option<Spanned<String>>,
     text: Text,

@@ -3,3 +3,5 @@
 mod basics;
 mod feed;
 mod harness;
+#[cfg(feature = "sqlite")]
+mod sqlite;
