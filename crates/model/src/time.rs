@@ -141,7 +141,8 @@ impl Timestamp {
 
     /// Microseconds since 1970, rounded down and saturating.
     pub fn micros(self) -> i64 {
-        self.seconds.saturating_mul(1_000_000).saturating_add((self.nanos / 1000).into())
+        let micros = i128::from(self.seconds) * 1_000_000 + i128::from(self.nanos / 1000);
+        micros.clamp(i64::MIN.into(), i64::MAX.into()) as i64
     }
 
     /// Whether it is neither infinity.

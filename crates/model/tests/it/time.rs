@@ -57,3 +57,11 @@ proptest! {
         prop_assert_eq!(time.to_string().parse(), Ok(time));
     }
 }
+
+#[test]
+fn the_extreme_microseconds_come_back() {
+    for micros in [i64::MIN, i64::MIN + 1, i64::MAX] {
+        assert_eq!(Timestamp::from_micros(micros).micros(), micros);
+    }
+    assert_eq!(Timestamp::NEG_INFINITY.micros(), i64::MIN);
+}
