@@ -132,6 +132,7 @@ impl<'a> Scanner<'a> {
         let kind = match first {
             b'{' => self.object(|scanner, _| scanner.value().map(drop)).map(|()| Kind::Object),
             b'[' => self.array(|scanner| scanner.value().map(drop)).map(|()| Kind::Array),
+            b'N' | b'I' => Err(self.expected("a value (NaN and Infinity go in quotes)")),
             _ => Err(self.expected("a value")),
         };
         self.depth -= 1;

@@ -26,6 +26,7 @@ fn a_bad_line_names_its_number_and_cause_and_keeps_what_committed() {
         {"op":"commit","tx":01} => expected ',' or '}'
         {"op":"commit","tx":"\ud800"} => surrogates in pairs
         {"op":"commit","tx":1}, => `,` follows the object
+        {"op":"insert","table":"t","row":{"n":NaN}} => NaN and Infinity go in quotes
         {"tx":1} => has no "op"
         {"op":"upsert\u001b"} => "upsert\u{1b}" is unknown
         {"txn":1,"op":"commit"} => the key "txn" is unknown
