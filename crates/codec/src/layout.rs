@@ -73,6 +73,7 @@ impl Layout {
             (rest, (_, VARIABLE)) => (short_text, table).parse(rest),
             _ => fail(input, "the layout has an unknown encoding"),
         })?;
+        within_limit("system name", origin.len(), MAX_ORIGIN_BYTES)?;
         Ok(Self::from_parts(origin, table, Bytes::copy_from_slice(bytes)))
     }
 

@@ -77,7 +77,9 @@ impl CheckpointRecord {
 
     /// Reads the body of a checkpoint's message.
     pub fn parse(body: &[u8]) -> Result<Self> {
-        entirely(body, record)
+        let parsed = entirely(body, record)?;
+        within_limit("system name", parsed.origin.len(), MAX_ORIGIN_BYTES)?;
+        Ok(parsed)
     }
 }
 

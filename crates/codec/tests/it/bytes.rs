@@ -115,3 +115,12 @@ fn a_value_that_output_would_embed_unescaped_must_have_its_shape() {
         assert!(matches!(written, Err(Error::Malformed(_))), "{bad:?}");
     }
 }
+
+#[test]
+fn a_layout_with_too_long_a_system_name_is_refused() {
+    let layout = Layout::new("SYSTEM08", layout().table().clone()).unwrap();
+    let mut stored = layout.as_bytes().to_vec();
+    stored[6] += 1;
+    stored.insert(8, b'X');
+    assert!(matches!(Layout::parse(&stored), Err(Error::TooLong { bytes: 9, .. })));
+}
