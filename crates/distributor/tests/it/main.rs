@@ -1,0 +1,6 @@
+//! Distribution from a real journal to a queue in memory.
+
+mod editing;
+mod packing;
+mod restarts;
+mod rig;

@@ -1,0 +1,68 @@
+//! A failure at every file operation of an extraction, with the queue on the same disk.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tjnl_extractor::{Manifest, Target};
+use tjnl_fs::{Failure, SimFs};
+use tjnl_model::Fault;
+use tjnl_queue::Manager;
+use tjnl_queue_file::FileStore;
+
+use crate::rig::Rig;
+
+fn filled(seed: u64) -> Rig {
+    let fs = SimFs::new(seed);
+    let mut rig = Rig::new(fs.clone(), Manager::new(FileStore::new(Arc::new(fs), "/queues")));
+    for name in ["A", "B"] {
+        rig.send(2, 2, 128, true);
+        rig.checkpoint(name, None);
+    }
+    rig.commit();
+    rig
+}
+
+fn drain(rig: &Rig) -> Result<(), Fault> {
+    let mut extractor = rig.extractor()?;
+    while extractor.extract(&Target::Dir("/out".into()))?.is_some() {}
+    Ok(())
+}
+
+/// Takes the batches that have appeared, each of which must have its manifest by then.
+fn watch(rig: &Rig, taken: &mut Vec<u8>) {
+    for name in rig.names("/out").iter().filter(|name| name.ends_with(".jnl")) {
+        let path = Path::new("/out").join(name);
+        assert!(Manifest::of(&rig.fs, &path).unwrap().is_some(), "{name} has no manifest");
+        taken.extend(rig.take(&path));
+    }
+}
+
+#[test]
+fn a_watcher_gets_every_record_once_wherever_two_failures_fall() {
+    let clean = filled(0);
+    let before = clean.fs.operations();
+    drain(&clean).unwrap();
+    for at in 0..clean.fs.operations() - before {
+        for seed in at * 12..(at + 1) * 12 {
+            let (rig, mut rng, mut taken) =
+                (filled(seed), fastrand::Rng::with_seed(seed), Vec::new());
+            for after in [at, rng.u64(..90)] {
+                let failure = [Failure::Once, Failure::Stop, Failure::Full][rng.usize(..3)];
+                rig.fs.fail_after(after, failure);
+                let _ = drain(&rig);
+                rig.fs.heal();
+                if rng.bool() {
+                    rig.fs.power_loss();
+                }
+                if rng.bool() {
+                    watch(&rig, &mut taken);
+                }
+            }
+            drain(&rig).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+            rig.fs.power_loss();
+            drain(&rig).unwrap();
+            watch(&rig, &mut taken);
+            assert!(taken == rig.sent, "seed {seed}: {} of {} bytes", taken.len(), rig.sent.len());
+        }
+    }
+}

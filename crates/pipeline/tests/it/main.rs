@@ -1,0 +1,112 @@
+//! Ordering, retry and shutdown, with stages that pass tokens through counters.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+use tjnl_model::stage::{Stage, Step};
+use tjnl_model::{Fault, FaultKind};
+use tjnl_pipeline::{Ending, Pipeline, Role, Stop};
+
+type Store = Arc<AtomicU32>;
+
+struct Steps<F>(F);
+
+impl<F: FnMut() -> Result<Step, Fault> + Send> Stage for Steps<F> {
+    fn step(&mut self) -> Result<Step, Fault> {
+        (self.0)()
+    }
+}
+
+fn store(tokens: u32) -> Store {
+    Arc::new(AtomicU32::new(tokens))
+}
+
+/// Adds a stage that moves a token a step, while `to` holds fewer than `cap`.
+fn mover(pipeline: &mut Pipeline<'_>, role: Role, from: &Store, to: &Store, cap: u32) {
+    let (from, to) = (from.clone(), to.clone());
+    let step = move || {
+        Ok(match from.load(SeqCst) {
+            0 => Step::Idle,
+            _ if to.load(SeqCst) >= cap => Step::Blocked,
+            _ => {
+                from.fetch_sub(1, SeqCst);
+                to.fetch_add(1, SeqCst);
+                Step::Progress
+            }
+        })
+    };
+    pipeline.add(role, format!("{role:?} to {cap}"), move || Ok(Box::new(Steps(step.clone()))));
+}
+
+/// Adds a stage whose first `times` steps fail, and gives the count of its openings.
+fn failing(pipeline: &mut Pipeline<'_>, role: Role, kind: FaultKind, times: u32) -> Store {
+    let opened = store(0);
+    let count = opened.clone();
+    pipeline.add(role, "failing", move || {
+        let fails = count.fetch_add(1, SeqCst) < times;
+        Ok(Box::new(Steps(
+            move || if fails { Err(Fault::new(kind, "no")) } else { Ok(Step::Idle) },
+        )))
+    });
+    opened
+}
+
+#[test]
+fn one_run_carries_everything_through_a_small_queue_and_past_a_full_one() {
+    let [source, journal, queue, files, other, full] = [100, 0, 0, 0, 5, 0].map(store);
+    let mut pipeline = Pipeline::new(Stop::default());
+    mover(&mut pipeline, Role::Extract, &queue, &files, u32::MAX);
+    mover(&mut pipeline, Role::Distribute, &other, &full, 2);
+    mover(&mut pipeline, Role::Distribute, &journal, &queue, 3);
+    mover(&mut pipeline, Role::Capture, &source, &journal, u32::MAX);
+    assert_eq!(pipeline.run_once().unwrap(), Ending::Blocked(vec!["Distribute to 2".to_owned()]));
+    assert_eq!([files.load(SeqCst), full.load(SeqCst)], [100, 2]);
+}
+
+#[test]
+fn a_transient_fault_reopens_the_stage() {
+    let mut pipeline = Pipeline::new(Stop::default());
+    let opened = failing(&mut pipeline, Role::Capture, FaultKind::Transient, 3);
+    assert_eq!(pipeline.run_once().unwrap(), Ending::CaughtUp);
+    assert_eq!(opened.load(SeqCst), 4);
+}
+
+#[test]
+fn a_gap_in_capture_ends_the_run_after_the_other_stages_have_drained() {
+    let [journal, queue] = [50, 0].map(store);
+    let mut pipeline = Pipeline::new(Stop::default());
+    let opened = failing(&mut pipeline, Role::Capture, FaultKind::Gap, u32::MAX);
+    mover(&mut pipeline, Role::Distribute, &journal, &queue, u32::MAX);
+    assert_eq!(pipeline.run().unwrap_err().fault.kind(), FaultKind::Gap);
+    assert_eq!([opened.load(SeqCst), queue.load(SeqCst)], [1, 50]);
+}
+
+#[test]
+fn one_queue_that_fails_does_not_stop_a_run() {
+    let ([journal, queue], stop) = ([0, 0].map(store), Stop::default());
+    let mut pipeline = Pipeline::new(stop.clone());
+    let opened = failing(&mut pipeline, Role::Distribute, FaultKind::Failed, u32::MAX);
+    mover(&mut pipeline, Role::Distribute, &journal, &queue, u32::MAX);
+    std::thread::scope(|scope| {
+        let run = scope.spawn(|| pipeline.run());
+        let wait_for = |store: &Store, count| {
+            while store.load(SeqCst) < count && !run.is_finished() {
+                std::thread::yield_now();
+            }
+        };
+        wait_for(&opened, 1);
+        journal.store(7, SeqCst);
+        wait_for(&queue, 7);
+        stop.request();
+        assert_eq!(run.join().unwrap().unwrap(), Ending::Stopped);
+    });
+    assert_eq!(queue.load(SeqCst), 7);
+}
+
+#[test]
+fn a_role_that_is_taken_at_the_start_stops_every_stage() {
+    let mut pipeline = Pipeline::new(Stop::default());
+    pipeline.add(Role::Capture, "endless", || Ok(Box::new(Steps(|| Ok(Step::Progress)))));
+    pipeline.add(Role::Extract, "second", || Err(Fault::new(FaultKind::Busy, "taken")));
+    assert_eq!(pipeline.run().unwrap_err().to_string(), "second: taken");
+}
