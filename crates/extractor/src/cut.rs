@@ -71,8 +71,13 @@ pub struct Cut {
 
 /// Applies the rule to the messages of a queue, reading no further than it must.
 pub fn cut(limits: Limits, queue: impl IntoIterator<Item = Message>) -> Cut {
-    let mut cutter = Cutter::new(limits);
-    queue.into_iter().find_map(|message| cutter.push(message)).unwrap_or_else(|| cutter.so_far())
+    Cutter::new(limits, false).run(queue)
+}
+
+/// As [`cut`], for the extraction that follows one which stopped with `last`. After an oversized one
+/// the queue starts inside a transaction, so even an empty queue is not drained.
+pub fn cut_after(last: Stop, limits: Limits, queue: impl IntoIterator<Item = Message>) -> Cut {
+    Cutter::new(limits, last == Stop::Oversized).run(queue)
 }
 
 impl Default for Limits {
@@ -158,11 +163,18 @@ pub(crate) struct Cutter {
     records: Option<Size>,
     /// `taken` is final, and only a checkpoint that follows at once can still join it.
     closed: bool,
+    /// The last message, here or in the batch before, did not end its transaction.
+    unfinished: bool,
 }
 
 impl Cutter {
-    pub(crate) fn new(limits: Limits) -> Self {
-        Self { limits, seen: Size::default(), taken: Size::default(), records: None, closed: false }
+    pub(crate) fn new(limits: Limits, unfinished: bool) -> Self {
+        let (seen, taken) = Default::default();
+        Self { limits, seen, taken, records: None, closed: false, unfinished }
+    }
+
+    fn run(mut self, queue: impl IntoIterator<Item = Message>) -> Cut {
+        queue.into_iter().find_map(|message| self.push(message)).unwrap_or_else(|| self.so_far())
     }
 
     /// Takes the next message, and gives the cut if no later one can change it.
@@ -174,7 +186,7 @@ impl Cutter {
         };
         let Limits { hard, whole } = self.limits;
         let seen = Size { messages: self.seen.messages + 1, bytes: self.seen.bytes + bytes };
-        self.seen = seen;
+        (self.seen, self.unfinished) = (seen, ends != Boundary::Transaction);
         if ends != Boundary::Piece && (seen.fits(hard) || self.records.is_none()) {
             self.records = Some(seen);
         }
@@ -201,10 +213,10 @@ impl Cutter {
 
     /// The cut if the queue holds no more than has been pushed.
     pub(crate) fn so_far(&self) -> Cut {
-        self.taken.stop(match (self.closed, self.seen == self.taken) {
+        self.taken.stop(match (self.closed, self.unfinished) {
             (true, _) => Stop::Limit,
-            (false, true) => Stop::Drained,
-            (false, false) => Stop::Incomplete,
+            (false, false) => Stop::Drained,
+            (false, true) => Stop::Incomplete,
         })
     }
 }

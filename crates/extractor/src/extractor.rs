@@ -146,7 +146,8 @@ impl Extractor {
         if let Some(pending) = &self.state.pending {
             return Ok(pending.cut);
         }
-        let (cutter, next) = (Cutter::new(self.limits), self.consumer.cursor());
+        let (cutter, next) =
+            (Cutter::new(self.limits, self.state.continues), self.consumer.cursor());
         let scan = self.scan.get_or_insert(Scan { cutter, next, decided: None });
         let mut foreign = None;
         if scan.decided.is_none() {
@@ -220,6 +221,7 @@ impl Extractor {
             checkpoint: None,
             checkpoint_id: None,
             checkpoint_system: None,
+            continued: self.state.continues,
             continues: cut.stop == Stop::Oversized,
             merged_transactions: 0,
             first_seq: self.state.records + 1,

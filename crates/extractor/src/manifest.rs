@@ -38,6 +38,8 @@ pub struct Summary {
     pub checkpoint_id: Option<String>,
     /// The system whose checkpoint that is.
     pub checkpoint_system: Option<String>,
+    /// Whether its first transaction began in the batch before.
+    pub continued: bool,
     /// Whether its last transaction goes on in the next batch.
     pub continues: bool,
     /// How many of its transactions may be several commits each.

@@ -19,6 +19,8 @@ pub(crate) struct State {
     /// Batches and records that have been delivered.
     pub(crate) batches: u64,
     pub(crate) records: u64,
+    /// The last batch ended inside a transaction.
+    pub(crate) continues: bool,
     pub(crate) pending: Option<Pending>,
     /// The last checkpoint that was passed, and the batch that it ended.
     last_checkpoint: Option<(String, Option<String>, u64)>,
@@ -107,6 +109,7 @@ impl State {
     pub(crate) fn deliver(&mut self, summary: &Summary) {
         self.pending = None;
         self.batches = summary.batch;
+        self.continues = summary.continues;
         self.records += summary.records;
         let Some(name) = summary.checkpoint.clone() else {
             return;

@@ -7,7 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
-use tjnl_extractor::cut::{Boundary, Limits, Message, Stop, cut};
+use tjnl_extractor::cut::{Boundary, Limits, Message, Stop, cut_after};
 
 const MIB: u64 = 1 << 20;
 const A: u64 = 12 * MIB;
@@ -85,9 +85,7 @@ fn model(queue: &mut VecDeque<Item>, whole: bool) -> (u64, Stop) {
         queue.pop_front();
         return (taken.0, Stop::Checkpoint);
     }
-    let nothing_arrived =
-        matches!(queue.front(), Some(Item::Unfinished(r, p)) if r.len() + p.len() == 0);
-    (taken.0, if stop == Stop::Incomplete && nothing_arrived { Stop::Drained } else { stop })
+    (taken.0, stop)
 }
 
 fn flatten(queue: &VecDeque<Item>) -> Vec<Message> {
@@ -155,9 +153,10 @@ proptest! {
     fn successive_cuts_match_the_model_and_join_up_to_the_input(mut queue in queues(), whole: bool) {
         let limits = Limits::default().max_bytes(B).unwrap().whole(whole);
         let messages = flatten(&queue);
-        let mut rest = &messages[..];
+        let (mut rest, mut last) = (&messages[..], Stop::Drained);
         loop {
-            let found = cut(limits, rest.iter().copied());
+            let found = cut_after(last, limits, rest.iter().copied());
+            last = found.stop;
             prop_assert_eq!((found.messages, found.stop), model(&mut queue, whole));
             let taken;
             (taken, rest) = rest.split_at(found.consumed() as usize);

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use tjnl_extractor::Target;
-use tjnl_extractor::cut::{Boundary, Limits, Message, Stop, cut};
+use tjnl_extractor::cut::{Boundary, Limits, Message, Stop, cut_after};
 
 use crate::rig::Rig;
 
@@ -69,8 +69,10 @@ fn the_rule_gives_every_worked_case() {
     let (limits, cases) = vectors();
     for case in cases {
         let mut queue: Vec<_> = case.queue.iter().flat_map(messages).collect();
+        let mut last = Stop::Drained;
         for expected in &case.extractions {
-            let found = cut(limits, queue.iter().copied());
+            let found = cut_after(last, limits, queue.iter().copied());
+            last = found.stop;
             assert_eq!(
                 (found.messages, found.stop),
                 (expected.messages, expected.stop),
@@ -107,10 +109,15 @@ fn an_extractor_gives_every_worked_case_and_its_files_join_up() {
         }
         rig.commit();
         let (mut extractor, mut joined) = (rig.extractor().unwrap().limits(limits), Vec::new());
+        let mut cut_before = false;
         for expected in &case.extractions {
             let found = match extractor.extract(&Target::Dir("/out".into())).unwrap() {
                 Some(batch) => {
                     assert_eq!(batch.continues, batch.stop == Stop::Oversized);
+                    assert_eq!(
+                        batch.continued,
+                        std::mem::replace(&mut cut_before, batch.continues)
+                    );
                     joined.extend(rig.take(&batch.path));
                     Extraction {
                         messages: batch.messages,

@@ -67,9 +67,10 @@ impl Content {
 }
 
 fn put(file: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
-    let end = offset + bytes.len();
-    file.resize(file.len().max(end), 0);
-    file[offset..end].copy_from_slice(bytes);
+    file.resize(file.len().max(offset), 0);
+    let (inside, beyond) = bytes.split_at(bytes.len().min(file.len() - offset));
+    file[offset..offset + inside.len()].copy_from_slice(inside);
+    file.extend_from_slice(beyond);
 }
 
 fn put_some(file: &mut Vec<u8>, offset: usize, bytes: &[u8], rng: &mut Rng) {
