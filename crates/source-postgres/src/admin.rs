@@ -1,0 +1,129 @@
+//! The way in.
+
+use tjnl_model::admin::{
+    Admin, Finding, Install, Installed, Lag, Owner, Severity, SnapshotRequest,
+};
+use tjnl_model::scope::table_matches;
+use tjnl_model::source::Source;
+use tjnl_model::{Checkpoint, Fault, FaultKind};
+
+use crate::catalog::{self, Entry};
+use crate::marker::{MAX_REQUEST_BYTES, Marker};
+use crate::position::{Lsn, Position, Request};
+use crate::site::{Site, Sql};
+use crate::source::PostgresSource;
+use crate::{check, continuity, install, publication};
+
+/// Administers one system's capture in one PostgreSQL database.
+///
+/// Its slot and its publication are both named `tjnl_SYSTEM_JOURNALID`, so no other system's are
+/// ever touched. It holds no connection between calls.
+#[derive(Debug)]
+pub struct PostgresAdmin {
+    site: Site,
+    /// Where our last request for a snapshot lies in the log.
+    requested: Option<Lsn>,
+}
+
+impl PostgresAdmin {
+    /// Reads a `postgres://` URL as libpq would, and does not connect yet.
+    pub fn new(url: &str, owner: Owner) -> Result<Self, Fault> {
+        Ok(Self { site: Site::new(url, owner)?, requested: None })
+    }
+
+    /// Writes a marker, unless there is no slot that would bring it to us.
+    fn emit(&self, sql: &mut dyn Sql, marker: &Marker) -> Result<Lsn, Fault> {
+        if continuity::slot(sql, &self.site)?.is_none_or(|slot| slot.is_lost) {
+            let message = format!(
+                "{} has no working replication slot for this system; run `tjnl init`, with \
+                 `--restart --snapshot` if it had one before",
+                self.site.target
+            );
+            return Err(Fault::new(FaultKind::Failed, message));
+        }
+        sql.row(&marker.sql(&self.site.name))?.parse(0)
+    }
+}
+
+impl Admin for PostgresAdmin {
+    fn check(&mut self) -> Result<Vec<Finding>, Fault> {
+        let survey = install::survey(&mut self.site.client()?, &self.site)?;
+        let limits = survey.for_snapshots.into_iter().map(|f| check::at_most(Severity::Warning, f));
+        Ok(survey.findings.into_iter().chain(limits).collect())
+    }
+
+    fn install(&mut self, options: &Install) -> Result<Installed, Fault> {
+        install::install(&self.site, options)
+    }
+
+    fn open(&mut self, position: &[u8]) -> Result<Box<dyn Source>, Fault> {
+        Ok(Box::new(PostgresSource::open(self.site.clone(), Position::decode(position)?)?))
+    }
+
+    fn detach(&mut self) -> Result<Vec<String>, Fault> {
+        install::remove(&mut self.site.client()?, &self.site)
+    }
+
+    fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        self.emit(&mut self.site.client()?, &Marker::Checkpoint(checkpoint.clone())).map(drop)
+    }
+
+    fn snapshot(&mut self, request: &SnapshotRequest) -> Result<(), Fault> {
+        let refuse = |message: String| Err(Fault::new(FaultKind::Config, message));
+        if request.tables.iter().map(|table| table.len() + 3).sum::<usize>() > MAX_REQUEST_BYTES {
+            return refuse("the list of tables is over 64 KiB; use patterns".to_owned());
+        }
+        let (site, sql) = (&self.site, &mut self.site.client()?);
+        let server = check::server(sql, site)?;
+        let mut tables = catalog::tables(sql, site)?;
+        tables.retain(|table| check::is_candidate(&site.scope, table));
+        let matches = |pattern: &str, t: &Entry| table_matches(pattern, Some(&t.schema), &t.name);
+        if let Some(pattern) = request.tables.iter().find(|p| !tables.iter().any(|t| matches(p, t)))
+        {
+            return refuse(format!("no captured table matches {pattern:?}; check `tables`"));
+        }
+        // Capture cannot pass a snapshot that it cannot take, so that must be known now.
+        let mut lacks = server.for_snapshots;
+        for table in &tables {
+            let is_named = request.tables.iter().any(|pattern| matches(pattern, table));
+            if table.is_published && (is_named || request.tables.is_empty()) {
+                lacks.extend(check::unreadable(&server.role, table));
+            } else if is_named {
+                lacks.extend(publication::obstacles(site, &server.role, table));
+            }
+        }
+        check::refuse(&lacks)?;
+        let request =
+            Request { tables: request.tables.clone(), only_queue: request.only_queue.clone() };
+        self.requested = Some(self.emit(sql, &Marker::Snapshot(request))?);
+        Ok(())
+    }
+
+    fn lag(&mut self, position: &[u8]) -> Result<Lag, Fault> {
+        let (site, position) = (&self.site, Position::decode(position)?);
+        let mut lag = Lag::default();
+        // The request is safe in the position only once its whole transaction has been read.
+        let is_read = |request| position.last_commit.is_some_and(|commit| commit.lsn >= request);
+        lag.snapshot_pending = position.owes_snapshot() || !self.requested.is_none_or(is_read);
+        let wire = &mut site.wire()?;
+        let server = continuity::identify(wire)?;
+        match continuity::verify(wire, site, &server, &position) {
+            Ok(slot) => {
+                lag.pending_bytes = Some(server.flushed.0.saturating_sub(position.lsn.0));
+                lag.retained_bytes = Some(server.flushed.0.saturating_sub(slot.restart.0));
+            }
+            Err(gap) if gap.kind() == FaultKind::Gap => {
+                lag.findings.push(Finding::new(Severity::Lack, gap.to_string()));
+                return Ok(lag);
+            }
+            Err(fault) => return Err(fault),
+        }
+        let role = check::server(wire, site)?.role;
+        for table in catalog::tables(wire, site)? {
+            let obstacles = publication::obstacles(site, &role, &table).into_iter();
+            lag.findings.extend(obstacles.map(|f| check::at_most(Severity::Warning, f)));
+        }
+        lag.findings.extend(position.refused.map(|why| Finding::new(Severity::Warning, why)));
+        Ok(lag)
+    }
+}

@@ -1,0 +1,225 @@
+//! What capture needs of the server and of each table, and the statement that mends each lack.
+
+use tjnl_model::admin::Severity::{Lack, Mendable, Note, Warning};
+use tjnl_model::admin::{Finding, Severity};
+use tjnl_model::scope::{Scope, is_literal, table_matches};
+use tjnl_model::{Fault, FaultKind};
+use tjnl_pg_connect::identifier;
+
+use crate::catalog::Entry;
+use crate::site::{Site, Sql};
+
+/// The server's settings and the role's rights.
+pub(crate) struct Server {
+    pub(crate) version: u32,
+    /// Quoted.
+    pub(crate) role: String,
+    pub(crate) findings: Vec<Finding>,
+    /// What a snapshot needs besides: a second slot and sender.
+    pub(crate) for_snapshots: Vec<Finding>,
+}
+
+pub(crate) fn server(sql: &mut dyn Sql, site: &Site) -> Result<Server, Fault> {
+    let row = sql.row(&format!(
+        "SELECT current_setting('server_version_num'), current_user, current_database(),
+                current_setting('wal_level'), pg_is_in_recovery(),
+                (SELECT rolsuper OR rolreplication FROM pg_roles WHERE rolname = current_user),
+                (SELECT pg_has_role(oid, 'MEMBER') FROM pg_roles WHERE rolname = 'rds_replication'),
+                has_database_privilege(current_database(), 'CREATE'),
+                current_setting('max_replication_slots'),
+                (SELECT count(*) FROM pg_replication_slots WHERE NOT starts_with(slot_name, '{0}')),
+                current_setting('max_wal_senders'),
+                (SELECT count(*) FROM pg_stat_replication WHERE pid NOT IN (SELECT active_pid
+                 FROM pg_replication_slots WHERE active AND starts_with(slot_name, '{0}'))),
+                current_setting('max_slot_wal_keep_size')",
+        site.name
+    ))?;
+    let (version, role) = (row.parse(0)?, identifier(row.text(1)));
+    let (mut findings, mut for_snapshots) = (Vec::new(), Vec::new());
+    let mut lack =
+        |what: &str, remedy: String| findings.push(Finding::new(Lack, what).remedy(remedy));
+    let set = |setting: String| format!("ALTER SYSTEM SET {setting}; -- then restart the server");
+    if row.text(3) != "logical" {
+        lack(
+            &format!("wal_level is {}, not logical", row.text(3)),
+            set("wal_level = logical".into()),
+        );
+    }
+    if row.flag(4) {
+        lack("the server is a standby", "set `source` to the primary".into());
+    }
+    if !row.flag(5) && !row.flag(6) {
+        let remedy = match row.text(6) {
+            "" => format!("ALTER ROLE {role} REPLICATION;"),
+            _ => format!("GRANT rds_replication TO {role};"),
+        };
+        lack(&format!("the role {role} may not replicate"), remedy);
+    }
+    if !row.flag(7) {
+        let remedy = format!("GRANT CREATE ON DATABASE {} TO {role};", identifier(row.text(2)));
+        lack(&format!("the role {role} may not create a publication"), remedy);
+    }
+    for (setting, index) in [("max_replication_slots", 8), ("max_wal_senders", 10)] {
+        let (most, used): (u32, u32) = (row.parse(index)?, row.parse(index + 1)?);
+        let what = format!(
+            "{setting} is {most} and others use {used}; capture needs one, and a snapshot one more"
+        );
+        let finding = Finding::new(Lack, what).remedy(set(format!("{setting} = {}", used + 2)));
+        match most.saturating_sub(used) {
+            0 => findings.push(finding),
+            1 => for_snapshots.push(finding),
+            _ => {}
+        }
+    }
+    if row.text(12) == "-1" {
+        let what = "while tjnl is stopped the server keeps its WAL, without limit; watch \
+                    `tjnl status`, or set max_slot_wal_keep_size";
+        findings.push(Finding::new(Note, what));
+    }
+    Ok(Server { version, role, findings, for_snapshots })
+}
+
+/// Whether it is in scope, and of a kind that can be captured.
+pub(crate) fn is_candidate(scope: &Scope, table: &Entry) -> bool {
+    scope.has_table(Some(&table.schema), &table.name) && unfit(scope, table).is_none()
+}
+
+/// The patterns that match nothing.
+pub(crate) fn patterns(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
+    let matches = |pattern| tables.iter().any(|t| table_matches(pattern, Some(&t.schema), &t.name));
+    let finding = |pattern| match is_literal(pattern) {
+        true => Finding::new(Lack, format!("there is no table {pattern:?}"))
+            .remedy("create it, or correct its name"),
+        false => Finding::new(Warning, format!("no table matches {pattern:?} yet")),
+    };
+    scope.table_patterns().filter(|pattern| !matches(pattern)).map(finding).collect()
+}
+
+pub(crate) fn table(scope: &Scope, role: &str, table: &Entry) -> Vec<Finding> {
+    let (schema, name) = (Some(table.schema.as_str()), &table.name);
+    if !scope.has_table(schema, name) {
+        return Vec::new();
+    }
+    if let Some(why) = unfit(scope, table) {
+        return match (scope.names_table(schema, name), table.parent) {
+            (true, _) => vec![Finding::new(Lack, format!("{table} cannot be captured: {why}"))],
+            (false, Some(_)) => Vec::new(),
+            (false, None) => vec![Finding::new(Note, format!("{table} is passed over: {why}"))],
+        };
+    }
+    let mut findings = identity(scope, table);
+    let mut add = |severity, what: String| findings.push(Finding::new(severity, what));
+    if let Some(key) = table.columns.key().iter().find(|c| !scope.has_column(schema, name, c)) {
+        add(Lack, format!("exclude_columns matches {key:?}, which is part of the key of {table}"));
+    }
+    if let Some(leaf) = table.leaves.iter().find(|leaf| !leaf.is_logged || leaf.kind != b'r') {
+        add(Lack, format!("the partition {leaf} of {table} is unlogged or foreign"));
+    }
+    if table.is_partitioned() {
+        add(
+            Warning,
+            format!(
+                "PostgreSQL does not report it when a partition of {table} is truncated, attached, \
+             detached or dropped; run `tjnl snapshot {table}` after that"
+            ),
+        );
+    }
+    if !table.columns.left_out.is_empty() {
+        add(
+            Note,
+            format!("the generated columns {:?} of {table} are left out", table.columns.left_out),
+        );
+    }
+    if !table.is_owned && !table.is_published {
+        let what = format!("only its owner may publish {table}");
+        let remedy = format!("ALTER TABLE {} OWNER TO {role};", table.quoted());
+        let other = format!("GRANT {} TO {role};", identifier(&table.owner));
+        findings.push(Finding::new(Lack, what).remedy(match table.owner.as_str() {
+            "postgres" => remedy,
+            _ => other,
+        }));
+    }
+    findings
+}
+
+/// Why no snapshot of it can be taken.
+pub(crate) fn unreadable(role: &str, table: &Entry) -> Option<Finding> {
+    let (what, remedy) = if !table.is_readable {
+        let (schema, name) = (identifier(&table.schema), table.quoted());
+        let grants = format!("GRANT USAGE ON SCHEMA {schema} TO {role}; GRANT SELECT ON {name}");
+        ("the role may not read it", format!("{grants} TO {role};"))
+    } else if table.hides_rows {
+        ("row-level security would hide rows", format!("ALTER ROLE {role} BYPASSRLS;"))
+    } else {
+        return None;
+    };
+    Some(Finding::new(Lack, format!("no snapshot of {table} can be taken: {what}")).remedy(remedy))
+}
+
+pub(crate) fn at_most(severity: Severity, mut finding: Finding) -> Finding {
+    finding.severity = finding.severity.min(severity);
+    finding
+}
+
+pub(crate) fn describe(finding: &Finding) -> String {
+    match &finding.remedy {
+        Some(remedy) => format!("{}; to mend it: {remedy}", finding.message),
+        None => finding.message.clone(),
+    }
+}
+
+/// Fails if there are any.
+pub(crate) fn refuse<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Result<(), Fault> {
+    let lines: Vec<_> = findings.into_iter().map(describe).collect();
+    if lines.is_empty() { Ok(()) } else { Err(Fault::new(FaultKind::Failed, lines.join("\n"))) }
+}
+
+fn unfit(scope: &Scope, table: &Entry) -> Option<&'static str> {
+    let is_named = || scope.names_table(Some(&table.schema), &table.name);
+    Some(match table.kind {
+        _ if table.parent.is_some() => "it is a partition; name the table at the top",
+        b'v' | b'm' => "it is a view",
+        b'f' => "it is a foreign table",
+        _ if !table.is_logged => "it is unlogged",
+        _ if table.is_of_extension && !is_named() => "it belongs to an extension",
+        _ => return None,
+    })
+}
+
+/// Once a table without an identity is published, the application's UPDATE and DELETE fail. A
+/// partition logs old rows by its own identity, and the stream labels them by its parent's.
+fn identity(scope: &Scope, table: &Entry) -> Vec<Finding> {
+    let key = table.columns.key();
+    let all_need_full = if scope.wants_old_rows(Some(&table.schema), &table.name) {
+        Some("`delete-insert` needs its whole old rows")
+    } else if table.identity_is_full {
+        Some("its parent has that identity")
+    } else if table.columns.key_is_deferrable {
+        Some(
+            "its key is deferrable, so publishing it would make the application's UPDATE and DELETE fail",
+        )
+    } else {
+        key.is_empty().then_some(
+            "it has no key that can serve as one, so publishing it would make the application's \
+             UPDATE and DELETE fail",
+        )
+    };
+    let finding = |member: &Entry| {
+        let differs = member.columns.key() != key || member.columns.key_is_deferrable;
+        let differs = differs.then_some("its key is not its parent's");
+        let why = all_need_full.or(differs).filter(|_| !member.identity_is_full);
+        if member.columns.has_virtual && (why.is_some() || member.identity_is_full) {
+            return Some(Finding::new(
+                Lack,
+                format!(
+                    "{member} has a virtual generated column, so once it is published under REPLICA \
+                 IDENTITY FULL its UPDATE and DELETE fail; use a key as its identity, or leave it out"
+                ),
+            ));
+        }
+        let what = format!("{member} needs REPLICA IDENTITY FULL: {}", why?);
+        let remedy = format!("ALTER TABLE {} REPLICA IDENTITY FULL;", member.quoted());
+        Some(Finding::new(if member.is_owned { Mendable } else { Lack }, what).remedy(remedy))
+    };
+    [table].into_iter().chain(&table.leaves).filter_map(finding).collect()
+}

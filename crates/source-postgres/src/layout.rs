@@ -1,0 +1,113 @@
+//! From a relation to the model's table. The stream and snapshots share this, so they agree.
+
+use std::collections::HashMap;
+
+use tjnl_model::scope::Scope;
+use tjnl_model::{Column, ColumnType, Fault, Table};
+
+use crate::pgoutput::{Attribute, Relation};
+use crate::site::Sql;
+
+const BPCHAR: u32 = 1042;
+const VARCHAR: u32 = 1043;
+const NUMERIC: u32 = 1700;
+
+/// The built-in types, by oid, that do not travel as plain text.
+pub(crate) const PLAIN_TYPES: [(u32, ColumnType); 16] = [
+    (16, ColumnType::Boolean),
+    (17, ColumnType::Blob),
+    (20, ColumnType::BigInt),
+    (21, ColumnType::SmallInt),
+    (23, ColumnType::Integer),
+    (26, ColumnType::BigInt),
+    (114, ColumnType::Json),
+    (700, ColumnType::Real),
+    (701, ColumnType::Double),
+    (1082, ColumnType::Date),
+    (1083, ColumnType::Time),
+    (1114, ColumnType::Timestamp),
+    (1184, ColumnType::TimestampTz),
+    (NUMERIC, ColumnType::Numeric),
+    (2950, ColumnType::Uuid),
+    (3802, ColumnType::Json),
+];
+
+/// How to read the rows of one table.
+#[derive(Clone)]
+pub(crate) struct Layout {
+    /// With only the captured columns.
+    pub(crate) table: Table,
+    /// One for each field that the server sends, which is `None` if it is excluded.
+    pub(crate) columns: Vec<Option<Reading>>,
+    pub(crate) has_binary: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub(crate) column_type: ColumnType,
+    pub(crate) key: bool,
+}
+
+/// Makes layouts, and remembers the types that it has looked up.
+#[derive(Default)]
+pub(crate) struct Layouts {
+    types: HashMap<(u32, i32), (ColumnType, String)>,
+}
+
+impl Layouts {
+    /// `None` if the table is not captured.
+    pub(crate) fn of(
+        &mut self,
+        sql: &mut dyn Sql,
+        scope: &Scope,
+        relation: &Relation,
+    ) -> Result<Option<Layout>, Fault> {
+        let columns = relation.attributes.iter().map(|attribute| self.column(sql, attribute));
+        let columns = columns.collect::<Result<_, _>>()?;
+        let whole = Table::new(Some(&relation.schema), &relation.name, columns)?;
+        let Some(projection) = scope.project(&whole)? else {
+            return Ok(None);
+        };
+        let reading = |(index, column): (usize, &Column)| {
+            let is_kept = projection.keep.as_ref().is_none_or(|keep| keep[index]);
+            is_kept.then_some(Reading { column_type: column.column_type, key: column.key })
+        };
+        let columns = whole.columns().iter().enumerate().map(reading).collect();
+        let table = projection.table;
+        let has_binary = table.columns().iter().any(|c| c.column_type == ColumnType::Blob);
+        Ok(Some(Layout { table, columns, has_binary }))
+    }
+
+    fn column(&mut self, sql: &mut dyn Sql, attribute: &Attribute) -> Result<Column, Fault> {
+        let key @ (oid, modifier) = (attribute.type_oid, attribute.type_modifier);
+        let (column_type, name) = match self.types.get(&key) {
+            Some(known) => known.clone(),
+            None => {
+                // A domain is read as the type at the bottom of it.
+                let base = sql.row(&format!(
+                    "WITH RECURSIVE chain(id, modifier, depth) AS (
+                         SELECT {oid}::oid, ({modifier})::int4, 0
+                         UNION ALL SELECT typbasetype, typtypmod, depth + 1
+                         FROM chain JOIN pg_type ON oid = id AND typtype = 'd')
+                     SELECT id, modifier, nullif(format_type({oid}, {modifier}), '???')
+                     FROM chain ORDER BY depth DESC LIMIT 1"
+                ))?;
+                let found = (column_type(base.parse(0)?, base.parse(1)?), base.text(2).to_owned());
+                self.types.insert(key, found.clone());
+                found
+            }
+        };
+        Ok(Column::new(&attribute.name, column_type).key(attribute.key).source_type(name))
+    }
+}
+
+fn column_type(oid: u32, modifier: i32) -> ColumnType {
+    // A modifier counts the four bytes of a length word.
+    match (oid, u32::try_from(modifier.saturating_sub(4))) {
+        (BPCHAR, Ok(length)) => ColumnType::Char(length),
+        (VARCHAR, Ok(length)) => ColumnType::VarChar(length),
+        // The scale is the low 11 bits, with a sign.
+        (NUMERIC, Ok(bits)) => ColumnType::Decimal((bits >> 16) as u16, (bits << 5) as i16 >> 5),
+        _ => PLAIN_TYPES.iter().find(|plain| plain.0 == oid).map_or(ColumnType::Text, |p| p.1),
+    }
+}

@@ -1,0 +1,103 @@
+//! Keeps the publication in line with the scope.
+//!
+//! It lists its tables one by one. `FOR ALL TABLES` would need a superuser, and would make UPDATE
+//! and DELETE fail on every table that is later created without a key.
+
+use std::collections::HashSet;
+
+use tjnl_model::admin::{Finding, Severity};
+use tjnl_model::{Fault, FaultKind};
+
+use crate::catalog::{self, Entry};
+use crate::check;
+use crate::marker::Marker;
+use crate::site::{Site, Sql, code};
+
+/// Ends a wait for a table's lock before it holds up the application, which queues behind us.
+pub(crate) const BRIEF_LOCKS: &str = "SET LOCAL lock_timeout = '3s'";
+
+pub(crate) struct Keeper {
+    role: String,
+    warned: HashSet<String>,
+}
+
+impl Keeper {
+    pub(crate) fn new(role: String) -> Self {
+        Self { role, warned: HashSet::new() }
+    }
+
+    /// Publishes what is new, drops what is no longer wanted, and returns what is captured. When
+    /// `opening`, a table that is asked for by name must be among that.
+    pub(crate) fn reconcile(
+        &mut self,
+        sql: &mut dyn Sql,
+        site: &Site,
+        opening: bool,
+    ) -> Result<Vec<Entry>, Fault> {
+        let mut captured = Vec::new();
+        for mut table in catalog::tables(sql, site)? {
+            let obstacles = obstacles(site, &self.role, &table);
+            if opening
+                && !table.is_published
+                && site.scope.names_table(Some(&table.schema), &table.name)
+            {
+                check::refuse(&obstacles)?;
+            }
+            obstacles.iter().for_each(|finding| self.warn(check::describe(finding)));
+            let (name, only) = (&site.name, table.rows_in_sql());
+            let is_wanted = check::is_candidate(&site.scope, &table);
+            if is_wanted && !table.is_published && obstacles.is_empty() {
+                // One transaction, so that no crash leaves it published without its snapshot.
+                let marker = Marker::NewTable(table.oid).sql(name);
+                let add = format!("ALTER PUBLICATION {name} ADD TABLE {only}; {marker}");
+                table.is_published = self.alter(sql, &table, &add)?;
+                if table.is_published {
+                    tracing::info!("{table} is captured from now on, starting with a snapshot");
+                }
+            } else if !is_wanted && table.is_published {
+                let drop = format!("ALTER PUBLICATION {name} DROP TABLE {only}");
+                if self.alter(sql, &table, &drop)? {
+                    tracing::info!("{table} is no longer captured");
+                }
+            }
+            if is_wanted && table.is_published {
+                captured.push(table);
+            }
+        }
+        Ok(captured)
+    }
+
+    /// A table that is locked or has just gone must not stop the others: the next round tries again.
+    fn alter(&mut self, sql: &mut dyn Sql, table: &Entry, statement: &str) -> Result<bool, Fault> {
+        match sql.rows(&format!("{BRIEF_LOCKS}; {statement}")) {
+            Ok(_) => Ok(true),
+            Err(fault) if fault.kind() == FaultKind::Transient && code(&fault) != Some("55P03") => {
+                Err(fault)
+            }
+            Err(fault) => {
+                self.warn(format!("the publication cannot yet be changed for {table}: {fault}"));
+                Ok(false)
+            }
+        }
+    }
+
+    fn warn(&mut self, message: String) {
+        if !self.warned.contains(&message) {
+            tracing::warn!("{message}");
+            self.warned.insert(message);
+        }
+    }
+}
+
+/// What keeps a table out of the publication, or has gone wrong with one that is in it.
+pub(crate) fn obstacles(site: &Site, role: &str, table: &Entry) -> Vec<Finding> {
+    let mut findings = check::table(&site.scope, role, table);
+    findings.retain(|finding| finding.severity >= Severity::Mendable);
+    if !table.is_published && check::is_candidate(&site.scope, table) {
+        findings.extend(check::unreadable(role, table));
+        for finding in &mut findings {
+            finding.message = format!("{table} is not captured: {}", finding.message);
+        }
+    }
+    findings
+}

@@ -1,0 +1,99 @@
+//! The replication protocol around `pgoutput`'s messages.
+
+use std::time::{Duration, Instant};
+
+use tjnl_model::Fault;
+use tjnl_pg_connect::{Error, Wire};
+
+use crate::position::Lsn;
+use crate::site::{Site, fault, gap, unexpected};
+
+const STATUS_EVERY: Duration = Duration::from_secs(10);
+
+pub(crate) enum Event<'a> {
+    /// A message of `pgoutput`.
+    Data(&'a [u8]),
+    /// The server has sent every transaction that committed before `lsn`.
+    Reached {
+        lsn: Lsn,
+        wants_reply: bool,
+    },
+    Other,
+}
+
+pub(crate) struct Stream {
+    wire: Wire,
+    confirmed: Lsn,
+    last_status: Instant,
+}
+
+impl Stream {
+    /// Asks for the transactions whose commit records start at `from` or later.
+    pub(crate) fn start(mut wire: Wire, site: &Site, from: Lsn) -> Result<Self, Fault> {
+        let command = format!(
+            "START_REPLICATION SLOT {0} LOGICAL {from} \
+             (proto_version '1', publication_names '{0}', messages 'true')",
+            site.name
+        );
+        wire.send_query(&command).map_err(fault)?;
+        while wire.next_frame().map_err(stream_fault)?.is_none_or(|frame| frame.tag != b'W') {
+            wire.receive(STATUS_EVERY).map_err(fault)?;
+        }
+        Ok(Self { wire, confirmed: Lsn(0), last_status: Instant::now() })
+    }
+
+    /// `None` if nothing more has arrived.
+    pub(crate) fn next(&mut self) -> Result<Option<Event<'_>>, Fault> {
+        while !self.wire.has_frame() {
+            if !self.wire.receive(Duration::ZERO).map_err(fault)? {
+                return Ok(None);
+            }
+        }
+        let Some(frame) = self.wire.next_frame().map_err(stream_fault)? else {
+            return Ok(None);
+        };
+        Ok(Some(match (frame.tag, frame.body) {
+            // Two places in the log and a time come first.
+            (b'd', [b'w', rest @ ..]) if let Some(data) = rest.get(24..) => Event::Data(data),
+            (b'd', [b'k', rest @ .., reply]) if let Some(lsn) = rest.first_chunk() => {
+                Event::Reached { lsn: Lsn(u64::from_be_bytes(*lsn)), wants_reply: *reply != 0 }
+            }
+            (b'd', _) => return Err(unexpected("an unknown replication message")),
+            // After the end of the stream, as at a shutdown, the connection closes.
+            _ => Event::Other,
+        }))
+    }
+
+    pub(crate) fn wait(&mut self, at_most: Duration) -> Result<(), Fault> {
+        self.wire.receive(at_most).map(drop).map_err(fault)
+    }
+
+    /// Lets the server forget what lies before `lsn`. Nothing else ever moves the slot.
+    pub(crate) fn confirm(&mut self, lsn: Lsn) -> Result<(), Fault> {
+        self.confirmed = self.confirmed.max(lsn);
+        self.send_status()
+    }
+
+    pub(crate) fn keep_alive(&mut self) -> Result<(), Fault> {
+        if self.last_status.elapsed() < STATUS_EVERY { Ok(()) } else { self.send_status() }
+    }
+
+    pub(crate) fn send_status(&mut self) -> Result<(), Fault> {
+        // Written, flushed and applied; then a time, and a wish for a reply, which stay zero.
+        let mut status = [0; 34];
+        status[0] = b'r';
+        for field in status[1..25].chunks_mut(8) {
+            field.copy_from_slice(&self.confirmed.0.to_be_bytes());
+        }
+        self.last_status = Instant::now();
+        self.wire.send_copy_data(&status).map_err(fault)
+    }
+}
+
+fn stream_fault(error: Error) -> Fault {
+    match error.code() {
+        // A slot, publication or WAL segment that is gone, and a slot that is invalid.
+        Some("42704" | "58P01" | "55000") => gap(format_args!("PostgreSQL says: {error}")),
+        _ => fault(error),
+    }
+}

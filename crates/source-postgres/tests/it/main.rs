@@ -1,0 +1,9 @@
+//! The PostgreSQL source against real servers, as a role that is no superuser.
+
+mod changes;
+mod contract;
+mod fixture;
+mod gaps;
+mod setup;
+mod snapshots;
+mod values;

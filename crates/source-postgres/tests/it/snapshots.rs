@@ -1,0 +1,82 @@
+use tjnl_model::Checkpoint;
+use tjnl_model::admin::Admin;
+
+use crate::fixture::{System, assert_has, eventually};
+
+const T: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
+
+#[test]
+fn a_snapshot_for_one_queue_takes_its_place_and_hides_no_change() {
+    let mut system =
+        System::started(&format!("{T}; CREATE TABLE child (PRIMARY KEY (id)) INHERITS (t)"));
+    assert_has(system.request(&["typo"], None).unwrap_err(), "no captured table matches");
+    system.request(&["t"], Some("DW")).unwrap();
+    let is_pending = |system: &mut System<'_>| {
+        system.admin.lag(system.journal.position.as_ref().unwrap()).unwrap().snapshot_pending
+    };
+    assert!(is_pending(&mut system));
+    let mut open = system.client();
+    open.batch_execute("BEGIN; INSERT INTO t VALUES (2); INSERT INTO child VALUES (9)").unwrap();
+    let mut source = system.open().unwrap();
+    system.journal.read_until(&mut *source, |_, batch| batch.snapshot.is_some()).unwrap();
+    assert!(is_pending(&mut system));
+    open.batch_execute("COMMIT").unwrap();
+    eventually(|| snapshot_has_its_point(&system));
+    system.sql("INSERT INTO t VALUES (3)");
+    system.journal.catch_up(&mut *source).unwrap();
+    drop(source);
+    assert_eq!(system.run(), ["c t(2); c child(9)", "t t; r t(1); r t(2) for DW", "c t(3)"]);
+    assert!(!is_pending(&mut system));
+}
+
+fn snapshot_has_its_point(system: &System<'_>) -> bool {
+    let sql = "SELECT count(confirmed_flush_lsn) FROM pg_replication_slots
+               WHERE temporary AND database = current_database()";
+    system.sql(sql) == "1"
+}
+
+#[test]
+fn a_rewrite_before_the_lock_does_not_empty_the_snapshot() {
+    for (rewrite, expected) in [
+        ("ALTER TABLE t ALTER id TYPE bigint", ["t t; r t(1)"].as_slice()),
+        ("TRUNCATE t; INSERT INTO t VALUES (2)", &["t t; c t(2)", "t t; r t(2)"]),
+    ] {
+        let mut system = System::started(T);
+        system.request(&[], None).unwrap();
+        // Holds the snapshot back until we have stopped reading.
+        let mut open = system.client();
+        open.batch_execute("BEGIN; SELECT pg_current_xact_id()").unwrap();
+        let mut source = system.open().unwrap();
+        system.journal.read_until(&mut *source, |_, batch| batch.snapshot.is_some()).unwrap();
+        open.batch_execute("COMMIT").unwrap();
+        eventually(|| snapshot_has_its_point(&system));
+        system.sql(rewrite);
+        system.journal.catch_up(&mut *source).unwrap();
+        assert_eq!(system.take_lines(), expected);
+    }
+}
+
+#[test]
+fn row_level_security_never_hides_rows() {
+    let mut system = System::started(T);
+    system.request(&[], None).unwrap();
+    system.sql("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
+    assert_has(system.request(&[], None).unwrap_err(), "BYPASSRLS");
+    assert_has(system.try_run().unwrap_err(), "BYPASSRLS");
+    system.as_superuser(&format!("ALTER ROLE {} BYPASSRLS", system.database));
+    assert_eq!(system.run(), ["t t; r t(1)"]);
+}
+
+#[test]
+fn a_checkpoint_waits_for_the_first_snapshot_even_across_a_crash() {
+    let mut system = System::new(T);
+    system.install(|options| options.snapshot = true).unwrap();
+    system.sql("INSERT INTO t VALUES (2)");
+    system.admin.checkpoint(&Checkpoint::new("DAYEND", None).unwrap()).unwrap();
+    let mut open = system.client();
+    open.batch_execute("BEGIN; SELECT pg_current_xact_id()").unwrap();
+    let mut source = system.open().unwrap();
+    system.journal.read_until(&mut *source, |_, batch| batch.snapshot.is_some()).unwrap();
+    drop((source, open));
+    assert_eq!(system.run(), ["t t; r t(1); r t(2)", "checkpoint DAYEND"]);
+}
