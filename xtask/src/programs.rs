@@ -8,6 +8,11 @@ pub(crate) const FOR_TESTS: &[Program] = &[
     Program { probe: "sqlite3 -version", debian: "sqlite3" },
     Program { probe: "PATH=$PATH:/usr/sbin nats-server --version", debian: "nats-server" },
     Program { probe: "openssl version", debian: "openssl" },
+    Program {
+        probe: r#"{ ls "$TJNL_TEST_PG_BIN/initdb" /usr/lib/postgresql/*/bin/initdb \
+                  /usr/pgsql-*/bin/initdb; command -v initdb; } | grep -q initdb"#,
+        debian: "postgresql",
+    },
 ];
 
 pub(crate) const MYPY: Program = Program { probe: "mypy --version", debian: "mypy" };

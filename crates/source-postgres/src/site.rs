@@ -28,7 +28,6 @@ const SETTINGS: &[(&str, &str)] = &[
     ("statement_timeout", "0"),
     ("lock_timeout", "0"),
     ("idle_in_transaction_session_timeout", "0"),
-    ("idle_session_timeout", "0"),
     // Long enough for any slow disk. A reader that is blocked for longer is let go, so that it
     // cannot hold up a shutdown, and later reconnects at its position.
     ("wal_sender_timeout", "5min"),
@@ -57,16 +56,34 @@ impl Site {
     }
 
     pub(crate) fn client(&self) -> Result<Client, Fault> {
-        self.target.connect().map_err(fault)
+        let mut client = self.target.connect().map_err(fault)?;
+        self.greet(&mut client)?;
+        Ok(client)
     }
 
     pub(crate) fn wire(&self) -> Result<Wire, Fault> {
         let mut wire = self.target.connect_for_replication().map_err(fault)?;
         // Such a database holds any bytes, and would fail on those that are not UTF-8.
-        if wire.row("SHOW server_encoding")?.text(0) == "SQL_ASCII" {
+        if self.greet(&mut wire)? == "SQL_ASCII" {
             wire.rows("SET client_encoding = SQL_ASCII")?;
         }
         Ok(wire)
+    }
+
+    /// Checks the version, lifts the timeouts that only some versions have, and returns the
+    /// database's encoding.
+    fn greet(&self, sql: &mut dyn Sql) -> Result<String, Fault> {
+        let row = sql.row(
+            "SELECT current_setting('server_version_num')::int / 10000,
+                    current_setting('server_encoding'), count(set_config(name, '0', false))
+             FROM pg_settings WHERE name IN ('idle_session_timeout', 'transaction_timeout')",
+        )?;
+        if let version @ ..14 = row.parse::<u32>(0)? {
+            let message =
+                format!("{} is PostgreSQL {version}; upgrade it to 14 or later", self.target);
+            return Err(Fault::new(FaultKind::Failed, message));
+        }
+        Ok(row.text(1).to_owned())
     }
 }
 

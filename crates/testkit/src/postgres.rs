@@ -14,7 +14,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use postgres::{Client, NoTls};
+pub use postgres::{Client, NoTls};
 
 /// The server refuses to run as root, so root runs it as `nobody`.
 const NOBODY: u32 = 65_534;

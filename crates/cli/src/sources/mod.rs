@@ -1,5 +1,6 @@
 //! Choosing a source by its URL.
 
+mod postgres;
 pub(crate) mod sqlite;
 
 use std::fmt;
@@ -62,11 +63,12 @@ pub(crate) fn admin(
     Ok(match source {
         SourceUrl::Feed => None,
         SourceUrl::Sqlite(path) => Some(sqlite::admin(path, config, owner)?),
-        SourceUrl::Postgres(_) => return Err(not_built("postgres")),
+        SourceUrl::Postgres(url) => Some(postgres::admin(url, owner)?),
     })
 }
 
 /// The error for a source or format whose cargo feature is off.
+#[allow(dead_code, reason = "with every feature on, nothing calls it")]
 pub(crate) fn not_built(feature: &str) -> Fault {
     crate::exit::usage(format!("this tjnl was built without the `{feature}` feature; rebuild it"))
 }

@@ -3,5 +3,7 @@
 mod basics;
 mod feed;
 mod harness;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;

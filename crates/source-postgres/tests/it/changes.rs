@@ -120,7 +120,7 @@ fn keys_that_shift_onto_each_other_have_their_deletes_first() {
 
     // Past what is held, the order is in doubt, so a snapshot follows.
     system.sql(
-        "TRUNCATE t; INSERT INTO t SELECT n, repeat('x', 5000000) FROM generate_series(1, 3) n",
+        "TRUNCATE t; INSERT INTO t SELECT n, repeat(n::text, 5000000) FROM generate_series(1, 3) n",
     );
     assert_eq!(system.run().len(), 1);
     system.sql("UPDATE t SET id = id + 1");
