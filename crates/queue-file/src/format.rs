@@ -79,12 +79,18 @@ pub(crate) struct Consumed {
     /// Where the rest begin.
     pub(crate) at: Option<Place>,
     pub(crate) skip: Range<u64>,
+    pub(crate) taken_from: Option<u64>,
     pub(crate) state: Hex,
 }
 
 impl Consumed {
     pub(crate) fn bookmark(&self) -> Bookmark {
-        Bookmark { cursor: self.messages + 1, skip: self.skip.clone(), state: self.state.0.clone() }
+        Bookmark {
+            cursor: self.messages + 1,
+            skip: self.skip.clone(),
+            taken_from: self.taken_from,
+            state: self.state.0.clone(),
+        }
     }
 }
 

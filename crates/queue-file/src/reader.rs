@@ -153,6 +153,7 @@ impl Claim for FileClaim {
                 bytes: cursor.bytes,
                 at: Some(cursor.position.into()),
                 skip: bookmark.skip.clone(),
+                taken_from: bookmark.taken_from,
                 state: Hex(bookmark.state.clone()),
             };
             save(&self.log, &mut self.writer, &consumed)?;

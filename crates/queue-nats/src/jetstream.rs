@@ -179,14 +179,15 @@ impl JetStream {
         Ok(())
     }
 
-    /// Waits for a wake-up, and takes all that have come.
-    pub(crate) fn wait(&mut self, at_most: Duration) {
-        if let Some(wakes) = &mut self.wakes {
-            self.runtime.block_on(async {
-                let _ = tokio::time::timeout(at_most, wakes.next()).await;
-                while let Some(Some(_)) = wakes.next().now_or_never() {}
-            });
-        }
+    /// Waits for a wake-up, takes all that have come, and says whether the time ran out instead.
+    pub(crate) fn wait(&mut self, at_most: Duration) -> bool {
+        let Some(wakes) = &mut self.wakes else { return false };
+        self.runtime.block_on(async {
+            let ran_out =
+                !at_most.is_zero() && tokio::time::timeout(at_most, wakes.next()).await.is_err();
+            let more = std::iter::from_fn(|| wakes.next().now_or_never().flatten()).count();
+            ran_out && more == 0
+        })
     }
 
     pub(crate) fn failed(&self, kind: ErrorKind, cause: impl std::fmt::Display) -> Error {

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,8 @@ use crate::jetstream::{Extent, JetStream, Time};
 use crate::parcel::{Parcel, Unreadable};
 
 const STEP_PARCELS: u64 = 16;
+/// A wake-up can be lost, so a waiting receiver still looks this often.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// Pulls a stream into a queue. After an error, drop it and open it again.
 ///
@@ -39,6 +41,8 @@ pub struct Receiver {
     goal: u64,
     keep: bool,
     blocked: bool,
+    idle_at: Option<Instant>,
+    quiet: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -70,6 +74,8 @@ impl Receiver {
             goal: 0,
             keep: false,
             blocked: false,
+            idle_at: None,
+            quiet: false,
         };
         this.goal = this.extent()?.last_seq;
         Ok(this)
@@ -86,7 +92,8 @@ impl Receiver {
     pub fn step(&mut self) -> Result<Step> {
         self.jetstream.wait(Duration::ZERO);
         let (Extent { first_seq, last_seq }, start) = (self.extent()?, self.next);
-        if self.next > last_seq {
+        (self.idle_at, self.quiet) = ((self.next > last_seq).then(Instant::now), false);
+        if self.idle_at.is_some() {
             return Ok(Step::Idle);
         }
         if first_seq > self.next {
@@ -122,7 +129,13 @@ impl Receiver {
 
     /// Blocks for up to `at_most` until there may be more in the stream.
     pub fn wait(&mut self, at_most: Duration) {
-        self.jetstream.wait(at_most);
+        self.quiet = self.jetstream.wait(at_most);
+    }
+
+    /// Whether it was idle a moment ago, and the last wait brought no word of more. A caller that
+    /// will wait again can then spare the broker a step.
+    pub fn is_quiet(&self) -> bool {
+        self.quiet && self.idle_at.is_some_and(|time| time.elapsed() < LOOK_EVERY)
     }
 
     fn extent(&mut self) -> Result<Extent> {

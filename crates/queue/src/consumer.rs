@@ -25,7 +25,7 @@ impl QueueConsumer {
     }
 
     pub(crate) fn accept_gap(&mut self) -> Result<Option<Gap>> {
-        let Some(gap) = gap::find(&mut *self.claim, self.bookmark.cursor)? else { return Ok(None) };
+        let Some(gap) = self.first_gap()? else { return Ok(None) };
         // Where the tail itself is gone, only the senders' records tell whether its unit has ended.
         if !gap.closed && self.tail_may_go_on(gap.numbers.end)? {
             let queue = &self.handle.kept.name;
@@ -37,9 +37,46 @@ impl QueueConsumer {
                 ),
             ));
         }
-        self.bookmark.skip = gap.numbers.clone();
+        (self.bookmark.skip, self.bookmark.taken_from) = (gap.numbers.clone(), None);
         self.acknowledge(self.bookmark.cursor, &self.bookmark.state.clone())?;
         Ok(Some(gap))
+    }
+
+    /// Consumes up to `count` messages, once `visit` has had them all. Returns how many.
+    pub(crate) fn take(
+        &mut self,
+        count: u64,
+        visit: &mut dyn FnMut(Header, &[u8]) -> Result<()>,
+    ) -> Result<u64> {
+        self.check_unpaused()?;
+        self.end = self.claim.end()?;
+        let cursor = self.bookmark.cursor;
+        let (end, mut tagged, mut visited) =
+            (self.limit().min(cursor.saturating_add(count)), None, Ok(()));
+        self.walk(cursor..end, Want::Payloads, &mut |header, payload| {
+            tagged = tagged.or(Some(header.number).filter(|_| header.tag != 0));
+            visited = visit(header, payload);
+            if visited.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        visited?;
+        if end > cursor {
+            self.bookmark.taken_from = self.bookmark.taken_from.or(tagged);
+            self.acknowledge(end, &self.bookmark.state.clone())?;
+        }
+        Ok(end.saturating_sub(cursor))
+    }
+
+    fn first_gap(&mut self) -> Result<Option<Gap>> {
+        gap::find(&mut *self.claim, self.bookmark.taken_from, self.bookmark.cursor)
+    }
+
+    fn check_unpaused(&self) -> Result<()> {
+        if !self.handle.attributes()?.get_paused {
+            return Ok(());
+        }
+        let queue = &self.handle.kept.name;
+        let text = format!("get is paused on queue {queue}; `tjnl queue resume` ends a pause");
+        Err(Error::new(ErrorKind::Transient, text))
     }
 
     fn tail_may_go_on(&mut self, end: u64) -> Result<bool> {
@@ -93,7 +130,7 @@ impl QueueConsumer {
         if stopped || next == numbers.end {
             return Ok(());
         }
-        Err(gap::error(&self.handle.kept.name, gap::find(&mut *self.claim, next)?))
+        Err(gap::error(&self.handle.kept.name, gap::find(&mut *self.claim, None, next)?))
     }
 }
 
@@ -111,10 +148,10 @@ impl Consumer for QueueConsumer {
     }
 
     fn scan(&mut self, from: u64, visit: &mut dyn FnMut(Header) -> ControlFlow<()>) -> Result<()> {
-        if self.handle.attributes()?.get_paused {
-            let queue = &self.handle.kept.name;
-            let text = format!("get is paused on queue {queue}; `tjnl queue resume` ends a pause");
-            return Err(Error::new(ErrorKind::Transient, text));
+        self.check_unpaused()?;
+        if self.bookmark.taken_from.is_some() {
+            let gap = self.first_gap()?;
+            return Err(gap::error(&self.handle.kept.name, gap));
         }
         self.end = self.claim.end()?;
         self.check(&(from..from))?;
@@ -142,10 +179,11 @@ impl Consumer for QueueConsumer {
         let skip = self.bookmark.skip.clone();
         if cursor >= skip.start && self.bookmark.cursor <= skip.end && cursor <= skip.end {
             cursor = skip.end;
-        } else {
+        } else if !(self.bookmark.cursor..=self.claim.end()?).contains(&cursor) {
             self.check(&(cursor..cursor))?;
         }
-        let bookmark = Bookmark { cursor, skip, state: state.to_vec() };
+        let bookmark =
+            Bookmark { cursor, skip, taken_from: self.bookmark.taken_from, state: state.to_vec() };
         self.claim.save(&bookmark)?;
         self.bookmark = bookmark;
         Ok(())
@@ -153,5 +191,9 @@ impl Consumer for QueueConsumer {
 
     fn wait(&mut self, at_most: Duration) -> Result<bool> {
         self.claim.wait(at_most)
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.claim.is_quiet()
     }
 }

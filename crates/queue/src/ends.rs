@@ -135,4 +135,10 @@ pub trait Consumer: Send {
         let _ = at_most;
         Ok(false)
     }
+
+    /// Whether the last wait ran out with no word of a new message, from a store that sends word.
+    /// A caller that will wait again can then spare it a scan.
+    fn is_quiet(&self) -> bool {
+        false
+    }
 }

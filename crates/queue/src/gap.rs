@@ -22,10 +22,15 @@ pub struct Gap {
     pub(crate) closed: bool,
 }
 
-/// The first gap from message `from` on.
-pub(crate) fn find(reader: &mut dyn Reader, from: u64) -> Result<Option<Gap>> {
+/// The first gap from message `from` on. Those from `taken_from` up to it count as removed.
+pub(crate) fn find(
+    reader: &mut dyn Reader,
+    taken_from: Option<u64>,
+    from: u64,
+) -> Result<Option<Gap>> {
     let end = reader.end()?;
-    let mut search = Search { next: from, unit_start: from, gap: None, notes: Vec::new() };
+    let start = taken_from.unwrap_or(from);
+    let mut search = Search { next: start, unit_start: start, gap: None, notes: Vec::new() };
     let mut flow = ControlFlow::Continue(());
     reader.read(from..end, Want::Headers, &mut |entry, _| {
         flow = search.see(entry);

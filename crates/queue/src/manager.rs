@@ -9,8 +9,8 @@ use crate::producer::QueueProducer;
 use crate::store::{Contents, Entry, Mode, Stamp, Store, Want, missing};
 use crate::transfer::Dialer;
 use crate::{
-    Address, Attributes, Consumer, Destination, Error, ErrorKind, Gap, Kind, MAX_MESSAGE_BYTES,
-    MemoryStore, Name, Producer, Queue, QueueId, QueueStatus, Result,
+    Address, Attributes, Consumer, Destination, Error, ErrorKind, Gap, Header, Kind,
+    MAX_MESSAGE_BYTES, MemoryStore, Name, Producer, Queue, QueueId, QueueStatus, Result,
 };
 
 /// One system's queues and addresses. It is cheap to clone, and any thread may use it.
@@ -136,6 +136,18 @@ impl Manager {
         reader.read(from.min(end)..end, Want::Payloads, visit)
     }
 
+    /// Takes up to `count` messages by hand, and leaves the consumer's state as it is. If `visit`
+    /// fails, none is consumed. Messages with a tag other than 0 are meant for a consumer that knows
+    /// the tag, so taking one leaves that consumer a gap.
+    pub fn take(
+        &self,
+        name: &str,
+        count: u64,
+        visit: &mut dyn FnMut(Header, &[u8]) -> Result<()>,
+    ) -> Result<u64> {
+        QueueConsumer::open(self.gettable(name)?)?.take(count, visit)
+    }
+
     /// Removes a bounded number of consumed messages, and says whether there may be more.
     pub fn sweep(&self) -> Result<bool> {
         let stored = self.store.queues()?.into_iter().filter(|queue| queue.kind.is_stored());
@@ -160,7 +172,7 @@ impl Manager {
             return Err(Error::invalid("a message length is from 1 byte to 256 MiB"));
         }
         if let Some(to) = kind.destination() {
-            self.address(&to.address)?;
+            self.address(to.address.as_str())?;
         }
         let queue = Queue::new(name, QueueId(self.store.random_id()?), kind, attributes);
         match self.store.create(&queue)? {
@@ -226,6 +238,14 @@ impl Manager {
         Ok(addresses)
     }
 
+    /// The address of this name.
+    pub fn address(&self, name: &str) -> Result<Address> {
+        let name = Name::new(name)?;
+        self.store.addresses()?.into_iter().find(|address| address.name == name).ok_or_else(|| {
+            Error::invalid(format!("there is no address {name}; `tjnl address add` makes one"))
+        })
+    }
+
     /// Adds an address, or replaces the one of that name. Its location may hold no password.
     pub fn set_address(&self, address: &Address) -> Result<()> {
         address.check()?;
@@ -234,7 +254,7 @@ impl Manager {
 
     /// Removes an address that no queue names.
     pub fn remove_address(&self, name: &str) -> Result<()> {
-        let name = self.address(&Name::new(name)?)?.name;
+        let name = self.address(name)?.name;
         let uses = |queue: &Queue| queue.kind.destination().is_some_and(|to| to.address == name);
         match self.queues()?.into_iter().find(uses) {
             None => self.store.set_address(&name, None),
@@ -263,13 +283,7 @@ impl Manager {
         let dialer = self.dialer.as_deref().ok_or_else(|| {
             Error::invalid(format!("this manager has no dialer to reach address {}", to.address))
         })?;
-        Ok((dialer, self.address(&to.address)?))
-    }
-
-    fn address(&self, name: &Name) -> Result<Address> {
-        self.store.addresses()?.into_iter().find(|address| address.name == *name).ok_or_else(|| {
-            Error::invalid(format!("there is no address {name}; `tjnl address add` makes one"))
-        })
+        Ok((dialer, self.address(to.address.as_str())?))
     }
 
     fn shared(&self, to: &Destination) -> Result<Handle> {

@@ -145,6 +145,11 @@ pub trait Claim: Reader {
 
     /// As [`Consumer::wait`](crate::Consumer::wait).
     fn wait(&mut self, at_most: Duration) -> Result<bool>;
+
+    /// As [`Consumer::is_quiet`](crate::Consumer::is_quiet).
+    fn is_quiet(&self) -> bool {
+        false
+    }
 }
 
 /// How far a queue is consumed.
@@ -154,13 +159,15 @@ pub struct Bookmark {
     pub cursor: u64,
     /// The messages of the gap that was last accepted.
     pub skip: Range<u64>,
+    /// From this message to the cursor, messages were taken by hand, and the consumer has not seen them.
+    pub taken_from: Option<u64>,
     /// The consumer's own state.
     pub state: Vec<u8>,
 }
 
 impl Default for Bookmark {
     fn default() -> Self {
-        Self { cursor: 1, skip: 0..0, state: Vec::new() }
+        Self { cursor: 1, skip: 0..0, taken_from: None, state: Vec::new() }
     }
 }
 

@@ -23,8 +23,6 @@ pub struct Transmitter {
     cursor: u64,
     /// Opened when there is something to send, so an idle or paused queue needs no far end.
     route: Option<Route>,
-    /// The queue's end when it was opened.
-    goal: u64,
 }
 
 /// A link, and how far it has got.
@@ -43,9 +41,8 @@ impl Transmitter {
         let Kind::Transmit { to, .. } = handle.kept.kind.clone() else {
             return Err(Error::invalid(format!("{} is not a transmit queue", handle.kept.name)));
         };
-        let (mut claim, Bookmark { cursor, .. }) = handle.keeper.claim(&handle.kept)?;
-        let goal = claim.end()?;
-        Ok(Self { manager: manager.clone(), handle, to, claim, cursor, route: None, goal })
+        let (claim, Bookmark { cursor, .. }) = handle.keeper.claim(&handle.kept)?;
+        Ok(Self { manager: manager.clone(), handle, to, claim, cursor, route: None })
     }
 
     /// Sends a bounded number of messages, and consumes the units that are safe at the far end.
@@ -71,14 +68,19 @@ impl Transmitter {
         Ok(if moved { Step::Progress } else { Step::Blocked })
     }
 
-    /// Whether it has sent all that the queue held when it was opened.
-    pub fn caught_up(&self) -> bool {
-        self.next() >= self.goal
+    /// The numbers of the messages that the queue holds now, and that it has not sent.
+    pub fn unsent(&mut self) -> Result<Range<u64>> {
+        Ok(self.next()..self.claim.end()?)
     }
 
     /// As [`Consumer::wait`](crate::Consumer::wait).
     pub fn wait(&mut self, at_most: Duration) -> Result<bool> {
         self.claim.wait(at_most)
+    }
+
+    /// As [`Consumer::is_quiet`](crate::Consumer::is_quiet).
+    pub fn is_quiet(&self) -> bool {
+        self.claim.is_quiet()
     }
 
     fn next(&self) -> u64 {

@@ -13,6 +13,7 @@ cases![
     a_queue_in_memory_works_but_is_no_target,
     an_address_holds_no_password,
     browsing_consumes_nothing,
+    taking_a_tagged_message_by_hand_leaves_a_gap,
 ];
 
 fn every_kind_is_kept_as_defined(fresh: Fresh<'_>) {
@@ -132,4 +133,20 @@ fn browsing_consumes_nothing(fresh: Fresh<'_>) {
         assert_eq!(seen, expected.as_bytes());
     }
     assert_eq!(queues.status("q").unwrap().messages, 2);
+}
+
+fn taking_a_tagged_message_by_hand_leaves_a_gap(fresh: Fresh<'_>) {
+    let queues = local(fresh);
+    let mut producer = queues.producer("q", "s").unwrap();
+    producer.put(Message::new(b"plain")).unwrap();
+    producer.put(Message::new(b"a+").tag(1).last(false)).unwrap();
+    put(&mut *producer, "b c");
+    let mut unread = |_, _: &[u8]| Err(tjnl_queue::Error::new(ErrorKind::Failed, "pipe closed"));
+    refused(queues.take("q", 9, &mut unread), ErrorKind::Failed, "pipe closed");
+    assert_eq!(queues.take("q", 1, &mut |_, _| Ok(())).unwrap(), 1);
+    assert_eq!(queues.accept_gap("q").unwrap(), None);
+    assert_eq!(queues.take("q", 1, &mut |_, _| Ok(())).unwrap(), 1);
+    refused(take(&queues, "q"), ErrorKind::Gap, "message 2 was removed");
+    assert_eq!(queues.accept_gap("q").unwrap().unwrap().remnants, 1);
+    assert_eq!(take(&queues, "q").unwrap(), "c");
 }

@@ -1,0 +1,204 @@
+//! Reading a queue a page at a time, and consuming it.
+
+use std::ops::Range;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use tjnl_pg_connect::postgres::fallible_iterator::FallibleIterator;
+use tjnl_pg_connect::postgres::{Client, Row, Statement};
+use tjnl_queue::SenderStatus;
+use tjnl_queue::store::{
+    Bookmark, Claim, Contents, Depth, Entry, Mode, Reader, Stamp, Visit, Want,
+};
+
+use crate::session::{Failure, Result, Session};
+use crate::tables::{Tables, bytes};
+
+/// Pages start small, since many reads stop early, and grow while the read goes on.
+const PAGE_MESSAGES: Range<i64> = 128..8192;
+const PAGE_BYTES: i64 = 2 << 20;
+/// A waiting consumer still looks this often, to notice a pause or a connection that has died.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+const ENTRY: &str = "payload_bytes, tag, flags, put_at";
+
+pub(crate) struct PgReader {
+    session: Session,
+    tables: Tables,
+    end: Statement,
+    headers: Statement,
+    payloads: Statement,
+    /// When the end was last asked for, and whether a wait has run out since, with no notification.
+    asked: Instant,
+    quiet: bool,
+}
+
+impl PgReader {
+    pub(crate) fn open(mut session: Session, tables: Tables) -> tjnl_queue::Result<Self> {
+        let Tables { messages, number, write, own, .. } = &tables;
+        let page = format!(
+            "FROM {messages} WHERE {own} AND {number} >= $1 AND {number} < $2 ORDER BY {number}"
+        );
+        let (end, headers, payloads) = session.run(|client| {
+            Ok((
+                client.prepare(&format!("SELECT next_number FROM {write} WHERE {own}"))?,
+                client.prepare(&format!("SELECT {number}, {ENTRY} {page} LIMIT $3"))?,
+                client.prepare(&format!(
+                    "SELECT {number}, {ENTRY}, payload FROM (SELECT * {page} LIMIT $3) page
+                     WHERE bytes_before < {PAGE_BYTES} + (SELECT bytes_before {page} LIMIT 1)
+                     ORDER BY {number}"
+                ))?,
+            ))
+        })?;
+        Ok(Self { session, tables, end, headers, payloads, asked: Instant::now(), quiet: false })
+    }
+
+    pub(crate) fn listen(&mut self) -> tjnl_queue::Result<Bookmark> {
+        self.session.run(|client| {
+            client.batch_execute(&format!("LISTEN {}", self.tables.channel()))?;
+            bookmark(client, &self.tables)
+        })
+    }
+}
+
+impl Reader for PgReader {
+    fn end(&mut self) -> tjnl_queue::Result<u64> {
+        (self.asked, self.quiet) = (Instant::now(), false);
+        self.session.run(|client| {
+            // The answer covers these, and they would pile up for a consumer that never waits.
+            client.notifications().iter().count()?;
+            let row = client.query_opt(&self.end, &[])?.ok_or(Failure::NoRow)?;
+            Ok(row.get::<_, i64>(0) as u64)
+        })
+    }
+
+    fn read(
+        &mut self,
+        numbers: Range<u64>,
+        want: Want,
+        visit: &mut Visit<'_>,
+    ) -> tjnl_queue::Result<()> {
+        let statement = if want == Want::Headers { &self.headers } else { &self.payloads };
+        let (mut next, end, mut limit) =
+            (numbers.start as i64, numbers.end as i64, PAGE_MESSAGES.start);
+        self.session.run(|client| {
+            while next < end {
+                let rows = client.query(statement, &[&next, &end, &limit])?;
+                let Some(last) = rows.last() else { break };
+                next = last.get::<_, i64>(0) + 1;
+                limit = (2 * rows.len() as i64).clamp(PAGE_MESSAGES.start, PAGE_MESSAGES.end);
+                for row in &rows {
+                    let payload = if want == Want::Headers { &[] } else { row.get::<_, &[u8]>(5) };
+                    if visit(entry(row)?, payload).is_break() {
+                        return Ok(());
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Claim for PgReader {
+    fn save(
+        &mut self,
+        Bookmark { cursor, skip, taken_from, state }: &Bookmark,
+    ) -> tjnl_queue::Result<()> {
+        let Tables { messages, number, write, read, own, .. } = &self.tables;
+        let sql = format!(
+            "UPDATE {read} SET read_number = {cursor}, skip_from = {}, skip_to = {}, state = {},
+                taken_from = $1, read_bytes = coalesce(
+                    (SELECT bytes_before FROM {messages}
+                     WHERE {own} AND {number} >= {cursor} ORDER BY {number} LIMIT 1),
+                    (SELECT total_bytes FROM {write} WHERE {own}))
+             WHERE {own}",
+            skip.start,
+            skip.end,
+            bytes(state)
+        );
+        self.session.run(|client| {
+            match client.execute(&sql, &[&taken_from.map(|number| number as i64)])? {
+                0 => Err(Failure::NoRow),
+                _ => Ok(()),
+            }
+        })
+    }
+
+    fn wait(&mut self, at_most: Duration) -> tjnl_queue::Result<bool> {
+        self.session.run(|client| {
+            let told = client.notifications().timeout_iter(at_most).next()?.is_some();
+            self.quiet = !told && !client.is_closed();
+            Ok(true)
+        })
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.quiet && self.asked.elapsed() < LOOK_EVERY
+    }
+}
+
+fn entry(row: &Row) -> Result<Entry> {
+    let since_1970 = row.try_get::<_, SystemTime>(4)?.duration_since(UNIX_EPOCH);
+    let stamp = Stamp {
+        tag: row.get::<_, i16>(2) as u8,
+        flags: row.get::<_, i16>(3) as u8,
+        put_micros: since_1970.unwrap_or_default().as_micros() as i64,
+    };
+    Ok(Entry { number: unsigned(row, 0), payload_bytes: row.get::<_, i32>(1) as u32, stamp })
+}
+
+fn unsigned(row: &Row, column: usize) -> u64 {
+    row.get::<_, i64>(column).max(0) as u64
+}
+
+fn bookmark(client: &mut Client, Tables { read, own, .. }: &Tables) -> Result<Bookmark> {
+    let sql = format!(
+        "SELECT read_number, skip_from, skip_to, state, taken_from FROM {read} WHERE {own}"
+    );
+    let row = client.query_opt(&sql, &[])?.ok_or(Failure::NoRow)?;
+    let taken_from = row.get::<_, Option<i64>>(4).map(|number| number as u64);
+    let skip = unsigned(&row, 1)..unsigned(&row, 2);
+    Ok(Bookmark { cursor: unsigned(&row, 0), skip, taken_from, state: row.get(3) })
+}
+
+pub(crate) fn depth(
+    client: &mut Client,
+    Tables { write, read, own, .. }: &Tables,
+) -> Result<Depth> {
+    let sql = format!(
+        "SELECT w.next_number - r.read_number, w.total_bytes - r.read_bytes
+         FROM {write} w, {read} r WHERE w.{own} AND r.{own}"
+    );
+    let row = client.query_opt(&sql, &[])?.ok_or(Failure::NoRow)?;
+    Ok(Depth { messages: unsigned(&row, 0), bytes: unsigned(&row, 1) })
+}
+
+pub(crate) fn contents(client: &mut Client, tables: &Tables) -> Result<Contents> {
+    let Tables { messages, number, fifos, own, queue, .. } = tables;
+    client.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")?;
+    let (depth, bookmark) = (depth(client, tables)?, bookmark(client, tables)?);
+    let oldest = format!(
+        "SELECT {number}, {ENTRY} FROM {messages}
+         WHERE {own} AND {number} >= {} ORDER BY {number} LIMIT 1",
+        bookmark.cursor
+    );
+    let oldest = client.query_opt(&oldest, &[])?.as_ref().map(entry).transpose()?;
+    let senders = format!(
+        "SELECT group_name, staged, state, mid_unit FROM {fifos}
+         WHERE queue_name = $1 AND group_name <> ''"
+    );
+    let sender = |row: &Row| {
+        let mode = if row.get(1) { Mode::Staged } else { Mode::Direct };
+        SenderStatus::new(row.get(0), mode, row.get(2), row.get(3))
+    };
+    let senders = client.query(&senders, &[&queue.name.as_str()])?.iter().map(sender).collect();
+    let held = client.query_one(
+        "SELECT bool_or(key = $1) IS TRUE, bool_or(key = $2) IS TRUE
+         FROM pg_locks, LATERAL (SELECT classid::bigint << 32 | objid::bigint) AS joined (key)
+         WHERE locktype = 'advisory' AND objsubid = 1 AND granted
+           AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
+        &[&tables.producer_key(), &tables.consumer_key()],
+    )?;
+    client.batch_execute("COMMIT")?;
+    let (has_producer, has_consumer) = (held.get(0), held.get(1));
+    let oldest = oldest.map(|entry| entry.stamp);
+    Ok(Contents { depth, bookmark, oldest, senders, has_producer, has_consumer })
+}

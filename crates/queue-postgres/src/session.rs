@@ -1,0 +1,215 @@
+//! Connections, the locks that they hold, and what their failures mean.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tjnl_pg_connect::Target;
+use tjnl_pg_connect::postgres::{self, Client};
+use tjnl_queue::store::{Role, busy};
+use tjnl_queue::{Error, ErrorKind, Name};
+
+use crate::tables::System;
+
+const FORMAT_VERSION: i32 = 1;
+/// Longer than the server takes to notice a vanished client, with the settings below.
+const LINGER: Duration = Duration::from_secs(60);
+
+/// A commit must be durable whatever the server's default. No timeout may end a role that is only
+/// idle, and the server must soon notice a client that has vanished, since that frees its locks. A
+/// queue's statistics are always stale, so the planner is held to the keys.
+const SETTINGS: &str = "
+    SELECT set_config(name, value, false) FROM (VALUES
+        ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on')),
+        ('default_transaction_isolation', 'read committed'), ('search_path', 'pg_catalog'),
+        ('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'),
+        ('idle_session_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
+        ('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '5'),
+        ('tcp_keepalives_count', '3'), ('tcp_user_timeout', '30000'),
+        ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('jit', 'off')
+    ) AS wanted (name, value) WHERE current_setting(name, true) IS NOT NULL";
+
+pub(crate) type Result<T> = std::result::Result<T, Failure>;
+
+/// An error that does not yet say where it happened.
+pub(crate) enum Failure {
+    Database(tjnl_pg_connect::Error),
+    /// A table's only row is gone.
+    NoRow,
+    Queue(Error),
+}
+
+impl From<postgres::Error> for Failure {
+    fn from(error: postgres::Error) -> Self {
+        Self::Database(error.into())
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        match error.downcast::<postgres::Error>() {
+            Ok(error) => error.into(),
+            Err(error) => Self::Database(error.into()),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Queue(error)
+    }
+}
+
+/// The database, and the system in it.
+pub(crate) struct Server {
+    pub(crate) target: Target,
+    pub(crate) system: System,
+    /// When a connection that held a role last broke.
+    last_loss: Mutex<Option<Instant>>,
+}
+
+impl Server {
+    pub(crate) fn new(target: Target, system: System) -> Self {
+        Self { target, system, last_loss: Mutex::new(None) }
+    }
+
+    /// Connects, whether or not the system is there.
+    pub(crate) fn dial(&self) -> Result<Client> {
+        let mut client = self.target.connect().map_err(|error| Error::new(kind(&error), error))?;
+        client.batch_execute(SETTINGS)?;
+        Ok(client)
+    }
+
+    pub(crate) fn has_system(&self, client: &mut Client) -> Result<bool> {
+        let table = self.system.table("SYSTEMINFORMATION");
+        if !client
+            .query_one("SELECT to_regclass($1) IS NOT NULL", &[&table])?
+            .try_get::<_, bool>(0)?
+        {
+            return Ok(false);
+        }
+        let row = client.query_one(&format!("SELECT max(format_version) FROM {table}"), &[])?;
+        match row.try_get::<_, Option<i32>>(0)? {
+            Some(version) if version > FORMAT_VERSION => {
+                let text = format!(
+                    "the queue store {} has format version {version}, which is newer than this \
+                     program; upgrade it",
+                    self.target
+                );
+                Err(Error::new(ErrorKind::Failed, text).into())
+            }
+            _ => Ok(true),
+        }
+    }
+
+    pub(crate) fn connect(&self) -> Result<Client> {
+        let mut client = self.dial()?;
+        if !self.has_system(&mut client)? {
+            let text = format!(
+                "the queue store {} has no system {}; check the name, or make its tables with \
+                 `tjnl store create`",
+                self.target, self.system.0
+            );
+            return Err(Error::new(ErrorKind::Invalid, text).into());
+        }
+        Ok(client)
+    }
+
+    pub(crate) fn explain(&self, failure: Failure, queue: Option<&Name>) -> Error {
+        let place = format!("the queue store {}", self.target);
+        let (kind, cause) = match failure {
+            Failure::Queue(error) => return error,
+            Failure::NoRow => (ErrorKind::Gap, "the row of a cursor is missing".to_owned()),
+            Failure::Database(error) => match error.code() {
+                Some("42P01") if queue.is_some() => (ErrorKind::Gap, error.to_string()),
+                Some("42501") => (
+                    ErrorKind::Failed,
+                    format!("{error}; docs/queues.md lists the rights it needs"),
+                ),
+                _ => (kind(&error), error.to_string()),
+            },
+        };
+        match queue {
+            Some(name) if kind == ErrorKind::Gap => Error::new(
+                kind,
+                format!(
+                    "queue {name} has a gap: in {place}, {cause}. To give up all that it holds, \
+                     run `tjnl queue delete {name} --force`"
+                ),
+            ),
+            _ => Error::new(kind, format!("{place} failed: {cause}")),
+        }
+    }
+}
+
+fn kind(error: &tjnl_pg_connect::Error) -> ErrorKind {
+    match error {
+        error if error.is_transient() => ErrorKind::Transient,
+        error if error.is_config() => ErrorKind::Invalid,
+        _ => ErrorKind::Failed,
+    }
+}
+
+/// A connection for one queue. After a failure it does no more work.
+pub(crate) struct Session {
+    server: Arc<Server>,
+    queue: Name,
+    client: Client,
+    failed: bool,
+}
+
+impl Session {
+    pub(crate) fn open(server: &Arc<Server>, queue: &Name) -> tjnl_queue::Result<Self> {
+        let client = server.connect().map_err(|failure| server.explain(failure, None))?;
+        Ok(Self { server: server.clone(), queue: queue.clone(), client, failed: false })
+    }
+
+    pub(crate) fn run<T>(
+        &mut self,
+        work: impl FnOnce(&mut Client) -> Result<T>,
+    ) -> tjnl_queue::Result<T> {
+        if self.failed {
+            let text = format!("an earlier use of queue {} failed; open it again", self.queue);
+            return Err(Error::new(ErrorKind::Transient, text));
+        }
+        let result = work(&mut self.client);
+        let result = result.map_err(|failure| self.server.explain(failure, Some(&self.queue)));
+        self.failed = result.is_err();
+        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Transient) {
+            *self.server.last_loss.lock() = Some(Instant::now());
+        }
+        result
+    }
+
+    /// Runs a call of a locking function. It waits a moment, for a server process whose client has
+    /// just died, which may even be finishing a commit.
+    pub(crate) fn lock(&mut self, call: &str, role: Role<'_>) -> tjnl_queue::Result<()> {
+        let sql = format!("SELECT set_config('lock_timeout', '1s', true); SELECT {call}");
+        let locked = self.run(|client| match client.batch_execute(&sql) {
+            Err(error) if error.code().is_some_and(|code| code.code() == "55P03") => Ok(false),
+            result => Ok(result.map(|()| true)?),
+        })?;
+        if locked {
+            return Ok(());
+        }
+        Err(match *self.server.last_loss.lock() {
+            Some(loss) if loss.elapsed() < LINGER => Error::new(
+                ErrorKind::Transient,
+                format!(
+                    "queue {} is in use, perhaps still by the connection that broke",
+                    self.queue
+                ),
+            ),
+            _ => busy(&self.queue, role),
+        })
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // Closing frees the locks too, but a moment after it returns.
+        if !self.failed {
+            let _ = self.client.batch_execute("BEGIN; ROLLBACK; SELECT pg_advisory_unlock_all()");
+        }
+    }
+}
