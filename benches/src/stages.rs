@@ -8,6 +8,7 @@ mod extraction;
 mod feed;
 mod orders;
 mod queue;
+mod stores;
 
 use std::time::Duration;
 
@@ -22,6 +23,7 @@ fn main() {
     feed::bench(&mut criterion);
     codec::bench(&mut criterion);
     queue::bench(&mut criterion);
+    stores::bench(&mut criterion);
     extraction::bench(&mut criterion);
     criterion.final_summary();
 }

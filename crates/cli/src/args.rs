@@ -39,6 +39,9 @@ pub(crate) struct Global {
     /// The system's name [default: the configuration's, or TRM001]
     #[arg(short, long, global = true)]
     pub(crate) system: Option<SystemName>,
+    /// Use the queues in this store, with no configuration [env, if there is none: TJNL_QUEUE_STORE]
+    #[arg(long, global = true, value_name = "URL")]
+    pub(crate) queue_store: Option<String>,
     /// Give the result as JSON
     #[arg(long, global = true)]
     pub(crate) json: bool,
@@ -57,7 +60,7 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Start capture, and write tjnl.toml
     Init(init::Init),
-    /// Run capture, distribution and scheduled extraction
+    /// Run capture, distribution, transmission and scheduled extraction
     Run(run::Run),
     /// Capture from JSON Lines
     Feed(feed::Feed),
@@ -76,6 +79,16 @@ pub(crate) enum Command {
     Migrate(migrate::Migrate),
     /// Stop capture, and remove all that init put in the database
     Detach(detach::Detach),
+    /// Create, inspect and use queues
+    #[command(subcommand)]
+    Queue(queue::Command),
+    /// Name the places that queues send to
+    #[command(subcommand)]
+    Address(address::Command),
+    /// Make or drop the management tables of a queue store in PostgreSQL
+    #[cfg(feature = "postgres")]
+    #[command(subcommand)]
+    Store(store::Command),
 }
 
 impl Command {
@@ -94,6 +107,10 @@ impl Command {
             #[cfg(feature = "sqlite")]
             Self::Migrate(command) => command.run(global),
             Self::Detach(command) => command.run(global),
+            Self::Queue(command) => command.run(global),
+            Self::Address(command) => command.run(global),
+            #[cfg(feature = "postgres")]
+            Self::Store(command) => command.run(global),
         }
     }
 }

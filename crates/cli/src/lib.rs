@@ -12,6 +12,7 @@ mod logging;
 mod original;
 mod output;
 mod progress;
+mod queue_stages;
 mod signals;
 mod sources;
 mod stages;

@@ -114,6 +114,7 @@ impl System {
                 let system = self.config.system.as_str();
                 self.queues.ensure_local(queue).map_err(stores::fault)?;
                 let producer = self.queues.producer(queue, system).map_err(stores::fault)?;
+                stores::check_fit(queue, &*producer, distribution.options.max_message_bytes)?;
                 let (options, reader) = (distribution.options.clone(), journal.reader(queue)?);
                 Ok(Box::new(Distributor::new(system, queue, options, Box::new(reader), producer)?))
             });

@@ -102,11 +102,14 @@ impl System {
     }
 
     /// A queue's name as files bear it: as its distribution spells it, else in upper case. A
-    /// distribution's queue is made if it is missing.
+    /// queue that is distributed or received into is made if it is missing.
     pub(crate) fn find_queue(&self, queue: &QueueName) -> Result<String, Fault> {
         if let Some(distribution) = self.config.distribution(queue) {
             self.queues.ensure_local(queue.as_str()).map_err(stores::fault)?;
             return Ok(distribution.queue.to_string());
+        }
+        if self.config.queues.receptions.iter().any(|reception| reception.queue == *queue) {
+            self.queues.ensure_local(queue.as_str()).map_err(stores::fault)?;
         }
         let mut names = self.queues.list().map_err(stores::fault)?;
         if names.iter().any(|name| name.eq_ignore_ascii_case(queue.as_str())) {

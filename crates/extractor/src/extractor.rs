@@ -118,7 +118,9 @@ impl Extractor {
         let Summary { batch, ref path, .. } = pending.intent.summary;
         if pending.withdrawn {
             // Messages have been taken out by hand, so the extent no longer holds.
-            self.state.pending.take_if(|pending| pending.start != self.consumer.cursor());
+            if pending.start != self.consumer.cursor() || !self.holds(pending.cut.consumed())? {
+                self.state.pending = None;
+            }
             return Ok(None);
         }
         let delivered = match (pending.intent.fate(&*self.fs)?, self.resolve) {
@@ -183,8 +185,21 @@ impl Extractor {
         Ok(if waited { Wait::Done } else { Wait::PollAfter(at_most) })
     }
 
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.consumer.is_quiet()
+    }
+
     pub(crate) fn extension(&self) -> &str {
         self.encoder.as_ref().map_or(JOURNAL.1, |encoder| encoder.extension())
+    }
+
+    /// Whether a scan shows this many messages, which it does not past a gap that was accepted.
+    fn holds(&mut self, mut messages: u64) -> Result<bool> {
+        self.consumer.scan(self.consumer.cursor(), &mut |_| {
+            messages = messages.saturating_sub(1);
+            if messages > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        Ok(messages == 0)
     }
 
     fn publish(&mut self, cut: Cut, target: &Target) -> Result<Summary> {

@@ -17,6 +17,9 @@ pub struct Schedule {
     every: Duration,
     clock: Arc<dyn Clock>,
     last: Timestamp,
+    /// Whether a batch was due, if the last step found nothing to do.
+    idle: Option<bool>,
+    finishing: bool,
     observer: Box<dyn FnMut(&Summary) + Send>,
 }
 
@@ -24,7 +27,16 @@ impl Schedule {
     /// A batch that is not full waits until `every` has passed since the last.
     pub fn new(extractor: Extractor, dir: PathBuf, every: Duration, clock: Arc<dyn Clock>) -> Self {
         let (target, last) = (Target::Dir(dir), clock.now());
-        Self { extractor, target, every, clock, last, observer: Box::new(|_| ()) }
+        Self {
+            extractor,
+            target,
+            every,
+            clock,
+            last,
+            idle: None,
+            finishing: false,
+            observer: Box::new(|_| ()),
+        }
     }
 
     /// Has `observer` called with each batch that is published.
@@ -39,6 +51,10 @@ impl Stage for Schedule {
         let now = self.clock.now();
         // A clock that was set back must not hold files up.
         let due = u128::from(now.micros().abs_diff(self.last.micros())) >= self.every.as_micros();
+        if self.idle == Some(due) && !self.finishing && self.extractor.is_quiet() {
+            return Ok(Step::Idle);
+        }
+        self.idle = None;
         if (self.extractor.plan()?.is_full() || due || self.extractor.state.pending.is_some())
             && let Some(summary) = self.extractor.extract(&self.target)?
         {
@@ -46,6 +62,7 @@ impl Stage for Schedule {
             self.last = now;
             return Ok(Step::Progress);
         }
+        self.idle = Some(due);
         Ok(Step::Idle)
     }
 
@@ -54,6 +71,6 @@ impl Stage for Schedule {
     }
 
     fn flush(&mut self) {
-        self.every = Duration::ZERO;
+        (self.every, self.finishing) = (Duration::ZERO, true);
     }
 }

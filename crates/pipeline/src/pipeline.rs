@@ -21,6 +21,8 @@ pub enum Role {
     Transmit,
     /// From a queue to files.
     Extract,
+    /// Removing what has been consumed.
+    Sweep,
 }
 
 /// How a run ended, if no stage failed.

@@ -1,5 +1,6 @@
 //! The commands, a file each.
 
+pub(crate) mod address;
 pub(crate) mod cat;
 pub(crate) mod checkpoint;
 #[cfg(feature = "sqlite")]
@@ -10,6 +11,9 @@ pub(crate) mod feed;
 pub(crate) mod init;
 #[cfg(feature = "sqlite")]
 pub(crate) mod migrate;
+pub(crate) mod queue;
 pub(crate) mod run;
 pub(crate) mod snapshot;
 pub(crate) mod status;
+#[cfg(feature = "postgres")]
+pub(crate) mod store;

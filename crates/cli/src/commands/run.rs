@@ -27,7 +27,10 @@ pub(crate) struct Run {
 enum Part {
     Capture,
     Distribute,
+    /// And receive
+    Transmit,
     Extract,
+    Sweep,
 }
 
 impl Run {
@@ -43,6 +46,12 @@ impl Run {
         if wanted(Part::Distribute) {
             system.add_distribution(&mut pipeline)?;
         }
+        if wanted(Part::Transmit) {
+            system.add_transfers(&mut pipeline, self.once)?;
+        }
+        if wanted(Part::Sweep) {
+            system.add_sweeper(&mut pipeline);
+        }
         if wanted(Part::Extract) {
             // The files are the result, and they go on coming whether or not anybody reads this.
             system.add_extraction(&mut pipeline, self.once, move |batch| _ = report(output, batch));
@@ -50,7 +59,8 @@ impl Run {
         if pipeline.is_empty() {
             return Err(usage(format!(
                 "there is nothing to run: capture needs a database as the source (a feed is \
-                 captured by `tjnl feed`), and the other stages need their sections in {:?}",
+                 captured by `tjnl feed`), transmission a transmit queue, and the other stages their \
+                 sections in {:?}",
                 system.config.path
             ))
             .into());

@@ -9,7 +9,7 @@ use tjnl_model::{Checkpoint, Fault};
 use toml::Spanned;
 
 use super::values::Size;
-use super::{Config, SystemName, Text, distribute, extract};
+use super::{Config, Interval, SystemName, Text, distribute, extract, queues};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,6 +18,8 @@ struct File {
     system: SystemName,
     source: Option<Spanned<String>>,
     state_dir: Option<Spanned<String>>,
+    queue_store: Option<Spanned<String>>,
+    sweep_every: Option<Spanned<Interval>>,
     max_batch_size: Option<Spanned<Size>>,
     max_batch_messages: Option<Spanned<u64>>,
     #[serde(default)]
@@ -26,6 +28,8 @@ struct File {
     distribute: Vec<distribute::Section>,
     #[serde(default)]
     extract: Vec<extract::Section>,
+    #[serde(default)]
+    receive: Vec<queues::Section>,
     #[serde(default)]
     sqlite: crate::sources::sqlite::Settings,
 }
@@ -63,6 +67,13 @@ pub(super) fn check(text: Text) -> Result<Config, Fault> {
         state_dir: file.state_dir.map_or(Ok(text.dir().join(".tjnl")), |dir| text.path(&dir))?,
         limits,
         scope: Scope::new(definitions.into_values()),
+        queues: queues::check(
+            file.queue_store,
+            file.sweep_every,
+            file.receive,
+            &distributions,
+            &text,
+        )?,
         distributions,
         extractions: extract::check(file.extract, &text)?,
         sqlite: file.sqlite,

@@ -3,6 +3,7 @@
 mod distribute;
 mod extract;
 mod file;
+mod queues;
 mod text;
 mod values;
 
@@ -19,8 +20,9 @@ use crate::sources::SourceUrl;
 
 pub(crate) use distribute::Distribution;
 pub(crate) use extract::Extraction;
+pub(crate) use queues::{Queues, Reception};
 pub(crate) use text::{Text, did_you_mean};
-pub(crate) use values::{Interval, QueueName, SystemName};
+pub(crate) use values::{Interval, QueueName, Size, SystemName};
 
 pub(crate) const FILE_NAME: &str = "tjnl.toml";
 
@@ -33,6 +35,7 @@ pub(crate) struct Config {
     pub(crate) scope: Scope,
     pub(crate) distributions: Vec<Distribution>,
     pub(crate) extractions: Vec<Extraction>,
+    pub(crate) queues: Queues,
     #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
     pub(crate) sqlite: crate::sources::sqlite::Settings,
     /// Expanded when it is needed, so that a job that only extracts needs no password.
@@ -45,6 +48,9 @@ impl Config {
     pub(crate) fn load(global: &Global) -> Result<Self, Fault> {
         let is_wanted = |config: &Self| global.system.as_ref().is_none_or(|s| *s == config.system);
         let wanted = global.system.clone().unwrap_or_default();
+        if let Some(store) = &global.queue_store {
+            return queues::alone(&wanted, store);
+        }
         let candidates = match &global.config {
             Some(path) => vec![path.clone()],
             None => vec![FILE_NAME.into(), Path::new("/etc/tjnl").join(format!("{wanted}.toml"))],
@@ -55,6 +61,9 @@ impl Config {
                 config if is_wanted(&config) => return Ok(config),
                 config => other = Some(config),
             }
+        }
+        if let (None, Ok(store)) = (&global.config, std::env::var("TJNL_QUEUE_STORE")) {
+            return queues::alone(&wanted, &store);
         }
         Err(usage(match other {
             Some(Self { path, system, .. }) => format!(

@@ -5,5 +5,6 @@ mod feed;
 mod harness;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod queues;
 #[cfg(feature = "sqlite")]
 mod sqlite;
