@@ -10,6 +10,7 @@ use crate::{graph, programs};
 pub(crate) fn everything() -> Result<()> {
     let python = python_files(root())?;
     programs::provide(programs::FOR_TESTS)?;
+    programs::provide_parquet_readers()?;
     run(&mut cargo("fmt --all --check"))?;
     graph::check()?;
     run(&mut cargo("clippy --workspace --all-targets --all-features -- -D warnings"))?;

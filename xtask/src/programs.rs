@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use crate::shell::{command, run, succeeds};
+use crate::shell::{command, root, run, succeeds};
 
 pub(crate) const FOR_TESTS: &[Program] = &[
     Program { probe: "sqlite3 -version", debian: "sqlite3" },
@@ -13,6 +13,9 @@ pub(crate) const FOR_TESTS: &[Program] = &[
                   /usr/pgsql-*/bin/initdb; command -v initdb; } | grep -q initdb"#,
         debian: "postgresql",
     },
+    Program { probe: "cc --version", debian: "gcc libc6-dev" },
+    Program { probe: "cobc --version", debian: "gnucobol" },
+    Program { probe: "python3 -c 'import ensurepip'", debian: "python3-venv" },
 ];
 
 pub(crate) const MYPY: Program = Program { probe: "mypy --version", debian: "mypy" };
@@ -54,6 +57,16 @@ pub(crate) fn provide(programs: &[Program]) -> Result<()> {
         bail!("`{}` still fails after installing {}", program.probe, program.debian);
     }
     Ok(())
+}
+
+/// Makes the virtual environment whose DuckDB and pyarrow read our Parquet files in the tests.
+pub(crate) fn provide_parquet_readers() -> Result<()> {
+    let python = root().join("target/readers/bin/python");
+    if succeeds(command(&python, "-c").arg("import duckdb, pyarrow")) {
+        return Ok(());
+    }
+    run(&mut command("python3", "-m venv --clear target/readers"))?;
+    run(&mut command(&python, "-m pip install --quiet --only-binary :all: duckdb pyarrow"))
 }
 
 /// The command that runs `apt-get` with variables set, if we may.

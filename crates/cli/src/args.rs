@@ -68,8 +68,12 @@ pub(crate) enum Command {
     Checkpoint(checkpoint::Issue),
     /// Take transactions from a queue into files
     Extract(extract::Extract),
-    /// Print a journal file as JSON Lines
+    /// Print a journal file as JSON Lines, or as tables
     Cat(cat::Cat),
+    /// Check batches against their manifests, and that none is missing between them
+    Verify(verify::Verify),
+    /// Describe a queue's records as a copybook, a C header, SQL or JSON
+    Layout(layout::Describe),
     /// Show each stage's state and backlog
     Status(status::Status),
     /// Send the existing rows of tables down the stream
@@ -102,6 +106,8 @@ impl Command {
             Self::Checkpoint(command) => command.run(global),
             Self::Extract(command) => command.run(global),
             Self::Cat(command) => command.run(global),
+            Self::Verify(command) => command.run(global),
+            Self::Layout(command) => command.run(global),
             Self::Status(command) => command.run(global),
             Self::Snapshot(command) => command.run(global),
             #[cfg(feature = "sqlite")]

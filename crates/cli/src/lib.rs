@@ -4,6 +4,7 @@
 //! `tjnl-*` crates.
 
 mod args;
+mod attachments;
 mod commands;
 mod config;
 mod exit;

@@ -2,6 +2,8 @@
 
 use tjnl_model::{Fault, FaultKind};
 
+use crate::{Layout, LayoutId};
+
 /// The result of parsing or writing.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -46,6 +48,26 @@ pub enum Error {
     /// A value breaks the rule of its kind.
     #[error("a value cannot be stored: {0}")]
     Malformed(&'static str),
+    /// A setting is out of its range, or two conflict. The text says what to do.
+    #[error("{0}")]
+    Setting(String),
+    /// A record names a layout that was not given.
+    #[error("a record names layout {0}, which is not known")]
+    NoLayout(LayoutId),
+    /// A fixed record fits none of the layouts that were given.
+    #[error("the fixed record at offset {offset} fits no known layout")]
+    NoFixedLayout {
+        /// Where it starts.
+        offset: u64,
+    },
+    /// A fixed record fits more than one of the layouts that were given.
+    #[error("the fixed record at offset {offset} fits both layout {} and layout {}", described(&layouts[0]), described(&layouts[1]))]
+    Ambiguous {
+        /// Where it starts.
+        offset: u64,
+        /// Two that it fits.
+        layouts: Box<[Layout; 2]>,
+    },
     /// Reading a file failed.
     #[error("cannot be read: {0}")]
     Io(#[from] std::io::Error),
@@ -67,8 +89,20 @@ impl Error {
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        Self::new(FaultKind::Failed, error)
+        let setting = matches!(error, Error::Setting(_));
+        Self::new(if setting { FaultKind::Config } else { FaultKind::Failed }, error)
     }
+}
+
+fn described(layout: &Layout) -> String {
+    let columns: Vec<_> = layout.table().columns().iter().map(|c| c.name.as_str()).collect();
+    let code_set = layout.form().map(|form| form.encoding.code_set).unwrap_or_default();
+    format!(
+        "{} ({} of {} in {code_set}: {columns:?})",
+        layout.id(),
+        layout.table(),
+        layout.origin()
+    )
 }
 
 pub(crate) fn within_limit(what: &'static str, bytes: usize, limit: usize) -> Result<()> {

@@ -2,14 +2,23 @@
 
 use std::io::Read;
 
+use crate::fixed::{Framing, Head, LayoutSet};
+use crate::item::code;
+use crate::record::PREFIX_BYTES;
 use crate::{Error, MAX_RECORD_BYTES, Record, Result};
 
-/// Reads and verifies the records of a journal file, one at a time. Errors give offsets in the file.
+/// Reads and verifies the variable records of a journal file, one at a time. Errors give offsets in the file.
 #[derive(Debug)]
 pub struct FileReader<R> {
     input: R,
     offset: u64,
     record: Vec<u8>,
+}
+
+/// A record of either layout.
+pub(crate) enum Raw<'a> {
+    Variable(Record<'a>),
+    Fixed(Head, &'a [u8]),
 }
 
 impl<R: Read> FileReader<R> {
@@ -25,13 +34,44 @@ impl<R: Read> FileReader<R> {
 
     /// The next record, or `None` at the end of the file.
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
+        self.start_record()?;
+        self.variable_record()
+    }
+
+    pub(crate) fn next_raw(&mut self) -> Result<Option<Raw<'_>>> {
+        self.start_record()?;
+        let tags = match self.record.get(PREFIX_BYTES) {
+            Some(&code::CHAR) => true,
+            Some(0) => false,
+            _ => return Ok(self.variable_record()?.map(Raw::Variable)),
+        };
+        let offset = self.offset;
+        let damaged = |problem| Error::Damaged { offset, problem };
+        self.read_up_to(Head::bytes(Framing { tags, ..Framing::default() }))?;
+        let head = Head::recognise(&self.record).ok_or(damaged("there is no record there"))?;
+        let lengths = self.record.len()..=self.record.len() + LayoutSet::MAX_RECORD_BYTES;
+        let length = head.framing.length(&self.record).filter(|length| lengths.contains(length));
+        let length = length.ok_or(damaged("a record has a wrong length"))?;
+        self.read_up_to(length)?;
+        if self.record.len() < length {
+            return Err(damaged(CUT_SHORT));
+        }
+        self.offset += length as u64;
+        Ok(Some(Raw::Fixed(head, &self.record)))
+    }
+
+    /// Reads as far as the first byte of the first item, which tells the layouts apart.
+    fn start_record(&mut self) -> Result<()> {
+        self.record.clear();
+        self.read_up_to(PREFIX_BYTES + 1)
+    }
+
+    fn variable_record(&mut self) -> Result<Option<Record<'_>>> {
         let offset = self.offset;
         let damaged = |problem| Err(Error::Damaged { offset, problem });
-        self.record.clear();
-        self.read_up_to(4)?;
         let length = match self.record[..] {
             [] => return Ok(None),
-            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]) as usize,
+            [a, b, c, d, ..] => u32::from_le_bytes([a, b, c, d]) as usize,
             _ => return damaged(CUT_SHORT),
         };
         if length > MAX_RECORD_BYTES {

@@ -19,8 +19,13 @@ pub(crate) const TAG_BYTES: usize = 4;
 
 pub(crate) mod code {
     pub(crate) const CHAR: u8 = 0x01;
+    pub(crate) const VARCHAR: u8 = 0x02;
+    pub(crate) const NCHAR: u8 = 0x03;
+    pub(crate) const NVARCHAR: u8 = 0x04;
     pub(crate) const INT16: u8 = 0x11;
     pub(crate) const INT32: u8 = 0x12;
+    pub(crate) const ZONED: u8 = 0x13;
+    pub(crate) const PACKED: u8 = 0x14;
     pub(crate) const FLOAT: u8 = 0x15;
     pub(crate) const DOUBLE: u8 = 0x16;
     pub(crate) const BINARY: u8 = 0x22;
@@ -31,6 +36,7 @@ pub(crate) mod code {
     pub(crate) const TIMESTAMP: u8 = 0x84;
     pub(crate) const TIMESTAMP_TZ: u8 = 0x85;
     pub(crate) const UUID: u8 = 0x86;
+    pub(crate) const VARBINARY: u8 = 0x87;
     pub(crate) const LONG_TEXT: u8 = 0x90;
     pub(crate) const LONG_BINARY: u8 = 0x91;
     pub(crate) const LONG_DECIMAL: u8 = 0x92;
@@ -38,13 +44,26 @@ pub(crate) mod code {
     pub(crate) const LONG_INVALID_TEXT: u8 = 0x94;
 }
 
-pub(crate) mod validity {
-    pub(crate) const VALID: u8 = 0;
-    pub(crate) const NULL: u8 = 0xFF;
+/// What an item's validity says.
+pub mod validity {
+    /// It holds its value.
+    pub const VALID: u8 = 0;
+    /// The value is NULL.
+    pub const NULL: u8 = 0xFF;
     /// The item is not this record's: it belongs to another table.
-    pub(crate) const INVALID: u8 = 0xFE;
-    pub(crate) const UNCHANGED: u8 = 0xFC;
-    pub(crate) const NOT_SUPPLIED: u8 = 0xFB;
+    pub const INVALID: u8 = 0xFE;
+    /// A fixed item holds only part of its value, or none of it.
+    pub const DAMAGED: u8 = 0xFD;
+    /// The change left the column as it was, and the source did not repeat it.
+    pub const UNCHANGED: u8 = 0xFC;
+    /// The source said nothing about the column.
+    pub const NOT_SUPPLIED: u8 = 0xFB;
+    /// The value of a fixed decimal is NaN.
+    pub const NAN: u8 = 0xFA;
+    /// The value of a fixed decimal is infinity.
+    pub const INFINITY: u8 = 0xF9;
+    /// The value of a fixed decimal is minus infinity.
+    pub const NEG_INFINITY: u8 = 0xF8;
 }
 
 /// Appends an item for each of `values`, which has one for each column of `table`.
@@ -217,7 +236,7 @@ pub(crate) fn at<const N: usize>(data: &[u8], offset: usize) -> [u8; N] {
 const NOT_DECIMAL: &str = "a decimal is not digits with an optional sign and point";
 const NOT_ONE_LINE: &str = "a JSON value is empty or not on one line";
 
-fn is_decimal(text: &[u8]) -> bool {
+pub(crate) fn is_decimal(text: &[u8]) -> bool {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
     let digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
     unsigned.splitn(2, |&byte| byte == b'.').all(digits)

@@ -1,9 +1,10 @@
 //! Layouts: all that it takes to read a table's records, named by their content.
 //!
 //! The stored form is `"TJLY" | version u8 | encoding u8 | origin | table`. Encoding 0 is the variable
-//! layout, which has no options.
+//! layout, which has no options. Encoding 1 is the fixed layout, and its form follows the table.
 
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 use nom::Parser;
@@ -13,6 +14,7 @@ use sha2::{Digest, Sha256};
 use tjnl_model::Table;
 
 use crate::error::within_limit;
+use crate::fixed::Form;
 use crate::item::at;
 use crate::parse::{entirely, fail, short_text, write_short_text};
 use crate::table::{table, write_table};
@@ -21,6 +23,7 @@ use crate::{Error, Result};
 const MAGIC: &[u8; 4] = b"TJLY";
 const VERSION: u8 = 1;
 const VARIABLE: u8 = 0;
+const FIXED: u8 = 1;
 pub(crate) const MAX_ORIGIN_BYTES: usize = 8;
 
 /// The first eight bytes of the SHA-256 of a layout's stored form. It prints as 16 hex digits.
@@ -31,6 +34,11 @@ impl LayoutId {
     /// The name under which a queue keeps the layout.
     pub fn attachment_name(self) -> String {
         format!("layout-{self}")
+    }
+
+    /// The id of a layout, or of a set of layouts, with this stored form.
+    pub fn of(stored: &[u8]) -> Self {
+        Self(at(&Sha256::digest(stored), 0))
     }
 }
 
@@ -46,18 +54,20 @@ pub struct Layout {
     id: LayoutId,
     origin: String,
     table: Table,
+    form: Option<Arc<Form>>,
     stored: Bytes,
 }
 
 impl Layout {
     /// The variable layout of `table`, as captured by the system named `origin`.
     pub fn new(origin: &str, table: Table) -> Result<Self> {
-        within_limit("system name", origin.len(), MAX_ORIGIN_BYTES)?;
-        let mut stored = MAGIC.to_vec();
-        stored.put_slice(&[VERSION, VARIABLE]);
-        write_short_text(&mut stored, origin);
-        write_table(&mut stored, &table);
-        Ok(Self::from_parts(origin, table, stored.into()))
+        Self::build(origin, table, None)
+    }
+
+    /// The fixed layout of `table` in this form.
+    pub fn fixed(origin: &str, table: Table, form: Form) -> Result<Self> {
+        form.check(&table)?;
+        Self::build(origin, table, Some(form))
     }
 
     /// Reads the stored form.
@@ -69,12 +79,19 @@ impl Layout {
             Some([VERSION, ..]) => {}
             _ => return Err(Error::damaged(0, "it is not a layout")),
         }
-        let (origin, table) = entirely(bytes, |input| match (take(5u8), byte).parse(input)? {
-            (rest, (_, VARIABLE)) => (short_text, table).parse(rest),
-            _ => fail(input, "the layout has an unknown encoding"),
+        let ((origin, table), form) = entirely(bytes, |input| {
+            let (rest, (_, encoding)) = (take(5u8), byte).parse(input)?;
+            match encoding {
+                VARIABLE => (short_text, table).map(|table| (table, None)).parse(rest),
+                FIXED => ((short_text, table), Form::parse.map(Some)).parse(rest),
+                _ => fail(input, "the layout has an unknown encoding"),
+            }
         })?;
         within_limit("system name", origin.len(), MAX_ORIGIN_BYTES)?;
-        Ok(Self::from_parts(origin, table, Bytes::copy_from_slice(bytes)))
+        if form.as_ref().is_some_and(|form| form.check(&table).is_err()) {
+            return Err(Error::damaged(0, "the layout's items do not suit its table"));
+        }
+        Ok(Self::from_parts(origin, table, form, Bytes::copy_from_slice(bytes)))
     }
 
     /// What records call it.
@@ -92,13 +109,28 @@ impl Layout {
         &self.table
     }
 
+    /// What a fixed layout adds to the table. A variable one has none.
+    pub fn form(&self) -> Option<&Form> {
+        self.form.as_deref()
+    }
+
     /// The stored form.
     pub fn as_bytes(&self) -> &[u8] {
         &self.stored
     }
 
-    fn from_parts(origin: &str, table: Table, stored: Bytes) -> Self {
-        let id = LayoutId(at(&Sha256::digest(&stored), 0));
-        Self { id, origin: origin.to_owned(), table, stored }
+    fn build(origin: &str, table: Table, form: Option<Form>) -> Result<Self> {
+        within_limit("system name", origin.len(), MAX_ORIGIN_BYTES)?;
+        let mut stored = MAGIC.to_vec();
+        stored.put_slice(&[VERSION, if form.is_some() { FIXED } else { VARIABLE }]);
+        write_short_text(&mut stored, origin);
+        write_table(&mut stored, &table);
+        form.iter().for_each(|form| form.write(&mut stored));
+        Ok(Self::from_parts(origin, table, form, stored.into()))
+    }
+
+    fn from_parts(origin: &str, table: Table, form: Option<Form>, stored: Bytes) -> Self {
+        let (id, form) = (LayoutId::of(&stored), form.map(Arc::new));
+        Self { id, origin: origin.to_owned(), table, form, stored }
     }
 }

@@ -1,7 +1,8 @@
 //! The byte formats of tjnl: records, layouts and messages. Plain functions of their input, which
 //! never panic on it and never allocate on the word of a length.
 //!
-//! A journal file is records end to end. Each names the [`Layout`] that it is read under.
+//! A journal file is records end to end. Each names the [`Layout`] that it is read under, unless it is
+//! [`fixed`]. [`RowReader`] reads both kinds.
 //!
 //! ```
 //! use tjnl_codec::{FileReader, Layout, RecordHead, RowBuffer, write_record};
@@ -21,20 +22,26 @@
 //! ```
 
 pub mod change;
+pub mod convert;
+pub mod fixed;
 pub mod item;
 pub mod message;
 
+mod code_set;
 mod error;
 mod file;
 mod layout;
 mod parse;
 mod record;
+mod rows;
 mod table;
 
+pub use code_set::{CodeSet, Loss};
 pub use error::{Error, Result};
 pub use file::FileReader;
 pub use layout::{Layout, LayoutId};
 pub use record::{
     MAX_RECORD_BYTES, Record, RecordHead, RowBuffer, write_record, write_record_items,
 };
+pub use rows::{RowReader, Run};
 pub use table::{parse_table, write_table};

@@ -47,7 +47,7 @@ fn column(input: &[u8]) -> Parsed<'_, Column> {
     }
 }
 
-fn flag(input: &[u8]) -> Parsed<'_, bool> {
+pub(crate) fn flag(input: &[u8]) -> Parsed<'_, bool> {
     match byte(input)? {
         (rest, value @ (0 | 1)) => Ok((rest, value == 1)),
         _ => fail(input, "a flag is neither 0 nor 1"),

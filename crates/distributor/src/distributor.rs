@@ -6,7 +6,7 @@ use tjnl_model::journal::{Entry, JournalRead, Transaction};
 use tjnl_model::stage::{Stage, Step};
 use tjnl_queue::{Message, Producer};
 
-use crate::editor::Editor;
+use crate::editor::{Editor, Slot};
 use crate::error::{Error, fault};
 use crate::packer::Packer;
 use crate::position::PartSent;
@@ -54,6 +54,9 @@ impl Distributor {
         producer: Box<dyn Producer>,
     ) -> Result<Self, Fault> {
         options.check()?;
+        if options.fixed.is_some() {
+            options.layouts(origin, journal.tables())?;
+        }
         let (mut sending, mut in_force) = (None, options.clone());
         if let Some(position) = producer.position().map(SenderPosition::parse).transpose()? {
             journal.seek(position.journal())?;
@@ -119,19 +122,26 @@ impl Distributor {
     fn send(&mut self, mut sending: Sending, budget: &mut usize) -> Result<(), Fault> {
         loop {
             if !sending.record_ready {
-                let (transaction, place) = (&sending.transaction, sending.records + 1);
-                if !self.editor.next(&mut *self.journal, transaction, place, &mut self.record)? {
-                    return self.end(&sending);
+                match self.edit(&sending) {
+                    Ok(true) => {}
+                    Ok(false) => return self.end(&sending),
+                    Err(fault) if Error::is_of_layout(&fault) => {
+                        self.stop_before_next_record(sending)?;
+                        return Err(fault);
+                    }
+                    Err(fault) => return Err(fault),
                 }
             }
-            for layout in self.editor.new_layouts.drain(..) {
-                let name = layout.id().attachment_name();
-                self.producer.attach(&name, layout.as_bytes()).map_err(fault)?;
+            for (name, content) in self.editor.plans.new_attachments.drain(..) {
+                self.producer.attach(&name, &content).map_err(fault)?;
             }
             sending.record_ready = false;
             if sending.records >= sending.sent_before {
                 let put = &mut |message: Message<'_>| self.producer.put(message);
-                if self.packer.make_room(self.record.len(), put).map_err(fault)? && *budget == 0 {
+                let set = self.editor.plans.set();
+                if self.packer.make_room(self.record.len(), set, put).map_err(fault)?
+                    && *budget == 0
+                {
                     self.sending = Some(Sending { record_ready: true, ..sending });
                     return Ok(());
                 }
@@ -141,6 +151,35 @@ impl Distributor {
             }
             sending.records += 1;
         }
+    }
+
+    /// Makes the next record. A transaction that began under options which cannot write it goes on under
+    /// the present layout, or mending the configuration would never free the queue.
+    fn edit(&mut self, sending: &Sending) -> Result<bool, Fault> {
+        loop {
+            let (transaction, place) = (&sending.transaction, sending.records + 1);
+            let record = (place > sending.sent_before).then_some(&mut self.record);
+            let edited = self.editor.next(&mut *self.journal, Slot { transaction, place, record });
+            let plans = &mut self.editor.plans;
+            if !edited.as_ref().is_err_and(Error::is_of_layout)
+                || plans.options.fixed == self.options.fixed
+            {
+                return edited;
+            }
+            *plans =
+                plans.under(Options { fixed: self.options.fixed.clone(), ..plans.options.clone() });
+        }
+    }
+
+    /// Commits what came before a record that cannot be written, so that earlier transactions and
+    /// checkpoints do not wait for the operator too.
+    fn stop_before_next_record(&mut self, sending: Sending) -> Result<(), Fault> {
+        // A transaction that has yet to reach the queue stays free to take any new configuration.
+        if !self.packer.holds_start() {
+            self.packer.send(false, &mut |message| self.producer.put(message)).map_err(fault)?;
+            self.sending = Some(sending);
+        }
+        self.commit().map(drop)
     }
 
     fn end(&mut self, sending: &Sending) -> Result<(), Fault> {
@@ -162,7 +201,7 @@ impl Distributor {
         position.part_sent =
             self.sending.as_ref().filter(|sending| sending.records > 0).map(|sending| PartSent {
                 records: sending.records,
-                options: self.editor.options.clone(),
+                options: self.editor.plans.options.clone(),
             });
         let position = position.to_bytes();
         if self.producer.position() == Some(&position) {

@@ -1,6 +1,8 @@
 //! What can go wrong in distribution.
 
+use tjnl_codec::fixed::{Cause, Damage, ItemType};
 use tjnl_codec::message::{MAX_BYTES, MIN_BYTES};
+use tjnl_codec::{Layout, RecordHead};
 use tjnl_model::{Fault, FaultKind};
 use tjnl_queue::ErrorKind;
 
@@ -17,6 +19,56 @@ pub(crate) enum Error {
     Position,
     #[error("the journal does not hold {0}; restore it from a backup")]
     Missing(&'static str),
+    #[error(
+        "the fixed layout needs a width for {}; in the queue's [[distribute]], add \
+         widths = {{ {:?} = 100 }} and so on, or widths = {{ \"*\" = 100 }} for all. Nothing is lost \
+         meanwhile",
+        listed(.0), .0[0]
+    )]
+    Widths(Vec<String>),
+    #[error(
+        "the table name {name:?} {problem}, so a fixed record cannot hold it; in the queue's \
+         [[distribute]], add aliases = {{ {table:?} = \"SHORT_NAME\" }}. Nothing is lost meanwhile"
+    )]
+    Name { table: String, name: String, problem: String },
+    #[error(
+        "the value of {column:?} in record {place} of transaction {transaction} {cause} in its item, \
+         {item}, and the queue is strict; change the column in `widths`, or the `code_set`, or set \
+         strict = false to mark it damaged. Nothing is lost meanwhile"
+    )]
+    Strict { column: String, item: ItemType, transaction: u64, place: u64, cause: Cause },
+    #[error(transparent)]
+    Layout(tjnl_codec::Error),
+}
+
+impl Error {
+    pub(crate) fn strict(layout: &Layout, head: &RecordHead, damage: Damage) -> Self {
+        let (table, form) = (layout.table(), layout.form().expect("only fixed items are damaged"));
+        Self::Strict {
+            column: format!("{}.{}", table.name(), table.columns()[damage.column].name),
+            item: form.items[damage.column],
+            transaction: head.transaction_id,
+            place: head.place,
+            cause: damage.cause,
+        }
+    }
+
+    /// Whether `fault` says that a record cannot be written under the layout's options.
+    pub(crate) fn is_of_layout(fault: &Fault) -> bool {
+        matches!(
+            fault.downcast_ref(),
+            Some(Self::Widths(_) | Self::Name { .. } | Self::Strict { .. } | Self::Layout(_))
+        )
+    }
+}
+
+fn listed(names: &[String]) -> String {
+    const SHOWN: usize = 20;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
 }
 
 impl From<Error> for Fault {
@@ -29,8 +81,10 @@ impl From<Error> for Fault {
                 ErrorKind::NotFound | ErrorKind::Invalid => FaultKind::Config,
                 _ => FaultKind::Failed,
             },
-            Error::MessageSize(_) => FaultKind::Config,
-            Error::Position | Error::Missing(_) => FaultKind::Failed,
+            Error::MessageSize(_) | Error::Widths(_) | Error::Name { .. } | Error::Layout(_) => {
+                FaultKind::Config
+            }
+            Error::Position | Error::Missing(_) | Error::Strict { .. } => FaultKind::Failed,
         };
         Self::new(kind, error)
     }

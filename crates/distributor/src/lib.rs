@@ -25,10 +25,13 @@
 mod distributor;
 mod editor;
 mod error;
+mod fixed;
 mod options;
 mod packer;
+mod plan;
 mod position;
 
 pub use distributor::Distributor;
+pub use fixed::{Fixed, Width};
 pub use options::{Options, UpdateMode};
 pub use position::SenderPosition;

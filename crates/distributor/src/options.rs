@@ -1,16 +1,20 @@
 //! A distribution definition.
 
 use serde::{Deserialize, Serialize};
+use tjnl_codec::Layout;
+use tjnl_codec::fixed::LayoutSet;
 use tjnl_codec::message::{MAX_BYTES, MIN_BYTES};
-use tjnl_model::Fault;
-use tjnl_model::scope::Definition;
+use tjnl_model::scope::{Definition, Projection, Scope};
+use tjnl_model::{Fault, Table};
 
+use crate::Fixed;
 use crate::error::Error;
 
 /// What one queue receives, and in what form. Start from the default and set the fields that differ.
 ///
 /// The serialised form is stored with a transaction that is part-way sent, so that the rest of it is
-/// sent the same way whatever the configuration has become.
+/// sent the same way whatever the configuration has become, unless a value does not fit: then the
+/// rest takes the present [`fixed`](Self::fixed).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -26,6 +30,9 @@ pub struct Options {
     pub pack: bool,
     /// The longest message, with its journal header: 256 to 2,088,960. By default, 32 KiB.
     pub max_message_bytes: usize,
+    /// The options of the fixed layout. By default there are none, and the layout is variable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fixed: Option<Fixed>,
 }
 
 /// How an update that keeps its key is sent. Any other is always a delete and an insert.
@@ -48,6 +55,7 @@ impl Default for Options {
             omit_invalid: true,
             pack: true,
             max_message_bytes: 32 << 10,
+            fixed: None,
         }
     }
 }
@@ -59,6 +67,37 @@ impl Options {
             MIN_BYTES..=MAX_BYTES => Ok(()),
             bytes => Err(Error::MessageSize(bytes).into()),
         }
+    }
+
+    /// The layouts that the system named `origin` would give those of `tables` that the queue takes.
+    /// Fails, naming all that lack one, if a fixed item has no width.
+    pub fn layouts(&self, origin: &str, tables: &[Table]) -> Result<Vec<Layout>, Fault> {
+        let (mut layouts, mut lacking) = (Vec::new(), Vec::new());
+        for table in tables {
+            match self.project(table)?.map(|projection| self.layout(origin, projection.table)) {
+                Some(Err(Error::Widths(columns))) => lacking.extend(columns),
+                found => layouts.extend(found.transpose()?),
+            }
+        }
+        if !lacking.is_empty() {
+            return Err(Error::Widths(lacking).into());
+        }
+        if self.fixed.is_some() {
+            LayoutSet::new(layouts.clone(), self.omit_invalid).map_err(Error::Layout)?;
+        }
+        Ok(layouts)
+    }
+
+    pub(crate) fn project(&self, table: &Table) -> Result<Option<Projection>, Fault> {
+        Scope::new([self.definition.clone()]).project(table)
+    }
+
+    pub(crate) fn layout(&self, origin: &str, table: Table) -> Result<Layout, Error> {
+        match self.fixed.as_ref().map(|fixed| fixed.form(&table)).transpose()? {
+            Some(form) => Layout::fixed(origin, table, form),
+            None => Layout::new(origin, table),
+        }
+        .map_err(Error::Layout)
     }
 
     /// Whether each record ends with an invalid checkpoint item.

@@ -3,6 +3,8 @@
 //! The newest message is always held back, since only what comes next tells whether it is the last
 //! of its transaction.
 
+use tjnl_codec::LayoutId;
+use tjnl_codec::fixed::{Framing, LayoutSet};
 use tjnl_codec::message::{Content, HEADER_BYTES, Header, MAX_RECORDS};
 use tjnl_queue::{Message, Result};
 
@@ -16,6 +18,8 @@ pub(crate) struct Packer {
     max_bytes: usize,
     max_records: u16,
     checkpoint_item: bool,
+    /// What the header says of the record that room was last made for.
+    fixed: Option<(LayoutId, Framing)>,
     held: Option<Header>,
     /// Room for the held message's header, then its body.
     message: Vec<u8>,
@@ -27,16 +31,23 @@ impl Packer {
             max_bytes: options.max_message_bytes,
             max_records: if options.pack { MAX_RECORDS } else { 1 },
             checkpoint_item: options.checkpoint_item(),
+            fixed: None,
             held: None,
             message: vec![0; HEADER_BYTES],
         }
     }
 
-    /// Sends the held message unless a record of this length can join it. Returns whether all the
+    /// Sends the held message unless a record of this length and set can join it. Returns whether all the
     /// records so far have been sent.
-    pub(crate) fn make_room(&mut self, record_bytes: usize, put: Put<'_>) -> Result<bool> {
-        let joins = matches!(self.held, Some(Header { content: Content::Records(count), .. })
-            if count < self.max_records && self.message.len() + record_bytes <= self.max_bytes);
+    pub(crate) fn make_room(
+        &mut self,
+        record_bytes: usize,
+        set: Option<&LayoutSet>,
+        put: Put<'_>,
+    ) -> Result<bool> {
+        self.fixed = set.map(|set| (set.id(), set.encoding().framing));
+        let joins = matches!(self.held, Some(Header { content: Content::Records(count), fixed, .. })
+            if fixed == self.fixed && count < self.max_records && self.message.len() + record_bytes <= self.max_bytes);
         if !joins {
             self.send(false, put)?;
         }
@@ -67,11 +78,16 @@ impl Packer {
                 (false, true) => Content::LastPiece,
             });
             (header.place, header.merged) = (place, merged);
-            header.checkpoint_item = self.checkpoint_item;
+            (header.checkpoint_item, header.fixed) = (self.checkpoint_item, self.fixed);
             self.held = Some(header);
             self.message.extend_from_slice(piece);
         }
         Ok(())
+    }
+
+    /// Whether it holds all the records of its transaction so far.
+    pub(crate) fn holds_start(&self) -> bool {
+        matches!(self.held, Some(Header { content: Content::Records(_), place: 1, .. }))
     }
 
     /// Sends the held message, if there is one.

@@ -1,21 +1,19 @@
 //! From a cut's messages to the bytes of a batch.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
+use tjnl_codec::fixed::{FixedBuffer, Place};
 use tjnl_codec::message::{CheckpointRecord, Content, Header, Joiner};
-use tjnl_codec::{Layout, LayoutId, Record, RowBuffer};
-use tjnl_model::encode::Encoder;
+use tjnl_codec::{LayoutId, Record, RowBuffer};
+use tjnl_model::encode::{Encoder, Row};
 use tjnl_queue::Consumer;
 
 use crate::Summary;
 use crate::error::{Error, Result};
+use crate::layouts::{Layouts, Missing, Used};
 use crate::output::Output;
 
 const BUFFER_BYTES: usize = 256 << 10;
-
-/// The layouts that the queue has been asked for.
-pub(crate) type Layouts = BTreeMap<LayoutId, Layout>;
 
 /// Writes one batch, and counts what it holds.
 pub(crate) struct BatchWriter<'a, 'fs> {
@@ -24,16 +22,17 @@ pub(crate) struct BatchWriter<'a, 'fs> {
     output: &'a mut Output<'fs>,
     summary: &'a mut Summary,
     known: &'a mut Layouts,
-    used: Layouts,
+    used: Used,
     rows: RowBuffer,
+    fixed_rows: FixedBuffer,
     buffer: Vec<u8>,
     /// Records that came after one whose layout is not known yet, and that one. A queue cannot be
     /// asked for a layout while it is being read.
-    deferred: Vec<Vec<u8>>,
+    deferred: Vec<(Header, Vec<u8>)>,
 }
 
 /// A failure inside one message.
-enum Failure {
+pub(crate) enum Failure {
     Codec(tjnl_codec::Error),
     Other(Error),
 }
@@ -66,12 +65,12 @@ impl<'a, 'fs> BatchWriter<'a, 'fs> {
         summary: &'a mut Summary,
         known: &'a mut Layouts,
     ) -> Self {
-        let (used, rows, buffer, deferred) = Default::default();
-        Self { encoder, output, summary, known, used, rows, buffer, deferred }
+        let (used, rows, fixed_rows, buffer, deferred) = Default::default();
+        Self { encoder, output, summary, known, used, rows, fixed_rows, buffer, deferred }
     }
 
     /// Writes the `count` messages at the consumer's cursor. Returns the layouts of their records.
-    pub(crate) fn write(mut self, consumer: &mut dyn Consumer, count: u64) -> Result<Layouts> {
+    pub(crate) fn write(mut self, consumer: &mut dyn Consumer, count: u64) -> Result<Used> {
         if let Some(encoder) = &mut self.encoder {
             encoder.begin();
         }
@@ -94,7 +93,10 @@ impl<'a, 'fs> BatchWriter<'a, 'fs> {
             }
         }
         match &mut self.encoder {
-            Some(encoder) => encoder.finish(self.output)?,
+            Some(encoder) => {
+                encoder.finish(self.output)?;
+                self.summary.damaged_items += encoder.damaged_items();
+            }
             None => self.output.append("", &self.buffer)?,
         }
         Ok(self.used)
@@ -120,49 +122,92 @@ impl<'a, 'fs> BatchWriter<'a, 'fs> {
             self.summary.transactions += 1;
             self.summary.merged_transactions += u64::from(header.merged);
         }
-        joiner.push(&header, body, |bytes| {
-            if !self.deferred.is_empty() || !self.record(&Record::parse(bytes)?)? {
-                self.deferred.push(bytes.to_vec());
+        // Each record is given the header with its own place.
+        let mut own = header;
+        joiner.push(&header, body, |record| {
+            if !self.deferred.is_empty() || self.record(&own, record)?.is_some() {
+                self.deferred.push((own, record.to_vec()));
             }
+            own.place += 1;
             Ok(())
         })
     }
 
     fn write_deferred(&mut self, consumer: &mut dyn Consumer) -> std::result::Result<(), Failure> {
-        for bytes in std::mem::take(&mut self.deferred) {
-            let record = Record::parse(&bytes)?;
-            while !self.record(&record)? {
-                let id = record.head().layout;
-                let stored = consumer.attachment(&id.attachment_name()).map_err(Error::from)?;
-                let layout = stored.as_deref().map(Layout::parse).transpose()?;
-                let layout = layout.filter(|layout| layout.id() == id);
-                self.known.insert(id, layout.ok_or(Error::NoLayout(id))?);
+        for (header, record) in std::mem::take(&mut self.deferred) {
+            while let Some(missing) = self.record(&header, &record)? {
+                self.known.fetch(consumer, missing)?;
             }
         }
         Ok(())
     }
 
-    /// Writes a record, unless its layout is not known.
-    fn record(&mut self, record: &Record<'_>) -> std::result::Result<bool, Failure> {
-        let id = record.head().layout;
-        let Some(layout) = self.known.get(&id) else {
-            return Ok(false);
-        };
-        self.used.entry(id).or_insert_with(|| layout.clone());
-        record.verify()?;
+    /// Writes a record, or says what must be fetched first.
+    fn record(
+        &mut self,
+        header: &Header,
+        bytes: &[u8],
+    ) -> std::result::Result<Option<Missing>, Failure> {
         let seq = self.summary.first_seq + self.summary.records;
+        let missing = match header.fixed {
+            Some((set, _)) => {
+                let place = Place { seq, in_transaction: header.place, merged: header.merged };
+                self.fixed_record(bytes, set, place)?
+            }
+            None => self.variable_record(&Record::parse(bytes)?, seq)?,
+        };
+        if missing.is_some() {
+            return Ok(missing);
+        }
         self.summary.records += 1;
-        if let Some(encoder) = &mut self.encoder {
-            let encoded =
-                self.rows.decode(record, layout, seq, |row| encoder.row(row, self.output))?;
-            encoded.map_err(Error::from)?;
-        } else {
-            self.buffer.extend_from_slice(record.as_bytes());
+        if self.encoder.is_none() {
+            self.buffer.extend_from_slice(bytes);
             if self.buffer.len() >= BUFFER_BYTES {
                 self.output.append("", &self.buffer)?;
                 self.buffer.clear();
             }
         }
-        Ok(true)
+        Ok(None)
+    }
+
+    fn variable_record(
+        &mut self,
+        record: &Record<'_>,
+        seq: u64,
+    ) -> std::result::Result<Option<Missing>, Failure> {
+        let id = record.head().layout;
+        let Some(layout) = self.known.layout(id) else {
+            return Ok(Some(Missing::Layout(id)));
+        };
+        self.used.add_layout(layout);
+        record.verify()?;
+        if let Some(encoder) = &mut self.encoder {
+            let encoded =
+                self.rows.decode(record, layout, seq, |row| encoder.row(row, self.output))?;
+            encoded.map_err(Error::from)?;
+        }
+        Ok(None)
+    }
+
+    fn fixed_record(
+        &mut self,
+        record: &[u8],
+        id: LayoutId,
+        place: Place,
+    ) -> std::result::Result<Option<Missing>, Failure> {
+        let Some(set) = self.known.set(id) else {
+            return Ok(Some(Missing::Set(id)));
+        };
+        self.used.add_layout(set.layout_of(record)?);
+        let visit = |row: &Row<'_>| {
+            self.summary.damaged_items += row.damaged.len() as u64;
+            match &mut self.encoder {
+                Some(encoder) => return encoder.row(row, self.output),
+                None => self.used.add_fixed_record(set, place, row.transaction_id),
+            }
+            Ok(())
+        };
+        self.fixed_rows.decode(record, set, place, visit)?.map_err(Error::from)?;
+        Ok(None)
     }
 }

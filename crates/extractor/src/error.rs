@@ -45,6 +45,8 @@ pub(crate) enum Error {
     State,
     #[error("an encoder asked for a part named {0:?}, which a batch of its shape cannot have")]
     PartName(String),
+    #[error("{0:?} cannot be verified: {1}")]
+    Unverifiable(PathBuf, &'static str),
     #[error("{0:?} is not a manifest: {1}")]
     Manifest(PathBuf, String),
 }

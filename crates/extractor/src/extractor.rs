@@ -13,8 +13,9 @@ use tjnl_model::stage::Wait;
 use tjnl_queue::{Consumer, Header};
 
 use crate::cut::{Boundary, Cut, Cutter, Limits, Message, Stop};
-use crate::encode::{BatchWriter, Layouts};
+use crate::encode::BatchWriter;
 use crate::error::{Error, Result};
+use crate::layouts::Layouts;
 use crate::manifest::{Identity, Manifest, Summary};
 use crate::output::{Output, claim};
 use crate::publish::{Fate, Names};
@@ -80,7 +81,7 @@ impl Extractor {
             limits: Limits::default(),
             manifest: true,
             resolve: None,
-            layouts: Layouts::new(),
+            layouts: Layouts::default(),
             scan: None,
         })
     }
@@ -219,6 +220,9 @@ impl Extractor {
         self.store(pending.clone())?;
         pending.intent.publish(&*fs)?;
         self.consume(&pending)?;
+        if let count @ 1.. = pending.intent.summary.damaged_items {
+            tracing::warn!("{:?} has items that are marked damaged: {count}", names.asked);
+        }
         Ok(Summary { path: names.asked, ..pending.intent.summary })
     }
 
@@ -239,16 +243,17 @@ impl Extractor {
             continued: self.state.continues,
             continues: cut.stop == Stop::Oversized,
             merged_transactions: 0,
+            damaged_items: 0,
             first_seq: self.state.records + 1,
         };
         let mut output = Output::new(fs, &names.temporary, shape);
         let encoder = self.encoder.as_deref_mut();
         let writer = BatchWriter::new(encoder, &mut output, &mut summary, &mut self.layouts);
-        let layouts = writer.write(&mut *self.consumer, cut.consumed())?;
+        let used = writer.write(&mut *self.consumer, cut.consumed())?;
 
         let format = self.encoder.as_ref().map_or(JOURNAL.0, |encoder| encoder.format());
         let mut manifest = Manifest::new(&self.identity, format, summary.clone());
-        layouts.values().for_each(|layout| manifest.add_layout(layout));
+        manifest.describe(&used)?;
         output.finish(&mut manifest)?;
         let temporary_manifest =
             (self.manifest && shape == Shape::File).then(|| names.temporary_manifest.clone());

@@ -18,15 +18,18 @@ pub mod cut;
 mod encode;
 mod error;
 mod extractor;
+mod layouts;
 mod manifest;
 mod output;
 mod publish;
 mod schedule;
 mod state;
 mod until;
+mod verify;
 
 pub use extractor::{Extractor, Resolve, Target};
 pub use manifest::{Manifest, Part, Summary};
 pub use schedule::Schedule;
 pub use state::History;
 pub use until::{Listed, Until};
+pub use verify::{Finding, Sequence, Verification, verify};

@@ -1,14 +1,18 @@
 //! What is said about a batch: its summary, and the manifest that is published with it.
 
+use std::collections::HashMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tjnl_codec::Layout;
+use tjnl_codec::fixed::{ByteOrder, Form, LayoutSet, Place};
+use tjnl_codec::{Layout, RowReader, Run};
 use tjnl_fs::{Fs, Kind};
 use tjnl_model::Fault;
 
 use crate::cut::Stop;
 use crate::error::{Error, Result};
+use crate::layouts::Used;
 
 const VERSION: u32 = 1;
 /// The manifest's name inside a batch that is a directory.
@@ -44,6 +48,9 @@ pub struct Summary {
     pub continues: bool,
     /// How many of its transactions may be several commits each.
     pub merged_transactions: u64,
+    /// How many of its items are marked damaged: they hold only part of their values, or none.
+    #[serde(default)]
+    pub damaged_items: u64,
     /// The `seq` of its first record. The others follow without a hole.
     pub first_seq: u64,
 }
@@ -69,6 +76,11 @@ pub struct Manifest {
     /// Its files: one, unless it is a directory.
     pub files: Vec<Part>,
     layouts: Vec<StoredLayout>,
+    /// The stored form of each set of fixed layouts, in hex.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    layout_sets: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    runs: Vec<StoredRun>,
 }
 
 /// One file of a batch.
@@ -91,7 +103,40 @@ struct StoredLayout {
     schema: Option<String>,
     table: String,
     columns: Vec<StoredColumn>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fixed: Option<StoredForm>,
     hex: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct StoredForm {
+    name: String,
+    tags: bool,
+    byte_order: String,
+    code_set: String,
+    items: Vec<String>,
+}
+
+/// A [`Run`], whose set is an index into `layout_sets`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct StoredRun {
+    first_seq: u64,
+    layout_set: usize,
+    place: u64,
+    merged: bool,
+}
+
+impl StoredForm {
+    fn of(form: &Form) -> Self {
+        let framing = form.encoding.framing;
+        Self {
+            name: form.name.clone(),
+            tags: framing.tags,
+            byte_order: if framing.byte_order == ByteOrder::Big { "big" } else { "little" }.into(),
+            code_set: form.encoding.code_set.to_string(),
+            items: form.items.iter().map(ToString::to_string).collect(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,6 +168,25 @@ impl Manifest {
         Ok(self.layouts.iter().map(parse).collect::<Result<_>>()?)
     }
 
+    /// Reads the rows of `input`, which is this manifest's journal file.
+    pub fn rows<R: Read>(&self, input: R) -> std::result::Result<RowReader<R>, Fault> {
+        let bad = |why: String| Error::Manifest(beside(&self.summary.path), why);
+        let layouts: HashMap<_, _> = self.layouts()?.into_iter().map(|l| (l.id(), l)).collect();
+        let layout = |id| layouts.get(&id).cloned().ok_or(tjnl_codec::Error::NoLayout(id));
+        let set = |text: &String| {
+            let bytes = hex::decode(text).map_err(|error| bad(error.to_string()))?;
+            LayoutSet::parse(&bytes, layout).map_err(|e| bad(format!("a set of layouts: {e}")))
+        };
+        let sets = self.layout_sets.iter().map(set).collect::<Result<Vec<_>>>()?;
+        let run = |run: &StoredRun| {
+            let set = sets.get(run.layout_set).ok_or_else(|| bad("a run has no set".into()))?;
+            let first = Place { seq: run.first_seq, in_transaction: run.place, merged: run.merged };
+            Ok(Run { first, set: set.clone() })
+        };
+        let runs = self.runs.iter().map(run).collect::<Result<_>>()?;
+        Ok(RowReader::new(input, layouts.into_values(), self.summary.first_seq).runs(runs))
+    }
+
     pub(crate) fn new(identity: &Identity, format: &str, mut summary: Summary) -> Self {
         summary.path = summary.path.file_name().unwrap_or_default().into();
         Self {
@@ -135,10 +199,34 @@ impl Manifest {
             sha256: String::new(),
             files: Vec::new(),
             layouts: Vec::new(),
+            layout_sets: Vec::new(),
+            runs: Vec::new(),
         }
     }
 
-    pub(crate) fn add_layout(&mut self, layout: &Layout) {
+    /// Enters what it takes to read the batch's records.
+    pub(crate) fn describe(&mut self, used: &Used) -> Result<()> {
+        let (mut layouts, mut indexes) = (used.layouts.clone(), HashMap::new());
+        for Run { first, set } in &used.runs {
+            let layout_set = *indexes.entry(set.id()).or_insert(self.layout_sets.len());
+            if layout_set == self.layout_sets.len() {
+                // A table with no record here matters only if it has items in the others' records.
+                let needed =
+                    |l: &&Layout| !set.omit_invalid() || used.layouts.contains_key(&l.id());
+                let needed: Vec<_> =
+                    set.layouts().map(|(l, _)| l).filter(needed).cloned().collect();
+                layouts.extend(needed.iter().map(|layout| (layout.id(), layout.clone())));
+                let needed = LayoutSet::new(needed, set.omit_invalid()).map_err(Fault::from)?;
+                self.layout_sets.push(hex::encode(needed.as_bytes()));
+            }
+            let Place { seq: first_seq, in_transaction: place, merged } = *first;
+            self.runs.push(StoredRun { first_seq, layout_set, place, merged });
+        }
+        layouts.values().for_each(|layout| self.add_layout(layout));
+        Ok(())
+    }
+
+    fn add_layout(&mut self, layout: &Layout) {
         let table = layout.table();
         let columns = table.columns().iter().map(|column| StoredColumn {
             name: column.name.clone(),
@@ -152,6 +240,7 @@ impl Manifest {
             schema: table.schema().map(str::to_owned),
             table: table.name().to_owned(),
             columns: columns.collect(),
+            fixed: layout.form().map(StoredForm::of),
             hex: hex::encode(layout.as_bytes()),
         });
     }

@@ -121,11 +121,16 @@ pub(crate) fn is_batch(fs: &dyn Fs, path: &Path, kind: Kind, sha256: &str) -> Re
             found => Ok(found?.is_some_and(|manifest| manifest.sha256 == sha256)),
         };
     }
+    Ok(measure(fs, path)?.1 == sha256)
+}
+
+/// A file's size, and its SHA-256 in hex.
+pub(crate) fn measure(fs: &dyn Fs, path: &Path) -> Result<(u64, String)> {
     let file = fs.open(path, Open::Read)?;
     let (mut hash, mut buffer, mut offset) = (Sha256::new(), vec![0; 256 << 10], 0);
     while let count @ 1.. = file.read_at(offset, &mut buffer)? {
         hash.update(&buffer[..count]);
         offset += count as u64;
     }
-    Ok(hex::encode(hash.finalize()) == sha256)
+    Ok((offset, hex::encode(hash.finalize())))
 }

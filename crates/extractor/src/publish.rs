@@ -10,7 +10,7 @@ use crate::manifest::{Identity, beside};
 use crate::output::is_batch;
 use crate::state::Intent;
 
-const STAGING: &str = ".staging";
+pub(crate) const STAGING: &str = ".staging";
 
 /// Where a batch goes, and where it is written first.
 pub(crate) struct Names {

@@ -2,7 +2,10 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use tjnl_codec::convert::write_text;
 use tjnl_model::{ColumnType, Value};
+
+use crate::flat::kind;
 
 const HEX: &[u8; 16] = b"0123456789abcdef";
 
@@ -11,26 +14,16 @@ const HEX: &[u8; 16] = b"0123456789abcdef";
 pub(crate) fn write_value(out: &mut Vec<u8>, value: &Value<'_>) {
     match *value {
         Value::Null | Value::Unchanged | Value::NotSupplied => out.extend_from_slice(b"null"),
-        Value::Bool(flag) => out.extend_from_slice(if flag { b"true" } else { b"false" }),
+        Value::Bool(_) => write_text(out, value),
         Value::Int(number) => write_integer(out, number),
-        Value::Real(number) if number.is_finite() => {
-            out.extend_from_slice(ryu::Buffer::new().format_finite(number).as_bytes());
-        }
-        Value::Double(number) if number.is_finite() => {
-            out.extend_from_slice(ryu::Buffer::new().format_finite(number).as_bytes());
-        }
-        Value::Real(number) => write_string(out, non_finite(number.into())),
-        Value::Double(number) => write_string(out, non_finite(number)),
+        Value::Real(number) if number.is_finite() => write_text(out, value),
+        Value::Double(number) if number.is_finite() => write_text(out, value),
         Value::Decimal(text) | Value::Text(text) => write_string(out, text),
         Value::Json(text) => out.extend_from_slice(text.as_bytes()),
         Value::InvalidText(bytes) | Value::Binary(bytes) => {
             quoted(out, |out| write_base64(out, bytes))
         }
-        Value::Date(date) => quoted(out, |out| date.write_iso(out)),
-        Value::Time(time) => quoted(out, |out| time.write_iso(out)),
-        Value::Timestamp(time) => quoted(out, |out| time.write_iso(out)),
-        Value::TimestampTz(time, offset) => quoted(out, |out| time.write_iso_zoned(offset, out)),
-        Value::Uuid(bytes) => quoted(out, |out| write_uuid(out, &bytes)),
+        _ => quoted(out, |out| write_text(out, value)),
     }
 }
 
@@ -39,25 +32,25 @@ pub(crate) fn write_value(out: &mut Vec<u8>, value: &Value<'_>) {
 #[inline]
 pub(crate) fn foreign_kind(value: &Value<'_>, column: ColumnType) -> Option<&'static str> {
     use ColumnType as C;
-    let (kind, own) = match *value {
+    let own = match *value {
         Value::Text(_) => {
-            let textual =
+            let bounded =
                 matches!(column, C::Char(_) | C::VarChar(_) | C::NChar(_) | C::NVarChar(_));
-            ("text", textual || matches!(column, C::Text | C::Json | C::Any))
+            bounded || matches!(column, C::Text | C::Json | C::Any)
         }
-        Value::InvalidText(_) => ("invalid-text", false),
-        Value::Binary(_) => ("binary", matches!(column, C::Binary(_) | C::Blob)),
-        Value::Decimal(_) => ("decimal", matches!(column, C::Decimal(..) | C::Numeric)),
-        Value::Real(number) => ("real", number.is_finite() || column == C::Real),
-        Value::Double(number) => ("double", number.is_finite() || column == C::Double),
-        Value::Date(_) => ("date", column == C::Date),
-        Value::Time(_) => ("time", column == C::Time),
-        Value::Timestamp(_) => ("timestamp", column == C::Timestamp),
-        Value::TimestampTz(..) => ("timestamptz", column == C::TimestampTz),
-        Value::Uuid(_) => ("uuid", column == C::Uuid),
-        _ => return None,
+        Value::InvalidText(_) => false,
+        Value::Binary(_) => matches!(column, C::Binary(_) | C::Blob),
+        Value::Decimal(_) => matches!(column, C::Decimal(..) | C::Numeric),
+        Value::Real(number) => number.is_finite() || column == C::Real,
+        Value::Double(number) => number.is_finite() || column == C::Double,
+        Value::Date(_) => column == C::Date,
+        Value::Time(_) => column == C::Time,
+        Value::Timestamp(_) => column == C::Timestamp,
+        Value::TimestampTz(..) => column == C::TimestampTz,
+        Value::Uuid(_) => column == C::Uuid,
+        _ => true,
     };
-    (!own).then_some(kind)
+    (!own).then(|| kind(value))
 }
 
 #[inline]
@@ -105,27 +98,10 @@ fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     out.push(b'"');
 }
 
-fn non_finite(number: f64) -> &'static str {
-    match number {
-        f64::INFINITY => "Infinity",
-        f64::NEG_INFINITY => "-Infinity",
-        _ => "NaN",
-    }
-}
-
 fn write_base64(out: &mut Vec<u8>, bytes: &[u8]) {
     let start = out.len();
     out.resize(start + bytes.len().div_ceil(3) * 4, 0);
     STANDARD.encode_slice(bytes, &mut out[start..]).expect("the room is exactly what it takes");
-}
-
-fn write_uuid(out: &mut Vec<u8>, bytes: &[u8; 16]) {
-    for (index, byte) in bytes.iter().enumerate() {
-        if matches!(index, 4 | 6 | 8 | 10) {
-            out.push(b'-');
-        }
-        write_hex(out, *byte);
-    }
 }
 
 fn write_hex(out: &mut Vec<u8>, byte: u8) {

@@ -47,7 +47,7 @@ impl JsonLines {
                 plain = names.write_values(row, out);
             }
         }
-        if !plain {
+        if !plain || !row.damaged.is_empty() {
             names.write_exceptions(row, out);
         }
         out.extend_from_slice(&names.source);
@@ -146,7 +146,12 @@ impl Names {
                 types.push([name, &b":\""[..], kind.as_bytes(), b"\""].concat());
             }
         }
-        let lists = [(&b",\"unchanged\":["[..], unchanged, b']'), (b",\"types\":{", types, b'}')];
+        let damaged = row.damaged.iter().map(|&column| self.columns[column].clone()).collect();
+        let lists = [
+            (&b",\"unchanged\":["[..], unchanged, b']'),
+            (b",\"damaged\":[", damaged, b']'),
+            (b",\"types\":{", types, b'}'),
+        ];
         for (open, members, close) in lists.into_iter().filter(|list| !list.1.is_empty()) {
             out.extend_from_slice(open);
             out.extend_from_slice(&members.join(&b','));

@@ -1,4 +1,8 @@
-//! The output formats of tjnl, each an [`Encoder`](tjnl_model::encode::Encoder).
+//! The output formats of tjnl, each an [`Encoder`](tjnl_model::encode::Encoder), and the declarations
+//! that other programs read them by, in [`describe`].
+//!
+//! [`JsonLines`] makes a batch one file. [`Csv`] and `Parquet`, which needs the feature `parquet`, make
+//! it a directory with a file for each table. [`Compressed`] wraps any of them.
 //!
 //! ```
 //! use tjnl_formats::JsonLines;
@@ -12,7 +16,21 @@
 //! # Ok::<(), tjnl_model::Invalid>(())
 //! ```
 
+pub mod describe;
+
+mod compress;
+mod csv;
+mod error;
+mod flat;
+mod grid;
 mod json;
 mod jsonl;
+#[cfg(feature = "parquet")]
+mod parquet;
 
+pub use compress::{Compressed, Compression};
+pub use csv::{Csv, CsvOptions};
+pub use grid::Grid;
 pub use jsonl::JsonLines;
+#[cfg(feature = "parquet")]
+pub use parquet::Parquet;

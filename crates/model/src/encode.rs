@@ -25,6 +25,11 @@ pub trait Encoder: Send {
 
     /// Writes all that it still holds.
     fn finish(&mut self, parts: &mut dyn Parts) -> Result<(), Fault>;
+
+    /// How many values of this batch it has marked damaged, beyond those that came so.
+    fn damaged_items(&self) -> u64 {
+        0
+    }
 }
 
 /// What a batch is on disk.
@@ -53,6 +58,8 @@ pub struct Row<'a> {
     pub operation: Operation,
     /// One value for each column: the old ones for a delete, none for a truncate, else the new.
     pub values: &'a [Value<'a>],
+    /// The indexes of the columns whose fixed items hold only part of their values, or none.
+    pub damaged: &'a [usize],
     /// The system that captured it.
     pub origin: &'a str,
     /// Its transaction's id, which is unique within the origin.
@@ -74,6 +81,7 @@ impl<'a> Row<'a> {
             table,
             operation,
             values,
+            damaged: &[],
             origin: "",
             transaction_id: 0,
             time: Timestamp::default(),

@@ -1,19 +1,20 @@
 //! `tjnl cat`.
 
-use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use sha2::{Digest, Sha256};
-use tjnl_codec::{FileReader, Layout, LayoutId, RowBuffer};
+use tjnl_codec::{Error, RowReader};
 use tjnl_extractor::Manifest;
-use tjnl_formats::JsonLines;
+use tjnl_formats::{Grid, JsonLines};
 use tjnl_fs::RealFs;
 
 use crate::args::Global;
+use crate::attachments::Attached;
+use crate::config::QueueName;
 use crate::exit::{Done, usage};
 use crate::output;
 use crate::system::System;
@@ -22,64 +23,70 @@ const BUFFER_BYTES: usize = 128 << 10;
 
 #[derive(Args)]
 pub(crate) struct Cat {
-    /// A journal file. Without its manifest, the layouts come from this system's queues, and `seq`
-    /// counts from 1
+    /// A journal file, variable or fixed. Without its manifest, the layouts come from this system's
+    /// queues, and `seq` counts from 1
     file: PathBuf,
+    /// Print tables for people, with long values cut short
+    #[arg(long, conflicts_with = "json")]
+    table: bool,
+    /// Without a manifest: take the layouts from this queue alone
+    #[arg(long)]
+    queue: Option<QueueName>,
+    /// Without a manifest: where fixed records fit several layouts, read them under this one
+    #[arg(long, value_name = "ID")]
+    layout: Vec<String>,
+}
+
+/// Counts and hashes what is read through it.
+struct Measured {
+    file: File,
+    bytes: u64,
+    hash: Sha256,
 }
 
 impl Cat {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
-        let mut lines = Vec::new();
-        let printed = self.print(global, &mut lines);
-        output::write(&lines)?;
+        let (mut text, mut grid) = (Vec::new(), Grid::new());
+        let printed = self.print(global, &mut grid, &mut text);
+        grid.finish(&mut text);
+        output::write(&text)?;
         printed.map(|()| Done::Ok)
     }
 
-    fn print(&self, global: &Global, lines: &mut Vec<u8>) -> Result<()> {
+    fn print(&self, global: &Global, grid: &mut Grid, text: &mut Vec<u8>) -> Result<()> {
         let path = &self.file;
         let file = File::open(path).with_context(|| format!("cannot open {path:?}"))?;
         let manifest = Manifest::of(&RealFs, path)?;
         if let Some(Manifest { format, .. }) = manifest.as_ref().filter(|m| m.format != "journal") {
             return Err(usage(format!("{path:?} is {format}, and not a journal file")).into());
         }
-        let mut input = BufReader::with_capacity(BUFFER_BYTES, file);
-        if input.fill_buf().is_ok_and(|start| start.starts_with(b"{\"op\"")) {
+        let measured = Measured { file, bytes: 0, hash: Sha256::new() };
+        let mut input = BufReader::with_capacity(BUFFER_BYTES, measured);
+        let start = input.fill_buf().with_context(|| format!("cannot read {path:?}"))?;
+        if start.starts_with(b"{\"op\"") {
             return Err(usage(format!("{path:?} is JSON Lines already")).into());
         }
-        let mut layouts = manifest.as_ref().map(|m| m.layouts().map(by_id)).transpose()?;
-        let mut seq = manifest.as_ref().map_or(1, |manifest| manifest.summary.first_seq);
-        let (mut reader, mut hash) = (FileReader::new(input), Sha256::new());
-        let (mut rows, mut json) = (RowBuffer::default(), JsonLines::new());
-        let damaged = |error| anyhow!("{path:?} is {error}; fetch the file again");
-        loop {
-            let offset = reader.offset();
-            let Some(record) = reader.next_record().map_err(damaged)? else { break };
-            let layouts = match &mut layouts {
-                Some(layouts) => layouts,
-                None => layouts.insert(layouts_of_queues(global).with_context(|| {
-                    format!("{path:?} has no manifest, so its layouts must come from its system")
-                })?),
-            };
-            let Some(layout) = layouts.get(&record.head().layout) else {
-                bail!(
-                    "the record at offset {offset} of {path:?} has layout {}, which is not known \
-                     here; put the file's own manifest beside it, or name its system with --config",
-                    record.head().layout
-                );
-            };
-            rows.decode(&record, layout, seq, |row| json.write_line(row, lines))
-                .map_err(damaged)?;
-            hash.update(record.as_bytes());
-            seq = seq.saturating_add(1);
-            if lines.len() >= BUFFER_BYTES {
-                output::write(&std::mem::take(lines))?;
+        let mut rows = match (&manifest, start.is_empty()) {
+            (Some(manifest), _) => manifest.rows(&mut input)?,
+            (None, true) => return Ok(()),
+            (None, false) => self.rows_by_queues(global, &mut input)?,
+        };
+        let mut json = JsonLines::new();
+        while let Some(()) = rows
+            .next_row(
+                |row| if self.table { grid.push(row, text) } else { json.write_line(row, text) },
+            )
+            .map_err(|error| self.explain(error))?
+        {
+            if text.len() >= BUFFER_BYTES {
+                output::write(&std::mem::take(text))?;
             }
         }
         let Some(manifest) = manifest else {
             return Ok(());
         };
-        let (end, expected) =
-            (reader.offset(), manifest.files.first().map_or(0, |part| part.bytes));
+        let Measured { bytes: end, hash, .. } = input.into_inner();
+        let expected = manifest.files.first().map_or(0, |part| part.bytes);
         if end != expected {
             bail!(
                 "{path:?} ends at offset {end}, and its manifest says {expected}; fetch it again"
@@ -90,17 +97,49 @@ impl Cat {
         }
         Ok(())
     }
-}
 
-fn layouts_of_queues(global: &Global) -> Result<BTreeMap<LayoutId, Layout>> {
-    let (system, mut layouts) = (System::open(global)?, Vec::new());
-    for queue in system.queues.list()? {
-        let attachments = system.queues.attachments(&queue)?;
-        layouts.extend(attachments.iter().filter_map(|(_, bytes)| Layout::parse(bytes).ok()));
+    fn rows_by_queues<R: Read>(&self, global: &Global, input: R) -> Result<RowReader<R>> {
+        let attached = || {
+            let system = System::open(global)?;
+            let queues = match &self.queue {
+                Some(queue) => vec![system.find_queue(queue)?],
+                None => system.queues.list()?,
+            };
+            Attached::to(&system, &queues)
+        };
+        let Attached { layouts, sets } = attached().with_context(|| {
+            format!("{:?} has no manifest, so its layouts must come from its system", self.file)
+        })?;
+        let chosen = |id: &String| {
+            let layout = layouts.iter().find(|l| l.id().to_string().eq_ignore_ascii_case(id));
+            layout.map(|l| l.id()).ok_or_else(|| usage(format!("no queue has the layout {id:?}")))
+        };
+        let chosen = self.layout.iter().map(chosen).collect::<Result<Vec<_>, _>>()?;
+        Ok(RowReader::new(input, layouts, 1).candidates(sets, &chosen))
     }
-    Ok(by_id(layouts))
+
+    fn explain(&self, error: Error) -> anyhow::Error {
+        let path = &self.file;
+        match error {
+            Error::Ambiguous { .. } => anyhow!(
+                "{path:?} has no manifest, and {error}; put its manifest beside it, or choose with \
+                 --queue or --layout"
+            ),
+            Error::NoLayout(_) | Error::NoFixedLayout { .. } => anyhow!(
+                "in {path:?}, {error}; put the file's own manifest beside it, or name its system with \
+                 --config"
+            ),
+            Error::Io(_) => anyhow!("{path:?} {error}"),
+            _ => anyhow!("{path:?} is {error}; fetch the file again"),
+        }
+    }
 }
 
-fn by_id(layouts: Vec<Layout>) -> BTreeMap<LayoutId, Layout> {
-    layouts.into_iter().map(|layout| (layout.id(), layout)).collect()
+impl Read for Measured {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        self.bytes += count as u64;
+        self.hash.update(&buffer[..count]);
+        Ok(count)
+    }
 }

@@ -72,7 +72,8 @@ impl Demo {
         catch_up(&system)?;
         say("$ tjnl extract QUE01 --dir out --format jsonl".to_owned())?;
         let queue = "QUE01".parse().map_err(usage)?;
-        let mut extractor = Format::Jsonl.apply(system.extractor(&queue, false)?);
+        let mut extractor =
+            Format::Jsonl.with(&Default::default())?.apply(system.extractor(&queue, false)?);
         while let Some(batch) = extractor.extract(&Target::Dir(dir.join("out")))? {
             say(String::new())?;
             super::extract::report(global.output(), &batch)?;

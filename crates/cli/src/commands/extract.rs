@@ -15,7 +15,7 @@ use super::status::backlog_bytes;
 use crate::args::Global;
 use crate::config::{Interval, QueueName};
 use crate::exit::{Done, completed, usage};
-use crate::formats::Format;
+use crate::formats::{Dialect, Format};
 use crate::output::{Output, count};
 use crate::signals;
 use crate::system::System;
@@ -49,6 +49,8 @@ pub(crate) struct Extract {
     /// Say what became of an interrupted batch whose file is gone
     #[arg(long, ignore_case = true)]
     resolve: Option<Verdict>,
+    #[command(flatten)]
+    dialect: Dialect,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -74,7 +76,8 @@ impl Extract {
         let goal = self.until.as_ref().map(|name| Checkpoint::new(name, self.id.as_deref()));
         let goal = goal.transpose().map_err(usage)?;
         let (system, output) = (System::open(global)?, global.output());
-        let format = self.format.or(self.file.as_deref().map(Format::of_file)).unwrap_or_default();
+        let by_name = || self.file.as_deref().map_or(Ok(Format::Journal), Format::of_file);
+        let format = self.format.map_or_else(by_name, Ok)?.with(&self.dialect)?;
         let extractor = format.apply(system.extractor(&self.queue, self.whole)?);
         let extractor = Verdict::apply(self.resolve, extractor);
         match (self.file.clone(), &self.dir, goal) {
@@ -167,8 +170,12 @@ pub(crate) fn report(output: Output, batch: &Summary) -> Result<()> {
         (None, _) if batch.continues => "oversized; the transaction continues".to_owned(),
         (None, _) => batch.stop.to_string(),
     };
+    let damaged = match batch.damaged_items {
+        0 => String::new(),
+        items => format!(", {}", count(items, "damaged item")),
+    };
     let text = format!(
-        "{}: {}, {}, {}; stop: {ending}",
+        "{}: {}, {}, {}{damaged}; stop: {ending}",
         batch.path.display(),
         count(batch.transactions, "transaction"),
         count(batch.records, "record"),

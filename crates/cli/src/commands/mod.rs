@@ -9,6 +9,7 @@ pub(crate) mod detach;
 pub(crate) mod extract;
 pub(crate) mod feed;
 pub(crate) mod init;
+pub(crate) mod layout;
 #[cfg(feature = "sqlite")]
 pub(crate) mod migrate;
 pub(crate) mod queue;
@@ -17,3 +18,4 @@ pub(crate) mod snapshot;
 pub(crate) mod status;
 #[cfg(feature = "postgres")]
 pub(crate) mod store;
+pub(crate) mod verify;

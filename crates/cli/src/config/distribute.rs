@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use clap::ValueEnum;
 use serde::Deserialize;
-use tjnl_distributor::{Options, UpdateMode};
+use tjnl_codec::CodeSet;
+use tjnl_codec::fixed::ByteOrder;
+use tjnl_distributor::{Fixed, Options, UpdateMode};
 use tjnl_model::Fault;
 use tjnl_model::scope::Definition;
 use toml::Spanned;
 
+use super::fixed::{Aliases, Decimal, Layout, Order, Parsed, Widths, Zone};
 use super::values::{Size, Word};
 use super::{QueueName, Text, did_you_mean};
 
@@ -26,6 +29,15 @@ pub(super) struct Section {
     omit_invalid: Option<bool>,
     pack: Option<bool>,
     max_message: Option<Spanned<Size>>,
+    layout: Option<Word<Layout>>,
+    tags: Option<bool>,
+    byte_order: Option<Word<Order>>,
+    code_set: Option<Parsed<CodeSet>>,
+    decimal: Option<Word<Decimal>>,
+    time_zone: Option<Parsed<Zone>>,
+    strict: Option<bool>,
+    widths: Option<Widths>,
+    aliases: Option<Aliases>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -68,7 +80,32 @@ impl Section {
             options.max_message_bytes = size.get_ref().0.try_into().unwrap_or(usize::MAX);
             options.check().map_err(|error| text.error(size.span(), error))?;
         }
+        let fixed = self.fixed();
+        if let Some(Word(Layout::Fixed)) = self.layout {
+            options.fixed = Some(fixed);
+        } else if fixed != Fixed::default() {
+            let problem = "tags = false, byte_order, code_set, decimal, time_zone, strict, widths and \
+                           aliases are options of the fixed layout; add layout = \"fixed\", or leave \
+                           them out";
+            return Err(text.error(self.queue.span(), problem));
+        }
         Ok(options)
+    }
+
+    fn fixed(&self) -> Fixed {
+        let mut fixed = Fixed::default();
+        let encoding = &mut fixed.encoding;
+        encoding.framing.tags = self.tags.unwrap_or(true);
+        if let Some(Word(Order::Big)) = self.byte_order {
+            encoding.framing.byte_order = ByteOrder::Big;
+        }
+        encoding.code_set = self.code_set.as_ref().map(|set| set.0).unwrap_or_default();
+        encoding.zone_minutes = self.time_zone.as_ref().map_or(0, |zone| zone.0.0);
+        fixed.zoned = matches!(self.decimal, Some(Word(Decimal::Zoned)));
+        fixed.strict = self.strict.unwrap_or(false);
+        fixed.widths = self.widths.as_ref().map(|widths| widths.0.clone()).unwrap_or_default();
+        fixed.aliases = self.aliases.as_ref().map(|aliases| aliases.0.clone()).unwrap_or_default();
+        fixed
     }
 
     fn definition<'a>(

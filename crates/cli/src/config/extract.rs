@@ -9,14 +9,14 @@ use toml::Spanned;
 
 use super::values::Word;
 use super::{Interval, QueueName, Text};
-use crate::formats::Format;
+use crate::formats::{Dialect, Encoding, Format};
 
 const DEFAULT_EVERY: Duration = Duration::from_secs(60);
 
 pub(crate) struct Extraction {
     pub(crate) queue: QueueName,
     pub(crate) dir: PathBuf,
-    pub(crate) format: Format,
+    pub(crate) format: Encoding,
     pub(crate) whole: bool,
     pub(crate) every: Duration,
 }
@@ -31,6 +31,13 @@ pub(super) struct Section {
     #[serde(default)]
     whole: bool,
     every: Option<Interval>,
+    delimiter: Option<String>,
+    null: Option<String>,
+    #[serde(default)]
+    bom: bool,
+    encoding: Option<String>,
+    #[serde(default)]
+    spreadsheet: bool,
 }
 
 pub(super) fn check(sections: Vec<Section>, text: &Text) -> Result<Vec<Extraction>, Fault> {
@@ -44,10 +51,13 @@ pub(super) fn check(sections: Vec<Section>, text: &Text) -> Result<Vec<Extractio
             );
             return Err(text.error(section.queue.span(), problem));
         }
+        let Section { delimiter, null, bom, encoding, spreadsheet, .. } = section;
+        let format =
+            section.format.0.with(&Dialect { delimiter, null, bom, encoding, spreadsheet });
         extractions.push(Extraction {
             queue,
             dir: text.path(&section.dir)?,
-            format: section.format.0,
+            format: format.map_err(|error| text.error(section.queue.span(), error))?,
             whole: section.whole,
             every: section.every.map_or(DEFAULT_EVERY, |every| every.0),
         });

@@ -3,6 +3,7 @@
 mod distribute;
 mod extract;
 mod file;
+mod fixed;
 mod queues;
 mod text;
 mod values;

@@ -2,6 +2,7 @@
 
 mod basics;
 mod feed;
+mod formats;
 mod harness;
 #[cfg(feature = "postgres")]
 mod postgres;

@@ -5,40 +5,40 @@ use tjnl_model::{Checkpoint, ColumnType, Value};
 
 use super::{Content, Header};
 use crate::error::within_limit;
-use crate::item::{self, TAG_BYTES, at, code, short, validity};
+use crate::fixed::{Framing, ItemType};
+use crate::item::{self, at, code, short, validity};
 use crate::layout::MAX_ORIGIN_BYTES;
 use crate::parse::{Parsed, entirely, fail};
 use crate::record::{PREFIX_BYTES, system_item};
 use crate::{Error, Result};
 
 const NAME_BYTES: usize = Checkpoint::MAX_NAME_BYTES;
-const INVALID_TAG: [u8; TAG_BYTES] = [code::CHAR, NAME_BYTES as u8, 0, validity::INVALID];
-const ITEM_BYTES: usize = TAG_BYTES + NAME_BYTES;
+const ITEM: ItemType = ItemType::Char(NAME_BYTES as u16);
 const ITEMS: u16 = 4;
 
-/// Adds an invalid checkpoint item to `record`, which holds one record, and raises its length.
+/// Adds an invalid checkpoint item to `record`, which holds one variable record, and raises its length.
 pub fn append_checkpoint_item(record: &mut Vec<u8>) {
-    record.extend_from_slice(&INVALID_TAG);
-    record.extend_from_slice(&[b' '; NAME_BYTES]);
-    set_length(record);
+    Framing::default().append_checkpoint_item(record);
 }
 
-/// Undoes [`append_checkpoint_item`].
-pub(super) fn strip_checkpoint_item(record: &mut Vec<u8>) -> Result<()> {
-    match record.len().checked_sub(ITEM_BYTES) {
-        Some(end) if end >= PREFIX_BYTES && record[end..].starts_with(&INVALID_TAG) => {
-            record.truncate(end);
-            set_length(record);
-            Ok(())
-        }
-        _ => Err(Error::damaged(0, "a record lacks its checkpoint item")),
+impl Framing {
+    /// Adds an invalid checkpoint item to `record`, which holds one record, and raises its length.
+    pub fn append_checkpoint_item(self, record: &mut Vec<u8>) {
+        self.write_prefix(record, ITEM, validity::INVALID);
+        record.extend_from_slice(&[b' '; NAME_BYTES]);
+        self.set_length(record);
     }
-}
 
-fn set_length(record: &mut [u8]) {
-    let length = (record.len() as u32).to_le_bytes();
-    if let Some(field) = record.first_chunk_mut() {
-        *field = length;
+    pub(super) fn strip_checkpoint_item(self, record: &mut Vec<u8>) -> Result<()> {
+        let end = record.len().saturating_sub(self.item_bytes(ITEM));
+        match self.take_item(&mut &record[end..], ITEM) {
+            Some((validity::INVALID, _)) if end >= PREFIX_BYTES => {
+                record.truncate(end);
+                self.set_length(record);
+                Ok(())
+            }
+            _ => Err(Error::damaged(0, "a record lacks its checkpoint item")),
+        }
     }
 }
 
@@ -71,7 +71,7 @@ impl CheckpointRecord {
         item::write(&mut record, ColumnType::Text, &id)?;
         let name = format!("{:NAME_BYTES$}", self.checkpoint.name());
         short::<NAME_BYTES>(&mut record, code::CHAR, at(name.as_bytes(), 0));
-        set_length(&mut record);
+        Framing::default().set_length(&mut record);
         Ok([&Header::new(Content::Checkpoint).to_bytes(record.len())[..], &record].concat())
     }
 

@@ -1,15 +1,18 @@
 //! The journal header.
 //!
 //! `body length i32 | header length i32 | identifier i16 | capturing system i16 | transaction count
-//! i16 | record count i16 | version u8 | flags u8 | place u48 | reserved u64`.
+//! i16 | record count i16 | version u8 | flags u8 | place u48 | set of layouts u64`.
+//! It is little-endian whatever its records are.
 
 use bytes::BufMut;
 use nom::Parser;
 use nom::bytes::complete::take;
 use nom::number::complete::{le_u16, le_u32, le_u64};
 
+use crate::fixed::{ByteOrder, Framing};
+use crate::item::at;
 use crate::parse::located;
-use crate::{Error, Result};
+use crate::{Error, LayoutId, Result};
 
 /// The length of the journal header.
 pub const HEADER_BYTES: usize = 32;
@@ -32,6 +35,8 @@ const CONTINUES: u8 = 1 << 2;
 const ENDS_TRANSACTION: u8 = 1 << 3;
 const MERGED: u8 = 1 << 4;
 const CHECKPOINT_ITEM: u8 = 1 << 5;
+const NO_TAGS: u8 = 1 << 6;
+const BIG_ENDIAN: u8 = 1 << 7;
 
 /// What a message's body is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,12 +88,26 @@ pub struct Header {
     pub merged: bool,
     /// Whether each record ends with an invalid checkpoint item, which extraction removes.
     pub checkpoint_item: bool,
+    /// For fixed records, the id of the set of layouts that they are read under, and their framing.
+    pub fixed: Option<(LayoutId, Framing)>,
 }
 
 impl Header {
     /// The header of a transaction's only message. Set the other fields as needed.
     pub fn new(content: Content) -> Self {
-        Self { content, place: 1, ends_transaction: true, merged: false, checkpoint_item: false }
+        Self {
+            content,
+            place: 1,
+            ends_transaction: true,
+            merged: false,
+            checkpoint_item: false,
+            fixed: None,
+        }
+    }
+
+    /// How its records are framed.
+    pub fn framing(&self) -> Framing {
+        self.fixed.map(|(_, framing)| framing).unwrap_or_default()
     }
 
     /// The tag to put the message with.
@@ -113,7 +132,9 @@ impl Header {
         let flags = kind
             | flag(self.ends_transaction, ENDS_TRANSACTION)
             | flag(self.merged, MERGED)
-            | flag(self.checkpoint_item, CHECKPOINT_ITEM);
+            | flag(self.checkpoint_item, CHECKPOINT_ITEM)
+            | flag(!self.framing().tags, NO_TAGS)
+            | flag(self.framing().byte_order == ByteOrder::Big, BIG_ENDIAN);
         let mut bytes = [0; HEADER_BYTES];
         let mut out = &mut bytes[..];
         out.put_u32_le(body_bytes as u32);
@@ -122,13 +143,14 @@ impl Header {
             out.put_u16_le(field);
         }
         out.put_u64_le(self.place << 16 | u64::from(flags) << 8 | u64::from(VERSION));
+        out.put_slice(&self.fixed.map_or([0; 8], |(set, _)| set.0));
         bytes
     }
 
     /// Reads a whole message, to its header and its body.
     pub fn parse(message: &[u8]) -> Result<(Self, &[u8])> {
         let mut fields = (le_u32, le_u32, le_u16, le_u16, le_u16, le_u16, le_u64, take(8u8));
-        let (body, (_, header_bytes, identifier, _, _, records, ours, _)) =
+        let (body, (_, header_bytes, identifier, _, _, records, ours, set)) =
             located(message, fields.parse(message))?;
         if (header_bytes, identifier) != (HEADER_BYTES as u32, IDENTIFIER) {
             return Err(Error::damaged(4, "the message has no journal header"));
@@ -144,12 +166,15 @@ impl Header {
             CHECKPOINT => Content::Checkpoint,
             _ => Content::MiddlePiece,
         };
+        let byte_order = if flags & BIG_ENDIAN == 0 { ByteOrder::Little } else { ByteOrder::Big };
+        let framing = Framing { tags: flags & NO_TAGS == 0, byte_order };
         let header = Self {
             content,
             place,
             ends_transaction: flags & ENDS_TRANSACTION != 0,
             merged: flags & MERGED != 0,
             checkpoint_item: flags & CHECKPOINT_ITEM != 0,
+            fixed: (set != [0; 8]).then(|| (LayoutId(at(set, 0)), framing)),
         };
         // There is one way to write a header, so writing it again checks every other field.
         match header.to_bytes(body.len()).iter().zip(message).position(|(a, b)| a != b) {

@@ -1,6 +1,5 @@
 //! From messages back to records.
 
-use super::checkpoint::strip_checkpoint_item;
 use super::{Content, HEADER_BYTES, Header};
 use crate::record::PREFIX_BYTES;
 use crate::{Error, MAX_RECORD_BYTES, Result};
@@ -36,12 +35,12 @@ impl Joiner {
                 let mut rest = body;
                 for _ in 0..count {
                     let record;
-                    (record, rest) = declared_length(rest)
+                    (record, rest) = declared_length(header, rest)
                         .and_then(|length| rest.split_at_checked(length))
                         .ok_or_else(|| damaged(body.len() - rest.len(), WRONG_LENGTH))?;
                     if header.checkpoint_item {
                         record.clone_into(&mut self.record);
-                        strip_checkpoint_item(&mut self.record)?;
+                        header.framing().strip_checkpoint_item(&mut self.record)?;
                         visit(&self.record)?;
                     } else {
                         visit(record)?;
@@ -65,11 +64,11 @@ impl Joiner {
         }
         self.record.extend_from_slice(piece);
         self.inside_record = header.content != Content::LastPiece;
-        match declared_length(&self.record) {
+        match declared_length(header, &self.record) {
             Some(length) if self.inside_record && self.record.len() < length => Ok(()),
             Some(length) if !self.inside_record && self.record.len() == length => {
                 if header.checkpoint_item {
-                    strip_checkpoint_item(&mut self.record)
+                    header.framing().strip_checkpoint_item(&mut self.record)
                 } else {
                     Ok(())
                 }
@@ -81,8 +80,8 @@ impl Joiner {
 
 const WRONG_LENGTH: &str = "a record has a wrong length";
 
-fn declared_length(record: &[u8]) -> Option<usize> {
-    let length = u32::from_le_bytes(*record.first_chunk()?) as usize;
+fn declared_length(header: &Header, record: &[u8]) -> Option<usize> {
+    let length = header.framing().length(record)?;
     (PREFIX_BYTES..=MAX_RECORD_BYTES + 64).contains(&length).then_some(length)
 }
 

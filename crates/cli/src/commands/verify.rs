@@ -1,0 +1,46 @@
+//! `tjnl verify`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use tjnl_extractor::verify;
+use tjnl_fs::RealFs;
+
+use crate::args::Global;
+use crate::exit::Done;
+use crate::output::count;
+
+#[derive(Args)]
+pub(crate) struct Verify {
+    /// A batch, or a directory of batches
+    #[arg(value_name = "FILE|DIR")]
+    path: PathBuf,
+}
+
+impl Verify {
+    pub(crate) fn run(self, global: &Global) -> Result<Done> {
+        let found = verify(&RealFs, &self.path)?;
+        let mut lines: Vec<_> = found.problems.iter().map(ToString::to_string).collect();
+        let mut total = format!(
+            "{} intact, with {}",
+            count(found.batches, "batch"),
+            count(found.records, "record")
+        );
+        if found.damaged_items > 0 {
+            total += &format!(" and {} marked damaged", count(found.damaged_items, "item"));
+        }
+        for sequence in &found.sequences {
+            total += &format!("; {} from {} to {}", sequence.queue, sequence.first, sequence.last);
+        }
+        lines.push(total);
+        global.output().result(&lines.join("\n"), &found)?;
+        ensure!(
+            found.problems.is_empty(),
+            "{:?} has {}; fetch what is named again from where it was published",
+            self.path,
+            count(found.problems.len() as u64, "problem")
+        );
+        Ok(Done::Ok)
+    }
+}

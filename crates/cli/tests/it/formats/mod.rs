@@ -1,0 +1,1 @@
+//! The output formats, and the programs of others that read them.

@@ -1,0 +1,76 @@
+//! What a row's cells leave unsaid, as JSON.
+
+use tjnl_codec::convert::write_text;
+use tjnl_model::Value;
+use tjnl_model::encode::Row;
+
+use super::{Held, kind};
+use crate::json::write_string;
+
+/// The columns of [`TRAILING`](super::TRAILING) for one row. Each is empty, or whole JSON.
+#[derive(Debug, Default)]
+pub(crate) struct Notes {
+    unchanged: Vec<u8>,
+    not_supplied: Vec<u8>,
+    damaged: Vec<u8>,
+    exact: Vec<u8>,
+}
+
+impl Notes {
+    /// Forgets the last row.
+    pub(crate) fn start(&mut self, row: &Row<'_>) {
+        for note in
+            [&mut self.unchanged, &mut self.not_supplied, &mut self.damaged, &mut self.exact]
+        {
+            note.clear();
+        }
+        row.damaged.iter().for_each(|&column| self.damage(row, column));
+    }
+
+    /// Says whatever must be said of a column, whose cell holds this much.
+    #[inline]
+    pub(crate) fn add(&mut self, row: &Row<'_>, column: usize, held: Held) {
+        match row.values.get(column) {
+            Some(Value::Unchanged) => list(&mut self.unchanged, row, column),
+            Some(Value::NotSupplied) => list(&mut self.not_supplied, row, column),
+            Some(value) if held != Held::Wholly => self.add_exact(row, column, value, held),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn damage(&mut self, row: &Row<'_>, column: usize) {
+        list(&mut self.damaged, row, column);
+    }
+
+    /// The four columns, of which an empty one is NULL.
+    pub(crate) fn columns(&self) -> [&[u8]; 4] {
+        [&self.unchanged, &self.not_supplied, &self.damaged, &self.exact]
+    }
+
+    fn add_exact(&mut self, row: &Row<'_>, column: usize, value: &Value<'_>, held: Held) {
+        let out = &mut self.exact;
+        reopen(out, b'{');
+        write_string(out, &row.table.columns()[column].name);
+        out.extend_from_slice(b":{\"type\":");
+        write_string(out, kind(value));
+        if held == Held::Partly {
+            let mut text = Vec::new();
+            write_text(&mut text, value);
+            out.extend_from_slice(b",\"value\":");
+            write_string(out, &String::from_utf8_lossy(&text));
+        }
+        out.extend_from_slice(b"}}");
+    }
+}
+
+fn list(out: &mut Vec<u8>, row: &Row<'_>, column: usize) {
+    reopen(out, b'[');
+    write_string(out, &row.table.columns()[column].name);
+    out.push(b']');
+}
+
+/// Readies an array or an object for another member.
+fn reopen(out: &mut Vec<u8>, opening: u8) {
+    let separator = if out.pop().is_some() { b',' } else { opening };
+    out.push(separator);
+}
