@@ -148,11 +148,14 @@ pub(crate) struct Place {
     pub(crate) start: Position,
     pub(crate) end: Position,
     pub(crate) rank: u32,
+    /// The transaction at `start` was begun outside a range. It comes next, even if one with a lower
+    /// key has been added since, for the start of it may have been sent.
+    pub(crate) begun: bool,
 }
 
 impl Place {
     pub(crate) fn at(position: Position) -> Self {
-        Self { start: position, end: position, rank: 0 }
+        Self { start: position, end: position, rank: 0, begun: false }
     }
 
     pub(crate) fn encode(self, journal_id: u128) -> Vec<u8> {
@@ -161,6 +164,7 @@ impl Place {
         out.put_slice(&self.start.to_bytes());
         out.put_slice(&self.end.to_bytes());
         out.put_u32_le(self.rank);
+        out.put_u8(self.begun.into());
         out
     }
 
@@ -174,6 +178,7 @@ impl Place {
                 start: Position::from_bytes(get_array(&mut input)?),
                 end: Position::from_bytes(get_array(&mut input)?),
                 rank: input.try_get_u32_le().ok()?,
+                begun: input.try_get_u8().ok()? != 0,
             })
         };
         decode().ok_or(Error::Malformed("position"))

@@ -133,7 +133,7 @@ impl JournalReader {
 
     fn next(&mut self) -> Result<Option<Entry>> {
         while self.next_changes(&mut Vec::new())? {}
-        if self.order.is_empty() {
+        if self.order.is_empty() && !self.place.begun {
             // A new range takes in all that is stored by now, so a backlog is sorted as a whole.
             let here = self.entries.position().offset();
             if here >= self.entries_end || here < self.disorder_end {
@@ -150,6 +150,7 @@ impl JournalReader {
             match Frame::decode(frame)? {
                 Frame::First { transaction, changes, last, .. } => {
                     changes.clone_into(&mut self.first_chunk);
+                    self.place.begun = self.order.is_empty();
                     self.current =
                         Some(Current { first_chunk_given: false, last_chunk_read: last });
                     return Ok(Some(Entry::Transaction(transaction)));

@@ -94,6 +94,19 @@ fn a_reader_resumes_its_range_whatever_has_been_added() {
 }
 
 #[test]
+fn a_transaction_that_was_begun_comes_next_even_if_a_lower_key_arrives() {
+    let journal = open(&SimFs::new(1)).unwrap();
+    let (mut writer, mut first) = (journal.writer().unwrap(), journal.reader("Q").unwrap());
+    write(&mut writer, "begun", Some(9));
+    first.next_entry().unwrap();
+    write(&mut writer, "b", Some(2));
+    write(&mut writer, "a", Some(1));
+    let mut second = journal.reader("Q").unwrap();
+    second.seek(&first.position()).unwrap();
+    assert_eq!(rest(&mut second), ["begun", "a", "b"]);
+}
+
+#[test]
 fn the_slowest_reader_decides_what_is_kept_and_a_new_one_starts_at_a_whole_transaction() {
     let journal = open(&SimFs::new(1)).unwrap().kept_for(["FAST", "SLOW"]);
     let mut writer = journal.writer().unwrap();
