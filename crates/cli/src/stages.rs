@@ -115,6 +115,12 @@ impl System {
                 self.queues.ensure_local(queue).map_err(stores::fault)?;
                 let producer = self.queues.producer(queue, system).map_err(stores::fault)?;
                 stores::check_fit(queue, &*producer, distribution.options.max_message_bytes)?;
+                if producer.position().is_none() && journal.is_trimmed()? {
+                    tracing::warn!(
+                        "queue {queue} is new, and starts at the first transaction that is still in \
+                         the journal; `tjnl snapshot --queue {queue}` sends it the existing rows"
+                    );
+                }
                 let (options, reader) = (distribution.options.clone(), journal.reader(queue)?);
                 Ok(Box::new(Distributor::new(system, queue, options, Box::new(reader), producer)?))
             });

@@ -61,9 +61,10 @@ impl Distributor {
         if let Some(position) = producer.position().map(SenderPosition::parse).transpose()? {
             journal.seek(position.journal())?;
             journal.acknowledge()?;
-            if let Some(PartSent { records, options }) = position.part_sent {
-                let Some(Entry::Transaction(transaction)) = journal.next_entry()? else {
-                    return Err(Error::Missing("the transaction that was being sent").into());
+            if let Some(PartSent { transaction_id, records, options }) = position.part_sent {
+                let transaction = match journal.next_entry()? {
+                    Some(Entry::Transaction(next)) if next.id == transaction_id => next,
+                    _ => return Err(Error::Missing("the transaction that was being sent").into()),
                 };
                 options.check()?;
                 (sending, in_force) = (Some(Sending::new(transaction, records)), options);
@@ -200,6 +201,7 @@ impl Distributor {
         let mut position = SenderPosition::new(self.journal.position());
         position.part_sent =
             self.sending.as_ref().filter(|sending| sending.records > 0).map(|sending| PartSent {
+                transaction_id: sending.transaction.id,
                 records: sending.records,
                 options: self.editor.plans.options.clone(),
             });

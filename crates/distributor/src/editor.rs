@@ -1,7 +1,7 @@
 //! Editing a transaction's changes into one queue's records.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tjnl_codec::change::{self, StoredChange};
 use tjnl_codec::message::append_checkpoint_item;
@@ -19,6 +19,8 @@ pub(crate) struct Editor {
     pub(crate) plans: Plans,
     /// Whether the queue takes each table.
     wanted: BTreeMap<TableId, bool>,
+    /// Tables that have been warned of, for an insert that lacked values.
+    warned: BTreeSet<TableId>,
     chunk: Vec<u8>,
     chunk_offset: usize,
     /// The change at the offset is an update whose delete has been given, and whose insert has not.
@@ -35,8 +37,15 @@ pub(crate) struct Slot<'a> {
 
 impl Editor {
     pub(crate) fn new(origin: &str, options: Options) -> Self {
-        let (wanted, chunk, chunk_offset, insert_pending) = Default::default();
-        Self { plans: Plans::new(origin, options), wanted, chunk, chunk_offset, insert_pending }
+        let (wanted, warned, chunk, chunk_offset, insert_pending) = Default::default();
+        Self {
+            plans: Plans::new(origin, options),
+            wanted,
+            warned,
+            chunk,
+            chunk_offset,
+            insert_pending,
+        }
     }
 
     /// Fills `slot` with the next record. Returns false at the transaction's end.
@@ -84,6 +93,9 @@ impl Editor {
                 (head.place, head.merged) = (slot.place, slot.transaction.merged);
                 record.clear();
                 self.write(journal, &change, &head, record)?;
+                if self.insert_pending {
+                    self.warn_if_partial(&change)?;
+                }
             }
             self.insert_pending = wanted && splits && !self.insert_pending;
             if !self.insert_pending {
@@ -94,6 +106,19 @@ impl Editor {
             }
         }
         Ok(false)
+    }
+
+    fn warn_if_partial(&mut self, update: &StoredChange<'_>) -> Result<(), Fault> {
+        let plan = self.plans.prepared(update.table);
+        let partial = plan.values(update, Operation::Insert)?.iter().any(|value| !value.is_known());
+        if partial && self.warned.insert(update.table) {
+            tracing::warn!(
+                "an update of {} lacks some values, so with `delete-insert` its insert lacks them \
+                 too; have the source send whole rows, or use update = \"update\"",
+                plan.layout.table()
+            );
+        }
+        Ok(())
     }
 
     fn is_wanted(&mut self, journal: &dyn JournalRead, id: TableId) -> Result<bool, Fault> {

@@ -19,6 +19,7 @@ pub struct SenderPosition {
 /// The start of the transaction at the journal's position is in the queue already.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PartSent {
+    pub(crate) transaction_id: u64,
     pub(crate) records: u64,
     pub(crate) options: Options,
 }

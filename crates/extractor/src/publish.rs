@@ -91,6 +91,9 @@ impl Intent {
         if let Some(temporary) = &self.temporary_manifest {
             fs.rename(temporary, &beside(path))?;
             fs.sync_dir(parent_dir(path))?;
+        } else if fs.kind(&beside(path))? == Some(Kind::File) {
+            // It describes an earlier file of this name, and would be taken for this one's.
+            fs.remove(&beside(path))?;
         }
         Ok(fs.rename_new(&self.temporary, path)?)
     }

@@ -1,5 +1,6 @@
 //! What an extractor stores in its queue with each acknowledgement, as JSON.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -22,20 +23,17 @@ pub(crate) struct State {
     /// The last batch ended inside a transaction.
     pub(crate) continues: bool,
     pub(crate) pending: Option<Pending>,
-    /// The last checkpoint that was passed, and the batch that it ended.
-    last_checkpoint: Option<(String, Option<String>, u64)>,
-    /// The checkpoint that batches are being extracted up to, and the first of them.
-    pub(crate) heading_for: Option<Passed>,
+    /// The last checkpoints, oldest first. Of those without an id, only the last of each name.
     passed: Vec<Passed>,
 }
 
-/// The batches that led up to a checkpoint with an id.
+/// A checkpoint, and the batches since the one of its name before it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Passed {
+struct Passed {
     name: String,
-    id: String,
-    pub(crate) first: u64,
-    pub(crate) last: u64,
+    id: Option<String>,
+    first: u64,
+    last: u64,
 }
 
 /// A batch whose extent is fixed, and that is not yet consumed.
@@ -84,9 +82,8 @@ impl History {
         Ok(Self {
             batches: state.batches,
             records: state.records,
-            last_checkpoint: state
-                .last_checkpoint
-                .and_then(|(name, id, _)| Checkpoint::new(&name, id.as_deref()).ok()),
+            last_checkpoint: (state.passed.last())
+                .and_then(|last| Checkpoint::new(&last.name, last.id.as_deref()).ok()),
             unsettled: state.pending.map(|pending| pending.intent.summary.path),
         })
     }
@@ -114,29 +111,25 @@ impl State {
         let Some(name) = summary.checkpoint.clone() else {
             return;
         };
-        if let Some(id) = summary.checkpoint_id.clone() {
-            let since_checkpoint = self.last_checkpoint.as_ref().map_or(0, |last| last.2) + 1;
-            let heading = self.heading_for.take_if(|goal| (&goal.name, &goal.id) == (&name, &id));
-            let first = heading.map_or(since_checkpoint, |goal| goal.first);
-            self.passed.push(Passed { name: name.clone(), id, first, last: summary.batch });
-            self.passed.drain(..self.passed.len().saturating_sub(REMEMBERED_CHECKPOINTS));
+        let (first, id) = (self.period_start(&name), summary.checkpoint_id.clone());
+        self.passed.retain(|passed| passed.id.is_some() || passed.name != name);
+        self.passed.push(Passed { name, id, first, last: summary.batch });
+        if self.passed.len() > REMEMBERED_CHECKPOINTS {
+            // Hourly checkpoints must not push out the only monthly one.
+            let has_successor =
+                |at: &usize| self.passed[at + 1..].iter().any(|p| p.name == self.passed[*at].name);
+            self.passed.remove((0..self.passed.len()).find(has_successor).unwrap_or(0));
         }
-        self.last_checkpoint = Some((name, summary.checkpoint_id.clone(), summary.batch));
     }
 
-    pub(crate) fn passed(&self, checkpoint: &Checkpoint) -> Option<&Passed> {
-        self.passed.iter().rfind(|passed| passed.is(checkpoint))
-    }
-}
-
-impl Passed {
-    /// Batches from `first` on lead to `checkpoint`, if that has an id to remember them by.
-    pub(crate) fn starting(checkpoint: &Checkpoint, first: u64) -> Option<Self> {
-        let (name, id) = (checkpoint.name().to_owned(), checkpoint.id()?.to_owned());
-        Some(Self { name, id, first, last: 0 })
+    /// The batches of the period that a checkpoint with an id ended, if it has been passed.
+    pub(crate) fn period(&self, name: &str, id: &str) -> Option<Range<u64>> {
+        let is_it = |passed: &&Passed| passed.name == name && passed.id.as_deref() == Some(id);
+        self.passed.iter().rfind(is_it).map(|passed| passed.first..passed.last + 1)
     }
 
-    pub(crate) fn is(&self, checkpoint: &Checkpoint) -> bool {
-        self.name == checkpoint.name() && Some(self.id.as_str()) == checkpoint.id()
+    /// The first batch after the last checkpoint of this name.
+    pub(crate) fn period_start(&self, name: &str) -> u64 {
+        self.passed.iter().rfind(|passed| passed.name == name).map_or(1, |passed| passed.last + 1)
     }
 }

@@ -1,5 +1,7 @@
 //! Extracting up to a checkpoint, in a way that is safe to run again.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,7 +10,6 @@ use tjnl_model::{Checkpoint, Fault};
 
 use crate::error::Error;
 use crate::publish::batch_path;
-use crate::state::Passed;
 use crate::{Extractor, Manifest, Summary, Target};
 
 /// A batch on the way to a checkpoint.
@@ -23,8 +24,8 @@ pub enum Listed {
 /// Publishes full batches into a directory until it has passed a checkpoint; then it is caught up.
 ///
 /// A goal without an id is the next checkpoint of that name. For a goal with an id, the batches that
-/// earlier runs published on the way to it are listed first, so a job that is run again sees the same
-/// list, and takes nothing of the next period.
+/// were published since the checkpoint of that name before it are listed first, so a job that is run
+/// again sees its whole period, and takes nothing of the next.
 pub struct Until {
     extractor: Extractor,
     dir: PathBuf,
@@ -44,35 +45,47 @@ impl Until {
         let settled = extractor.settle()?;
         let (dir, observer) = (dir.to_owned(), Box::new(observer));
         let mut until = Self { extractor, dir, goal, reached: false, observer };
-        let state = &mut until.extractor.state;
-        let earlier = if let Some(passed) = state.passed(&until.goal) {
-            until.reached = true;
-            passed.first..passed.last + 1
-        } else {
-            let heading = state.heading_for.take_if(|heading| heading.is(&until.goal));
-            let first = heading.map(|heading| heading.first);
-            let first = first.or(settled.as_ref().map(|s| s.batch)).unwrap_or(state.batches + 1);
-            state.heading_for = Passed::starting(&until.goal, first);
-            until.reached = settled.is_some_and(|summary| ends_at(&summary, &until.goal));
-            first..state.batches + 1
+        let (state, name) = (&until.extractor.state, until.goal.name());
+        let next = state.batches + 1;
+        let (earlier, reached) = match (until.goal.id().map(|id| state.period(name, id)), settled) {
+            (Some(Some(period)), _) => (period, true),
+            (Some(None), _) => (state.period_start(name)..next, false),
+            (None, Some(settled)) => (settled.batch..next, ends_at(&settled, &until.goal)),
+            (None, None) => (next..next, false),
         };
-        for batch in earlier {
-            let listed = until.find(batch)?;
-            (until.observer)(listed);
-        }
+        until.reached = reached;
+        until.list(earlier)?;
         Ok(until)
     }
 
-    fn find(&self, batch: u64) -> Result<Listed, Fault> {
+    fn list(&mut self, batches: Range<u64>) -> Result<(), Fault> {
         let Extractor { fs, identity, .. } = &self.extractor;
-        let path = batch_path(&self.dir, identity, batch, self.extractor.extension());
-        let present = fs.kind(&path).map_err(Error::from)?.is_some();
-        Ok(match Manifest::of(&**fs, &path)? {
-            Some(manifest) if present && manifest.queue_id == identity.queue_id => {
-                Listed::Batch(Summary { path, ..manifest.summary })
+        // They may have been published in another format than is asked for now.
+        let mut present = BTreeMap::new();
+        if !batches.is_empty() && fs.kind(&self.dir).map_err(Error::from)?.is_some() {
+            for name in fs.list(&self.dir).map_err(Error::from)? {
+                let path = self.dir.join(&name);
+                if let Some((stem, rest)) = name.to_str().and_then(|name| name.split_once('.'))
+                    && !rest.ends_with("manifest.json")
+                {
+                    present.entry(self.dir.join(stem)).or_insert_with(Vec::new).push(path);
+                }
             }
-            _ => Listed::Moved(batch, path),
-        })
+        }
+        for batch in batches {
+            let expected = batch_path(&self.dir, identity, batch, self.extractor.extension());
+            let stem = expected.with_file_name(expected.file_prefix().unwrap_or_default());
+            let mut listed = Listed::Moved(batch, expected);
+            for path in present.remove(&stem).unwrap_or_default() {
+                if let Some(manifest) = Manifest::of(&**fs, &path)?
+                    && manifest.queue_id == identity.queue_id
+                {
+                    listed = Listed::Batch(Summary { path, ..manifest.summary });
+                }
+            }
+            (self.observer)(listed);
+        }
+        Ok(())
     }
 }
 

@@ -126,6 +126,23 @@ impl Journal {
         Ok(self.state()?.entries_end.saturating_sub(from.offset()))
     }
 
+    /// Fails with [`FaultKind::Gap`](tjnl_model::FaultKind::Gap) if a reader's position is one that
+    /// this journal has never reached, since it was rebuilt or restored.
+    pub fn check_reached(&self, position: &[u8]) -> std::result::Result<(), Fault> {
+        let end = Place::decode(position, self.id())?.end;
+        self.entries.reader().and_then(|mut reader| reader.seek_checked(end)).or_else(|error| {
+            match error {
+                tjnl_log::Error::Released { .. } => Ok(()),
+                other => Err(fault(other)),
+            }
+        })
+    }
+
+    /// Whether its oldest entries have been deleted.
+    pub fn is_trimmed(&self) -> std::result::Result<bool, Fault> {
+        Ok(self.entries.reader().map_err(fault)?.position().offset() > 0)
+    }
+
     pub(crate) fn acknowledge(&self, reader: &str, position: Position) -> Result<()> {
         let mut floors = self.floors.lock();
         if let Some(floor) = floors.get_mut(reader) {

@@ -79,8 +79,8 @@ impl JournalReader {
     fn go_to(&mut self, position: &[u8]) -> Result<()> {
         let place = Place::decode(position, self.journal.id())?;
         // Seeking may move the end that the log's reader knows, so the state is loaded after it.
-        self.entries.seek(place.end)?;
-        self.entries.seek(place.start)?;
+        self.entries.seek_checked(place.end)?;
+        self.entries.seek_checked(place.start)?;
         self.load_state()?;
         (self.place, self.current) = (place, None);
         self.order.clear();
@@ -90,8 +90,6 @@ impl JournalReader {
                 return Err(Error::Malformed("position"));
             }
         }
-        self.entries.seek(place.start)?;
-        self.entries.next_frame()?;
         Ok(self.entries.seek(place.start)?)
     }
 

@@ -1,7 +1,10 @@
 //! The reading end.
 
+use tjnl_fs::Open;
+
 use crate::cursor::Cursor;
 use crate::mark::{Mark, MarkFile};
+use crate::segment::Segment;
 use crate::{Error, Log, Position, Result};
 
 /// Reads the frames that were committed when it was opened or last refreshed.
@@ -47,6 +50,31 @@ impl Reader {
         let beyond = |end: Position| position.offset >= end.offset && position != end;
         if beyond(self.end()) && beyond(self.refresh()?) {
             return Err(Error::Diverged { dir: self.log.dir.clone(), position: position.offset });
+        }
+        self.cursor.seek(position);
+        Ok(())
+    }
+
+    /// As [`seek`](Self::seek), for a position that was stored elsewhere. It also fails if the position
+    /// has been released, or belongs to another history of a log that has since grown past it.
+    pub fn seek_checked(&mut self, position: Position) -> Result<()> {
+        self.seek(position)?;
+        let end = self.mark.end.offset;
+        if position.offset < end
+            && let Err(error) = self.cursor.advance(end)
+        {
+            // If the segment reads cleanly from its start, the position is wrong and not the file.
+            if let Error::Damaged { .. } = error {
+                self.cursor.seek(Segment::holding(&self.log, position.offset, Open::Read)?.start);
+                while self.position().offset <= position.offset {
+                    self.cursor.advance(end)?;
+                }
+                return Err(Error::Diverged {
+                    dir: self.log.dir.clone(),
+                    position: position.offset,
+                });
+            }
+            return Err(error);
         }
         self.cursor.seek(position);
         Ok(())

@@ -5,6 +5,9 @@
 //! against `column`, `name.column` and `schema.name.column`. A pattern in double quotes is literal
 //! and its case counts.
 
+use std::collections::BTreeSet;
+
+use crate::admin::{Finding, Severity};
 use crate::{Checkpoint, Fault, FaultKind, Table};
 
 /// One capture definition: what a queue that names it receives.
@@ -57,12 +60,7 @@ impl Definition {
 
     /// Whether it takes this table, and this column of it.
     pub fn has_column(&self, schema: Option<&str>, table: &str, column: &str) -> bool {
-        let excludes = |pattern: &String| {
-            // Without this, `tmp*` would exclude every column of a table named `tmp_orders`.
-            let qualified = pattern.contains('.');
-            matches(pattern, column)
-                || qualified && table_matches(pattern, schema, &format!("{table}.{column}"))
-        };
+        let excludes = |pattern: &String| column_matches(pattern, schema, table, column);
         self.has_table(schema, table) && !self.exclude_columns.iter().any(excludes)
     }
 
@@ -123,6 +121,22 @@ impl Scope {
         self.definitions.iter().any(|d| d.has_column(schema, table, column))
     }
 
+    /// A warning for each pattern of `exclude_columns` that matches none of these columns, given as
+    /// schema, table and name. A misspelt one would otherwise let a secret out in silence.
+    pub fn idle_exclusions<'a>(
+        &self,
+        columns: impl IntoIterator<Item = (Option<&'a str>, &'a str, &'a str)>,
+    ) -> Vec<Finding> {
+        let mut idle: BTreeSet<_> =
+            self.definitions.iter().flat_map(|d| &d.exclude_columns).collect();
+        for (schema, table, column) in columns {
+            idle.retain(|pattern| !column_matches(pattern, schema, table, column));
+        }
+        let warn =
+            |pattern| format!("{pattern:?} in exclude_columns matches no column; is it misspelt?");
+        idle.into_iter().map(|pattern| Finding::new(Severity::Warning, warn(pattern))).collect()
+    }
+
     /// Whether some queue wants the whole old row of this table's updates.
     pub fn wants_old_rows(&self, schema: Option<&str>, name: &str) -> bool {
         self.definitions.iter().any(|d| d.old_rows && d.has_table(schema, name))
@@ -162,6 +176,12 @@ pub fn table_matches(pattern: &str, schema: Option<&str>, name: &str) -> bool {
 /// Whether a pattern has no wildcard, and so names a table that ought to exist.
 pub fn is_literal(pattern: &str) -> bool {
     unquote(pattern).is_some() || !pattern.contains('*')
+}
+
+fn column_matches(pattern: &str, schema: Option<&str>, table: &str, column: &str) -> bool {
+    // Without the dot, `tmp*` would exclude every column of a table named `tmp_orders`.
+    matches(pattern, column)
+        || pattern.contains('.') && table_matches(pattern, schema, &format!("{table}.{column}"))
 }
 
 fn unquote(pattern: &str) -> Option<&str> {

@@ -1,5 +1,6 @@
 //! `tjnl extract`.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
@@ -98,6 +99,7 @@ impl Extract {
         output: Output,
     ) -> Result<Done> {
         let (target, stop, mut any) = (Target::Dir(dir.to_owned()), signals::stop(), false);
+        let settled = report_settled(&mut extractor, output, |name| dir.join(name))?;
         while let Some(batch) = extractor.extract(&target)? {
             report_or_go_on(report(output, &batch))?;
             // Under a busy writer there is always a little more, so this must end somewhere. But the
@@ -110,7 +112,7 @@ impl Extract {
                 completed(Ending::Stopped)?;
             }
         }
-        if any { Ok(Done::Ok) } else { nothing(system, &self.queue, &mut extractor) }
+        if any || settled { Ok(Done::Ok) } else { nothing(system, &self.queue, &mut extractor) }
     }
 
     fn until(
@@ -156,10 +158,35 @@ pub(crate) fn extract_once(
 ) -> Result<Done> {
     // From here a signal lets the batch finish, so that no temporary file is left.
     signals::stop();
+    if let Target::File(file) = target
+        && report_settled(&mut extractor, output, |_| file.clone())?
+    {
+        return Ok(Done::Ok);
+    }
     match extractor.extract(target)? {
         Some(batch) => report(output, &batch).map(|()| Done::Ok),
         None => nothing(system, queue, &mut extractor),
     }
+}
+
+/// Settles an interrupted extraction. If its batch lies where this command was asked to put one, the
+/// job that is being retried has never heard of it, so it is reported now.
+fn report_settled(
+    extractor: &mut Extractor,
+    output: Output,
+    asked: impl FnOnce(&OsStr) -> PathBuf,
+) -> Result<bool> {
+    let Some(mut batch) = extractor.settle()? else {
+        return Ok(false);
+    };
+    let asked = asked(batch.path.file_name().unwrap_or_default());
+    let is_there =
+        asked.canonicalize().is_ok_and(|a| batch.path.canonicalize().is_ok_and(|b| a == b));
+    if is_there {
+        batch.path = asked;
+        report_or_go_on(report(output, &batch))?;
+    }
+    Ok(is_there)
 }
 
 /// Prints a batch's summary.

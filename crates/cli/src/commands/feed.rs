@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
+use tjnl_distributor::SenderPosition;
+use tjnl_journal::Journal;
 use tjnl_model::Fault;
 use tjnl_source_feed::FeedSource;
 
@@ -51,8 +53,21 @@ pub(crate) fn feed(
     totals: &Arc<Totals>,
     open: impl FnOnce(Option<&[u8]>) -> Result<FeedSource, Fault>,
 ) -> Result<()> {
-    let writer = system.create_journal()?.writer()?;
+    let journal = system.create_journal()?;
+    let writer = journal.writer()?;
+    check_not_replaced(system, &journal)?;
     let source = Box::new(open(writer.source_position())?);
     let mut capture = system.capture(source, writer, totals);
     completed(tjnl_pipeline::drive(&mut capture, &signals::stop(), None)?)
+}
+
+/// A database knows how far it has been read, and so notices a journal that was lost or restored. For a
+/// feed only the queues know. One that cannot be reached must not hold capture up.
+fn check_not_replaced(system: &System, journal: &Journal) -> Result<(), Fault> {
+    let queues = system.config.distributions.iter();
+    let senders =
+        queues.flat_map(|d| system.queues.status(d.queue.as_str())).flat_map(|q| q.senders);
+    senders.filter(|sender| sender.name == system.config.system.as_str()).try_for_each(|ours| {
+        journal.check_reached(SenderPosition::parse(&ours.position)?.journal())
+    })
 }

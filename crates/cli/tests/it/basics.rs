@@ -134,6 +134,35 @@ fn an_end_of_day_job_waits_for_its_checkpoint_and_is_safe_to_run_twice() {
 }
 
 #[test]
+fn a_period_is_listed_whole_whoever_extracted_it() {
+    let site = fed([1]);
+    for checkpoint in ["DAYEND --id d1", "HOUR", "DAYEND --id d2", "HOUR"] {
+        site.ok(&format!("tjnl checkpoint {checkpoint}"));
+    }
+    site.ok("tjnl run --once");
+    let all = site.ok("tjnl extract QUE01 --dir out --format jsonl --json").json();
+    let period = site.ok("tjnl extract QUE01 --dir out --until DAYEND --id d2 --json").json();
+    assert_eq!(period, all[1..3]);
+}
+
+#[test]
+fn a_full_queue_holds_up_no_other_and_loses_nothing() {
+    let site = Site::with_config(
+        "source = 'feed:'\n[[distribute]]\nqueue = 'FULL'\n[[distribute]]\nqueue = 'FREE'",
+    );
+    site.ok("tjnl queue create FULL --max-messages 2");
+    site.feed(&(1..=3).map(insert).collect::<String>()).exits(0);
+    site.ok("tjnl run --once").says("FULL: the queue is full");
+    for (queue, file, expected) in
+        [("FREE", "a", &[1, 2, 3][..]), ("FULL", "b", &[1, 2]), ("FULL", "c", &[3])]
+    {
+        site.ok(&format!("tjnl extract {queue} -f {file}.jsonl"));
+        assert_eq!(ids(&json_lines(&site.read(format!("{file}.jsonl")))), expected);
+        site.ok("tjnl run --once");
+    }
+}
+
+#[test]
 fn a_second_process_in_a_role_is_refused_and_a_dead_one_leaves_no_lock() {
     let site = Site::new();
     site.ok("tjnl init feed: --dir out");
@@ -171,6 +200,7 @@ fn a_lost_journal_is_a_gap_whose_remedy_works_and_reuses_no_transaction_id() {
     let site = fed([1]);
     site.ok("tjnl run --once");
     std::fs::remove_dir_all(site.path(".tjnl/journal")).unwrap();
+    site.feed(&insert(9)).exits(1).says("tjnl init --restart");
     site.run("tjnl run --once").exits(1).says("tjnl init --restart");
     site.ok("tjnl init --restart");
     site.feed(&insert(2)).exits(0);

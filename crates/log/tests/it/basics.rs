@@ -85,6 +85,7 @@ fn a_position_from_another_history_is_refused() {
     assert!(matches!(copy.reader().unwrap().seek(position), Err(Error::Diverged { .. })));
     commit(&copy, b"more");
     let mut reader = copy.reader().unwrap();
+    assert!(matches!(reader.seek_checked(position), Err(Error::Diverged { .. })));
     reader.seek(position).unwrap();
     assert!(reader.next_frame().is_err());
 }

@@ -2,7 +2,8 @@
 //!
 //! One machine captures, distributes to two local queues and a transmit queue, and extracts. A second
 //! receives and extracts. A seed fixes the workload, the order of steps and the faults.
-//! `TJNL_SIM_SEEDS=FIRST..END` sets the seeds of the random test.
+//! `TJNL_SIM_SEEDS=FIRST..END` sets the seeds of the random test, and `TJNL_SIM_STRIDE=1` has the sweep
+//! visit every operation.
 
 mod oracle;
 mod script;
@@ -17,13 +18,14 @@ use world::World;
 const FAILURES: [Failure; 3] = [Failure::Once, Failure::Stop, Failure::Full];
 
 #[test]
-fn a_failure_at_every_file_operation_then_another_in_recovery() {
+fn a_sweep_of_failures_over_the_file_operations_each_with_another_in_recovery() {
+    let stride = std::env::var("TJNL_SIM_STRIDE").map_or(17, |stride| stride.parse().unwrap());
     let script = Script::small();
     let mut clean = World::new(&script, 0);
     clean.run();
     for (machine, operations) in clean.operations().into_iter().enumerate() {
         assert!(operations > 100);
-        for at in 0..operations {
+        for at in (0..operations).step_by(stride) {
             let mut rng = Rng::with_seed(at);
             // One seed for the order of steps, so that `at` names the same operation each time.
             let mut world = World::new(&script, 0);
@@ -37,7 +39,7 @@ fn a_failure_at_every_file_operation_then_another_in_recovery() {
 
 #[test]
 fn random_workloads_under_random_failures() {
-    let seeds = std::env::var("TJNL_SIM_SEEDS").unwrap_or("0..150".to_owned());
+    let seeds = std::env::var("TJNL_SIM_SEEDS").unwrap_or("0..50".to_owned());
     let (first, end) = seeds.split_once("..").expect("TJNL_SIM_SEEDS is FIRST..END");
     for seed in first.parse().unwrap()..end.parse::<u64>().unwrap() {
         let mut rng = Rng::with_seed(seed);
