@@ -13,9 +13,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore};
 use sha2::{Digest, Sha256, Sha384, Sha512};
-use x509_cert::Certificate;
 use x509_cert::der::oid::db::{rfc4519, rfc5280, rfc5912};
 use x509_cert::der::{Decode, Encode};
+use x509_cert::ext::pkix::{BasicConstraints, NameConstraints};
+use x509_cert::{Certificate, Version};
 
 use crate::Error;
 use crate::parameters::Parameters;
@@ -165,6 +166,29 @@ fn has_only_common_name(certificate: &x509_cert::TbsCertificate, host: &str) -> 
         && attributes.find(|a| a.oid == rfc4519::CN).is_some_and(|a| is_host(a.value.value()))
 }
 
+impl Verifier {
+    /// rustls reads no version 1 certificate, which the PostgreSQL manual's recipe gives before
+    /// OpenSSL 3.2. We take one that an unconstrained authority among the roots has signed itself.
+    fn issued_version_1(&self, root: &[u8], certificate: &[u8]) -> Option<()> {
+        let certificate = Certificate::from_der(certificate).ok();
+        let certificate = certificate.filter(|c| c.tbs_certificate.version == Version::V1)?;
+        let root = parse(root).ok().filter(|r| r.subject == certificate.tbs_certificate.issuer)?;
+        root.get::<BasicConstraints>().ok()?.filter(|(_, constraints)| constraints.ca)?;
+        root.get::<NameConstraints>().ok()?.is_none().then_some(())?;
+        let key = &root.subject_public_key_info;
+        let (key_id, signature_id) =
+            (key.algorithm.to_der().ok()?, certificate.signature_algorithm.to_der().ok()?);
+        // rustls names an algorithm without the two bytes of its SEQUENCE's header.
+        let algorithm = self.algorithms.all.iter().find(|algorithm| {
+            key_id.get(2..) == Some(algorithm.public_key_alg_id().as_ref())
+                && signature_id.get(2..) == Some(algorithm.signature_alg_id().as_ref())
+        })?;
+        let (signed, signature) =
+            (certificate.tbs_certificate.to_der().ok()?, certificate.signature.as_bytes()?);
+        algorithm.verify_signature(key.subject_public_key.as_bytes()?, &signed, signature).ok()
+    }
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -179,7 +203,10 @@ impl ServerCertVerifier for Verifier {
         };
         let fields = parse(certificate)?;
         let parsed = || ParsedCertificate::try_from(certificate);
-        if trusted.iter().any(|root| root == certificate) {
+        let vouches = |root: &CertificateDer<'_>| {
+            root == certificate || self.issued_version_1(root, certificate).is_some()
+        };
+        if trusted.iter().any(vouches) {
             let [from, to] = [fields.validity.not_before, fields.validity.not_after]
                 .map(|time| time.to_unix_duration().as_secs());
             if !(from..=to).contains(&now.as_secs()) {
@@ -210,7 +237,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        // By its key alone, because rustls reads no version 1 certificate, which OpenSSL 1 makes.
+        // By its key alone, so that a version 1 certificate will do.
         let key = parse(certificate)?.subject_public_key_info.to_der();
         let key = key.map_err(|_| CertificateError::BadEncoding)?.into();
         crypto::verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms)

@@ -27,7 +27,8 @@ pub(crate) fn survey(sql: &mut dyn Sql, site: &Site) -> Result<Survey, Fault> {
     findings.extend(check::patterns(&site.scope, &tables));
     findings.extend(tables.iter().flat_map(|table| check::table(&site.scope, &role, table)));
     tables.retain(|table| check::is_candidate(&site.scope, table));
-    for_snapshots.extend(tables.iter().filter_map(|table| check::unreadable(&role, table)));
+    let owned = tables.iter().filter(|table| table.is_owned);
+    for_snapshots.extend(owned.filter_map(|table| check::unreadable(&role, table)));
     Ok(Survey { version, tables, findings, for_snapshots })
 }
 

@@ -2,9 +2,13 @@ use std::fs::{self, Permissions};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use base64::Engine;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SigningKey,
+};
 use tjnl_pg_connect::{Error, Target};
 use tjnl_testkit::postgres::Cluster;
+use x509_cert::der::{Decode, Encode, asn1::BitString};
 
 /// The value of `sql`, which both kinds of connection must agree on, as they must on a failure.
 fn ask(target: &Target, sql: &str) -> Result<String, Error> {
@@ -159,4 +163,30 @@ fn each_sslmode_checks_what_libpq_checks() {
         ("sslmode=verify-full&sslrootcert=~/other.crt&host=wrong.test", false),
         ("sslmode=verify-full&sslrootcert=~/ours.crt", false),
     ]);
+    // Its other recipe, which gives version 1. The second is signed in the authority's name only.
+    let key = KeyPair::generate().unwrap();
+    for (signer, works) in [(ours.key(), true), (other.key(), false)] {
+        let mut parameters = CertificateParams::default();
+        parameters.distinguished_name.push(DnType::CommonName, "db.test");
+        serve(
+            &as_version_1(parameters.signed_by(&key, &ours).unwrap().der(), signer),
+            &key.serialize_pem(),
+        );
+        check(&[
+            ("sslmode=require", true),
+            ("sslmode=verify-full&sslrootcert=~/ours.crt", works),
+            ("sslmode=verify-full&sslrootcert=~/ours.crt&host=wrong.test", false),
+            ("sslmode=verify-ca&sslrootcert=~/other.crt", false),
+        ]);
+    }
+}
+
+fn as_version_1(der: &[u8], signer: &KeyPair) -> String {
+    let mut certificate = x509_cert::Certificate::from_der(der).unwrap();
+    let fields = &mut certificate.tbs_certificate;
+    (fields.version, fields.extensions) = (x509_cert::Version::V1, None);
+    let signature = signer.sign(&fields.to_der().unwrap()).unwrap();
+    certificate.signature = BitString::from_bytes(&signature).unwrap();
+    let text = base64::prelude::BASE64_STANDARD.encode(certificate.to_der().unwrap());
+    format!("-----BEGIN CERTIFICATE-----\n{text}\n-----END CERTIFICATE-----\n")
 }
