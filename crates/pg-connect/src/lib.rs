@@ -1,9 +1,9 @@
 //! Blocking PostgreSQL connections, configured as libpq users expect.
 //!
 //! A [`Target`] takes its settings from a URL, then the service file, then the `PG*` variables, and
-//! a password from the password file. It gives a [`postgres::Client`] for SQL, or a [`Wire`] for the
-//! replication protocol, which that client does not speak. Neither a target nor an error ever shows
-//! a password.
+//! a password from the password file. It gives a [`postgres::Client`] for SQL, or a [`Wire`] for
+//! the replication protocol, which that client does not speak. Neither a target nor an error ever
+//! shows a password.
 //!
 //! ```
 //! let target = tjnl_pg_connect::Target::parse("postgres://ann:secret@db.example:5433/shop")?;

@@ -196,7 +196,8 @@ fn identity(scope: &Scope, table: &Entry) -> Vec<Finding> {
         Some("its parent has that identity")
     } else if table.columns.key_is_deferrable {
         Some(
-            "its key is deferrable, so publishing it would make the application's UPDATE and DELETE fail",
+            "its key is deferrable, so publishing it would make the application's UPDATE and \
+             DELETE fail",
         )
     } else {
         key.is_empty().then_some(
@@ -212,8 +213,9 @@ fn identity(scope: &Scope, table: &Entry) -> Vec<Finding> {
             return Some(Finding::new(
                 Lack,
                 format!(
-                    "{member} has a virtual generated column, so once it is published under REPLICA \
-                 IDENTITY FULL its UPDATE and DELETE fail; use a key as its identity, or leave it out"
+                    "{member} has a virtual generated column, so once it is published under \
+                     REPLICA IDENTITY FULL its UPDATE and DELETE fail; use a key as its identity, \
+                     or leave it out"
                 ),
             ));
         }

@@ -16,6 +16,7 @@
 //! still has all that the journal lacks, and a slot that is further on proves a gap.
 
 mod admin;
+mod backlog;
 mod catalog;
 mod check;
 mod continuity;

@@ -67,7 +67,7 @@ impl Keeper {
         Ok(captured)
     }
 
-    /// A table that is locked or has just gone must not stop the others: the next round tries again.
+    /// A table that is locked or has just gone must not stop the others. It is tried again later.
     fn alter(&mut self, sql: &mut dyn Sql, table: &Entry, statement: &str) -> Result<bool, Fault> {
         match sql.rows(&format!("{BRIEF_LOCKS}; {statement}")) {
             Ok(_) => Ok(true),

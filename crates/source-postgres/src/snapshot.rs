@@ -196,8 +196,8 @@ impl Snapshot {
     }
 
     /// TRUNCATE and table rewrites ignore our transaction's view, and would show it an empty table.
-    /// A lock keeps them off from now on, and the catalog tells whether one came in between. Locking
-    /// first would deadlock: creating the slot waits for a transaction that waits for the lock.
+    /// A lock keeps them off from now on, and the catalog tells whether one came in between.
+    /// Locking first would deadlock: the slot waits for a transaction that waits for the lock.
     fn lock(&mut self, site: &Site, sql: &mut dyn Sql) -> Result<Option<Vec<Entry>>, Fault> {
         let ours = |mut tables: Vec<Entry>| {
             tables.retain(|table| self.job.oids.contains(&table.oid));

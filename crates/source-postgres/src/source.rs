@@ -6,9 +6,12 @@ use std::time::{Duration, Instant};
 use tjnl_model::source::{Batch, Sink, Source};
 use tjnl_model::stage::Wait;
 use tjnl_model::{Fault, TableId};
+use tjnl_pg_connect::Wire;
 use tjnl_pg_connect::postgres::Client;
 
+use crate::backlog::Backlog;
 use crate::catalog::Entry;
+use crate::continuity::Slot;
 use crate::install::once_slot_is_free;
 use crate::marker::Marker;
 use crate::position::{Lsn, Position};
@@ -25,10 +28,15 @@ const UPKEEP_EVERY: Duration = Duration::from_secs(10);
 /// So much WAL is worth a sync of the journal at once.
 const IDLE_ADVANCE_BYTES: u64 = 16 << 20;
 
+enum Transport {
+    Backlog(Backlog),
+    Stream(Stream),
+}
+
 pub(crate) struct PostgresSource {
     site: Site,
     client: Client,
-    stream: Stream,
+    transport: Transport,
     transactions: Transactions,
     keeper: Keeper,
     snapshot: Option<Snapshot>,
@@ -40,34 +48,35 @@ pub(crate) struct PostgresSource {
     caught_up: bool,
     /// The last position given to the journal.
     reported: Lsn,
+    acknowledged: Lsn,
     last_upkeep: Instant,
 }
 
 impl PostgresSource {
     pub(crate) fn open(site: Site, mut position: Position) -> Result<Self, Fault> {
-        let (stream, timeline, expected) = once_slot_is_free(|| {
-            let mut wire = site.wire()?;
-            let server = continuity::identify(&mut wire)?;
-            let slot = continuity::verify(&mut wire, &site, &server, &position)?;
-            continuity::verify_journal(&slot, &position)?;
-            // A slot falls back in a crash, and also when the server's files are restored. Only
-            // after a crash can it send our last commit again.
-            let expected = position.last_commit.filter(|commit| slot.confirmed <= commit.lsn);
-            let from = expected.map_or(position.lsn, |commit| commit.lsn);
-            Ok((Stream::start(wire, &site, from)?, server.timeline, expected))
-        })?;
-        position.timeline = timeline;
+        let (wire, slot) = connect(&site, &mut position)?;
+        // A slot falls back in a crash, and also when the server's files are restored. Only after
+        // a crash can it send our last commit again.
+        let expected = position.last_commit.filter(|commit| slot.confirmed <= commit.lsn);
         let mut client = site.client()?;
         let mut keeper = Keeper::new(check::server(&mut client, &site)?.role);
         let to_announce = keeper.reconcile(&mut client, &site, true)?;
         // The marker ends where its commit record starts, or before.
         let goal = Lsn(client.row(&Marker::Flush.sql(&site.name))?.parse::<Lsn>(0)?.0 + 1);
+        let flushed = client.row("SELECT pg_current_wal_flush_lsn()")?.parse(0)?;
+        let reported = position.lsn;
+        let mut transactions = Transactions::new(site.scope.clone(), position, expected);
+        let transport = match Backlog::end(slot.confirmed, reported, flushed) {
+            Some(end) => Transport::Backlog(Backlog::start(wire, &site, end)?),
+            None => Transport::Stream(stream(&site, &mut transactions, Some(wire))?),
+        };
         Ok(Self {
-            reported: position.lsn,
-            transactions: Transactions::new(site.scope.clone(), position, expected),
+            reported,
+            acknowledged: Lsn(0),
+            transactions,
             site,
             client,
-            stream,
+            transport,
             keeper,
             snapshot: None,
             waits_for_snapshot: false,
@@ -110,7 +119,11 @@ impl PostgresSource {
             if is_due {
                 break;
             }
-            match self.stream.next()? {
+            let event = match &mut self.transport {
+                Transport::Backlog(backlog) => backlog.next()?,
+                Transport::Stream(stream) => stream.next()?,
+            };
+            match event {
                 Some(Event::Data(data)) => {
                     bytes += data.len();
                     transactions.take(data, &self.site.name, &mut self.client, sink)?;
@@ -120,9 +133,16 @@ impl PostgresSource {
                     if wants_reply {
                         // A server that shuts down waits until we have confirmed all of its log.
                         transactions.has_news |= transactions.position.lsn > self.reported;
-                        self.stream.send_status()?;
+                        if let Transport::Stream(stream) = &mut self.transport {
+                            stream.send_status()?;
+                        }
                         break;
                     }
+                }
+                Some(Event::BacklogEnded) => {
+                    let mut stream = stream(&self.site, transactions, None)?;
+                    stream.confirm(self.acknowledged)?;
+                    self.transport = Transport::Stream(stream);
                 }
                 Some(Event::Other) => {}
                 None => return Ok(true),
@@ -189,6 +209,30 @@ impl PostgresSource {
     }
 }
 
+/// A connection to a server that can go on from `position`.
+fn connect(site: &Site, position: &mut Position) -> Result<(Wire, Slot), Fault> {
+    let mut wire = site.wire()?;
+    let server = continuity::identify(&mut wire)?;
+    let slot = continuity::verify(&mut wire, site, &server, position)?;
+    continuity::verify_journal(&slot, position)?;
+    position.timeline = server.timeline;
+    Ok((wire, slot))
+}
+
+fn stream(
+    site: &Site,
+    transactions: &mut Transactions,
+    mut wire: Option<Wire>,
+) -> Result<Stream, Fault> {
+    once_slot_is_free(|| {
+        let wire = match wire.take() {
+            Some(wire) => wire,
+            None => connect(site, &mut transactions.position)?.0,
+        };
+        Stream::start(wire, site, transactions.resumes_at())
+    })
+}
+
 fn snapshot_is_due(transactions: &Transactions, goal: Lsn) -> bool {
     transactions.position.owes_snapshot() && transactions.position.lsn >= goal
 }
@@ -196,7 +240,9 @@ fn snapshot_is_due(transactions: &Transactions, goal: Lsn) -> bool {
 impl Source for PostgresSource {
     fn read(&mut self, sink: &mut dyn Sink) -> Result<Batch, Fault> {
         // Only reading needs the stream, and will find out if it is gone. A snapshot goes on.
-        let _ = self.stream.keep_alive();
+        if let Transport::Stream(stream) = &mut self.transport {
+            let _ = stream.keep_alive();
+        }
         self.waits_for_snapshot = false;
         let is_between = self.snapshot.is_none() && self.transactions.is_between();
         let upkeep_is_due = is_between && self.last_upkeep.elapsed() >= UPKEEP_EVERY;
@@ -218,23 +264,29 @@ impl Source for PostgresSource {
         };
         batch.position = self.report(upkeep_is_due);
         let position = &self.transactions.position;
-        self.caught_up |= self.reported >= self.goal && !position.owes_snapshot();
+        // Only the stream can confirm the slot, so a run must not end before it has taken over.
+        let is_streaming = matches!(self.transport, Transport::Stream(_));
+        self.caught_up |= is_streaming && self.reported >= self.goal && !position.owes_snapshot();
         batch.caught_up = self.caught_up;
         Ok(batch)
     }
 
     fn acknowledge(&mut self, position: &[u8]) -> Result<(), Fault> {
-        match self.transactions.is_verified() {
-            true => self.stream.confirm(Position::decode(position)?.lsn),
-            false => Ok(()),
+        if self.transactions.is_verified() {
+            self.acknowledged = Position::decode(position)?.lsn;
+        }
+        match &mut self.transport {
+            Transport::Stream(stream) => stream.confirm(self.acknowledged),
+            Transport::Backlog(_) => Ok(()),
         }
     }
 
     fn wait(&mut self, at_most: Duration) -> Result<Wait, Fault> {
         let at_most = at_most.min(UPKEEP_EVERY);
-        match &mut self.snapshot {
-            Some(snapshot) if self.waits_for_snapshot => drop(snapshot.wait(at_most)?),
-            _ => self.stream.wait(at_most)?,
+        match (&mut self.snapshot, &mut self.transport) {
+            (Some(snapshot), _) if self.waits_for_snapshot => drop(snapshot.wait(at_most)?),
+            (_, Transport::Backlog(backlog)) => backlog.wait(at_most)?,
+            (_, Transport::Stream(stream)) => stream.wait(at_most)?,
         }
         Ok(Wait::Done)
     }

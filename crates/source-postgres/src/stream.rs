@@ -18,6 +18,9 @@ pub(crate) enum Event<'a> {
         lsn: Lsn,
         wants_reply: bool,
     },
+
+    /// The stream is to take over.
+    BacklogEnded,
     Other,
 }
 
@@ -44,10 +47,8 @@ impl Stream {
 
     /// `None` if nothing more has arrived.
     pub(crate) fn next(&mut self) -> Result<Option<Event<'_>>, Fault> {
-        while !self.wire.has_frame() {
-            if !self.wire.receive(Duration::ZERO).map_err(fault)? {
-                return Ok(None);
-            }
+        if !has_frame(&mut self.wire)? {
+            return Ok(None);
         }
         let Some(frame) = self.wire.next_frame().map_err(stream_fault)? else {
             return Ok(None);
@@ -88,6 +89,16 @@ impl Stream {
         self.last_status = Instant::now();
         self.wire.send_copy_data(&status).map_err(fault)
     }
+}
+
+/// Whether a whole message has arrived, without waiting for one.
+pub(crate) fn has_frame(wire: &mut Wire) -> Result<bool, Fault> {
+    while !wire.has_frame() {
+        if !wire.receive(Duration::ZERO).map_err(fault)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn stream_fault(error: Error) -> Fault {

@@ -61,6 +61,11 @@ impl Transactions {
         self.expected.is_none()
     }
 
+    /// Where a stream must start, between two transactions.
+    pub(crate) fn resumes_at(&self) -> Lsn {
+        self.expected.map_or(self.position.lsn, |commit| commit.lsn)
+    }
+
     /// Whether every transaction that committed before `lsn` has been dealt with.
     pub(crate) fn has_reached(&self, lsn: Lsn) -> bool {
         self.is_verified() && self.open.as_ref().map_or(self.position.lsn, |o| o.commit.lsn) >= lsn
@@ -127,7 +132,8 @@ impl Transactions {
     }
 
     fn begin(&mut self, commit: CommitId) -> Result<(), Fault> {
-        if self.expected.take().is_some_and(|expected| expected != commit) {
+        let expected = self.expected.take_if(|expected| expected.lsn <= commit.lsn);
+        if expected.is_some_and(|expected| expected != commit) {
             return Err(continuity::restored(self.position.lsn));
         }
         let is_repeat = commit.lsn < self.position.lsn;
@@ -166,7 +172,7 @@ impl Transactions {
         for table in self.relations.end_transaction(sink)? {
             tracing::warn!(
                 "a transaction wrote so much to {table}, whose key is deferrable, that some of its \
-                 inserts precede deletes that may name the same key; a snapshot of the table follows"
+                 inserts precede deletes that may name the same key; a snapshot of it follows"
             );
             let pattern = format!("\"{}.{}\"", table.schema().unwrap_or_default(), table.name());
             let request = Request { tables: vec![pattern], only_queue: None };

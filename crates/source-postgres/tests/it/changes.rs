@@ -10,7 +10,8 @@ const T: &str = "CREATE TABLE t (id int PRIMARY KEY, note text)";
 fn an_untouched_large_value_is_unchanged_and_never_null() {
     let mut system = System::started(
         "CREATE TABLE t (id int PRIMARY KEY, n int, big text);
-         ALTER TABLE t ALTER big SET STORAGE EXTERNAL; INSERT INTO t VALUES (1, 0, repeat('x', 9000))",
+         ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
+         INSERT INTO t VALUES (1, 0, repeat('x', 9000))",
     );
     system.sql("UPDATE t SET n = 1; UPDATE t SET id = 2");
     system.sql("ALTER TABLE t REPLICA IDENTITY FULL; UPDATE t SET n = NULL");
@@ -48,7 +49,8 @@ fn the_first_to_begin_may_be_the_last_to_commit() {
 fn each_row_has_the_layout_it_was_written_under() {
     let mut system = System::started(T);
     system.sql(
-        "INSERT INTO t VALUES (1, 'a'); ALTER TABLE t ADD n int, DROP note; INSERT INTO t VALUES (2, 3);
+        "INSERT INTO t VALUES (1, 'a'); ALTER TABLE t ADD n int, DROP note;
+         INSERT INTO t VALUES (2, 3);
          ALTER TABLE t ALTER n TYPE bool USING true; INSERT INTO t VALUES (3, false);
          ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (4, NULL)",
     );
@@ -68,7 +70,8 @@ fn a_cascading_truncate_is_a_record_per_table_in_place() {
 fn partitions_come_under_their_parents_name_with_no_false_nulls() {
     let mut system = System::new(&format!(
         "{T} PARTITION BY LIST (id); ALTER TABLE t REPLICA IDENTITY FULL;
-         CREATE TABLE t1 (note text, id int NOT NULL); ALTER TABLE t ATTACH PARTITION t1 FOR VALUES IN (1);
+         CREATE TABLE t1 (note text, id int NOT NULL);
+         ALTER TABLE t ATTACH PARTITION t1 FOR VALUES IN (1);
          INSERT INTO t VALUES (1, 'a')"
     ));
     let findings = lines_of(&system.admin.check().unwrap());
@@ -103,12 +106,16 @@ fn a_generated_column_is_in_both_stream_and_snapshot_or_in_neither() {
 fn keys_that_shift_onto_each_other_have_their_deletes_first() {
     let mut system = System::new(
         "CREATE TABLE t (id int PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, big text);
-         ALTER TABLE t ALTER big SET STORAGE EXTERNAL; INSERT INTO t VALUES (1, repeat('x', 9000)), (2, 'b')",
+         ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
+         INSERT INTO t VALUES (1, repeat('x', 9000)), (2, 'b')",
     );
     assert_has(system.install(|_| {}).unwrap_err(), "REPLICA IDENTITY FULL");
     system.install(|options| options.mend = true).unwrap();
     system.sql("UPDATE t SET id = id + 1; UPDATE t SET id = id + 1");
-    system.sql("INSERT INTO t VALUES (4, 'c'); UPDATE t SET big = 'a' WHERE id = 3; DELETE FROM t WHERE big = 'b'");
+    system.sql(
+        "INSERT INTO t VALUES (4, 'c'); UPDATE t SET big = 'a' WHERE id = 3;
+         DELETE FROM t WHERE big = 'b'",
+    );
     assert_eq!(
         system.run(),
         [
@@ -146,7 +153,8 @@ fn an_applications_checkpoint_follows_its_transaction_unless_undone() {
     let mut system = System::started(T);
     system.sql(
         "BEGIN; SELECT pg_logical_emit_message(true, 'tjnl.checkpoint', 'DAYEND 31 Jan');
-         SAVEPOINT s; SELECT pg_logical_emit_message(true, 'tjnl.checkpoint', 'UNDONE'); ROLLBACK TO s;
+         SAVEPOINT s; SELECT pg_logical_emit_message(true, 'tjnl.checkpoint', 'UNDONE');
+         ROLLBACK TO s;
          SELECT pg_logical_emit_message(true, 'other', 'X'); INSERT INTO t VALUES (1, 'a'); COMMIT",
     );
     system

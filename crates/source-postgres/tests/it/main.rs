@@ -1,5 +1,6 @@
 //! The PostgreSQL source against real servers, as a role that is no superuser.
 
+mod backlog;
 mod changes;
 mod contract;
 mod fixture;

@@ -137,6 +137,13 @@ fn the_files_equal_the_tables_after_kills_and_crashes() {
                     let has_ended = run.child.try_wait().unwrap().is_some();
                     assert!(!has_ended || run.stderr().contains("another"), "{}", run.stderr());
                     drop(run);
+                    if rng.bool() {
+                        // So much log that the next run starts through SQL and then hands over.
+                        let_work(20);
+                        let filler = "SELECT pg_switch_wal(), pg_logical_emit_message(true, 'x', 'x'),
+                                             pg_switch_wal()";
+                        cluster.client("postgres").batch_execute(filler).unwrap();
+                    }
                     run = site.spawn("tjnl run");
                 }
             }
