@@ -231,7 +231,7 @@ impl Admin for SqliteAdmin {
             let _read = db.unchecked_transaction()?;
             let mut lag = Lag::default();
             match measure(db, setup, Position::decode(position)?, &mut lag) {
-                Err(gap @ Error::Gap(_)) => {
+                Err(gap @ (Error::Gap(_) | Error::TableGap(_))) => {
                     lag.findings.push(Finding::new(Severity::Lack, gap.to_string()))
                 }
                 other => other?,

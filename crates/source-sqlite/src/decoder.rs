@@ -196,8 +196,8 @@ impl Decoder {
             sink.commit(TX, commit)?;
         }
         open.checkpoints.iter().try_for_each(|checkpoint| sink.checkpoint(checkpoint))?;
-        // Our own marks move no position, or each purge would call for another.
-        if open.changes > 0 || !open.checkpoints.is_empty() {
+        // A lone mark moves no position, or each purge would call for another.
+        if open.changes > 0 || open.bracketed || !open.checkpoints.is_empty() {
             self.delivered = self.cursor;
         }
         Ok(())

@@ -16,6 +16,13 @@ pub(crate) enum Error {
     Io(#[from] io::Error),
     #[error("changes may have been missed: {0}; run `tjnl init --restart --snapshot`")]
     Gap(String),
+    /// A gap that is confined to some tables.
+    #[error(
+        "changes may have been missed: {0} (`tjnl migrate` changes a schema with no gap); run \
+         `tjnl snapshot TABLE…` to send just those tables anew, or run `tjnl init --restart \
+         --snapshot`"
+    )]
+    TableGap(String),
     #[error("{0}")]
     Config(String),
     #[error("{0}")]
@@ -42,7 +49,7 @@ impl Error {
     pub(crate) fn into_fault(self, database: &Path) -> Fault {
         let kind = match self {
             Self::Other(fault) => return fault,
-            Self::Gap(_) => FaultKind::Gap,
+            Self::Gap(_) | Self::TableGap(_) => FaultKind::Gap,
             Self::Config(_) => FaultKind::Config,
             Self::Transient(_) | Self::Io(_) => FaultKind::Transient,
             Self::Sqlite(ref error) if may_pass(error) => FaultKind::Transient,

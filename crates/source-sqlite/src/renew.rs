@@ -6,7 +6,7 @@ use crate::catalog::{self, Seen};
 use crate::error::Result;
 use crate::log::{self, Op};
 use crate::schema::Schema;
-use crate::sql::ident;
+use crate::sql::{self, ident};
 use crate::survey::{Survey, Wanted};
 use crate::triggers::{self, Trigger};
 
@@ -35,11 +35,11 @@ pub(crate) fn renew(db: &Connection, survey: &Survey<'_>) -> Result<()> {
         drop_trigger(db, &trigger.name)?;
     }
     for (entry, wanted) in work.iter().filter(|(_, wanted)| !wanted.is_empty()) {
-        wanted.iter().try_for_each(|Trigger { sql, .. }| db.execute(sql, []).map(drop))?;
+        wanted.iter().try_for_each(|Trigger { sql, .. }| create_trigger(db, sql))?;
         // The newest trigger runs first, and ours must see what these have done to the table.
         for trigger in entry.app_triggers(true) {
             drop_trigger(db, &trigger.name)?;
-            db.execute(&trigger.sql, [])?;
+            create_trigger(db, &trigger.sql)?;
         }
     }
 
@@ -84,6 +84,12 @@ pub(crate) fn pick_up(db: &Connection, survey: &Survey<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Names the schema, or a migration's temporary table of the same name would get the trigger.
+fn create_trigger(db: &Connection, sql: &str) -> Result<()> {
+    let name = sql::tokens(sql).nth(2).map_or(0, |name| name.start);
+    Ok(db.execute(&format!("CREATE TRIGGER main.{}", &sql[name..]), []).map(drop)?)
 }
 
 pub(crate) fn drop_trigger(db: &Connection, name: &str) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, Row};
 use tjnl_model::Column;
 
 use crate::error::Result;
@@ -50,9 +50,8 @@ impl Schema {
         let mut rows = query.query([])?;
         let mut schema = Self::default();
         while let Some(row) = rows.next()? {
-            let object = Object { rank: row.get(0)?, name: row.get(1)?, sql: row.get(2)? };
-            let (kind, key) = (row.get::<_, String>(3)?, row.get::<_, String>(4)?);
-            let key = key.to_ascii_lowercase();
+            let object = Object { rank: row.get(0)?, name: text(row, 1)?, sql: text(row, 2)? };
+            let (kind, key) = (text(row, 3)?, text(row, 4)?.to_ascii_lowercase());
             let second_word_is = |word| sql::tokens(&object.sql).nth(1).is_some_and(|t| t.is(word));
             match (kind.as_str(), schema.tables.get_mut(&key)) {
                 ("view", _) if belongs_to_tjnl(&object.name) => {}
@@ -86,7 +85,20 @@ impl Schema {
     }
 }
 
+/// SQLite takes any bytes for text, as in a comment that was saved in Latin-1.
+fn text(row: &Row<'_>, column: usize) -> rusqlite::Result<String> {
+    Ok(String::from_utf8_lossy(row.get_ref(column)?.as_bytes()?).into_owned())
+}
+
 impl Entry {
+    /// Whether the SQL that our triggers may have to repeat is all UTF-8, and so was read intact.
+    pub(crate) fn is_legible(&self) -> bool {
+        let is_intact = |text: &str| !text.contains(char::REPLACEMENT_CHARACTER);
+        let mut definitions = self.unique_indexes.iter().chain([&self.table]);
+        definitions.all(|object| sql::tokens(&object.sql).all(|token| is_intact(token.text)))
+            && self.app_triggers(true).all(|trigger| is_intact(&trigger.sql))
+    }
+
     /// The application's triggers that run before a change, or else those that run after it.
     pub(crate) fn app_triggers(&self, before: bool) -> impl Iterator<Item = &Object> {
         // SQLite stores `CREATE TRIGGER name`, then the time, which is BEFORE if left out.
@@ -271,7 +283,7 @@ pub(crate) fn read_actions(db: &Connection, schema: &Schema) -> Result<Vec<Actio
     let mut actions = Vec::new();
     for child in schema.user_tables().map(|entry| &entry.table.name) {
         let found = query.query_map([child], |row| {
-            let (parent, parent_column) = (row.get(0)?, row.get(1)?);
+            let (parent, parent_column) = (text(row, 0)?, text(row, 1).ok());
             Ok(Action { child: child.clone(), parent, parent_column, on_update: row.get(2)? })
         })?;
         actions.extend(found.collect::<Result<Vec<_>, _>>()?);

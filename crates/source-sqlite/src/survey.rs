@@ -62,6 +62,10 @@ impl<'a> Survey<'a> {
         let mut last_layout = catalog.layouts.keys().copied().max().unwrap_or(0);
         let (mut wanted, mut refused) = (Vec::new(), schema.others.clone());
         for entry in schema.user_tables().filter(|e| scope.has_table(None, &e.table.name)) {
+            if !entry.is_legible() {
+                refused.push((entry.table.name.clone(), "a table whose definition is not UTF-8"));
+                continue;
+            }
             let shape = Shape::read(db, entry, &actions)?;
             let columns = shape.fields.iter().map(|field| field.column.clone()).collect();
             let projection = scope.project(&Table::new(None, &shape.name, columns)?)?;
@@ -196,6 +200,9 @@ impl<'a> Survey<'a> {
             return Some(Drift::Blinding(cause));
         }
         let wanted = self.wanted.iter().find(|wanted| wanted.shape.name == name);
+        if wanted.is_none() && !entry.is_legible() {
+            return Some(Drift::Blinding("has a definition that is no longer UTF-8".into()));
+        }
         let is_new = |index: &&Object| !seen.indexes.contains(&digest(&index.sql));
         let cause = if altered && wanted.is_some_and(|wanted| wanted.layout != layout) {
             "had its columns changed".to_owned()
@@ -247,8 +254,5 @@ pub(crate) fn refuse_missed(missed: &[Missed]) -> Result<()> {
         return Ok(());
     }
     let causes = join(missed, "; ", |Missed { table, cause }| format!("table {table:?} {cause}"));
-    Err(Error::Gap(format!(
-        "{causes} (`tjnl migrate` changes a schema with no gap); to go on, name just the affected \
-         tables to `tjnl snapshot`, or, to send all tables anew"
-    )))
+    Err(Error::TableGap(causes))
 }

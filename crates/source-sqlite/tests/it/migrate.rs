@@ -107,3 +107,22 @@ fn a_migration_does_not_cover_up_a_gap() {
         "triggers dropped",
     );
 }
+
+#[test]
+fn a_temporary_table_does_not_take_the_triggers_of_its_namesake() {
+    let mut rig = Rig::new(SCHEMA);
+    rig.admin.migrate("ALTER TABLE t ADD w; CREATE TEMP TABLE t (id, v, w)").unwrap();
+    rig.app.run("INSERT INTO t (id, v, w) VALUES (2, 'b', 0);");
+    assert_eq!(rig.entries(), ["c t(2,'b',0)"]);
+}
+
+#[test]
+fn migrations_that_change_no_row_do_not_fill_the_log() {
+    let mut rig = Rig::new(SCHEMA);
+    for script in ["", "-- nothing", "CREATE INDEX i ON t (v)"] {
+        rig.admin.migrate(script).unwrap();
+    }
+    assert_eq!(rig.drain(), [""; 0]);
+    rig.stop();
+    assert_eq!(rig.app.run("SELECT count(*) FROM _tjnl_trm001_log;"), "2");
+}

@@ -66,14 +66,16 @@ fn a_table_without_a_key_has_none_and_survives_vacuum() {
 #[test]
 fn any_legal_name_works() {
     let schema = r#"CREATE TABLE "a""; DROP TABLE x; --" ("it's" UNIQUE, "rowid", "表 1", "", v1, op);
-        CREATE TABLE new (old UNIQUE, k1); CREATE TABLE "" (a); CREATE TABLE _tjnl_notes (a)"#;
+        CREATE TABLE new (old UNIQUE, k1); CREATE TABLE old (new UNIQUE);
+        CREATE TABLE "" (a); CREATE TABLE _tjnl_notes (a)"#;
     let mut rig = Rig::new(schema);
     rig.app.run(
         r#"REPLACE INTO "a""; DROP TABLE x; --" VALUES (1,2,3,4,5,6), (1,0,0,0,0,0);
         REPLACE INTO new VALUES (1, 2), (1, 3); INSERT INTO "" VALUES (1);
-        INSERT INTO _tjnl_notes VALUES (1);"#,
+        INSERT INTO _tjnl_notes VALUES (1);
+        INSERT INTO old VALUES (1), (2); UPDATE OR REPLACE old SET new = 3;"#,
     );
-    assert_eq!(rig.drain()[0].matches("c ").count(), 6);
+    assert_eq!(rig.drain()[0].matches("c ").count(), 8);
 }
 
 #[test]
@@ -163,4 +165,19 @@ fn a_changed_scope_takes_effect_at_the_next_open() {
     assert_eq!(rig.entries(), ["c a(1)"]);
     rig.app.run(write);
     assert_eq!(rig.entries(), ["c b(2)"]);
+}
+
+#[test]
+fn latin1_in_a_comment_is_harmless_and_elsewhere_is_named() {
+    let mut rig = Rig::bare("");
+    let script = rig.dir.path().join("latin1.sql");
+    std::fs::write(&script, b"CREATE TABLE a (v /* caf\xe9 */);\nCREATE TABLE b (caf\xe9);\n")
+        .unwrap();
+    rig.app.run(&format!(".read '{}'", script.display()));
+    assert!(
+        rig.admin.check().unwrap()[0]
+            .message
+            .contains("\"b\" is a table whose definition is not UTF-8")
+    );
+    assert_eq!(rig.admin.install(&Install::default()).unwrap().tables, ["a"]);
 }

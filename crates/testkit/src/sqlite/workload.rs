@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 
-const NAMES: [&str; 8] = ["t", "new", "old", "_t", "order", "a \"b\".c", "表", "it's"];
+/// Not `old`: in a table of that name, SQLite's own foreign key actions take the wrong rows.
+const NAMES: [&str; 8] = ["t", "new", "held", "_t", "order", "a \"b\".c", "表", "it's"];
 const TYPES: [&str; 7] = ["", "INTEGER", "TEXT", "REAL", "NUMERIC(10,2)", "BLOB", "DATETIME"];
 const STRICT_TYPES: [&str; 3] = ["ANY", "ANY", "TEXT"];
 const COMMON: [&str; 12] =
