@@ -34,6 +34,7 @@ mod objects;
 mod position;
 mod purge;
 mod renew;
+mod restart;
 mod schema;
 mod snapshot;
 mod source;

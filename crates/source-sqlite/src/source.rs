@@ -18,6 +18,7 @@ use crate::objects::State;
 use crate::position::Position;
 use crate::purge::Purger;
 use crate::renew;
+use crate::restart::Restarter;
 use crate::snapshot::{Request, Snapshot};
 use crate::survey::{self, Setup, Survey};
 use crate::tail::Tail;
@@ -43,6 +44,7 @@ pub(crate) struct SqliteSource {
     sound_through: i64,
     decoder: Decoder,
     purger: Purger,
+    restarter: Restarter,
     position: Position,
     /// Whether the next batch must give its position even if it has not moved.
     owes_position: bool,
@@ -78,6 +80,10 @@ impl SqliteSource {
             Err(error) if error.is_busy() => {}
             other => other.and_then(|_| tail.rest())?,
         }
+        if tail.is_wal() {
+            // Writers would wait for each sync, and a purge that is lost is simply done again.
+            db.execute_batch("PRAGMA synchronous = NORMAL")?;
+        }
         connection::wait_up_to(&mut db, BRIEF)?;
         Ok(Self {
             path: path.to_owned(),
@@ -90,6 +96,7 @@ impl SqliteSource {
             sound_through: position.row.seq,
             decoder: Decoder::new(names, position.row),
             purger: Purger::new(purged, setup.max_log_rows),
+            restarter: Restarter::new(),
             position,
             // A crash may have left drained rows, which go once they are acknowledged again.
             owes_position: position.row.seq > purged + 1,
@@ -123,8 +130,8 @@ impl SqliteSource {
             && self.position.served >= self.goal.1;
         self.purger.step(&self.db, &self.setup.names, self.last_change.elapsed())?;
         // A snapshot's own transaction would be in the way.
-        if self.snapshot.is_none() {
-            self.tail.restart_wal(&mut self.db)?;
+        if self.tail.is_wal() && self.snapshot.is_none() {
+            self.restarter.step(&mut self.db, &mut self.tail)?;
         }
         Ok(batch)
     }

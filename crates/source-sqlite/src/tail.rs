@@ -6,7 +6,7 @@
 //!
 //! Two connections take turns to hold a read transaction, the *pin*. SQLite discards no frame that
 //! is newer than a reader, so no commit escapes between two looks. The pin also keeps the WAL from
-//! restarting under a busy writer, which [`Tail::restart_wal`] makes up for.
+//! restarting under a busy writer, which [`crate::restart`] makes up for.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
-use crate::connection::{self, RETRY, integer};
+use crate::connection::{self, integer};
 use crate::error::Result;
 use crate::log::{self, RowId};
 use crate::objects::Names;
@@ -23,10 +23,6 @@ use crate::wal::{self, Frames, Place};
 
 /// How many commits may wait to be read before further ones are merged: 16 MiB of them.
 const MAX_BOUNDARIES: usize = 1 << 20;
-/// SQLite's own default for a checkpoint.
-const RESTART_AT_FRAMES: i64 = 1000;
-/// How often to try for the checkpoint lock, which a writer takes after every commit to a long WAL.
-const RESTART_ATTEMPTS: usize = 400;
 
 /// The end of a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +69,6 @@ pub(crate) struct Tail {
     /// SQLite sets no lock on this file, so it is safe to open and close.
     wal_file: Option<File>,
     scanned: Option<Place>,
-    restart_at_frames: i64,
 }
 
 impl Tail {
@@ -98,7 +93,6 @@ impl Tail {
             wal_path: wal_path.into(),
             wal_file: None,
             scanned: None,
-            restart_at_frames: RESTART_AT_FRAMES,
         })
     }
 
@@ -210,55 +204,6 @@ impl Tail {
         // A rollback journal that comes back undoes its commit.
         Ok(File::open(&self.directory)?.sync_all()?)
     }
-
-    /// If the WAL is long, checkpoints it so that the next writer starts it again. That keeps
-    /// writers out until every reader has moved on, so the pin keeps moving meanwhile.
-    pub(crate) fn restart_wal(&mut self, db: &mut Connection) -> Result<()> {
-        if !self.is_wal {
-            return Ok(());
-        }
-        let Checkpointed { frames, copied, .. } = checkpoint(db, "NOOP")?;
-        if (0..RESTART_AT_FRAMES).contains(&frames) {
-            self.restart_at_frames = RESTART_AT_FRAMES;
-        }
-        if frames < self.restart_at_frames || frames == copied {
-            return Ok(());
-        }
-        // The bulk is copied while writers go on.
-        checkpoint(db, "PASSIVE")?;
-        let restarted = std::thread::scope(|scope| {
-            let worker = scope.spawn(move || -> Result<bool> {
-                for _ in 0..RESTART_ATTEMPTS {
-                    match checkpoint(db, "RESTART")? {
-                        Checkpointed { frames: -1, .. } => std::thread::sleep(RETRY),
-                        outcome => return Ok(!outcome.busy),
-                    }
-                }
-                Ok(false)
-            });
-            while !worker.is_finished() {
-                self.advance()?;
-                std::thread::sleep(RETRY);
-            }
-            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })?;
-        // Another program's long transaction is in the way: do not hold writers up at every look.
-        self.restart_at_frames = if restarted { RESTART_AT_FRAMES } else { frames + frames / 2 };
-        self.advance().map(drop)
-    }
-}
-
-struct Checkpointed {
-    busy: bool,
-    /// -1 if another connection is checkpointing.
-    frames: i64,
-    copied: i64,
-}
-
-fn checkpoint(db: &Connection, mode: &str) -> Result<Checkpointed> {
-    Ok(db.query_row(&format!("PRAGMA main.wal_checkpoint({mode})"), [], |row| {
-        Ok(Checkpointed { busy: row.get(0)?, frames: row.get(1)?, copied: row.get(2)? })
-    })?)
 }
 
 fn end_read(db: &Connection) -> Result<()> {
