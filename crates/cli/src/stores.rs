@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tjnl_fs::RealFs;
 use tjnl_model::{Fault, FaultKind};
 use tjnl_queue::transfer::{Dialer, Inbox, Link};
-use tjnl_queue::{Address, Error, ErrorKind, Manager, Name, Producer, QueueId, Result, Secret};
+use tjnl_queue::{
+    Address, Error, ErrorKind, Kind, Manager, Name, Producer, Queue, QueueId, Result, Secret,
+};
 use tjnl_queue_file::FileStore;
 
 use crate::config::Config;
@@ -79,6 +81,21 @@ pub(crate) fn check_fit(
              --message-length"
         ))),
     }
+}
+
+/// In a shared queue, a position from another journal may be another system's of the same name, and
+/// going on past it would only pass the trouble back to that one.
+pub(crate) fn mention_namesake(queues: &Manager, queue: &str, system: &str, fault: Fault) -> Fault {
+    let shared =
+        |queue: Queue| matches!(queue.kind, Kind::SharedSend { .. } | Kind::SharedReceive { .. });
+    if fault.kind() != FaultKind::Gap || !queues.queue(queue).is_ok_and(shared) {
+        return fault;
+    }
+    let text = format!(
+        "if another system named {system} sends to this shared queue, give each its own name. \
+         Otherwise: {fault}"
+    );
+    Fault::new(FaultKind::Gap, text)
 }
 
 /// Reaches addresses. A store in PostgreSQL is kept, with the password that it was opened with: it

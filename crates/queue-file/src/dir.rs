@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use tjnl_fs::{Fs, Lock};
 use tjnl_log::{Log, Writer};
 use tjnl_queue::store::{Depth, Stamp};
-use tjnl_queue::{Error, ErrorKind, Name};
+use tjnl_queue::{Error, ErrorKind, Name, Queue};
 
 use crate::format::{Consumed, Head, decode, decode_attachment, encode};
 
@@ -66,17 +66,43 @@ pub(crate) struct QueueDir {
 
 impl QueueDir {
     /// Makes the queue's logs, over whatever an interrupted creation or deletion left.
-    pub(crate) fn create(&self, note: Option<&str>) -> Result<()> {
+    pub(crate) fn create(&self, queue: &Queue, note: Option<&str>) -> Result<()> {
         self.fs.remove_all(&self.path)?;
         for log in ["messages", "consumer", "attachments"] {
             Log::create(self.fs.clone(), &self.path.join(log))?;
         }
+        let definition = Log::create(self.fs.clone(), &self.path.join("definition"))?;
+        definition.writer()?.commit(&encode(queue)?)?;
         if let Some(note) = note {
             let (mut writer, mut head) = (self.messages()?.writer()?, Head::default());
             writer.append(&[&head.admit(Stamp::gap(), note.as_bytes()), note.as_bytes()])?;
             writer.commit(&encode(&head)?)?;
         }
         Ok(())
+    }
+
+    /// The queue that has used this directory, if one has. An interrupted creation has not.
+    pub(crate) fn owner(&self) -> Result<Option<Queue>> {
+        let has_commits = |name| match self.log(name, self.segment_bytes) {
+            Err(Failure::Log(tjnl_log::Error::NotFound(_))) => Ok::<_, Failure>(false),
+            log => Ok(!log?.reader()?.state()?.is_empty()),
+        };
+        if !has_commits("messages")? && !has_commits("consumer")? && self.stages()?.is_empty() {
+            return Ok(None);
+        }
+        let owner = self.log("definition", self.segment_bytes).and_then(|log| state(&log));
+        match owner {
+            Ok(Some(queue)) => Ok(Some(queue)),
+            Err(Failure::Log(error)) if error.is_transient() => Err(error.into()),
+            _ => {
+                let text = format!(
+                    "{:?} holds a queue that the store's catalog has lost; restore the store from a \
+                     backup or, to give up all that the queue holds, remove that directory",
+                    self.path
+                );
+                Err(Error::new(ErrorKind::Gap, text).into())
+            }
+        }
     }
 
     /// Runs `work`, and says which queue failed and how to go on.

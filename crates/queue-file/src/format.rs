@@ -1,6 +1,6 @@
 //! What the logs hold. A commit's state is a version byte and JSON; a new log's is empty.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::de::DeserializeOwned;
@@ -34,6 +34,9 @@ pub(crate) struct Catalog {
     pub(crate) addresses: BTreeMap<Name, Address>,
     /// What deleted queues left for the next of their names.
     pub(crate) notes: BTreeMap<Name, String>,
+    /// Deleted queues whose directories may still be there.
+    #[serde(default)]
+    pub(crate) deleted: BTreeSet<Name>,
 }
 
 /// The state of a queue's messages.

@@ -22,6 +22,7 @@
 //! | Directory | Frames | State of a commit |
 //! |---|---|---|
 //! | `catalog` | none | the queues' definitions, and the addresses |
+//! | `NAME/definition` | none | the queue as it was created, in case the catalog is lost |
 //! | `NAME/messages` | messages | the next number, and each sender's position |
 //! | `NAME/consumer` | none | the cursor, and the consumer's state |
 //! | `NAME/attachments` | attachments | their count |

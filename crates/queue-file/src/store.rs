@@ -55,17 +55,16 @@ impl FileStore {
         Ok(self.fs.lock(&self.dir.join("catalog.lock"))?)
     }
 
-    /// Returns the lock too, for what must follow the change.
-    fn edit<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<(T, Lock)> {
+    fn edit<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
         self.fs.create_dirs(&self.dir, Access::Private)?;
-        let lock = self.lock()?;
+        let _lock = self.lock()?;
         let log = Log::create(self.fs.clone(), &self.dir.join("catalog"))?;
         let log = log.segment_bytes(STATE_SEGMENT_BYTES.min(self.segment_bytes));
         let mut writer = log.writer()?;
         let mut catalog = decode(writer.state())?;
         let result = change(&mut catalog)?;
         save(&log, &mut writer, &catalog)?;
-        Ok((result, lock))
+        Ok(result)
     }
 
     fn queue_dir(&self, queue: &Queue) -> QueueDir {
@@ -161,13 +160,24 @@ impl Store for FileStore {
             if catalog.queues.contains_key(&queue.name) {
                 return Ok(false);
             }
-            if queue.kind.is_stored() {
-                self.queue_dir(queue).create(catalog.notes.remove(&queue.name).as_deref())?;
+            let (dir, name) = (self.queue_dir(queue), &queue.name);
+            let given_up = catalog.deleted.remove(name) || catalog.notes.contains_key(name);
+            if !given_up && let Some(owner) = dir.owner()? {
+                tracing::warn!(
+                    "the store's catalog had lost queue {name}, which is back with its messages; \
+                     set its maximums, pauses and address again if it had any"
+                );
+                catalog.queues.insert(name.clone(), owner);
+                return Ok(false);
+            }
+            match queue.kind.is_stored() {
+                true => dir.create(queue, catalog.notes.remove(name).as_deref())?,
+                false => self.fs.remove_all(&dir.path)?,
             }
             catalog.queues.insert(queue.name.clone(), queue.clone());
             Ok(true)
         };
-        self.run(|| Ok(self.edit(change)?.0))
+        self.run(|| self.edit(change))
     }
 
     fn alter(&self, queue: &Queue, change: &Change<'_>) -> tjnl_queue::Result<()> {
@@ -176,7 +186,7 @@ impl Store for FileStore {
             *attributes = change(*attributes)?;
             Ok(())
         };
-        self.run(|| self.edit(change).map(drop))
+        self.run(|| self.edit(change))
     }
 
     fn delete(&self, queue: &Queue, verdict: &Verdict<'_>) -> tjnl_queue::Result<()> {
@@ -188,12 +198,17 @@ impl Store for FileStore {
                 catalog.notes.extend(note.map(|note| (queue.name.clone(), note)));
             }
             catalog.queues.remove(&queue.name);
+            catalog.deleted.insert(queue.name.clone());
             Ok(())
         };
-        self.run(|| {
-            let _lock = self.edit(change)?;
-            Ok(self.fs.remove_all(&self.queue_dir(queue).path)?)
-        })
+        let clear = |catalog: &mut Catalog| {
+            if catalog.deleted.remove(&queue.name) {
+                self.fs.remove_all(&self.queue_dir(queue).path)?;
+                self.fs.sync_dir(&self.dir)?;
+            }
+            Ok(())
+        };
+        self.run(|| self.edit(change).and_then(|()| self.edit(clear)))
     }
 
     fn addresses(&self) -> tjnl_queue::Result<Vec<Address>> {

@@ -71,7 +71,16 @@ fn create_tables(
     queue: &Queue,
     note: Option<String>,
 ) -> Result<()> {
-    let fifos = system.table("FIFOINFORMATION");
+    let (fifos, name) = (system.table("FIFOINFORMATION"), &queue.name);
+    let left = format!("SELECT FROM {fifos} WHERE queue_name = '{name}'");
+    if !transaction.query(&left, &[])?.is_empty() {
+        let text = format!(
+            "queue {name} has tables, and its row of {} is missing; restore the row or, to give up \
+             all that the queue holds, drop its tables and delete its rows of {fifos}",
+            system.table("QUEUEINFORMATION")
+        );
+        return Err(Error::new(ErrorKind::Gap, text).into());
+    }
     let sql =
         format!("INSERT INTO {fifos} (queue_name, group_name) VALUES ($1, '') RETURNING fifo_id");
     let tables =

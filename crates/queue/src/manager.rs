@@ -112,6 +112,14 @@ impl Manager {
         Ok(QueueStatus::new(Queue { id: defined_id, ..kept }, contents))
     }
 
+    /// As [`status`](Self::status), but for a shared-send queue it is that of the queue that it names.
+    pub fn target_status(&self, name: &str) -> Result<QueueStatus> {
+        let Kind::SharedSend { to } = self.queue(name)?.kind else { return self.status(name) };
+        let Handle { keeper, kept, .. } = self.shared(&to)?;
+        let contents = keeper.contents(&kept)?;
+        Ok(QueueStatus::new(kept, contents))
+    }
+
     /// A queue's attachments, oldest first. It takes no role. A shared-send queue has none.
     pub fn attachments(&self, name: &str) -> Result<Vec<(String, Vec<u8>)>> {
         let Handle { keeper, kept, .. } = self.handle(name)?;

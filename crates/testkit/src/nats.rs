@@ -84,9 +84,10 @@ impl NatsServer {
 
     fn spawn(&self, log: &Path) -> Child {
         // Debian puts it where only root's PATH looks.
-        let program = Some("/usr/sbin/nats-server").filter(|path| Path::new(path).exists());
+        let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin";
         let port = self.port.map_or(-1, i32::from);
-        Command::new(program.unwrap_or("nats-server"))
+        Command::new("nats-server")
+            .env("PATH", path)
             .args(["--addr", "127.0.0.1", &format!("--port={port}"), "--config"])
             .arg(self.dir.path().join("nats.conf"))
             .stdout(Stdio::null())

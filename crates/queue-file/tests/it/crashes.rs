@@ -2,7 +2,7 @@
 
 use tjnl_fs::{Failure, SimFs};
 use tjnl_queue::{Attributes, ErrorKind, Kind, Manager, Message, Result};
-use tjnl_testkit::queue_contract::{Always, far_queue, payloads, transmit};
+use tjnl_testkit::queue_contract::{Always, far_queue, payloads, put, refused, take, transmit};
 
 use crate::manager;
 
@@ -54,6 +54,27 @@ fn no_failure_loses_or_doubles_a_message() {
         assert_eq!(got, b"ab+c+de", "after {operations}");
         if !reached {
             assert!(operations > 500);
+            break;
+        }
+    }
+}
+
+#[test]
+fn an_interrupted_deletion_keeps_the_messages_or_leaves_their_gap() {
+    for operations in 0.. {
+        let fs = SimFs::new(operations);
+        let queues = manager(fs.clone(), "/queues", 100);
+        queues.ensure_local("q").unwrap();
+        put(&mut *queues.producer("q", "s").unwrap(), "a");
+        fs.fail_after(operations, Failure::Stop);
+        let done = queues.delete("q", true).and_then(|()| queues.ensure_local("q")).is_ok();
+        fs.power_loss();
+        queues.ensure_local("q").unwrap_or_else(|error| panic!("after {operations}: {error}"));
+        match take(&queues, "q") {
+            Ok(words) => assert!(words == "a" && !done, "after {operations}"),
+            gap => refused(gap, ErrorKind::Gap, "deleted while it held 1 message"),
+        }
+        if done {
             break;
         }
     }

@@ -118,3 +118,20 @@ fn any_other_removal_is_a_gap_whose_remedy_works() {
         assert_eq!(take(&queues, "q").unwrap(), "");
     }
 }
+
+#[test]
+fn a_lost_catalog_costs_no_message() {
+    let dir = tempfile::tempdir().unwrap();
+    let (queues, _) = filled(dir.path(), "a b");
+    let before = queues.queue("q").unwrap();
+    fs::remove_dir_all(dir.path().join("catalog")).unwrap();
+    queues.ensure_local("q").unwrap();
+    assert_eq!(queues.queue("q").unwrap(), before);
+
+    fs::remove_dir_all(dir.path().join("catalog")).unwrap();
+    fs::rename(dir.path().join("Q/definition"), dir.path().join("kept")).unwrap();
+    refused(queues.ensure_local("q"), ErrorKind::Gap, "the store's catalog has lost");
+    fs::rename(dir.path().join("kept"), dir.path().join("Q/definition")).unwrap();
+    queues.ensure_local("q").unwrap();
+    assert_eq!(take(&queues, "q").unwrap(), "a b");
+}

@@ -145,3 +145,14 @@ fn rows_deleted_from_a_transmit_queue_are_a_gap_at_the_far_end() {
     assert_eq!(far.accept_gap("q").unwrap().unwrap().causes.len(), 1);
     assert_eq!([take(&far, "q").unwrap(), take(&far, "q").unwrap()], ["a", "f"]);
 }
+
+#[test]
+fn a_lost_definition_costs_no_message() {
+    let (queues, mut dba) = set_up(Cluster::shared());
+    put(&mut *queues.producer("q", "s").unwrap(), "a");
+    let table = "tjnl_queue.S_QUEUEINFORMATION";
+    dba.batch_execute(&format!("CREATE TABLE kept AS TABLE {table}; DELETE FROM {table}")).unwrap();
+    refused(queues.ensure_local("q"), ErrorKind::Gap, "restore the row");
+    dba.batch_execute(&format!("INSERT INTO {table} TABLE kept")).unwrap();
+    assert_eq!(take(&queues, "q").unwrap(), "a");
+}

@@ -92,6 +92,7 @@ fn a_shared_send_queue_is_a_name_for_the_far_one(fresh: Fresh<'_>) {
         side.alter(queue, |attributes| attributes.put_paused = false).unwrap();
         assert!(producer.has_room().unwrap());
     }
+    assert_eq!(near.target_status("s").unwrap().senders[0].name, "SHOP");
     assert_eq!(take(&far, "q").unwrap(), "a");
 }
 

@@ -93,7 +93,11 @@ impl Create {
             return Err(usage("NATS holds no shared queue; send to it with --kind transmit").into());
         }
         self.caps.apply(&mut attributes);
-        queues.create(self.queue.as_str(), kind, attributes)?;
+        if let Kind::Transmit { persistent: true, .. } =
+            queues.create(self.queue.as_str(), kind, attributes)?.kind
+        {
+            tracing::info!("`tjnl run` forwards it, from the next time that it starts");
+        }
         show::one(queues, self.queue.as_str(), output)
     }
 

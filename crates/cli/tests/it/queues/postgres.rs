@@ -47,6 +47,13 @@ fn two_systems_feed_one_shared_queue_and_a_third_process_extracts() {
         assert_eq!(ran.json().last().unwrap()["checkpoint_system"], name);
     }
 
+    assert_eq!(shops[0].ok("tjnl status --json").json()[0]["queues"][0]["undistributed_bytes"], 0);
+    drop(runs);
+    let namesake = fed("EAST", "", &["ALL"]);
+    namesake.ok(&format!("tjnl address add hq {url} --remote-system HQ"));
+    namesake.ok("tjnl queue create all --kind shared-send --address hq");
+    namesake.run("tjnl run --once").exits(1).says("give each its own name");
+
     let all = rows(&hq, "out");
     for transaction in all.chunks(30) {
         let identity =
@@ -127,4 +134,33 @@ fn an_address_names_where_its_password_is() {
     shop.ok("tjnl queue put q hello");
     shop.ok("tjnl run --once");
     assert_eq!(hq.ok("tjnl queue get q").stdout, "hello\n");
+}
+
+#[test]
+fn a_store_inside_the_captured_database_is_not_captured() {
+    let cluster = Cluster::shared();
+    let database = cluster.create_database();
+    let (url, mut application) = (cluster.url(&database), cluster.client(&database));
+    application
+        .batch_execute("CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1)")
+        .unwrap();
+    let shop = Site::with_config(&format!(
+        "source = \"{url}\"\nqueue_store = \"{url}\"\n[[distribute]]\nqueue = \"Q\""
+    ));
+    shop.ok("tjnl store create");
+    shop.ok("tjnl init --snapshot");
+    let run = shop.spawn("tjnl run");
+    shop.ok("tjnl queue create later");
+    shop.ok("tjnl queue put later hello");
+    application.batch_execute("INSERT INTO orders VALUES (2)").unwrap();
+    shop.ok("tjnl checkpoint DAYEND");
+    shop.ok("tjnl extract Q --dir out --format jsonl --until DAYEND");
+    let seen = |row: &Value| format!("{} {}", row["op"], row["source"]["table"]).replace('"', "");
+    assert_eq!(
+        rows(&shop, "out").iter().map(seen).collect::<Vec<_>>(),
+        ["t orders", "r orders", "c orders"]
+    );
+    drop(run);
+    shop.ok("tjnl detach");
+    assert_eq!(shop.ok("tjnl queue get later").stdout, "hello\n");
 }
