@@ -122,7 +122,9 @@ impl System {
                     );
                 }
                 let (options, reader) = (distribution.options.clone(), journal.reader(queue)?);
-                Ok(Box::new(Distributor::new(system, queue, options, Box::new(reader), producer)?))
+                let stage = Distributor::new(system, queue, options, Box::new(reader), producer)
+.map_err(|fault| stores::mention_namesake(&self.queues, queue, system, fault))?;
+Ok(Box::new(stage))
             });
         }
         Ok(())

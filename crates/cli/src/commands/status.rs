@@ -130,7 +130,7 @@ fn queue(system: &System, journal: Option<&Journal>, name: String) -> Queue {
     let journal = journal.filter(|_| distributed);
     let mut queue = Queue { name, ..Queue::default() };
     let mut fill = || -> Result<()> {
-        let status = match system.queues.status(&queue.name) {
+        let status = match system.queues.target_status(&queue.name) {
             Err(error) if error.kind() == tjnl_queue::ErrorKind::NotFound => {
                 queue.undistributed_bytes = journal.map(|j| j.backlog_bytes(None)).transpose()?;
                 return Ok(());
