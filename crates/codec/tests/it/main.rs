@@ -1,4 +1,5 @@
 //! The formats: their exact bytes, round trips, and bad input.
 
 mod bytes;
+mod fixed;
 mod round_trip;
