@@ -119,7 +119,9 @@ impl Admin for PostgresAdmin {
             Err(fault) => return Err(fault),
         }
         let role = check::server(wire, site)?.role;
-        for table in catalog::tables(wire, site)? {
+        let tables = catalog::tables(wire, site)?;
+        lag.findings.extend(check::exclusions(&site.scope, &tables));
+        for table in tables {
             let obstacles = publication::obstacles(site, &role, &table).into_iter();
             lag.findings.extend(obstacles.map(|f| check::at_most(Severity::Warning, f)));
         }

@@ -1,4 +1,4 @@
-//! Reads a backlog through SQL, which is much faster than the replication protocol because the
+//! Reads a backlog through SQL, which is faster than the replication protocol because the
 //! server does not send each message on its own.
 //!
 //! Every such call decodes from the slot's oldest point, so there is only one, and the stream

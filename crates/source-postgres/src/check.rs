@@ -95,6 +95,15 @@ pub(crate) fn patterns(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
     scope.table_patterns().filter(|pattern| !matches(pattern)).map(finding).collect()
 }
 
+/// The patterns of `exclude_columns` that match nothing, as after a typo or a rename.
+pub(crate) fn exclusions(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
+    scope.idle_exclusions(tables.iter().flat_map(|table| {
+        let streamed = table.columns.streamed.iter().map(|attribute| &attribute.name);
+        let names = streamed.chain(&table.columns.left_out);
+        names.map(|name| (Some(table.schema.as_str()), table.name.as_str(), name.as_str()))
+    }))
+}
+
 pub(crate) fn table(scope: &Scope, role: &str, table: &Entry) -> Vec<Finding> {
     let (schema, name) = (Some(table.schema.as_str()), &table.name);
     if !scope.has_table(schema, name) {

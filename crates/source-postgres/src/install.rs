@@ -27,6 +27,7 @@ pub(crate) fn survey(sql: &mut dyn Sql, site: &Site) -> Result<Survey, Fault> {
     findings.extend(check::patterns(&site.scope, &tables));
     findings.extend(tables.iter().flat_map(|table| check::table(&site.scope, &role, table)));
     tables.retain(|table| check::is_candidate(&site.scope, table));
+    findings.extend(check::exclusions(&site.scope, &tables));
     let owned = tables.iter().filter(|table| table.is_owned);
     for_snapshots.extend(owned.filter_map(|table| check::unreadable(&role, table)));
     Ok(Survey { version, tables, findings, for_snapshots })

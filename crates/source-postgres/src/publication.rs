@@ -64,6 +64,9 @@ impl Keeper {
                 captured.push(table);
             }
         }
+        for finding in check::exclusions(&site.scope, &captured) {
+            self.warn(finding.message);
+        }
         Ok(captured)
     }
 
