@@ -178,7 +178,9 @@ impl Fields {
                 return true;
             }
             Value::Text(text) | Value::Json(text) => {
-                if self.options.spreadsheet && looks_like_formula(text) {
+                // The only JSON that starts as a formula does is a negative number.
+                let is_text = matches!(value, Value::Text(_));
+                if self.options.spreadsheet && is_text && looks_like_formula(text) {
                     out.push(b'\'');
                 }
                 // CSV has no NUL, and COPY refuses a file with one.

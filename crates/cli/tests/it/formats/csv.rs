@@ -99,15 +99,15 @@ fn values_of_another_kind_than_their_column_load_and_are_kept() {
 #[test]
 fn formulas_are_exact_unless_the_file_is_for_a_spreadsheet() {
     for (flag, quote) in [("", ""), ("--spreadsheet", "'")] {
-        let row = json!({"id": -5, "=a": "=1+1", "b": "-2", "c": "'x", "d": "a=b"});
+        let row = json!({"id": -5, "=a": "=1+1", "b": "-2", "c": "'x", "d": -1.5});
         let columns =
-            [("id", "integer"), ("=a", "text"), ("b", "text"), ("c", "text"), ("d", "text")];
+            [("id", "integer"), ("=a", "text"), ("b", "text"), ("c", "text"), ("d", "any")];
         let site = distributed("", &(table("t", &columns) + &inserts([("t", row)])));
         site.ok(&format!("tjnl extract Q -f b.csv {flag}"));
         let file = site.read(only_file(&site, "b.csv", ".csv"));
         assert!(file.contains(&format!(",id,{quote}=a,b,")), "{file}");
         assert!(
-            file.ends_with(&format!(",-5,{quote}=1+1,{quote}-2,{quote}'x,a=b,,,,\r\n")),
+            file.ends_with(&format!(",-5,{quote}=1+1,{quote}-2,{quote}'x,-1.5,,,,\r\n")),
             "{file}"
         );
     }
