@@ -71,10 +71,9 @@ impl Extractor {
         consumer: Box<dyn Consumer>,
         fs: Arc<dyn Fs>,
     ) -> std::result::Result<Self, Fault> {
-        let queue_id = format!("{:032x}", consumer.queue_id().0);
         Ok(Self {
             fs,
-            identity: Identity { system: system.to_owned(), queue: queue.to_owned(), queue_id },
+            identity: Identity::new(system, queue, consumer.queue_id()),
             state: State::parse(consumer.state())?,
             consumer,
             encoder: None,
@@ -190,7 +189,7 @@ impl Extractor {
         self.consumer.is_quiet()
     }
 
-    pub(crate) fn extension(&self) -> &str {
+    fn extension(&self) -> &str {
         self.encoder.as_ref().map_or(JOURNAL.1, |encoder| encoder.extension())
     }
 

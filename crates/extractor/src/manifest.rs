@@ -285,6 +285,16 @@ pub(crate) struct Identity {
     pub(crate) queue_id: String,
 }
 
+impl Identity {
+    pub(crate) fn new(system: &str, queue: &str, id: tjnl_queue::QueueId) -> Self {
+        Self {
+            system: system.to_owned(),
+            queue: queue.to_owned(),
+            queue_id: format!("{:032x}", id.0),
+        }
+    }
+}
+
 /// Where the manifest of a batch that is one file lies.
 pub(crate) fn beside(file: &Path) -> PathBuf {
     file.with_added_extension("manifest.json")

@@ -20,6 +20,8 @@ pub(crate) struct State {
     /// Batches and records that have been delivered.
     pub(crate) batches: u64,
     pub(crate) records: u64,
+    /// What the name of the last batch ended in.
+    pub(crate) extension: String,
     /// The last batch ended inside a transaction.
     pub(crate) continues: bool,
     pub(crate) pending: Option<Pending>,
@@ -107,6 +109,8 @@ impl State {
         self.pending = None;
         self.batches = summary.batch;
         self.continues = summary.continues;
+        let file_name = summary.path.file_name().unwrap_or_default().to_string_lossy();
+        self.extension = file_name.split_once('.').map_or("", |(_, rest)| rest).to_owned();
         self.records += summary.records;
         let Some(name) = summary.checkpoint.clone() else {
             return;

@@ -1,15 +1,20 @@
 //! Extracting up to a checkpoint, in a way that is safe to run again.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tjnl_fs::Fs;
 use tjnl_model::stage::{Stage, Step, Wait};
 use tjnl_model::{Checkpoint, Fault};
+use tjnl_queue::QueueStatus;
 
 use crate::error::Error;
+use crate::manifest::Identity;
 use crate::publish::batch_path;
+use crate::state::State;
 use crate::{Extractor, Manifest, Summary, Target};
 
 /// A batch on the way to a checkpoint.
@@ -54,39 +59,57 @@ impl Until {
             (None, None) => (next..next, false),
         };
         until.reached = reached;
-        until.list(earlier)?;
+        let Extractor { fs, identity, state, .. } = &until.extractor;
+        find(&**fs, &until.dir, identity, earlier, &state.extension)?
+            .into_iter()
+            .for_each(&mut until.observer);
         Ok(until)
     }
 
-    fn list(&mut self, batches: Range<u64>) -> Result<(), Fault> {
-        let Extractor { fs, identity, .. } = &self.extractor;
-        // They may have been published in another format than is asked for now.
-        let mut present = BTreeMap::new();
-        if !batches.is_empty() && fs.kind(&self.dir).map_err(Error::from)?.is_some() {
-            for name in fs.list(&self.dir).map_err(Error::from)? {
-                let path = self.dir.join(&name);
-                if let Some((stem, rest)) = name.to_str().and_then(|name| name.split_once('.'))
-                    && !rest.ends_with("manifest.json")
-                {
-                    present.entry(self.dir.join(stem)).or_insert_with(Vec::new).push(path);
-                }
-            }
-        }
-        for batch in batches {
-            let expected = batch_path(&self.dir, identity, batch, self.extractor.extension());
-            let stem = expected.with_file_name(expected.file_prefix().unwrap_or_default());
-            let mut listed = Listed::Moved(batch, expected);
-            for path in present.remove(&stem).unwrap_or_default() {
-                if let Some(manifest) = Manifest::of(&**fs, &path)?
-                    && manifest.queue_id == identity.queue_id
-                {
-                    listed = Listed::Batch(Summary { path, ..manifest.summary });
-                }
-            }
-            (self.observer)(listed);
-        }
-        Ok(())
+    /// The batches in `dir` of the period that `goal` ended, or `None` if the queue's consumer has not
+    /// passed it. This takes no role, so it can follow an extraction that another process runs.
+    pub fn passed(
+        fs: &dyn Fs,
+        dir: &Path,
+        queue: &str,
+        status: &QueueStatus,
+        goal: &Checkpoint,
+    ) -> Result<Option<Vec<Listed>>, Fault> {
+        let state = State::parse(&status.consumer_state)?;
+        let identity = Identity::new("", queue, status.queue.id);
+        let period = goal.id().and_then(|id| state.period(goal.name(), id));
+        period.map(|batches| find(fs, dir, &identity, batches, &state.extension)).transpose()
     }
+}
+
+/// A batch may have been published in another format than `extension`, which names a missing one.
+fn find(
+    fs: &dyn Fs,
+    dir: &Path,
+    identity: &Identity,
+    batches: Range<u64>,
+    extension: &str,
+) -> Result<Vec<Listed>, Fault> {
+    let mut present = BTreeMap::<_, Vec<_>>::new();
+    if !batches.is_empty() && fs.kind(dir).map_err(Error::from)?.is_some() {
+        let paths = fs.list(dir).map_err(Error::from)?.into_iter().map(|name| dir.join(name));
+        for path in paths.filter(|path| !path.to_string_lossy().ends_with(".manifest.json")) {
+            present.entry(path.file_prefix().map(OsStr::to_owned)).or_default().push(path);
+        }
+    }
+    let listed = batches.map(|batch| {
+        let expected = batch_path(dir, identity, batch, extension);
+        for path in present.remove(&expected.file_prefix().map(OsStr::to_owned)).unwrap_or_default()
+        {
+            if let Some(manifest) = Manifest::of(fs, &path)?
+                && manifest.queue_id == identity.queue_id
+            {
+                return Ok(Listed::Batch(Summary { path, ..manifest.summary }));
+            }
+        }
+        Ok(Listed::Moved(batch, expected))
+    });
+    listed.collect()
 }
 
 impl Stage for Until {

@@ -91,6 +91,10 @@ impl Config {
         url.map(Some).map_err(|problem| self.text.error(source.span(), problem))
     }
 
+    pub(crate) fn extraction(&self, queue: &QueueName) -> Option<&Extraction> {
+        self.extractions.iter().find(|extraction| extraction.queue == *queue)
+    }
+
     pub(crate) fn distribution(&self, queue: &QueueName) -> Option<&Distribution> {
         self.distributions.iter().find(|distribution| distribution.queue == *queue)
     }

@@ -134,6 +134,24 @@ fn an_end_of_day_job_waits_for_its_checkpoint_and_is_safe_to_run_twice() {
 }
 
 #[test]
+fn an_end_of_day_job_follows_a_run_that_extracts_the_queue_itself() {
+    let site = Site::new();
+    site.ok("tjnl init feed: --dir out");
+    let _run = site.spawn("tjnl run");
+    let extracting = || site.ok("tjnl status --json").json()[0]["queues"][0]["extracting"] == true;
+    eventually("the run holds the queue", extracting);
+    site.run("tjnl extract QUE01 --dir out --until DAYEND").exits(1).says("--id");
+    let job = site.spawn("tjnl extract QUE01 --dir out --until DAYEND --id d1 --json");
+    site.feed(&insert(1)).exits(0);
+    site.ok("tjnl checkpoint DAYEND --id d1");
+    let period = job.wait().exits(0).json();
+    let day: String =
+        period.iter().map(|batch| site.read(batch["path"].as_str().unwrap())).collect();
+    assert_eq!(ids(&json_lines(&day)), [1]);
+    assert_eq!(period.last().unwrap()["checkpoint_id"], "d1");
+}
+
+#[test]
 fn a_period_is_listed_whole_whoever_extracted_it() {
     let site = fed([1]);
     for checkpoint in ["DAYEND --id d1", "HOUR", "DAYEND --id d2", "HOUR"] {

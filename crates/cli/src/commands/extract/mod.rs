@@ -1,15 +1,15 @@
 //! `tjnl extract`.
 
+mod until;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
 
 use anyhow::{Result, bail};
 use clap::{ArgGroup, Args, ValueEnum};
-use serde_json::json;
 use tjnl_extractor::cut::Stop;
-use tjnl_extractor::{Extractor, Listed, Resolve, Summary, Target, Until};
-use tjnl_model::Checkpoint;
+use tjnl_extractor::{Extractor, Resolve, Summary, Target};
+use tjnl_model::{Checkpoint, FaultKind};
 use tjnl_pipeline::Ending;
 
 use super::status::backlog_bytes;
@@ -20,6 +20,7 @@ use crate::formats::{Dialect, Format};
 use crate::output::{Output, count};
 use crate::signals;
 use crate::system::System;
+use until::Job;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("target").required(true))]
@@ -79,15 +80,30 @@ impl Extract {
         let (system, output) = (System::open(global)?, global.output());
         let by_name = || self.file.as_deref().map_or(Ok(Format::Journal), Format::of_file);
         let format = self.format.map_or_else(by_name, Ok)?.with(&self.dialect)?;
-        let extractor = format.apply(system.extractor(&self.queue, self.whole)?);
-        let extractor = Verdict::apply(self.resolve, extractor);
-        match (self.file.clone(), &self.dir, goal) {
-            (Some(file), ..) => {
-                extract_once(&system, &self.queue, extractor, &Target::File(file), output)
+        let (queue, timeout) = (&self.queue, self.timeout.0);
+        let job = goal.zip(self.dir.as_deref());
+        let job = job.map(|(goal, dir)| Job { system: &system, queue, dir, goal, timeout, output });
+        let extractor = match (system.extractor(queue, self.whole), system.config.extraction(queue))
+        {
+            (Err(fault), Some(scheduled)) if fault.kind() == FaultKind::Busy => {
+                return match job.filter(Job::can_follow) {
+                    Some(job) => job.follow(),
+                    None => bail!(
+                        "{fault}. `tjnl run` extracts this queue into {:?}: wait for its batches with \
+                         that --dir, --until and --id, or remove the [[extract]] section",
+                        scheduled.dir
+                    ),
+                };
             }
+            (extractor, _) => Verdict::apply(self.resolve, format.apply(extractor?)),
+        };
+        match (self.file.clone(), &self.dir, job) {
+            (Some(file), ..) => {
+                extract_once(&system, queue, extractor, &Target::File(file), output)
+            }
+            (None, _, Some(job)) => job.extract(extractor),
             (None, Some(dir), None) => self.drain(&system, extractor, dir, output),
-            (None, Some(dir), Some(goal)) => self.until(&system, extractor, dir, &goal, output),
-            (None, None, _) => Err(usage("give -f FILE or --dir DIR").into()),
+            (None, None, None) => Err(usage("give -f FILE or --dir DIR").into()),
         }
     }
 
@@ -113,39 +129,6 @@ impl Extract {
             }
         }
         if any || settled { Ok(Done::Ok) } else { nothing(system, &self.queue, &mut extractor) }
-    }
-
-    fn until(
-        &self,
-        system: &System,
-        extractor: Extractor,
-        dir: &Path,
-        goal: &Checkpoint,
-        output: Output,
-    ) -> Result<Done> {
-        let (failed, failures) = mpsc::channel();
-        let mut until = Until::new(extractor, dir, goal.clone(), move |listed| {
-            let printed = match listed {
-                Listed::Batch(batch) => report(output, &batch),
-                Listed::Moved(batch, path) => output.result(
-                    &format!("{}: published earlier, and no longer there", path.display()),
-                    &json!({"path": path, "batch": batch, "moved": true}),
-                ),
-            };
-            let _ = report_or_go_on(printed).map_err(|error| failed.send(error));
-        })?;
-        match tjnl_pipeline::drive(&mut until, &signals::stop(), Some(self.timeout.0))? {
-            Ending::TimedOut => bail!(
-                "checkpoint {goal} did not reach queue {} within {:?}{}; what is not yet in a file \
-                 stays in the queue",
-                self.queue,
-                self.timeout.0,
-                waiting_hint(system, &self.queue)
-                    .unwrap_or(" (was it issued, and is `tjnl run` up?)"),
-            ),
-            ending => completed(ending)?,
-        }
-        failures.try_recv().map_or(Ok(Done::Ok), Err)
     }
 }
 

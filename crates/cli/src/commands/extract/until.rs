@@ -1,0 +1,103 @@
+//! `tjnl extract --until`.
+
+use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+use tjnl_extractor::{Extractor, Listed, Until};
+use tjnl_fs::RealFs;
+use tjnl_model::stage::{Stage, Step};
+use tjnl_model::{Checkpoint, Fault};
+use tjnl_pipeline::Ending;
+use tjnl_queue::Manager;
+
+use super::{report, report_or_go_on, waiting_hint};
+use crate::config::QueueName;
+use crate::exit::{Done, completed};
+use crate::output::Output;
+use crate::system::System;
+use crate::{signals, stores};
+
+/// A wait for a checkpoint.
+pub(super) struct Job<'a> {
+    pub(super) system: &'a System,
+    pub(super) queue: &'a QueueName,
+    pub(super) dir: &'a Path,
+    pub(super) goal: Checkpoint,
+    pub(super) timeout: Duration,
+    pub(super) output: Output,
+}
+
+impl Job<'_> {
+    pub(super) fn extract(&self, extractor: Extractor) -> Result<Done> {
+        let ((failed, failures), output) = (mpsc::channel(), self.output);
+        let mut until = Until::new(extractor, self.dir, self.goal.clone(), move |listed| {
+            let _ = print(output, listed).map_err(|error| failed.send(error));
+        })?;
+        self.wait_for(&mut until)?;
+        failures.try_recv().map_or(Ok(Done::Ok), Err)
+    }
+
+    /// Whether it can be left to a `tjnl run` that extracts this queue into this directory. Without an
+    /// id, a checkpoint that the run has just passed could not be told from yesterday's.
+    pub(super) fn can_follow(&self) -> bool {
+        let resolved = |dir: &Path| dir.canonicalize().or_else(|_| std::path::absolute(dir)).ok();
+        let scheduled = self.system.config.extraction(self.queue);
+        self.goal.id().is_some()
+            && scheduled.is_some_and(|e| resolved(&e.dir) == resolved(self.dir))
+    }
+
+    /// Waits until the process that holds the queue has passed the checkpoint, and lists the period.
+    pub(super) fn follow(&self) -> Result<Done> {
+        let name = self.system.find_queue(self.queue)?;
+        let queues = &self.system.queues;
+        let mut watch = Watch { queues, name, dir: self.dir, goal: &self.goal, period: None };
+        self.wait_for(&mut watch)?;
+        watch.period.into_iter().flatten().try_for_each(|listed| print(self.output, listed))?;
+        Ok(Done::Ok)
+    }
+
+    fn wait_for(&self, stage: &mut dyn Stage) -> Result<()> {
+        let Self { system, queue, goal, timeout, .. } = self;
+        match tjnl_pipeline::drive(stage, &signals::stop(), Some(*timeout))? {
+            Ending::TimedOut => bail!(
+                "checkpoint {goal} did not reach queue {queue} within {timeout:?}{}; what is not yet \
+                 in a file stays in the queue",
+                waiting_hint(system, queue).unwrap_or(" (was it issued, and is `tjnl run` up?)"),
+            ),
+            ending => completed(ending),
+        }
+    }
+}
+
+struct Watch<'a> {
+    queues: &'a Manager,
+    name: String,
+    dir: &'a Path,
+    goal: &'a Checkpoint,
+    period: Option<Vec<Listed>>,
+}
+
+impl Stage for Watch<'_> {
+    fn step(&mut self) -> Result<Step, Fault> {
+        let status = self.queues.status(&self.name).map_err(stores::fault)?;
+        self.period = Until::passed(&RealFs, self.dir, &self.name, &status, self.goal)?;
+        Ok(Step::Idle)
+    }
+
+    fn caught_up(&self) -> Option<bool> {
+        Some(self.period.is_some())
+    }
+}
+
+fn print(output: Output, listed: Listed) -> Result<()> {
+    report_or_go_on(match listed {
+        Listed::Batch(batch) => report(output, &batch),
+        Listed::Moved(batch, path) => output.result(
+            &format!("{}: published earlier, and no longer there", path.display()),
+            &json!({"path": path, "batch": batch, "moved": true}),
+        ),
+    })
+}
