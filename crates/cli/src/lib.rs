@@ -18,6 +18,7 @@ mod signals;
 mod sources;
 mod stages;
 mod stores;
+mod succession;
 mod system;
 
 use std::process::ExitCode;

@@ -113,18 +113,15 @@ impl System {
             pipeline.add(Role::Distribute, format!("distribution to {queue}"), move || {
                 let system = self.config.system.as_str();
                 self.queues.ensure_local(queue).map_err(stores::fault)?;
-                let producer = self.queues.producer(queue, system).map_err(stores::fault)?;
+                let mut producer = self.queues.producer(queue, system).map_err(stores::fault)?;
                 stores::check_fit(queue, &*producer, distribution.options.max_message_bytes)?;
-                if producer.position().is_none() && journal.is_trimmed()? {
-                    tracing::warn!(
-                        "queue {queue} is new, and starts at the first transaction that is still in \
-                         the journal; `tjnl snapshot --queue {queue}` sends it the existing rows"
-                    );
-                }
+                self.succeed(&journal, queue, &mut *producer)?;
                 let (options, reader) = (distribution.options.clone(), journal.reader(queue)?);
                 let stage = Distributor::new(system, queue, options, Box::new(reader), producer)
-.map_err(|fault| stores::mention_namesake(&self.queues, queue, system, fault))?;
-Ok(Box::new(stage))
+                    .map_err(|fault| {
+                        stores::mention_namesake(&self.queues, queue, system, fault)
+                    })?;
+                Ok(Box::new(stage))
             });
         }
         Ok(())

@@ -1,12 +1,13 @@
 //! A journal's directory, and who is still to read it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tjnl_fs::Fs;
+use tjnl_fs::{Access, File, Fs, Open};
 use tjnl_log::{Log, Position};
+use tjnl_model::journal::JournalRead;
 use tjnl_model::{Fault, Table};
 
 use crate::catalog::Catalog;
@@ -20,6 +21,8 @@ const DEFAULT_RANGE_TRANSACTIONS: u32 = 1 << 18;
 /// A handle on a capture journal. It holds no lock, and is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Journal {
+    fs: Arc<dyn Fs>,
+    dir: PathBuf,
     pub(crate) entries: Log,
     pub(crate) catalog: Log,
     pub(crate) range_transactions: u32,
@@ -48,9 +51,9 @@ impl Journal {
             Err(tjnl_log::Error::NotFound(_)) => return Ok(None),
             opened => opened.map_err(fault)?,
         };
-        match Log::open(fs, &dir.join("catalog")) {
+        match Log::open(fs.clone(), &dir.join("catalog")) {
             Err(tjnl_log::Error::NotFound(_)) => Err(Error::Catalog.into()),
-            opened => Ok(Some(Self::of(entries, opened.map_err(fault)?))),
+            opened => Ok(Some(Self::of(fs, dir, entries, opened.map_err(fault)?))),
         }
     }
 
@@ -60,7 +63,8 @@ impl Journal {
             return Ok(journal);
         }
         let catalog = Log::create(fs.clone(), &dir.join("catalog")).map_err(fault)?;
-        Ok(Self::of(Log::create(fs, &dir.join("entries")).map_err(fault)?, catalog))
+        let entries = Log::create(fs.clone(), &dir.join("entries")).map_err(fault)?;
+        Ok(Self::of(fs, dir, entries, catalog))
     }
 
     /// Names every reader that the journal is kept for. Without this nothing is ever deleted; with
@@ -138,6 +142,23 @@ impl Journal {
         })
     }
 
+    /// Where a reader of this name, in any letter case, is to go on if whoever stored its position has
+    /// lost it: what it last acknowledged, or the nearest place that is kept. `None` if there has been
+    /// no such reader. It is not synced, so after a power loss it may be a little behind.
+    pub fn last_acknowledged(&self, reader: &str) -> std::result::Result<Option<Vec<u8>>, Fault> {
+        let path = self.reader_file(reader);
+        let read =
+            self.fs.kind(&path).and_then(|kind| kind.map(|_| self.fs.read(&path)).transpose());
+        let Some(stored) = read.map_err(|error| fault(error.into()))? else {
+            return Ok(None);
+        };
+        let reader = self.reader(reader)?;
+        if Place::decode(&stored, self.id()).is_err() {
+            return Ok(Some(reader.position()));
+        }
+        Ok(Some(reader.position_past_gap(&stored)?.unwrap_or(stored)))
+    }
+
     /// Whether its oldest entries have been deleted.
     pub fn is_trimmed(&self) -> std::result::Result<bool, Fault> {
         Ok(self.entries.reader().map_err(fault)?.position().offset() > 0)
@@ -154,12 +175,31 @@ impl Journal {
         Ok(lowest.map_or(Ok(()), |floor| self.entries.release(floor))?)
     }
 
+    /// Opens the file that holds what a reader last acknowledged.
+    pub(crate) fn open_reader_file(&self, reader: &str) -> tjnl_fs::Result<Box<dyn File>> {
+        let path = self.reader_file(reader);
+        let how = self.fs.kind(&path)?.map_or(Open::Create(Access::Private), |_| Open::Write);
+        self.fs.open(&path, how)
+    }
+
+    fn reader_file(&self, reader: &str) -> PathBuf {
+        let safe = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' };
+        self.dir.join(format!("{}.reader", reader.chars().map(safe).collect::<String>()))
+    }
+
     fn state(&self) -> Result<State> {
         State::decode(&self.entries.reader()?.state()?)
     }
 
-    fn of(entries: Log, catalog: Log) -> Self {
+    fn of(fs: Arc<dyn Fs>, dir: &Path, entries: Log, catalog: Log) -> Self {
         let range_transactions = DEFAULT_RANGE_TRANSACTIONS;
-        Self { entries, catalog, range_transactions, floors: Arc::default() }
+        Self {
+            fs,
+            dir: dir.to_owned(),
+            entries,
+            catalog,
+            range_transactions,
+            floors: Arc::default(),
+        }
     }
 }

@@ -10,7 +10,7 @@ use tjnl_model::{Fault, Table, TableId};
 
 use crate::Journal;
 use crate::catalog::Catalog;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, fault};
 use crate::format::{Frame, Place, State};
 
 /// A position that has only idle commits behind it is not worth a sync until they add up to this.
@@ -30,6 +30,7 @@ pub struct JournalReader {
     order: Vec<(u64, Position)>,
     current: Option<Current>,
     first_chunk: Vec<u8>,
+    acknowledged: Option<Box<dyn tjnl_fs::File>>,
 }
 
 /// The transaction that is being read.
@@ -53,6 +54,7 @@ impl JournalReader {
             order: Vec::new(),
             current: None,
             first_chunk: Vec::new(),
+            acknowledged: None,
         };
         reader.load_state()?;
         Ok(reader)
@@ -91,6 +93,15 @@ impl JournalReader {
             }
         }
         Ok(self.entries.seek(place.start)?)
+    }
+
+    fn remember(&mut self) -> tjnl_fs::Result<()> {
+        let position = self.position();
+        let file = match &mut self.acknowledged {
+            Some(file) => file,
+            None => self.acknowledged.insert(self.journal.open_reader_file(&self.name)?),
+        };
+        file.write_at(0, &position)
     }
 
     fn load_state(&mut self) -> Result<()> {
@@ -213,6 +224,7 @@ impl JournalRead for JournalReader {
     }
 
     fn acknowledge(&mut self) -> std::result::Result<(), Fault> {
+        self.remember().map_err(|error| fault(error.into()))?;
         Ok(self.journal.acknowledge(&self.name, self.place.start)?)
     }
 

@@ -93,6 +93,10 @@ pub trait Producer: Send {
     /// Adds a message. One that begins a unit is refused if there is no room.
     fn put(&mut self, message: Message<'_>) -> Result<()>;
 
+    /// Adds, between units, a gap: a note that messages are lost, which stops the consumer until an
+    /// operator accepts it.
+    fn note_gap(&mut self, note: &str) -> Result<()>;
+
     /// Stores what was attached and put, atomically with the sender's own opaque position, and
     /// syncs. It may fall in the middle of a unit, which the sender goes on with even after a
     /// restart.

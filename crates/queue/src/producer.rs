@@ -191,6 +191,10 @@ impl Producer for QueueProducer {
         self.append(Stamp::new(message.tag, !self.mid_unit, message.last), message.payload)
     }
 
+    fn note_gap(&mut self, note: &str) -> Result<()> {
+        self.append(Stamp::gap(), note.as_bytes())
+    }
+
     fn commit(&mut self, position: &[u8]) -> Result<()> {
         self.commit_or_forget(Some(position))
     }

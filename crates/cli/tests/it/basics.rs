@@ -230,6 +230,28 @@ fn a_lost_journal_is_a_gap_whose_remedy_works_and_reuses_no_transaction_id() {
 }
 
 #[test]
+fn a_rebuilt_queue_repeats_nothing_and_starts_with_a_gap_unless_it_was_deleted_drained() {
+    let site = fed([1]);
+    let extracted = |file: &str| {
+        site.ok(&format!("tjnl extract QUE01 -f {file}.jsonl"));
+        ids(&json_lines(&site.read(format!("{file}.jsonl"))))
+    };
+    site.ok("tjnl run --once");
+    assert_eq!(extracted("a"), [1]);
+    site.ok("tjnl queue delete QUE01");
+    site.feed(&insert(2)).exits(0);
+    site.ok("tjnl run --once");
+    assert_eq!(extracted("b"), [2]);
+
+    std::fs::remove_dir_all(site.path(".tjnl/queues")).unwrap();
+    site.feed(&insert(3)).exits(0);
+    site.ok("tjnl run --once").says("starts with a gap");
+    site.run("tjnl extract QUE01 -f c.jsonl").exits(1).says("has been replaced");
+    site.ok("tjnl queue accept-gap QUE01");
+    assert_eq!(extracted("c"), [3]);
+}
+
+#[test]
 fn a_failed_init_leaves_nothing_and_a_second_overwrites_nothing() {
     let site = Site::new();
     assert_ne!(site.run("tjnl init sqlite:missing.db").says("missing.db").status, Some(0));

@@ -74,6 +74,7 @@ impl Command {
             Self::Delete { queue, force } => {
                 let name = queues.queue(queue.as_str())?.name;
                 queues.delete(name.as_str(), force)?;
+                system.note_removal(name.as_str())?;
                 output.result(&format!("deleted queue {name}"), &json!({"deleted": name}))?;
             }
             Self::Pause(switch) => switch.run(&system, true, output)?,
@@ -84,6 +85,9 @@ impl Command {
             Self::AcceptGap { queue } => accept_gap(queues, &system.find_queue(&queue)?, output)?,
             Self::Forget { queue, sender } => {
                 let gap = queues.forget(queue.as_str(), &sender)?;
+                if sender.eq_ignore_ascii_case(system.config.system.as_str()) {
+                    system.note_removal(queue.as_str())?;
+                }
                 let after = if gap { "; its unfinished unit is now a gap" } else { "" };
                 let text = format!("queue {queue} has forgotten sender {sender}{after}");
                 output.result(&text, &json!({"forgotten": sender, "gap": gap}))?;
