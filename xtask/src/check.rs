@@ -11,6 +11,7 @@ pub(crate) fn everything() -> Result<()> {
     let python = python_files(root())?;
     programs::provide(programs::FOR_TESTS)?;
     programs::provide_parquet_readers()?;
+    programs::provide_sql_parser()?;
     run(&mut cargo("fmt --all --check"))?;
     graph::check()?;
     run(&mut cargo("clippy --workspace --all-targets --all-features -- -D warnings"))?;

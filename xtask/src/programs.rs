@@ -69,6 +69,18 @@ pub(crate) fn provide_parquet_readers() -> Result<()> {
     run(&mut command(&python, "-m pip install --quiet --only-binary :all: duckdb pyarrow"))
 }
 
+/// Makes the virtual environment whose SQLFluff parses the T-SQL that we generate.
+pub(crate) fn provide_sql_parser() -> Result<()> {
+    const VERSION: &str = "4.5.0";
+    let python = root().join("target/sqlfluff/bin/python");
+    let probe = format!("import sqlfluff; assert sqlfluff.__version__ == '{VERSION}'");
+    if succeeds(command(&python, "-c").arg(probe)) {
+        return Ok(());
+    }
+    run(&mut command("python3", "-m venv --clear target/sqlfluff"))?;
+    run(&mut command(&python, &format!("-m pip install --quiet sqlfluff=={VERSION}")))
+}
+
 /// The command that runs `apt-get` with variables set, if we may.
 fn installer() -> Option<(&'static str, &'static str)> {
     if !succeeds(&mut command("apt-get", "--version")) {

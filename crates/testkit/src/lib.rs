@@ -1,5 +1,7 @@
 //! What the tests of several crates share. It is never published, and reports failure by panicking.
 
+#[cfg(feature = "mssql")]
+pub mod mssql;
 #[cfg(feature = "nats")]
 pub mod nats;
 #[cfg(feature = "queue")]

@@ -32,6 +32,8 @@ struct File {
     receive: Vec<queues::Section>,
     #[serde(default)]
     sqlite: crate::sources::sqlite::Settings,
+    #[serde(default)]
+    mssql: super::mssql::Section,
 }
 
 #[derive(Deserialize)]
@@ -77,6 +79,7 @@ pub(super) fn check(text: Text) -> Result<Config, Fault> {
         distributions,
         extractions: extract::check(file.extract, &text)?,
         sqlite: file.sqlite,
+        mssql: file.mssql.check(&text)?,
         source: file.source,
         text,
     };

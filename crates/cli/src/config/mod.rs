@@ -4,6 +4,7 @@ mod distribute;
 mod extract;
 mod file;
 mod fixed;
+mod mssql;
 mod queues;
 mod text;
 mod values;
@@ -39,6 +40,8 @@ pub(crate) struct Config {
     pub(crate) queues: Queues,
     #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
     pub(crate) sqlite: crate::sources::sqlite::Settings,
+    #[cfg_attr(not(feature = "mssql"), expect(dead_code))]
+    pub(crate) mssql: mssql::Settings,
     /// Expanded when it is needed, so that a job that only extracts needs no password.
     source: Option<Spanned<String>>,
     text: Text,

@@ -1,5 +1,6 @@
 //! Choosing a source by its URL.
 
+pub(crate) mod mssql;
 mod postgres;
 pub(crate) mod sqlite;
 
@@ -11,7 +12,7 @@ use tjnl_model::admin::{Admin, Owner};
 
 use crate::config::{Config, did_you_mean};
 
-const SCHEMES: [&str; 3] = ["feed", "sqlite", "postgres"];
+const SCHEMES: [&str; 4] = ["feed", "sqlite", "postgres", "mssql"];
 
 /// A source, with variables expanded. It may hold a password, so it has no `Debug`.
 #[derive(Clone, PartialEq, Eq)]
@@ -19,12 +20,14 @@ pub(crate) enum SourceUrl {
     Feed,
     Sqlite(PathBuf),
     Postgres(String),
+    Mssql(String),
 }
 
 impl SourceUrl {
     /// A relative path is taken from `base`. The error repeats no more of `text` than its scheme.
     pub(crate) fn parse(text: &str, base: &Path) -> Result<Self, String> {
-        let forms = "a source is sqlite:FILE, postgres://USER@HOST/DATABASE or feed:";
+        let forms = "a source is sqlite:FILE, postgres://USER@HOST/DATABASE, \
+                     mssql://USER@HOST/DATABASE or feed:";
         let is_scheme = |scheme: &str| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let Some((scheme, rest)) = text.split_once(':').filter(|(scheme, _)| is_scheme(scheme))
         else {
@@ -36,6 +39,7 @@ impl SourceUrl {
             ("sqlite", "") => Err("the source names no file; write it as sqlite:shop.db".into()),
             ("sqlite", path) => Ok(Self::Sqlite(base.join(path))),
             ("postgres" | "postgresql", _) => Ok(Self::Postgres(format!("postgres:{rest}"))),
+            ("mssql", _) => Ok(Self::Mssql(format!("mssql:{rest}"))),
             _ => {
                 Err(format!("unknown kind of source `{scheme}`{}", did_you_mean(scheme, &SCHEMES)))
             }
@@ -49,7 +53,7 @@ impl fmt::Display for SourceUrl {
         match self {
             Self::Feed => f.write_str("feed:"),
             Self::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
-            Self::Postgres(url) => f.write_str(&remove_passwords(url, |_| true)),
+            Self::Postgres(url) | Self::Mssql(url) => f.write_str(&remove_passwords(url, |_| true)),
         }
     }
 }
@@ -63,6 +67,7 @@ pub(crate) fn admin(
     Ok(match source {
         SourceUrl::Feed => None,
         SourceUrl::Sqlite(path) => Some(sqlite::admin(path, config, owner)?),
+        SourceUrl::Mssql(url) => Some(mssql::admin(url, config, owner)?),
         SourceUrl::Postgres(url) => Some(postgres::admin(url, owner)?),
     })
 }

@@ -4,6 +4,8 @@ mod basics;
 mod feed;
 mod formats;
 mod harness;
+#[cfg(feature = "mssql")]
+mod mssql;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod queues;

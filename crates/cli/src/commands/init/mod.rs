@@ -28,7 +28,8 @@ pub(crate) use findings::{Remark, describe};
 
 #[derive(Args, Default)]
 pub(crate) struct Init {
-    /// sqlite:FILE, postgres://USER@HOST/DATABASE or feed: [default: the configuration's]
+    /// sqlite:FILE, postgres://USER@HOST/DATABASE, mssql://USER@HOST/DATABASE or feed:
+    /// [default: the configuration's]
     pub(crate) source: Option<String>,
     /// Capture only this table, or those that match a pattern with *. May be repeated
     #[arg(long = "table", value_name = "TABLE", requires = "source")]
@@ -48,6 +49,9 @@ pub(crate) struct Init {
     /// Accept a gap, and start capture afresh. The journal and the queues are kept
     #[arg(long)]
     pub(crate) restart: bool,
+    /// Change nothing, and print the T-SQL for a DBA to run before `init` (SQL Server only)
+    #[arg(long, conflicts_with_all = ["snapshot", "mend", "restart"])]
+    pub(crate) print_sql: bool,
 }
 
 /// What starting capture came to.
@@ -59,6 +63,9 @@ pub(crate) struct Started {
 
 impl Init {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
+        if self.print_sql {
+            return self.print_script(global);
+        }
         let (system, Started { tables, findings }) = self.start(global)?;
         let (name, path, source) = (&system.config.system, &system.config.path, system.source()?);
         if self.snapshot {
@@ -92,6 +99,27 @@ impl Init {
         Ok(Done::Ok)
     }
 
+    fn print_script(&self, global: &Global) -> Result<Done> {
+        let path = global.config.clone().unwrap_or(config::FILE_NAME.into());
+        let config = match self.source.as_ref().filter(|_| !path.exists()) {
+            Some(source) => {
+                let name = global.system.clone().unwrap_or_default();
+                Config::parse(Text::new(&path, &self.template(&path, &name, source)?))?
+            }
+            None => {
+                let system = System::open(global)?;
+                self.check_same(&system)?;
+                system.config
+            }
+        };
+        let Some(SourceUrl::Mssql(url)) = config.source()? else {
+            bail!(usage("--print-sql is only for an mssql:// source"));
+        };
+        let sql = crate::sources::mssql::install_script(&url, &config)?;
+        global.output().result(sql.trim_end(), &json!({"sql": sql}))?;
+        Ok(Done::Ok)
+    }
+
     /// Starts capture. If that fails, what it made here for a new system is removed again.
     pub(crate) fn start(&self, global: &Global) -> Result<(System, Started)> {
         let path = global.config.clone().unwrap_or(config::FILE_NAME.into());
@@ -122,9 +150,13 @@ impl Init {
             }
         })?;
         if stored != *source {
+            let means = match system.source()? {
+                SourceUrl::Mssql(_) => "set SQLCMDPASSWORD",
+                _ => "set PGPASSWORD, use a password file",
+            };
             tracing::warn!(
-                "the password is not written to {path:?}; for later commands set PGPASSWORD, use a \
-                 password file, or put ${{VARIABLE}} in its place in the source"
+                "the password is not written to {path:?}; for later commands {means}, or put \
+                 ${{VARIABLE}} in its place in the source"
             );
         }
         Ok((system, started))

@@ -1,0 +1,199 @@
+//! The capture tables: finding what has committed, and deleting what has been journaled.
+
+use std::collections::{BTreeMap, HashSet};
+
+use tiberius::ColumnData;
+use tjnl_model::Value;
+use tjnl_model::time::Timestamp;
+
+use crate::connection::Row;
+use crate::database::{Control, Database};
+use crate::error::{Error, Result};
+use crate::layout::Storage;
+use crate::position::Position;
+use crate::select::{Backlog, Extent, Seen, Tx};
+use crate::sql::read;
+use crate::values::value;
+
+/// The most statements in one scan or listing, and so the most ids in a query.
+pub(crate) const PAGE: usize = 500;
+/// The most changes that one DELETE removes, which bounds its locks.
+const DELETE_CHANGES: i64 = 20_000;
+
+/// A row of the capture table.
+pub(crate) struct Statement {
+    pub(crate) tx: Tx,
+    pub(crate) id: i64,
+    pub(crate) kind: Kind,
+    pub(crate) layout: i64,
+    /// Its rows have the ordinals from 1 to this.
+    pub(crate) changes: i64,
+    pub(crate) bytes: i64,
+    pub(crate) made_at: Timestamp,
+    /// A checkpoint's name, or a snapshot's queue.
+    pub(crate) label: Option<String>,
+    /// A checkpoint's id, as text in bytes.
+    pub(crate) detail: ColumnData<'static>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Write,
+    Snapshot,
+    Checkpoint,
+}
+
+fn tx(row: &Row) -> Result<Tx> {
+    Ok(Tx { boot: row.int(0)?, id: row.int(1)? })
+}
+
+impl Statement {
+    fn parse(row: &Row) -> Result<Self> {
+        let damaged = || Error::Damaged("a statement".into());
+        let [.., made_at, _, detail] = row.0.as_slice() else { return Err(damaged()) };
+        let Value::Timestamp(made_at) = value(made_at, Storage::DateTime2)? else {
+            return Err(damaged());
+        };
+        let kind = match row.int(3)? {
+            0 => Kind::Write,
+            1 => Kind::Snapshot,
+            2 => Kind::Checkpoint,
+            _ => return Err(damaged()),
+        };
+        Ok(Self {
+            tx: tx(row)?,
+            id: row.int(2)?,
+            kind,
+            layout: row.int(4)?,
+            changes: row.int(5)?,
+            bytes: row.int(6)?,
+            made_at,
+            label: row.optional_text(8)?.map(str::to_owned),
+            detail: detail.clone(),
+        })
+    }
+}
+
+impl Backlog for Database {
+    fn highest(&mut self) -> Result<Option<i64>> {
+        self.connection.row(&read::highest(&self.schema))?.optional_int(0)
+    }
+
+    fn scan(&mut self, after: i64, through: i64, limit: usize) -> Result<Vec<Seen>> {
+        let seen =
+            |row: &Row| Ok(Seen { tx: tx(row)?, id: row.int(2)?, stamp: row.optional_int(3)? });
+        let rows = self.connection.query(&read::scan(&self.schema, after, through, limit))?;
+        rows.iter().map(seen).collect()
+    }
+
+    fn extents(&mut self, txs: &[Tx]) -> Result<Vec<Extent>> {
+        let extent = |row: &Row| {
+            Ok(Extent { tx: tx(row)?, last: row.int(2)?, statements: row.int(3)? as usize })
+        };
+        self.connection.query(&read::extents(&self.schema, txs))?.iter().map(extent).collect()
+    }
+
+    fn next_checkpoint(&mut self, after: i64) -> Result<Option<Tx>> {
+        let rows = self.connection.query(&read::next_checkpoint(&self.schema, after))?;
+        rows.first().map(tx).transpose()
+    }
+}
+
+impl Database {
+    /// The next page of the statements of committed transactions.
+    pub(crate) fn statements(&mut self, txs: &[Tx], after: i64) -> Result<Vec<Statement>> {
+        let rows = self.connection.query(&read::statements(&self.schema, txs, after, PAGE))?;
+        rows.iter().map(Statement::parse).collect()
+    }
+
+    /// Checks that the database and the journal are each where the other left it.
+    pub(crate) fn verify(&mut self, control: &Control, position: &Position) -> Result<()> {
+        let gap = |what: &str| Err(Error::Gap(what.to_owned()));
+        if control.epoch != position.epoch {
+            return gap(
+                "capture was installed anew after the journal's position; the database or the state directory may have been restored",
+            );
+        }
+        if control.acknowledged > position.number {
+            return gap(
+                "the database has handed over changes that this journal lacks; the state directory may have been restored or copied",
+            );
+        }
+        // Each position after the acknowledged one listed a transaction, which must still be there.
+        let mut waiting = position.entries.clone();
+        waiting.retain(|entry| entry.number > control.acknowledged);
+        let numbers: HashSet<_> = waiting.iter().map(|entry| entry.number).collect();
+        let mut is_whole = numbers.len() as i64 == position.number - control.acknowledged;
+        for entries in waiting.chunks(PAGE) {
+            let found = self.extents(&entries.iter().map(|entry| entry.tx).collect::<Vec<_>>())?;
+            let found: HashSet<_> = found.iter().map(|extent| (extent.tx, extent.last)).collect();
+            is_whole &= entries.iter().all(|entry| found.contains(&(entry.tx, entry.last)));
+        }
+        if !is_whole {
+            return gap(
+                "the journal holds changes that the database lacks; the database may have been restored",
+            );
+        }
+        Ok(())
+    }
+
+    /// Records that the journal holds `position`, and then deletes the transactions that it lists.
+    pub(crate) fn acknowledge(&mut self, acknowledged: i64, position: &Position) -> Result<()> {
+        let sql = read::acknowledge(&self.schema, position.epoch, acknowledged, position.number);
+        if !self.connection.row(&sql)?.flag(0)? {
+            let what = "another reader has taken changes from the database, or it was restored";
+            return Err(Error::Gap(what.into()));
+        }
+        for entries in position.entries.chunks(PAGE) {
+            self.delete(&entries.iter().map(|entry| entry.tx).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    fn delete(&mut self, txs: &[Tx]) -> Result<()> {
+        let mut after = 0;
+        loop {
+            let statements = self.statements(txs, after)?;
+            let Some(last) = statements.last() else { return Ok(()) };
+            after = last.id;
+            for (layout, condition) in deletions(&statements) {
+                self.connection.execute(&read::delete_rows(&self.schema, layout, &condition))?;
+            }
+            let ids = |wanted: fn(&&Statement) -> bool| -> Vec<_> {
+                statements.iter().filter(wanted).map(|statement| statement.id).collect()
+            };
+            let checkpoints = ids(|statement| statement.kind == Kind::Checkpoint);
+            if let Some(&checkpoint) = checkpoints.last() {
+                self.connection.execute(&read::delete_stamps(&self.schema, checkpoint))?;
+            }
+            let sql = read::delete_statements(&self.schema, &ids(|_| true), &checkpoints);
+            self.connection.execute(&sql)?;
+            if statements.len() < PAGE {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Conditions that cover these statements' rows, each with its layout and of a bounded size.
+fn deletions(statements: &[Statement]) -> Vec<(i64, String)> {
+    let mut conditions = Vec::new();
+    let mut small = BTreeMap::<i64, (Vec<i64>, i64)>::new();
+    for &Statement { id, layout, changes, .. } in statements.iter().filter(|s| s.changes > 0) {
+        if changes > DELETE_CHANGES {
+            let starts = (0..changes).step_by(DELETE_CHANGES as usize);
+            conditions
+                .extend(starts.map(|at| (layout, read::part_of(id, at, at + DELETE_CHANGES))));
+            continue;
+        }
+        let (ids, total) = small.entry(layout).or_default();
+        if *total + changes > DELETE_CHANGES {
+            conditions.push((layout, read::all_of(&std::mem::take(ids))));
+            *total = 0;
+        }
+        ids.push(id);
+        *total += changes;
+    }
+    conditions.extend(small.iter().map(|(&layout, (ids, _))| (layout, read::all_of(ids))));
+    conditions
+}

@@ -1,0 +1,164 @@
+//! The user's tables as they are now.
+
+use std::collections::{HashMap, HashSet};
+
+use tjnl_model::scope::Scope;
+
+use crate::connection::{Connection, Row};
+use crate::error::{Result, printable};
+use crate::layout::{Field, Layout, Size};
+use crate::sql::{self, PREFIX, catalog};
+
+/// SQL Server's 1,024, less those that we add to a copy.
+const MAX_COLUMNS: usize = 1020;
+
+#[derive(Clone, Debug)]
+pub(crate) struct UserTable {
+    /// Its columns that are in scope and that can be captured.
+    pub(crate) layout: Layout,
+    pub(crate) in_scope: bool,
+    /// The names of all its columns.
+    pub(crate) columns: Vec<String>,
+    /// Why it cannot be captured.
+    pub(crate) obstacles: Vec<Obstacle>,
+    /// Its AFTER triggers, ours included.
+    pub(crate) triggers: Vec<Trigger>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Obstacle {
+    pub(crate) reason: String,
+    pub(crate) remedy: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Trigger {
+    pub(crate) name: String,
+    pub(crate) is_disabled: bool,
+    /// When it was last altered, disabled or enabled.
+    pub(crate) date: Option<String>,
+    /// Whether it is set to fire first for any action.
+    pub(crate) is_first: bool,
+}
+
+pub(crate) fn survey(connection: &mut Connection, scope: &Scope) -> Result<Vec<UserTable>> {
+    let tables = connection.query(catalog::TABLES)?;
+    let mut columns = by_table(connection.query(catalog::COLUMNS)?)?;
+    let mut triggers = by_table(connection.query(catalog::TRIGGERS)?)?;
+    let keys = connection.query(catalog::KEYS)?;
+    let keys = keys.iter().map(|r| Ok((r.int(0)?, r.int(1)?))).collect::<Result<HashSet<_>>>()?;
+    let mut found = Vec::new();
+    for row in tables {
+        let (id, schema, name) = (row.int(0)?, row.text(1)?, row.text(2)?);
+        if is_ours(schema) {
+            continue;
+        }
+        let (fields, as_dbo) = (Vec::new(), row.flag(4)?);
+        let triggers = triggers.remove(&id).unwrap_or_default();
+        let mut table = UserTable {
+            layout: Layout { schema: schema.into(), name: name.into(), fields, as_dbo },
+            in_scope: scope.has_table(Some(schema), name),
+            columns: Vec::new(),
+            obstacles: Vec::new(),
+            triggers: triggers.iter().map(trigger).collect::<Result<_>>()?,
+        };
+        if row.flag(3)? {
+            table.refuse("it is memory-optimized".into());
+        }
+        for column in columns.remove(&id).unwrap_or_default() {
+            table.add_column(&column, keys.contains(&(id, column.int(1)?)), scope)?;
+        }
+        table.check_limits();
+        found.push(table);
+    }
+    Ok(found)
+}
+
+/// Whether a schema or trigger belongs to some system of tjnl.
+pub(crate) fn is_ours(name: &str) -> bool {
+    name.to_ascii_lowercase().starts_with(PREFIX)
+}
+
+fn by_table(rows: Vec<Row>) -> Result<HashMap<i64, Vec<Row>>> {
+    let mut groups = HashMap::<_, Vec<_>>::new();
+    for row in rows {
+        groups.entry(row.int(0)?).or_default().push(row);
+    }
+    Ok(groups)
+}
+
+fn trigger(row: &Row) -> Result<Trigger> {
+    Ok(Trigger {
+        name: row.text(1)?.to_owned(),
+        is_disabled: row.flag(2)?,
+        date: row.optional_text(3)?.map(str::to_owned),
+        is_first: row.flag(4)?,
+    })
+}
+
+impl UserTable {
+    pub(crate) fn trigger(&self, name: &str) -> Option<&Trigger> {
+        self.triggers.iter().find(|trigger| trigger.name.eq_ignore_ascii_case(name))
+    }
+
+    fn refuse(&mut self, reason: String) {
+        self.obstacles.push(Obstacle { reason, remedy: None });
+    }
+
+    fn add_column(&mut self, row: &Row, key: bool, scope: &Scope) -> Result<()> {
+        let (name, type_name) = (row.text(2)?, row.text(3)?);
+        self.columns.push(name.to_owned());
+        if !scope.has_column(Some(&self.layout.schema), &self.layout.name, name) {
+            if key {
+                self.refuse(format!("exclude_columns matches {name:?}, which is part of its key"));
+            }
+            return Ok(());
+        }
+        let number = |index| Ok::<_, crate::error::Error>(row.optional_int(index)?.unwrap_or(0));
+        let size = Size { bytes: number(4)?, precision: number(5)?, scale: number(6)? };
+        self.layout.as_dbo |= row.flag(7)?;
+        match Field::new(name, type_name, size, key) {
+            _ if row.flag(8)? => {
+                self.refuse(format!("{name:?} is Always Encrypted; list it in exclude_columns"));
+            }
+            Some(field) => self.layout.fields.push(field),
+            None => {
+                let reason = format!(
+                    "{name:?} has the type {}, which a trigger cannot copy; change the type, or \
+                     list the column in exclude_columns",
+                    printable(type_name)
+                );
+                let remedy = self.modernise(name, type_name, row.flag(9)?);
+                self.obstacles.push(Obstacle { reason, remedy });
+            }
+        }
+        Ok(())
+    }
+
+    fn modernise(&self, column: &str, type_name: &str, is_nullable: bool) -> Option<String> {
+        let successor = match type_name {
+            "text" => "varchar(max)",
+            "ntext" => "nvarchar(max)",
+            "image" => "varbinary(max)",
+            _ => return None,
+        };
+        let table = sql::qualified(&self.layout.schema, &self.layout.name);
+        let (column, null) = (sql::name(column), if is_nullable { "NULL" } else { "NOT NULL" });
+        Some(printable(&format!("ALTER TABLE {table} ALTER COLUMN {column} {successor} {null};")))
+    }
+
+    fn check_limits(&mut self) {
+        let Layout { schema, name, fields, .. } = &self.layout;
+        let names = [schema, name].into_iter().chain(fields.iter().map(|field| &field.name));
+        let has_control = names.flat_map(|name| name.chars()).any(char::is_control);
+        let count = fields.len();
+        if has_control {
+            self.refuse("its name or a column's holds a control character; rename it".into());
+        } else if self.obstacles.is_empty() && !(1..=MAX_COLUMNS).contains(&count) {
+            self.refuse(format!(
+                "it has {count} columns to capture, and must have 1 to {MAX_COLUMNS}; change \
+                 exclude_columns"
+            ));
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What the operator should know about the server and its tables.
+
+use tjnl_model::admin::{Finding, Severity};
+use tjnl_model::scope::{Scope, is_literal, table_matches};
+
+use crate::catalog::{UserTable, is_ours};
+use crate::database::Server;
+use crate::sql::Schema;
+
+/// The major version of SQL Server 2016.
+const OLDEST_VERSION: u32 = 13;
+/// What servers that are not numbered like Microsoft's boxed product report.
+const UNNUMBERED_VERSION: u32 = 12;
+
+pub(crate) fn of_server(server: &Server) -> Vec<Finding> {
+    let mut found = Vec::new();
+    let major = server.version.split('.').next().and_then(|major| major.parse::<u32>().ok());
+    if major.is_some_and(|major| major < OLDEST_VERSION) {
+        let is_unsure = major == Some(UNNUMBERED_VERSION);
+        let severity = if is_unsure { Severity::Warning } else { Severity::Lack };
+        let version = server.version.escape_debug();
+        let message =
+            format!("the server says it is version {version}; capture needs 2016 (13) or later");
+        found.push(Finding::new(severity, message));
+    }
+    if !server.shows_tempdb {
+        found.push(Finding::new(
+            Severity::Lack,
+            "sys.databases does not show tempdb, by whose age capture tells a restart of the \
+             server; this kind of server is not supported",
+        ));
+    }
+    found
+}
+
+pub(crate) fn of_tables(tables: &[UserTable], scope: &Scope) -> Vec<Finding> {
+    let columns = tables.iter().filter(|table| table.in_scope).flat_map(|table| {
+        let (schema, name) = (Some(table.layout.schema.as_str()), table.layout.name.as_str());
+        table.columns.iter().map(move |column| (schema, name, column.as_str()))
+    });
+    let mut found = scope.idle_exclusions(columns);
+    for pattern in scope.table_patterns().filter(|pattern| is_literal(pattern)) {
+        let matches =
+            |t: &UserTable| table_matches(pattern, Some(&t.layout.schema), &t.layout.name);
+        if !tables.iter().any(matches) {
+            let message = format!("there is no table {pattern:?} that this login can see");
+            found.push(Finding::new(Severity::Lack, message));
+        }
+    }
+    for table in tables.iter().filter(|table| table.in_scope) {
+        let (layout, title) = (&table.layout, table.layout.title());
+        let (severity, verb) = match scope.names_table(Some(&layout.schema), &layout.name) {
+            true => (Severity::Lack, "cannot be"),
+            false => (Severity::Warning, "is not"),
+        };
+        for obstacle in &table.obstacles {
+            let mut finding =
+                Finding::new(severity, format!("{title} {verb} captured: {}", obstacle.reason));
+            finding.remedy.clone_from(&obstacle.remedy);
+            found.push(finding);
+        }
+    }
+    found
+}
+
+/// Tables on which a trigger of the application's may fire before ours.
+pub(crate) fn of_trigger_order(schema: &Schema, tables: &[UserTable]) -> Vec<Finding> {
+    let is_at_risk = |table: &&UserTable| {
+        let theirs = || table.triggers.iter();
+        table.in_scope
+            && theirs().any(|trigger| trigger.is_first && !schema.owns_trigger(&trigger.name))
+            && theirs().any(|trigger| !is_ours(&trigger.name))
+    };
+    let warn = |table: &UserTable| {
+        let message = format!(
+            "another trigger is set to fire first on {}; if any trigger there writes to that same \
+             table, its changes may be captured out of order",
+            table.layout.title()
+        );
+        Finding::new(Severity::Warning, message)
+    };
+    tables.iter().filter(is_at_risk).map(warn).collect()
+}
+
+/// The limits of any capture by triggers.
+pub(crate) fn of_triggers() -> [Finding; 2] {
+    let skipped = "what skips triggers is not captured: TRUNCATE TABLE, partition switching, and \
+        bcp, BULK INSERT, the import wizard and SSIS bulk loads and data flows without \
+        FIRE_TRIGGERS; a snapshot gets back in step";
+    let output = "SQL Server refuses an OUTPUT clause without INTO on a table that has a trigger; \
+        Entity Framework Core 7 and later write one unless the model says HasTrigger or \
+        UseSqlOutputClause(false)";
+    [
+        Finding::new(Severity::Warning, skipped).remedy("tjnl snapshot TABLE"),
+        Finding::new(Severity::Warning, output),
+    ]
+}

@@ -1,0 +1,201 @@
+//! A table's captured columns, and how each is stored.
+
+use serde::{Deserialize, Serialize};
+use tjnl_model::{Column, ColumnType, Table};
+
+use crate::error::{Error, Result, printable};
+
+/// A table's shape when its trigger was made. The database keeps it, as JSON, beside the rows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Layout {
+    pub(crate) schema: String,
+    pub(crate) name: String,
+    pub(crate) fields: Vec<Field>,
+    /// The trigger runs as dbo: no ownership chain reaches our schema, or columns are masked.
+    pub(crate) as_dbo: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Field {
+    pub(crate) name: String,
+    /// As declared, with an alias resolved: `nvarchar(40)`.
+    pub(crate) declared: String,
+    pub(crate) storage: Storage,
+    pub(crate) key: bool,
+}
+
+/// The type of a column's copy. Each is the widest of its family, so that most widenings of the
+/// column cannot cut a value before the trigger is renewed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Storage {
+    Bit,
+    Integer,
+    Real,
+    Float,
+    Decimal { scale: u8 },
+    Text,
+    Binary,
+    Date,
+    Time,
+    DateTime,
+    DateTime2,
+    DateTimeOffset,
+    Uuid,
+}
+
+impl Layout {
+    pub(crate) fn table(&self) -> Result<Table> {
+        let column = |field: &Field| {
+            Column::new(&field.name, field.column_type())
+                .key(field.key)
+                .source_type(&field.declared)
+        };
+        Table::new(Some(&self.schema), &self.name, self.fields.iter().map(column).collect())
+            .map_err(|error| Error::Damaged(error.to_string()))
+    }
+
+    /// Its name for people.
+    pub(crate) fn title(&self) -> String {
+        printable(&format!("{}.{}", self.schema, self.name))
+    }
+
+    pub(crate) fn key(&self) -> impl Iterator<Item = &Field> {
+        self.fields.iter().filter(|field| field.key)
+    }
+
+    /// Whether a trigger made for this layout copies a table that has become `new` faithfully.
+    pub(crate) fn is_faithful_to(&self, new: &Self) -> bool {
+        let holds = |old: &Field| {
+            new.fields.iter().all(|field| field.name != old.name || field.storage == old.storage)
+        };
+        let same_key = self.key().all(|old| new.key().any(|field| field.name == old.name))
+            && self.key().count() == new.key().count();
+        self.fields.iter().all(holds)
+            && (same_key || self.key().next().is_none())
+            && (self.as_dbo || !new.as_dbo)
+    }
+}
+
+impl Field {
+    /// From a row of `sys.columns`. `None` if its type cannot be captured.
+    pub(crate) fn new(name: &str, type_name: &str, size: Size, key: bool) -> Option<Self> {
+        let Size { bytes, precision, scale } = size;
+        let sized = |unit: i64| match bytes {
+            -1 => format!("{type_name}(max)"),
+            _ => format!("{type_name}({})", bytes / unit),
+        };
+        let (plain, scaled) = (type_name.to_owned(), format!("{type_name}({scale})"));
+        let (storage, declared) = match type_name {
+            "bit" => (Storage::Bit, plain),
+            "tinyint" | "smallint" | "int" | "bigint" => (Storage::Integer, plain),
+            "real" => (Storage::Real, plain),
+            "float" => (Storage::Float, plain),
+            "decimal" | "numeric" => {
+                let storage = Storage::Decimal { scale: scale.try_into().ok()? };
+                (storage, format!("{type_name}({precision},{scale})"))
+            }
+            "money" | "smallmoney" => (Storage::Decimal { scale: 4 }, plain),
+            "char" | "varchar" => (Storage::Text, sized(1)),
+            "nchar" | "nvarchar" => (Storage::Text, sized(2)),
+            "sysname" | "xml" | "json" => (Storage::Text, plain),
+            "binary" | "varbinary" => (Storage::Binary, sized(1)),
+            "timestamp" | "rowversion" => (Storage::Binary, "rowversion".to_owned()),
+            "hierarchyid" | "geometry" | "geography" => (Storage::Binary, plain),
+            "date" => (Storage::Date, plain),
+            "time" => (Storage::Time, scaled),
+            "datetime" | "smalldatetime" => (Storage::DateTime, plain),
+            "datetime2" => (Storage::DateTime2, scaled),
+            "datetimeoffset" => (Storage::DateTimeOffset, scaled),
+            "uniqueidentifier" => (Storage::Uuid, plain),
+            _ => return None,
+        };
+        Some(Self { name: name.to_owned(), declared, storage, key })
+    }
+
+    fn column_type(&self) -> ColumnType {
+        match self.declared.as_str() {
+            "bit" => ColumnType::Boolean,
+            "money" => ColumnType::Decimal(19, 4),
+            "smallmoney" => ColumnType::Decimal(10, 4),
+            "sysname" => ColumnType::NVarChar(128),
+            "rowversion" => ColumnType::Binary(8),
+            "uniqueidentifier" => ColumnType::Uuid,
+            declared => match self.storage {
+                Storage::DateTime | Storage::DateTime2 => ColumnType::Timestamp,
+                Storage::DateTimeOffset => ColumnType::TimestampTz,
+                Storage::Binary => declared.parse().unwrap_or(ColumnType::Blob),
+                _ => declared.parse().unwrap_or(ColumnType::Text),
+            },
+        }
+    }
+}
+
+/// A column's `max_length`, `precision` and `scale`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Size {
+    pub(crate) bytes: i64,
+    pub(crate) precision: i64,
+    pub(crate) scale: i64,
+}
+
+impl Storage {
+    pub(crate) fn sql(self) -> String {
+        match self {
+            Self::Decimal { scale } => return format!("decimal(38, {scale})"),
+            Self::Bit => "bit",
+            Self::Integer => "bigint",
+            Self::Real => "real",
+            Self::Float => "float",
+            Self::Text => "nvarchar(max)",
+            Self::Binary => "varbinary(max)",
+            Self::Date => "date",
+            Self::Time => "time",
+            Self::DateTime => "datetime",
+            Self::DateTime2 => "datetime2",
+            Self::DateTimeOffset => "datetimeoffset",
+            Self::Uuid => "uniqueidentifier",
+        }
+        .to_owned()
+    }
+
+    pub(crate) fn is_unbounded(self) -> bool {
+        matches!(self, Self::Text | Self::Binary)
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    /// A layout whose first column is its key.
+    pub(crate) fn layout(name: &str, columns: &[(&str, &str, i64)]) -> Layout {
+        let field = |(index, &(name, type_name, scale)): (usize, &(&str, &str, i64))| {
+            Field::new(name, type_name, Size { bytes: 40, precision: 12, scale }, index == 0)
+        };
+        let fields = columns.iter().enumerate().map(field).collect::<Option<_>>().unwrap();
+        Layout { schema: "dbo".into(), name: name.into(), fields, as_dbo: false }
+    }
+
+    #[test]
+    fn declared_types_become_the_models() {
+        for (type_name, bytes, expected) in [
+            ("tinyint", 1, "smallint"),
+            ("float", 8, "double"),
+            ("numeric", 9, "decimal(12,3)"),
+            ("money", 8, "decimal(19,4)"),
+            ("nvarchar", 40, "nvarchar(20)"),
+            ("varchar", -1, "text"),
+            ("xml", -1, "text"),
+            ("varbinary", -1, "blob"),
+            ("geography", -1, "blob"),
+            ("timestamp", 8, "binary(8)"),
+            ("time", 4, "time"),
+            ("smalldatetime", 4, "timestamp"),
+            ("datetimeoffset", 9, "timestamptz"),
+        ] {
+            let field = Field::new("c", type_name, Size { bytes, precision: 12, scale: 3 }, false);
+            assert_eq!(field.unwrap().column_type().to_string(), expected);
+        }
+    }
+}

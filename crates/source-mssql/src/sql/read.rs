@@ -1,0 +1,131 @@
+//! Reading and deleting what has been captured.
+//!
+//! [`scan`] and [`next_checkpoint`] see only what has committed, and pass over the rest, whether or
+//! not the database keeps row versions. The other reads ask about transactions that are known to
+//! have committed, whose rows no longer change, and so need no locks. Deletes seek, so that they
+//! never meet a writer's row.
+
+use std::collections::BTreeMap;
+
+use super::{Schema, list};
+use crate::layout::{Field, Layout, Storage};
+use crate::select::Tx;
+
+const COMMITTED: &str = "WITH (READCOMMITTEDLOCK, READPAST, ROWLOCK)";
+/// Without locks, a scan in the order of allocation could miss a row that a page split moves. A seek
+/// follows the index, and cannot.
+const SETTLED: &str = "WITH (NOLOCK, FORCESEEK)";
+/// Keeps statements that differ only in their numbers out of the server's plan cache.
+const ONCE: &str = "OPTION (RECOMPILE, MAXDOP 1)";
+
+pub(crate) fn highest(schema: &Schema) -> String {
+    format!("SELECT MAX(id) FROM {schema}.statements WITH (NOLOCK);")
+}
+
+pub(crate) fn scan(schema: &Schema, after: i64, through: i64, limit: usize) -> String {
+    format!(
+        "SELECT TOP ({limit}) s.boot, s.tx, s.id,
+    (SELECT p.stamped_by FROM {schema}.stamps AS p WITH (NOLOCK) WHERE p.id = s.id)
+FROM {schema}.statements AS s {COMMITTED}
+WHERE s.id > {after} AND s.id <= {through} ORDER BY s.id {ONCE};"
+    )
+}
+
+pub(crate) fn next_checkpoint(schema: &Schema, after: i64) -> String {
+    format!(
+        "SELECT TOP (1) boot, tx FROM {schema}.checkpoints {COMMITTED}
+WHERE id > {after} ORDER BY id {ONCE};"
+    )
+}
+
+pub(crate) fn extents(schema: &Schema, txs: &[Tx]) -> String {
+    format!(
+        "SELECT boot, tx, MAX(id), COUNT_BIG(*) FROM {schema}.statements {SETTLED}
+WHERE {} GROUP BY boot, tx {ONCE};",
+        any_of(txs)
+    )
+}
+
+pub(crate) fn statements(schema: &Schema, txs: &[Tx], after: i64, limit: usize) -> String {
+    format!(
+        "SELECT TOP ({limit}) boot, tx, id, kind, layout, changes, bytes, made_at, label,
+    CONVERT(varbinary(max), detail)
+FROM {schema}.statements {SETTLED} WHERE ({}) AND id > {after} ORDER BY id {ONCE};",
+        any_of(txs)
+    )
+}
+
+/// The size of each of a statement's next changes.
+pub(crate) fn sizes(schema: &Schema, layout: i64, id: i64, after: i64, through: i64) -> String {
+    format!(
+        "SELECT ordinal, CONVERT(bigint, SUM(bytes)) FROM {} {SETTLED}
+WHERE {} GROUP BY ordinal ORDER BY ordinal {ONCE};",
+        schema.rows(layout),
+        part_of(id, after, through)
+    )
+}
+
+/// The rows that a condition from [`all_of`] or [`part_of`] picks. Decimals come as text, which the
+/// driver cannot spoil.
+pub(crate) fn rows(schema: &Schema, id: i64, layout: &Layout, condition: &str) -> String {
+    let column = |(index, field): (usize, &Field)| match field.storage {
+        Storage::Decimal { .. } => format!("CONVERT(nvarchar(50), c{index})"),
+        Storage::Text => format!("CONVERT(varbinary(max), c{index})"),
+        _ => format!("c{index}"),
+    };
+    format!(
+        "SELECT statement_id, ordinal, is_new, {} FROM {} {SETTLED}
+WHERE {condition} ORDER BY statement_id, ordinal, is_new {ONCE};",
+        list(layout.fields.iter().enumerate().map(column), ", "),
+        schema.rows(id)
+    )
+}
+
+pub(crate) fn all_of(statements: &[i64]) -> String {
+    format!("statement_id IN ({})", list(statements, ", "))
+}
+
+pub(crate) fn part_of(statement: i64, after: i64, through: i64) -> String {
+    format!("statement_id = {statement} AND ordinal > {after} AND ordinal <= {through}")
+}
+
+/// Gives 1 if the database stood where this reader left it, and else 0.
+pub(crate) fn acknowledge(schema: &Schema, epoch: i64, from: i64, to: i64) -> String {
+    format!(
+        "UPDATE {schema}.control SET acknowledged = {to}
+WHERE epoch = {epoch} AND acknowledged = {from} {ONCE};
+SELECT @@ROWCOUNT;"
+    )
+}
+
+pub(crate) fn delete_rows(schema: &Schema, layout: i64, condition: &str) -> String {
+    format!(
+        "DELETE r FROM {} AS r WITH (FORCESEEK, ROWLOCK) WHERE {condition} {ONCE};",
+        schema.rows(layout)
+    )
+}
+
+/// Statements go last, since they lead to all the rest if this is interrupted.
+pub(crate) fn delete_statements(schema: &Schema, ids: &[i64], checkpoints: &[i64]) -> String {
+    let delete = |table: &str, ids: &[i64]| {
+        format!(
+            "DELETE r FROM {schema}.{table} AS r WITH (FORCESEEK, ROWLOCK) WHERE id IN ({}) {ONCE};\n",
+            list(ids, ", ")
+        )
+    };
+    let checkpoints =
+        if checkpoints.is_empty() { String::new() } else { delete("checkpoints", checkpoints) };
+    checkpoints + &delete("statements", ids)
+}
+
+/// Deletes the stamps of checkpoints that have been passed.
+pub(crate) fn delete_stamps(schema: &Schema, through: i64) -> String {
+    format!("DELETE r FROM {schema}.stamps AS r {COMMITTED} WHERE stamped_by <= {through} {ONCE};")
+}
+
+fn any_of(txs: &[Tx]) -> String {
+    let mut by_boot = BTreeMap::<_, Vec<_>>::new();
+    txs.iter().for_each(|tx| by_boot.entry(tx.boot).or_default().push(tx.id));
+    let one = |(boot, ids)| format!("(boot = {boot} AND tx IN ({}))", list::<i64>(ids, ", "));
+    list(by_boot.into_iter().map(one), " OR ")
+}
