@@ -62,13 +62,22 @@ impl Fixed {
         }
     }
 
+    /// A misspelt key would leave its column to a wildcard unnoticed. Its table may also be yet to come.
+    pub(crate) fn warn_of_idle_keys(&self, tables: &[Table]) {
+        let has_column = |key, t: &Table| t.columns().iter().any(|c| column_matches(key, t, c));
+        for key in self.widths.keys().filter(|key| !tables.iter().any(|t| has_column(key, t))) {
+            tracing::warn!("the key {key:?} of `widths` matches no column so far");
+        }
+        let is_named = |key, table: &Table| table_matches(key, table.schema(), table.name());
+        for key in self.aliases.keys().filter(|key| !tables.iter().any(|t| is_named(key, t))) {
+            tracing::warn!("the key {key:?} of `aliases` matches no table so far");
+        }
+    }
+
     fn item(&self, table: &Table, column: &Column) -> Option<ItemType> {
         let own = ItemType::of(column);
-        let qualified = format!("{}.{}", table.name(), column.name);
         let applies = |pattern: &str| {
-            (own.is_none() || is_literal(pattern))
-                && (table_matches(pattern, None, &column.name)
-                    || pattern.contains('.') && table_matches(pattern, table.schema(), &qualified))
+            (own.is_none() || is_literal(pattern)) && column_matches(pattern, table, column)
         };
         match (best(&self.widths, applies), own) {
             (Some(Width::Length(width)), _) => Some(ItemType::with_width(column, *width)),
@@ -77,6 +86,12 @@ impl Fixed {
             (None, own) => own,
         }
     }
+}
+
+fn column_matches(pattern: &str, table: &Table, column: &Column) -> bool {
+    let qualified = || format!("{}.{}", table.name(), column.name);
+    table_matches(pattern, None, &column.name)
+        || pattern.contains('.') && table_matches(pattern, table.schema(), &qualified())
 }
 
 fn best<T>(by_pattern: &BTreeMap<String, T>, applies: impl Fn(&str) -> bool) -> Option<&T> {

@@ -72,6 +72,9 @@ impl Options {
     /// The layouts that the system named `origin` would give those of `tables` that the queue takes.
     /// Fails, naming all that lack one, if a fixed item has no width.
     pub fn layouts(&self, origin: &str, tables: &[Table]) -> Result<Vec<Layout>, Fault> {
+        if let Some(fixed) = self.fixed.as_ref().filter(|_| !tables.is_empty()) {
+            fixed.warn_of_idle_keys(tables);
+        }
         let (mut layouts, mut lacking) = (Vec::new(), Vec::new());
         for table in tables {
             match self.project(table)?.map(|projection| self.layout(origin, projection.table)) {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use tjnl_fs::{Fs, Kind};
+use tjnl_fs::{Fs, Kind, parent_dir};
 use tjnl_model::Fault;
 
 use crate::error::{Error, Result};
@@ -66,10 +66,13 @@ pub fn verify(fs: &dyn Fs, path: &Path) -> std::result::Result<Verification, Fau
     let mut check = Check { fs, found: Verification::default(), queues: BTreeMap::new() };
     let named = path.to_str().and_then(|path| path.strip_suffix(MANIFEST_SUFFIX));
     let path = named.map_or(path, Path::new);
-    if fs.kind(path).map_err(Error::from)? == Some(Kind::Directory) && !check.is_batch(path)? {
-        check.directory(path)?;
-    } else {
-        check.batch(path)?;
+    let is_part = || Ok::<_, Error>(fs.kind(&parent_dir(path).join(INNER_NAME))?.is_some());
+    match fs.kind(path).map_err(Error::from)? {
+        Some(Kind::Directory) if !check.is_batch(path)? => check.directory(path)?,
+        Some(Kind::File) if !check.is_batch(path)? && is_part()? => {
+            check.batch(parent_dir(path))?
+        }
+        _ => check.batch(path)?,
     }
     Ok(check.finish())
 }
@@ -188,6 +191,14 @@ impl Check<'_> {
                 let problem = discontinuity(&queue, &pair[0], &pair[1])?;
                 Some(Finding { path: pair[1].path.clone(), problem })
             }));
+            if self.found.sequences.last().is_some_and(|other| other.queue == queue) {
+                let problem = format!(
+                    "is not of the same queue {} as the others: it was rebuilt, and its batches and \
+                     seq started again",
+                    queue.escape_debug()
+                );
+                self.found.problems.push(Finding { path: batches[0].path.clone(), problem });
+            }
             let (first, last) = (batches[0].batch, batches[batches.len() - 1].batch);
             self.found.sequences.push(Sequence { queue, first, last });
         }

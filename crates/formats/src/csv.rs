@@ -127,7 +127,7 @@ impl Encoder for Csv {
                     self.damaged_items += 1;
                 }
             }
-            self.notes.add(row, column, held);
+            self.notes.add(row, column, if has_nanoseconds(&cell) { Held::Partly } else { held });
         }
         self.notes.columns().into_iter().for_each(|json| self.fields.note(buffer, json));
         end_line(buffer);
@@ -242,6 +242,15 @@ impl Fields {
             out.push(b'"');
         }
         out.push(delimiter);
+    }
+}
+
+/// The cell has every digit, but a database rounds them to microseconds as it loads them.
+fn has_nanoseconds(value: &Value<'_>) -> bool {
+    match *value {
+        Value::Time(time) => !time.nanos().is_multiple_of(1000),
+        Value::Timestamp(time) | Value::TimestampTz(time, _) => !time.nanos().is_multiple_of(1000),
+        _ => false,
     }
 }
 

@@ -66,6 +66,11 @@ impl Cat {
         if start.starts_with(b"{\"op\"") {
             return Err(usage(format!("{path:?} is JSON Lines already")).into());
         }
+        let signs: [&[u8]; 4] = [b"PAR1", b"_tjnl_op", b"\x1F\x8B\x08", b"\x28\xB5\x2F\xFD"];
+        if manifest.is_none() && signs.iter().any(|sign| start.starts_with(sign)) {
+            let problem = "is Parquet, CSV or compressed, and not a journal file";
+            return Err(usage(format!("{path:?} {problem}")).into());
+        }
         let mut rows = match (&manifest, start.is_empty()) {
             (Some(manifest), _) => manifest.rows(&mut input)?,
             (None, true) => return Ok(()),

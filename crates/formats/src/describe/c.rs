@@ -27,7 +27,7 @@ pub fn c_header(set: &LayoutSet) -> String {
 
     let mut tables = Names::new(MAX_NAME_BYTES, '_');
     for (((layout, form), offset), number) in set.layouts().zip(offsets(set)).zip(1..) {
-        let name = tables.identifier(&form.name, number).to_lowercase();
+        let name = tables.identifier(&form.name, number);
         text += &format!(
             "\n/* {} */\n#define TJNL_TABLE_{} \"{}\"\nstruct tjnl_t_{name} {{\n    struct tjnl_head head;\n",
             table_title(layout.table()),
@@ -39,7 +39,7 @@ pub fn c_header(set: &LayoutSet) -> String {
         }
         let mut columns = Names::new(MAX_NAME_BYTES, '_');
         for ((column, item), number) in layout.table().columns().iter().zip(&form.items).zip(1..) {
-            let field = format!("c_{}", columns.identifier(&column.name, number).to_lowercase());
+            let field = format!("c_{}", columns.identifier(&column.name, number));
             let comment = commented(&column.name);
             text += &format!("{} /* {item}: {comment} */\n", member(framing, *item, &field));
         }

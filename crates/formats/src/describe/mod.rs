@@ -15,7 +15,7 @@ pub use json::json;
 pub use sql::create_tables;
 use tjnl_codec::fixed::{ByteOrder, Form, LayoutSet};
 
-/// Gives out names that differ from each other whatever their letter case.
+/// Gives out names that differ from each other.
 struct Names {
     taken: HashSet<String>,
     max_bytes: usize,
@@ -34,7 +34,7 @@ impl Names {
         if name.len() > self.max_bytes {
             candidate.truncate(candidate.trim_end_matches(self.separator).len());
         }
-        while candidate.is_empty() || !self.taken.insert(candidate.to_lowercase()) {
+        while candidate.is_empty() || !self.taken.insert(candidate.clone()) {
             let ending = format!("{}{number}", self.separator);
             candidate = match cut(self.max_bytes - ending.len()).trim_end_matches(self.separator) {
                 "" => format!("n{number}"),
@@ -45,10 +45,11 @@ impl Names {
         candidate
     }
 
-    /// As [`distinct`](Self::distinct), of the ASCII letters and digits in `name`.
+    /// As [`distinct`](Self::distinct), of the ASCII letters and digits in `name`, in lower case.
     fn identifier(&mut self, name: &str, number: usize) -> String {
         let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
-        self.distinct(&words.collect::<Vec<_>>().join(&self.separator.to_string()), number)
+        let name = words.collect::<Vec<_>>().join(&self.separator.to_string());
+        self.distinct(&name.to_lowercase(), number)
     }
 }
 

@@ -32,6 +32,8 @@ impl Notes {
     pub(crate) fn add(&mut self, row: &Row<'_>, column: usize, held: Held) {
         match row.values.get(column) {
             Some(Value::Unchanged) => list(&mut self.unchanged, row, column),
+            // The source did supply what a blank damaged item lacks.
+            Some(Value::NotSupplied) if row.damaged.contains(&column) => {}
             Some(Value::NotSupplied) => list(&mut self.not_supplied, row, column),
             Some(value) if held != Held::Wholly => self.add_exact(row, column, value, held),
             _ => {}

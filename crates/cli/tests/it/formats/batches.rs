@@ -69,6 +69,9 @@ fn verify_names_what_is_altered_added_or_missing() {
     assert!(site.ok("tjnl verify good").stdout.contains("5 batches intact, with 5 records"));
     site.ok("tjnl verify good/Q-0000000001.csv");
     site.ok("tjnl verify good/Q-0000000002.jsonl");
+    let part = only_file(&site, "good/Q-0000000001.csv", ".csv");
+    site.ok(&format!("tjnl verify {}", part.display()));
+    site.run(&format!("tjnl cat {}", part.display())).exits(2).says("not a journal file");
     site.run("tjnl verify nothing").exits(1).says("does not exist");
     for (harm, words) in [
         ("rm Q-0000000003.*", "batch 3 of Q is missing"),
@@ -81,6 +84,7 @@ fn verify_names_what_is_altered_added_or_missing() {
         ("sed -i s/id/ID/ Q-0000000001.csv/*.csv", "SHA-256"),
         ("rm Q-0000000001.csv/*.csv", "lacks its file"),
         ("touch Q-0000000001.csv/more.csv", "is not in its batch's manifest"),
+        (r#"sed -i 's/"queue_id": "/&0/' Q-0000000005.*.json"#, "it was rebuilt"),
         ("cp -r Q-0000000001.csv again.csv", "is batch 1 of Q, and so is"),
     ] {
         shell(&site, &format!("rm -rf bad; cp -r good bad; cd bad; {harm}"));

@@ -140,3 +140,23 @@ fn options_that_cannot_work_are_refused_and_nothing_is_consumed() {
     }
     assert_eq!(site.ok("tjnl extract Q -f b.csv --json").json()[0]["records"], 1);
 }
+
+#[test]
+fn names_that_differ_in_case_load_and_nanoseconds_are_noted() {
+    let columns = [("id", "integer"), ("a", "time"), ("A", "text")];
+    let row = json!({"id": 1, "a": "23:59:59.9999999", "A": "x"});
+    let site = distributed("", &(table("t", &columns) + &inserts([("t", row)])));
+    site.ok("tjnl extract Q -f b.csv");
+    let query = r#"SELECT concat_ws(' ', "A", _tjnl_exact -> 'a' ->> 'value') FROM t_changes"#;
+    assert_eq!(loaded(&site, "Q", "t_changes", " match", query), ["x 23:59:59.9999999"]);
+}
+
+#[test]
+fn a_blank_damaged_item_is_not_called_unsupplied() {
+    let keys = "layout = \"fixed\"\nwidths = { \"*\" = 2, misspelt = 9 }";
+    let site = distributed(keys, &inserts([("t", json!({"n": 123}))]));
+    site.ok("tjnl layout Q").says("\"misspelt\" of `widths` matches no column");
+    site.ok("tjnl extract Q -f b.csv");
+    let query = "SELECT concat(_tjnl_not_supplied, '|', _tjnl_damaged) FROM t_changes";
+    assert_eq!(loaded(&site, "Q", "t_changes", "", query), ["|[\"n\"]"]);
+}

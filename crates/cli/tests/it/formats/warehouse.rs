@@ -55,5 +55,8 @@ fn the_recipe_keeps_a_warehouse_table_equal_to_its_source() {
             .map(|db| db.query_one(query, &[]).unwrap().get::<_, String>(0));
         assert_eq!(copy, original, "{changes}");
     }
+    warehouse.batch_execute("UPDATE loaded SET first_queue = 'old', last_queue = 'old'").unwrap();
+    site.write("load.sh", load);
+    assert!(run("! sh load.sh 2>&1").contains("the_queue_is_not_rebuilt"));
     assert!(shell(&site, "cat out/*/*.csv").contains(r#","[""note""]",,,"#));
 }
