@@ -155,12 +155,12 @@ impl Admin for SqliteAdmin {
             let survey = Survey::take(db, setup)?;
             survey::refuse(&findings(&survey))?;
             renew::renew(db, &survey)?;
+            let is_first = resumed.is_none() || !options.restart && position.row.seq == 1;
+            if options.restart || options.snapshot && is_first {
+                db.execute(&format!("DELETE FROM {}", names.requests), [])?;
+            }
             if options.snapshot {
-                let is_first = resumed.is_none() || !options.restart && position.row.seq == 1;
-                if is_first {
-                    db.execute(&format!("DELETE FROM {}", names.requests), [])?;
-                }
-                Request::add(db, names, &SnapshotRequest::default(), is_first)?;
+                Request::add(db, &survey, &SnapshotRequest::default(), is_first)?;
             }
             write.commit()?;
             let mut installed = Installed::default();
@@ -221,7 +221,7 @@ impl Admin for SqliteAdmin {
                 survey::refuse_missed(&missed)?;
                 renew::pick_up(db, &survey)?;
             }
-            Request::add(db, &setup.names, request, false)?;
+            Request::add(db, &survey, request, false)?;
             Ok(write.commit()?)
         })
     }
@@ -256,12 +256,15 @@ fn measure(db: &Connection, setup: &Setup, position: Position, lag: &mut Lag) ->
         );
         lag.findings.push(Finding::new(Severity::Warning, message).remedy("tjnl run"));
     }
-    survey::refuse_missed(&Survey::take(db, setup)?.missed(db, position.row.seq)?)
+    let survey = Survey::take(db, setup)?;
+    lag.findings.extend(survey.idle_exclusions());
+    survey::refuse_missed(&survey.missed(db, position.row.seq)?)
 }
 
 /// What the operator should know before capture starts.
 fn findings(survey: &Survey<'_>) -> Vec<Finding> {
     let mut findings = survey.findings.clone();
+    findings.extend(survey.idle_exclusions());
     findings.extend(survey.unmatched().map(|pattern| {
         Finding::new(Severity::Lack, format!("there is no table {pattern:?}; check the name"))
     }));

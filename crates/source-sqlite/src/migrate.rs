@@ -2,7 +2,8 @@
 //!
 //! A table that is there throughout keeps triggers that fit it, so the script's changes to its rows
 //! are captured one by one. A table that the script creates, rebuilds or renames is sent whole at
-//! the end, so the scaffolding of a rebuild never reaches a reader.
+//! the end, so the scaffolding of a rebuild never reaches a reader. So is one in which a column takes
+//! a name that another had, since readers hold the other's values under it.
 
 use std::collections::BTreeSet;
 
@@ -24,7 +25,8 @@ pub struct Migrated {
     pub statements: usize,
     /// The tables whose columns changed in place. Their existing rows are not sent again.
     pub altered: Vec<String>,
-    /// The tables that are new, rebuilt or renamed, each of which is sent as a truncate and its rows.
+    /// The tables that are sent anew, as a truncate and their rows: those that are new, rebuilt or
+    /// renamed, or in which a column took the name of another.
     pub reloaded: Vec<String>,
     /// The tables that are no longer there.
     pub dropped: Vec<String>,
@@ -45,7 +47,13 @@ pub(crate) fn run(
     }
 
     let lasting = before.wanted.iter().map(|wanted| wanted.shape.name.clone()).collect();
-    let mut runner = Runner { db, setup, lasting, stale: false, in_own_transaction: false };
+    let used_names = before.catalog.layouts.values().flat_map(|table| {
+        let columns = table.columns().iter();
+        columns.map(|column| (table.name().to_ascii_lowercase(), column.name.to_ascii_lowercase()))
+    });
+    let used_names = used_names.collect();
+    let mut runner =
+        Runner { db, setup, lasting, used_names, stale: false, in_own_transaction: false };
     let statements = sql::statements(script);
     for place in &statements {
         runner.run(&script[place.clone()]).map_err(|error| {
@@ -87,6 +95,8 @@ struct Runner<'a> {
     setup: &'a Setup,
     /// The captured tables that have been there from the start.
     lasting: BTreeSet<String>,
+    /// Each table with each name that a column of it has had, in lower case.
+    used_names: BTreeSet<(String, String)>,
     /// Whether the schema has changed since the triggers were renewed.
     stale: bool,
     in_own_transaction: bool,
@@ -116,10 +126,10 @@ impl Runner<'_> {
                 self.execute(statement)?;
                 self.stale = true;
             }
-            "ALTER" => {
-                self.lift_triggers(&words)?;
-                self.restructure(statement)?;
-            }
+            "ALTER" => match words.get(2..).and_then(|rest| unqualified(rest).first()) {
+                Some(table) => self.alter(statement, &table.unquoted().to_ascii_lowercase())?,
+                None => self.restructure(statement)?,
+            },
             "DROP" => {
                 // Dropping a table deletes its rows first, which may cascade to other tables.
                 if self.db.db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY)? {
@@ -172,15 +182,30 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// Takes our triggers off the table that an ALTER names: they would block DROP COLUMN.
-    fn lift_triggers(&self, words: &[Token<'_>]) -> Result<()> {
-        let Some(table) = words.get(2..).and_then(|rest| unqualified(rest).first()) else {
-            return Ok(());
-        };
+    fn alter(&mut self, statement: &str, table: &str) -> Result<()> {
+        self.lift_triggers(table)?;
+        let before = self.column_names(table)?;
+        self.restructure(statement)?;
+        let after = self.column_names(table)?;
+        if after.difference(&before).any(|name| self.used_names.contains(name)) {
+            self.lasting.retain(|name| !name.eq_ignore_ascii_case(table));
+        }
+        self.used_names.extend(before);
+        Ok(())
+    }
+
+    fn column_names(&self, table: &str) -> Result<BTreeSet<(String, String)>> {
+        let mut query = self.db.prepare("SELECT lower(name) FROM pragma_table_xinfo(?, 'main')")?;
+        let names = query.query_map([table], |row| Ok((table.to_owned(), row.get(0)?)))?;
+        Ok(names.collect::<Result<_, _>>()?)
+    }
+
+    /// Takes our triggers off a table: they would block DROP COLUMN.
+    fn lift_triggers(&self, table: &str) -> Result<()> {
         let query = "SELECT name FROM main.sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE";
         let mut query = self.db.prepare(query)?;
         let triggers: Vec<String> =
-            query.query_map([table.unquoted()], |row| row.get(0))?.collect::<Result<_, _>>()?;
+            query.query_map([table], |row| row.get(0))?.collect::<Result<_, _>>()?;
         let mut ours = triggers.iter().filter(|name| self.setup.names.owns(name));
         ours.try_for_each(|name| renew::drop_trigger(self.db, name))
     }
@@ -220,7 +245,7 @@ fn reload(db: &Connection, Setup { names, .. }: &Setup, wanted: &Wanted) -> Resu
     let (table, layout) = (&wanted.table, Some(wanted.layout));
     log::append(db, names, Op::Truncate, layout, &[])?;
     let columns = join(table.columns(), ", ", |column| ident(&column.name));
-    let mut query = db.prepare(&format!("SELECT {columns} FROM main.{}", ident(table.name())))?;
+    let mut query = db.prepare(&format!("SELECT {columns} FROM {}", sql::rows_of(table.name())))?;
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
         let values = (0..table.columns().len()).map(|at| row.get_ref(at));

@@ -118,8 +118,9 @@ pub(crate) struct Shape {
     /// What tells its rows apart: the rowid, or else the primary key. Empty if columns hide the rowid.
     pub(crate) identity: Vec<Term>,
     pub(crate) unique_indexes: Vec<Unique>,
-    /// Whether the action of a foreign key can change its rows.
-    pub(crate) follows_a_parent: bool,
+    /// Whether the action of a foreign key, or a trigger that one sets off, can change its rows in
+    /// the middle of a write to it.
+    pub(crate) is_reentrant: bool,
     /// Its columns whose change sets off the action of a foreign key.
     pub(crate) cascading: Vec<String>,
 }
@@ -188,16 +189,9 @@ impl Shape {
         }
         cascading.sort();
         cascading.dedup();
-        let follows_a_parent = actions.iter().any(|action| action.child == name);
-        Ok(Self {
-            name,
-            fields,
-            rowid_names,
-            identity,
-            unique_indexes,
-            follows_a_parent,
-            cascading,
-        })
+        let is_reentrant =
+            actions.iter().any(|a| a.child == name || a.parent.eq_ignore_ascii_case(&name));
+        Ok(Self { name, fields, rowid_names, identity, unique_indexes, is_reentrant, cascading })
     }
 }
 

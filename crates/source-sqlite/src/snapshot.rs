@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 use tjnl_model::Table;
 use tjnl_model::admin::SnapshotRequest;
 use tjnl_model::scope::table_matches;
@@ -13,11 +13,11 @@ use tjnl_model::source::{Change, Sink, SnapshotProgress};
 
 use crate::connection;
 use crate::decoder::TX;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, printable};
 use crate::image::{BATCH_BYTES, Image};
-use crate::log::{self, RowId};
+use crate::log::{self, Op, RowId};
 use crate::objects::Names;
-use crate::sql::{ident, join};
+use crate::sql::{ident, join, rows_of};
 use crate::survey::{Survey, Wanted};
 
 /// The most columns that SQLite lets a query return.
@@ -34,13 +34,17 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    /// Stores a request, and ends the commit with a mark.
+    /// Stores a request that can be served, and ends the commit with a mark.
     pub(crate) fn add(
         db: &Connection,
-        names: &Names,
+        survey: &Survey<'_>,
         wish: &SnapshotRequest,
         is_first: bool,
     ) -> Result<()> {
+        for wanted in survey.wanted.iter().filter(|wanted| takes(wish, wanted.table.name())) {
+            check_readable(db, &wanted.table)?;
+        }
+        let names = &survey.setup.names;
         let seq = log::mark(db, names)?.seq;
         let mut insert = db.prepare(&format!("INSERT INTO {} VALUES (?,?,?,?)", names.requests))?;
         let all = wish.tables.is_empty().then_some("*");
@@ -75,6 +79,23 @@ impl Request {
 /// Whether a request takes this table.
 pub(crate) fn takes(wish: &SnapshotRequest, table: &str) -> bool {
     wish.tables.is_empty() || wish.tables.iter().any(|pattern| table_matches(pattern, None, table))
+}
+
+/// Fails if the table needs a function or a collation that only the application has.
+pub(crate) fn check_readable(db: &Connection, table: &Table) -> Result<()> {
+    let columns = join(table.columns(), ", ", |column| ident(&column.name));
+    let cause = match db.prepare(&format!("SELECT {columns} FROM {}", rows_of(table.name()))) {
+        Ok(_) => return Ok(()),
+        Err(rusqlite::Error::SqlInputError { msg, .. }) => msg,
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::Unknown) => error.to_string(),
+        Err(error) => return Err(error.into()),
+    };
+    Err(Error::Config(format!(
+        "tjnl's own SQLite cannot read table {:?} for a snapshot ({}); leave the table out of the \
+         snapshot, or list the column in exclude_columns; `tjnl init --restart` withdraws a request",
+        table.name(),
+        printable(&cause)
+    )))
 }
 
 /// A snapshot that is being read.
@@ -127,15 +148,23 @@ impl Snapshot {
     pub(crate) fn new(
         db: Connection,
         names: &Names,
-        request: Request,
+        mut request: Request,
         scans: Vec<Scan>,
     ) -> Result<Self> {
         let query = format!("SELECT seq, stamp FROM {} ORDER BY seq DESC LIMIT 1", names.log);
         let after =
             db.query_row(&query, [], |row| Ok(RowId { seq: row.get(0)?, stamp: row.get(1)? }))?;
+        // Standing in for the changes on both sides of a checkpoint would carry some across it.
+        let crosses = format!(
+            "SELECT 1 FROM {log} WHERE layout IS NOT NULL \
+             AND seq > (SELECT min(seq) FROM {log} WHERE op = {})",
+            Op::Checkpoint,
+            log = names.log
+        );
+        request.is_first = request.is_first && !db.prepare(&crosses)?.exists([])?;
         let mut progress = SnapshotProgress::default();
         let counts = scans.iter().map(|scan| {
-            let query = format!("SELECT count(*) FROM main.{}", ident(scan.table.name()));
+            let query = format!("SELECT count(*) FROM {}", rows_of(scan.table.name()));
             Ok(connection::integer(&db, &query)?.unsigned_abs())
         });
         progress.estimated_rows = Some(counts.sum::<Result<_>>()?);
@@ -184,7 +213,8 @@ impl Scan {
     /// first: outside WAL mode a reader keeps writers out, and copying is the quickest way to read.
     fn new(db: &Connection, wanted: &Wanted, in_place: bool) -> Result<Self> {
         let table = &wanted.table;
-        let mut from = format!("main.{}", ident(table.name()));
+        check_readable(db, table)?;
+        let mut from = rows_of(table.name());
         let mut columns = join(table.columns(), ", ", |column| ident(&column.name));
         let rowid = match wanted.shape.rowid_names.first() {
             Some(rowid) if in_place => rowid,

@@ -7,6 +7,11 @@ pub(crate) fn ident(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+/// A user's table, to read all of it. An index may need a collation that only the application has.
+pub(crate) fn rows_of(table: &str) -> String {
+    format!("main.{} NOT INDEXED", ident(table))
+}
+
 /// `text` as a string literal.
 pub(crate) fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))

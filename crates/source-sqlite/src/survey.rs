@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::log;
 use crate::objects::Names;
 use crate::schema::{self, Entry, Object, Schema, Shape};
-use crate::sql::{self, ident, join};
+use crate::sql::{self, join};
 use crate::triggers::{self, Trigger};
 
 /// What a system wants of a database.
@@ -103,6 +103,13 @@ impl<'a> Survey<'a> {
         })
     }
 
+    /// A warning for each pattern of `exclude_columns` that excludes nothing.
+    pub(crate) fn idle_exclusions(&self) -> Vec<Finding> {
+        self.setup.scope.idle_exclusions(self.wanted.iter().flat_map(|Wanted { shape, .. }| {
+            shape.fields.iter().map(|field| (None, &*shape.name, &*field.column.name))
+        }))
+    }
+
     /// Fails if the scope names something that cannot be captured.
     pub(crate) fn refuse_lacks(&self) -> Result<()> {
         refuse(&self.findings)
@@ -168,7 +175,7 @@ impl<'a> Survey<'a> {
         }
         for name in self.wanted.iter().map(|wanted| &wanted.shape.name) {
             if !self.catalog.tables.contains_key(name)
-                && db.prepare(&format!("SELECT 1 FROM main.{}", ident(name)))?.exists([])?
+                && db.prepare(&format!("SELECT 1 FROM {}", sql::rows_of(name)))?.exists([])?
             {
                 let cause = "is new, and got rows before it got triggers".to_owned();
                 missed.push(Missed { table: name.clone(), cause });
@@ -179,8 +186,8 @@ impl<'a> Survey<'a> {
 
     fn change_to(&self, name: &str, seen: &Seen, layout: i64) -> Option<Drift> {
         let names = &self.setup.names;
+        let prefix = format!("{}{layout}_", names.prefix);
         let Some(entry) = self.schema.table(name) else {
-            let prefix = format!("{}{layout}_", names.prefix);
             let mut triggers = self.schema.user_tables().flat_map(|entry| &entry.triggers);
             let moved = triggers.any(|trigger| trigger.name.starts_with(&prefix));
             return moved.then(|| Drift::Distorting("was renamed".into()));
@@ -189,6 +196,9 @@ impl<'a> Survey<'a> {
         // `held` is made anew with the triggers, so a table that is younger is not the same one.
         if self.schema.table(&names.held).is_some_and(|held| held.table.rank < entry.table.rank) {
             return Some(Drift::Blinding("was dropped and created again".into()));
+        }
+        if self.ours(entry).any(|trigger| !trigger.name.starts_with(&prefix)) {
+            return Some(Drift::Blinding("had another table renamed to its name".into()));
         }
         let altered = now.definition != seen.definition;
         if now.triggers != seen.triggers || !altered && now.bodies != seen.bodies {
@@ -202,6 +212,12 @@ impl<'a> Survey<'a> {
         let wanted = self.wanted.iter().find(|wanted| wanted.shape.name == name);
         if wanted.is_none() && !entry.is_legible() {
             return Some(Drift::Blinding("has a definition that is no longer UTF-8".into()));
+        }
+        if let Some((wanted, before)) = wanted.zip(self.catalog.layouts.get(&layout))
+            && altered
+            && has_moved_a_name(before, &wanted.table)
+        {
+            return Some(Drift::Blinding("had a column's name given to another".into()));
         }
         let is_new = |index: &&Object| !seen.indexes.contains(&digest(&index.sql));
         let cause = if altered && wanted.is_some_and(|wanted| wanted.layout != layout) {
@@ -221,6 +237,12 @@ impl<'a> Survey<'a> {
         words.windows(3).any(|three| three[0].is("RAISE") && three[2].is("IGNORE"))
             || self.schema.user_tables().any(|e| fails(&e.table) || e.triggers.iter().any(fails))
     }
+}
+
+fn has_moved_a_name(before: &Table, now: &Table) -> bool {
+    now.columns().iter().enumerate().any(|(place, column)| {
+        before.columns().iter().position(|c| c.name == column.name).is_some_and(|was| was != place)
+    })
 }
 
 enum Drift {

@@ -59,7 +59,7 @@ impl Writer<'_> {
     /// its parent. No trigger can then tell when the first update ends, if it ever does. What is
     /// gone by then is logged; if more may go, a snapshot of the table is requested.
     pub(super) fn interrupting(&self) -> Vec<Trigger> {
-        if !self.shape.follows_a_parent {
+        if !self.shape.is_reentrant {
             return Vec::new();
         }
         let Names { held, log, requests, .. } = self.names;
@@ -101,7 +101,7 @@ impl Writer<'_> {
                 self.has_landed(),
             )
         };
-        self.parts().filter(|_| self.shape.follows_a_parent).map(refresh).collect()
+        self.parts().filter(|_| self.shape.is_reentrant).map(refresh).collect()
     }
 
     /// Copies the rows that meet `conflict`, but for those that another index has brought.

@@ -206,3 +206,21 @@ fn a_restored_state_directory_is_a_gap() {
         rig.restart();
     });
 }
+
+#[test]
+fn a_captured_table_renamed_into_the_place_of_another_is_a_gap() {
+    each_way(|rig| {
+        rig.app.run("CREATE TABLE n (id INTEGER PRIMARY KEY, v);");
+        rig.drain();
+        rig.changes("INSERT INTO n VALUES (1, 'other')");
+        rig.app.run("BEGIN; DROP TABLE t; ALTER TABLE n RENAME TO t; COMMIT;");
+        rig.assert_gap("had another table renamed to its name");
+        rig.restart();
+    });
+}
+
+#[test]
+fn columns_that_swap_names_are_a_gap() {
+    let swap = "ALTER TABLE t RENAME v TO x; ALTER TABLE t ADD v;";
+    assert_gap(swap, "had a column's name given to another");
+}

@@ -126,3 +126,20 @@ fn migrations_that_change_no_row_do_not_fill_the_log() {
     rig.stop();
     assert_eq!(rig.app.run("SELECT count(*) FROM _tjnl_trm001_log;"), "2");
 }
+
+#[test]
+fn a_table_in_which_a_column_takes_the_name_of_another_is_sent_anew() {
+    let retype = "ALTER TABLE t ADD c; UPDATE t SET c = 7; ALTER TABLE t DROP v; ALTER TABLE t RENAME c TO v";
+    let cases: [&[&str]; 3] = [
+        &[retype],
+        &["ALTER TABLE t DROP v; ALTER TABLE T ADD V DEFAULT 7"],
+        &["ALTER TABLE t DROP v", "ALTER TABLE t ADD v DEFAULT 7"],
+    ];
+    for scripts in cases {
+        let mut rig = Rig::new(SCHEMA);
+        let migrated: Vec<_> =
+            scripts.iter().map(|script| rig.admin.migrate(script).unwrap()).collect();
+        assert_eq!(migrated.last().unwrap().reloaded, ["t"]);
+        assert!(rig.entries().last().unwrap().ends_with("t t; r t(1,7)"), "{scripts:?}");
+    }
+}

@@ -143,3 +143,14 @@ fn the_application_sees_its_own_counts_and_rowids() {
     assert_eq!(seen, "2|41\n3|41\n3|41");
     assert_eq!(rig.drain().join("; ").matches("d t").count(), 4);
 }
+
+#[test]
+fn a_row_that_a_childs_trigger_changes_before_replace_removes_it_goes_as_it_then_was() {
+    let schema = "CREATE TABLE t (u UNIQUE, w UNIQUE, v); INSERT INTO t VALUES (1, 'a', 0), (2, 'b', 0);
+        CREATE TABLE child (u REFERENCES t (u) ON DELETE CASCADE); INSERT INTO child VALUES (1), (2);
+        CREATE TRIGGER g AFTER DELETE ON child BEGIN UPDATE t SET v = v + 10; END";
+    both_ways(schema, |rig| {
+        let changes = rig.changes("REPLACE INTO t VALUES (1, 'b', 5)");
+        assert!(changes.contains(",10)") && changes.ends_with("c t(1,'b',5)"), "{changes}");
+    });
+}

@@ -111,3 +111,48 @@ fn a_request_takes_the_tables_that_it_names() {
     request.tables = vec!["d".to_owned()];
     assert_fault(&rig.admin.snapshot(&request).unwrap_err(), FaultKind::Config, "\"d\" matches no");
 }
+
+#[test]
+fn a_first_snapshot_carries_no_change_across_a_checkpoint() {
+    let mut rig = Rig::bare("CREATE TABLE t (v); INSERT INTO t VALUES (0)");
+    rig.install(&with_snapshot());
+    rig.app.run("INSERT INTO t VALUES (1);");
+    rig.admin.checkpoint(&Checkpoint::new("NOON", None).unwrap()).unwrap();
+    rig.app.run("INSERT INTO t VALUES (2);");
+    assert_eq!(rig.drain(), ["c t(1)", "checkpoint NOON", "c t(2)", "t t; r t(0); r t(1); r t(2)"]);
+}
+
+#[test]
+fn an_index_with_the_applications_collation_is_no_obstacle() {
+    for mode in MODES {
+        let schema = "CREATE TABLE t (a TEXT COLLATE uint, b, c); CREATE INDEX i ON t (a)";
+        let mut rig = Rig::bare(&format!("{mode} {schema}; INSERT INTO t VALUES ('1', 2, 3)"));
+        rig.install(&with_snapshot());
+        assert_eq!(rig.entries(), ["t t; r t('1',2,3)"]);
+    }
+}
+
+#[test]
+fn a_table_that_only_the_application_can_read_is_refused_and_jams_nothing() {
+    let tables = ["t (a, g AS (length(sha3(a))))", "t (a COLLATE uint PRIMARY KEY) WITHOUT ROWID"];
+    for table in tables {
+        let mut rig = Rig::bare(&format!("CREATE TABLE {table}"));
+        let message = "cannot read table \"t\"";
+        assert_fault(&rig.admin.install(&with_snapshot()).unwrap_err(), FaultKind::Config, message);
+        rig.install(&Install::default());
+        let fault = rig.admin.snapshot(&SnapshotRequest::default()).unwrap_err();
+        assert_fault(&fault, FaultKind::Config, message);
+        rig.app.run("INSERT INTO t (a) VALUES ('1');");
+        assert!(rig.entries()[0].starts_with("c t('1'"));
+    }
+}
+
+#[test]
+fn a_restart_withdraws_requests() {
+    let mut rig = Rig::new("CREATE TABLE t (v)");
+    rig.admin.snapshot(&SnapshotRequest::default()).unwrap();
+    let mut options = Install::default();
+    (options.restart, options.previous_position) = (true, Some(rig.position()));
+    rig.install(&options);
+    assert_eq!(rig.drain(), [""; 0]);
+}

@@ -181,3 +181,17 @@ fn latin1_in_a_comment_is_harmless_and_elsewhere_is_named() {
     );
     assert_eq!(rig.admin.install(&Install::default()).unwrap().tables, ["a"]);
 }
+
+#[test]
+fn an_exclusion_that_matches_nothing_gets_a_warning() {
+    let mut rig = Rig::new("CREATE TABLE t (id, secret)");
+    rig.scope(Scope::new([Definition::everything().exclude_columns(["secret", "t.secert"])]));
+    let lag = rig.admin.lag(&rig.position()).unwrap();
+    for mut findings in [rig.admin.check().unwrap(), lag.findings] {
+        findings.retain(|finding| finding.severity == Severity::Warning);
+        assert!(
+            matches!(&findings[..], [only] if only.message.contains("t.secert")),
+            "{findings:?}"
+        );
+    }
+}
