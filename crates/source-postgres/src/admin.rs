@@ -118,7 +118,9 @@ impl Admin for PostgresAdmin {
             }
             Err(fault) => return Err(fault),
         }
-        let role = check::server(wire, site)?.role;
+        let check::Server { role, for_snapshots, .. } = check::server(wire, site)?;
+        lag.findings
+            .extend(for_snapshots.into_iter().map(|f| check::at_most(Severity::Warning, f)));
         let tables = catalog::tables(wire, site)?;
         lag.findings.extend(check::exclusions(&site.scope, &tables));
         for table in tables {

@@ -29,7 +29,8 @@ pub(crate) fn server(sql: &mut dyn Sql, site: &Site) -> Result<Server, Fault> {
                 current_setting('max_replication_slots'),
                 (SELECT count(*) FROM pg_replication_slots WHERE NOT starts_with(slot_name, '{0}')),
                 current_setting('max_wal_senders'),
-                (SELECT count(*) FROM pg_stat_replication WHERE pid NOT IN (SELECT active_pid
+                (SELECT count(*) FROM pg_stat_replication
+                 WHERE pid <> pg_backend_pid() AND pid NOT IN (SELECT active_pid
                  FROM pg_replication_slots WHERE active AND starts_with(slot_name, '{0}'))),
                 current_setting('max_slot_wal_keep_size')",
         site.name
@@ -130,6 +131,15 @@ pub(crate) fn table(scope: &Scope, role: &str, table: &Entry) -> Vec<Finding> {
             format!(
                 "PostgreSQL does not report it when a partition of {table} is truncated, attached, \
              detached or dropped; run `tjnl snapshot {table}` after that"
+            ),
+        );
+    }
+    if table.is_partitioned() && (table.identity_is_full || table.columns.key().is_empty()) {
+        add(
+            Warning,
+            format!(
+                "give each new partition of {table} REPLICA IDENTITY FULL as you create it; it is \
+             published at once, and without a key its UPDATE and DELETE fail"
             ),
         );
     }

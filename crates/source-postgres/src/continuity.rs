@@ -1,6 +1,7 @@
 //! Decides whether the server can go on from a position with nothing missed.
 
 use tjnl_model::Fault;
+use tjnl_pg_connect::Wire;
 
 use crate::position::{Lsn, Position};
 use crate::site::{Site, Sql, gap};
@@ -38,16 +39,32 @@ pub(crate) fn slot(sql: &mut dyn Sql, site: &Site) -> Result<Option<Slot>, Fault
     }))
 }
 
-/// The oid of our publication, if it still publishes as we made it.
-pub(crate) fn publication(sql: &mut dyn Sql, site: &Site) -> Result<Option<u32>, Fault> {
+/// A statement that records the publication's members in its comment. A table that anyone else
+/// adds, drops or narrows then shows, even once the change is undone, because its row is a new one.
+pub(crate) fn seal_sql(name: &str) -> String {
+    format!(
+        "DO $$ BEGIN EXECUTE format('COMMENT ON PUBLICATION {name} IS %L', concat(
+             'tjnl keeps this publication, and stops if it is altered. ',
+             (SELECT string_agg(prrelid || ':' || r.oid, ' ') FROM pg_publication_rel r
+              JOIN pg_publication p ON p.oid = prpubid WHERE pubname = '{name}'))); END $$"
+    )
+}
+
+/// The oid of our publication and the transaction that last set its options, as one number, if
+/// its members are those that we sealed, less the tables that are gone.
+pub(crate) fn publication(sql: &mut dyn Sql, site: &Site) -> Result<Option<u64>, Fault> {
     let rows = sql.rows(&format!(
-        "SELECT oid FROM pg_publication p WHERE pubname = '{}'
+        "SELECT oid, xmin FROM pg_publication p WHERE pubname = '{}'
          AND pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot
-         AND NOT EXISTS (SELECT FROM pg_publication_rel r
-                         WHERE prpubid = p.oid AND to_jsonb(r) ->> 'prqual' IS NOT NULL)",
+         AND ARRAY(SELECT prrelid || ':' || oid FROM pg_publication_rel
+                   WHERE prpubid = p.oid ORDER BY oid)
+           = ARRAY(SELECT m[1] || ':' || m[2]
+                   FROM regexp_matches(obj_description(p.oid, 'pg_publication'),
+                                       '([0-9]+):([0-9]+)', 'g') m
+                   WHERE m[1]::oid IN (SELECT oid FROM pg_class) ORDER BY m[2]::oid)",
         site.name
     ))?;
-    rows.first().map(|row| row.parse(0)).transpose()
+    rows.first().map(|row| Ok(row.parse::<u64>(0)? << 32 | row.parse::<u64>(1)?)).transpose()
 }
 
 pub(crate) fn verify_publication(
@@ -59,6 +76,16 @@ pub(crate) fn verify_publication(
         true => Ok(()),
         false => Err(gap(format_args!("the publication {} was dropped or altered", site.name))),
     }
+}
+
+/// A connection to a server that can go on from `position`.
+pub(crate) fn connect(site: &Site, position: &mut Position) -> Result<(Wire, Slot), Fault> {
+    let mut wire = site.wire()?;
+    let server = identify(&mut wire)?;
+    let slot = verify(&mut wire, site, &server, position)?;
+    verify_journal(&slot, position)?;
+    position.timeline = server.timeline;
+    Ok((wire, slot))
 }
 
 /// Checks the cluster, its history, the slot and the publication, and returns the slot.
@@ -92,7 +119,7 @@ pub(crate) fn verify(
 }
 
 /// The slot is confirmed only up to what a journal has synced, so this journal is an older one.
-pub(crate) fn verify_journal(slot: &Slot, at: &Position) -> Result<(), Fault> {
+fn verify_journal(slot: &Slot, at: &Position) -> Result<(), Fault> {
     if slot.confirmed <= at.lsn {
         return Ok(());
     }

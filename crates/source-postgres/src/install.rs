@@ -20,6 +20,13 @@ pub(crate) struct Survey {
     pub(crate) for_snapshots: Vec<Finding>,
 }
 
+impl Survey {
+    fn remedies(&self) -> String {
+        let mendable = self.findings.iter().filter(|f| f.severity == Severity::Mendable);
+        mendable.filter_map(|finding| finding.remedy.as_deref()).collect()
+    }
+}
+
 pub(crate) fn survey(sql: &mut dyn Sql, site: &Site) -> Result<Survey, Fault> {
     let check::Server { version, role, mut findings, mut for_snapshots } =
         check::server(sql, site)?;
@@ -41,6 +48,21 @@ pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault
     check::refuse(survey.findings.iter().filter(|f| f.severity >= stops).chain(for_snapshots))?;
     let server = continuity::identify(&mut site.wire()?)?;
 
+    let mut installed = Installed::default();
+    installed.tables = survey.tables.iter().map(Entry::to_string).collect();
+    let previous = options.previous_position.as_deref().filter(|_| options.restart);
+    if let Some(previous) = previous.filter(|previous| can_go_on(site, previous)) {
+        if !options.snapshot {
+            tracing::warn!("the slot is sound, so capture goes on where it was");
+            sql.rows(&format!("{BRIEF_LOCKS}; {}", survey.remedies()))?;
+            installed.position = previous.to_vec();
+            return Ok(installed);
+        }
+        tracing::warn!(
+            "the changes that wait in the slot are discarded; the snapshot replaces them"
+        );
+    }
+
     let has_slot = continuity::slot(sql, site)?.is_some_and(|slot| !slot.is_lost);
     if options.restart || !has_slot || continuity::publication(sql, site)?.is_none() {
         remove(sql, site)?;
@@ -59,22 +81,26 @@ pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault
         first_snapshot: options.snapshot,
         ..Position::default()
     };
-    let mut installed = Installed::default();
     installed.position = position.encode();
-    installed.tables = survey.tables.iter().map(Entry::to_string).collect();
     Ok(installed)
+}
+
+/// Whether the server shows no gap. One that only the stream can show is not seen here.
+fn can_go_on(site: &Site, position: &[u8]) -> bool {
+    Position::decode(position).and_then(|mut at| continuity::connect(site, &mut at)).is_ok()
 }
 
 /// Drops the slot and the publication, and says which there were.
 pub(crate) fn remove(sql: &mut dyn Sql, site: &Site) -> Result<Vec<String>, Fault> {
     let name = &site.name;
     let mut removed = Vec::new();
+    // In whichever database it is: `source` may have moved on to a restored copy.
     let drop_slot = format!(
-        "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
-         WHERE slot_name = '{name}' AND database = current_database()"
+        "SELECT database, pg_drop_replication_slot(slot_name) FROM pg_replication_slots
+         WHERE slot_name = '{name}'"
     );
-    if !once_slot_is_free(|| sql.rows(&drop_slot))?.is_empty() {
-        removed.push(format!("replication slot {name}"));
+    if let Some(row) = once_slot_is_free(|| sql.rows(&drop_slot))?.first() {
+        removed.push(format!("replication slot {name} of database {:?}", row.text(0)));
     }
     let drop_publication = format!(
         "SELECT 1 FROM pg_publication WHERE pubname = '{name}'; DROP PUBLICATION IF EXISTS {name}"
@@ -102,8 +128,7 @@ pub(crate) fn once_slot_is_free<T>(mut work: impl FnMut() -> Result<T, Fault>) -
 /// The publication comes first, because the slot reads it as it was at each change.
 fn create(sql: &mut dyn Sql, site: &Site, survey: &Survey) -> Result<(), Fault> {
     let name = &site.name;
-    let mendable = survey.findings.iter().filter(|f| f.severity == Severity::Mendable);
-    let remedies: String = mendable.filter_map(|finding| finding.remedy.as_deref()).collect();
+    let remedies = survey.remedies();
     let tables: Vec<_> = survey.tables.iter().map(Entry::rows_in_sql).collect();
     let keyword = if tables.is_empty() { "" } else { "FOR TABLE" };
     // From 18 on, an UPDATE fails if a generated column is in the identity and is not published.
@@ -111,8 +136,9 @@ fn create(sql: &mut dyn Sql, site: &Site, survey: &Survey) -> Result<(), Fault> 
         if survey.version >= 180_000 { ", publish_generated_columns = stored" } else { "" };
     sql.rows(&format!(
         "{BRIEF_LOCKS}; {remedies} CREATE PUBLICATION {name} {keyword} {}
-         WITH (publish_via_partition_root = true{generated})",
-        tables.join(", ")
+         WITH (publish_via_partition_root = true{generated}); {}",
+        tables.join(", "),
+        continuity::seal_sql(name)
     ))?;
     let old = sql.row(
         "SELECT string_agg(pid::text, ', ') FROM pg_stat_activity

@@ -12,7 +12,10 @@ type Parsed<'a, T> = IResult<&'a [u8], T, ()>;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Message<'a> {
-    Begin(CommitId),
+    Begin {
+        commit: CommitId,
+        xid: u32,
+    },
     Commit {
         end: Lsn,
     },
@@ -108,7 +111,10 @@ fn message(input: &[u8]) -> Parsed<'_, Message<'_>> {
     let (input, tag) = byte(input)?;
     match tag {
         b'B' => (lsn, be_i64, be_u32)
-            .map(|(lsn, time_micros, _xid)| Message::Begin(CommitId { lsn, time_micros }))
+            .map(|(lsn, time_micros, xid)| Message::Begin {
+                commit: CommitId { lsn, time_micros },
+                xid,
+            })
             .parse(input),
         b'C' => (byte, lsn, lsn, be_i64).map(|(_, _, end, _)| Message::Commit { end }).parse(input),
         b'R' => relation.map(Message::Relation).parse(input),

@@ -18,7 +18,7 @@ pub(crate) struct Lsn(pub(crate) u64);
 pub(crate) struct Position {
     pub(crate) system_id: u64,
     pub(crate) timeline: u32,
-    pub(crate) publication: u32,
+    pub(crate) publication: u64,
     /// Every transaction whose commit record starts before this is dealt with.
     pub(crate) lsn: Lsn,
     pub(crate) last_commit: Option<CommitId>,

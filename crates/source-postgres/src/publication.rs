@@ -9,9 +9,9 @@ use tjnl_model::admin::{Finding, Severity};
 use tjnl_model::{Fault, FaultKind};
 
 use crate::catalog::{self, Entry};
-use crate::check;
 use crate::marker::Marker;
 use crate::site::{Site, Sql, code};
+use crate::{check, continuity};
 
 /// Ends a wait for a table's lock before it holds up the application, which queues behind us.
 pub(crate) const BRIEF_LOCKS: &str = "SET LOCAL lock_timeout = '3s'";
@@ -36,7 +36,13 @@ impl Keeper {
     ) -> Result<Vec<Entry>, Fault> {
         let mut captured = Vec::new();
         for mut table in catalog::tables(sql, site)? {
-            let obstacles = obstacles(site, &self.role, &table);
+            let mut obstacles = obstacles(site, &self.role, &table);
+            let is_wanted = check::is_candidate(&site.scope, &table);
+            if is_wanted && !table.is_published && obstacles.is_empty() {
+                // Its snapshot would wait for a slot, and every other table with it.
+                obstacles = check::server(sql, site)?.for_snapshots;
+                obstacles.iter_mut().for_each(|finding| say_not_captured(&table, finding));
+            }
             if opening
                 && !table.is_published
                 && site.scope.names_table(Some(&table.schema), &table.name)
@@ -45,18 +51,17 @@ impl Keeper {
             }
             obstacles.iter().for_each(|finding| self.warn(check::describe(finding)));
             let (name, only) = (&site.name, table.rows_in_sql());
-            let is_wanted = check::is_candidate(&site.scope, &table);
             if is_wanted && !table.is_published && obstacles.is_empty() {
                 // One transaction, so that no crash leaves it published without its snapshot.
                 let marker = Marker::NewTable(table.oid).sql(name);
                 let add = format!("ALTER PUBLICATION {name} ADD TABLE {only}; {marker}");
-                table.is_published = self.alter(sql, &table, &add)?;
+                table.is_published = self.alter(sql, site, &table, &add)?;
                 if table.is_published {
                     tracing::info!("{table} is captured from now on, starting with a snapshot");
                 }
             } else if !is_wanted && table.is_published {
                 let drop = format!("ALTER PUBLICATION {name} DROP TABLE {only}");
-                if self.alter(sql, &table, &drop)? {
+                if self.alter(sql, site, &table, &drop)? {
                     tracing::info!("{table} is no longer captured");
                 }
             }
@@ -71,8 +76,15 @@ impl Keeper {
     }
 
     /// A table that is locked or has just gone must not stop the others. It is tried again later.
-    fn alter(&mut self, sql: &mut dyn Sql, table: &Entry, statement: &str) -> Result<bool, Fault> {
-        match sql.rows(&format!("{BRIEF_LOCKS}; {statement}")) {
+    fn alter(
+        &mut self,
+        sql: &mut dyn Sql,
+        site: &Site,
+        table: &Entry,
+        statement: &str,
+    ) -> Result<bool, Fault> {
+        let seal = continuity::seal_sql(&site.name);
+        match sql.rows(&format!("{BRIEF_LOCKS}; {statement}; {seal}")) {
             Ok(_) => Ok(true),
             Err(fault) if fault.kind() == FaultKind::Transient && code(&fault) != Some("55P03") => {
                 Err(fault)
@@ -98,9 +110,11 @@ pub(crate) fn obstacles(site: &Site, role: &str, table: &Entry) -> Vec<Finding> 
     findings.retain(|finding| finding.severity >= Severity::Mendable);
     if !table.is_published && check::is_candidate(&site.scope, table) {
         findings.extend(check::unreadable(role, table));
-        for finding in &mut findings {
-            finding.message = format!("{table} is not captured: {}", finding.message);
-        }
+        findings.iter_mut().for_each(|finding| say_not_captured(table, finding));
     }
     findings
+}
+
+fn say_not_captured(table: &Entry, finding: &mut Finding) {
+    finding.message = format!("{table} is not captured: {}", finding.message);
 }

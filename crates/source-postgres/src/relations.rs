@@ -37,34 +37,32 @@ struct Known {
     layout: Option<Layout>,
     is_prepared: bool,
     key_is_deferrable: bool,
-    /// A partition logs only its key, which the stream passes off as a whole row.
-    pads_whole_rows: bool,
+    /// The transaction that made its key, while we are reading earlier ones.
+    key_comes_with: Option<u32>,
+    /// The key of each partition that logs only that, which the stream passes off as a whole row.
+    partition_keys: HashMap<u32, Vec<String>>,
     has_warned: bool,
 }
 
 impl Relations {
-    /// `follows` is the relation that the previous message described, as a partition's parent is.
     pub(crate) fn describe(
         &mut self,
         relation: Relation,
-        follows: Option<u32>,
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
-        if let Some(parent) = follows.and_then(|oid| self.known.get_mut(&oid)) {
-            parent.pads_whole_rows |= !relation.identity_is_full;
-        }
         match self.known.get_mut(&relation.oid) {
             // What the message does not say, such as the key under FULL, may have changed.
             Some(known) if known.relation == relation => known.is_prepared = false,
             before => {
-                let pads_whole_rows = before.is_some_and(|known| known.pads_whole_rows);
+                let partition_keys = before.map(|known| known.partition_keys.clone());
                 self.release(relation.oid, sink)?;
                 let known = Known {
                     relation,
                     layout: None,
                     is_prepared: false,
                     key_is_deferrable: false,
-                    pads_whole_rows,
+                    key_comes_with: None,
+                    partition_keys: partition_keys.unwrap_or_default(),
                     has_warned: false,
                 };
                 self.known.insert(known.relation.oid, known);
@@ -73,20 +71,38 @@ impl Relations {
         Ok(())
     }
 
+    pub(crate) fn note_partition(&mut self, parent: u32, partition: u32) {
+        let relation = self.known.get(&partition).map(|known| &known.relation);
+        let attributes =
+            relation.filter(|r| !r.identity_is_full).into_iter().flat_map(|r| &r.attributes);
+        let key: Vec<_> = attributes.filter(|a| a.key).map(|a| a.name.clone()).collect();
+        if let Some(parent) = self.known.get_mut(&parent) {
+            parent.partition_keys.insert(partition, key);
+            parent.partition_keys.retain(|_, key| !key.is_empty());
+        }
+    }
+
     /// Whether the table is in scope under its present name. Call this before delivering.
     pub(crate) fn prepare(
         &mut self,
         oid: u32,
+        xid: u32,
         sql: &mut dyn Sql,
         scope: &Scope,
         sink: &mut dyn Sink,
     ) -> Result<bool, Fault> {
         let known = self.known.get_mut(&oid);
         let known = known.ok_or_else(|| unexpected("a change to a table it has not described"))?;
+        if known.key_comes_with.is_some_and(|maker| xid.wrapping_sub(maker) as i32 > 0) {
+            known.is_prepared = false;
+        }
         // Held rows keep the layout that they were held under.
         if !known.is_prepared && !self.held.contains_key(&oid) {
             let mut relation = known.relation.clone();
-            known.key_is_deferrable = relation.identity_is_full && find_key(sql, &mut relation)?;
+            (known.key_is_deferrable, known.key_comes_with) = match relation.identity_is_full {
+                true => find_key(sql, &mut relation, xid)?,
+                false => (false, None),
+            };
             known.layout = self.layouts.of(sql, scope, &relation)?;
             known.layout.iter().try_for_each(|layout| sink.table(&layout.table))?;
             known.is_prepared = true;
@@ -171,10 +187,9 @@ impl Known {
         let Some(layout @ Layout { table, .. }) = &self.layout else {
             return Ok(());
         };
-        let is_whole = old.is_some_and(|old| {
-            old.is_whole && !(self.pads_whole_rows && holds_only_key(layout, old.tuple))
-        });
-        if !is_insert && !is_whole && !table.has_key() {
+        let is_whole = old.is_some_and(|old| old.is_whole && !self.may_be_padded(old.tuple));
+        let names_row = table.has_key() && old.is_none_or(|old| holds_key(layout, old.tuple));
+        if !is_insert && !is_whole && !names_row {
             return Err(gap(format_args!(
                 "a row of {table} was changed under a replica identity that does not tell which"
             )));
@@ -208,12 +223,19 @@ impl Known {
             (None, None) => Ok(()),
         }
     }
+
+    fn may_be_padded(&self, old: Tuple<'_>) -> bool {
+        self.partition_keys.values().any(|key| {
+            let fields = || old.zip(&self.relation.attributes);
+            fields().any(|(field, _)| field == Field::Null)
+                && fields().all(|(field, a)| (field != Field::Null) == key.contains(&a.name))
+        })
+    }
 }
 
-fn holds_only_key(layout: &Layout, tuple: Tuple<'_>) -> bool {
+fn holds_key(layout: &Layout, tuple: Tuple<'_>) -> bool {
     let mut fields = tuple.zip(&layout.columns);
-    layout.table.has_key()
-        && fields.all(|(field, column)| field == Field::Null || column.is_some_and(|c| c.key))
+    fields.all(|(field, column)| field != Field::Null || !column.is_some_and(|c| c.key))
 }
 
 fn has_same_key(layout: &Layout, old: Tuple<'_>, new: Tuple<'_>) -> bool {
@@ -221,16 +243,28 @@ fn has_same_key(layout: &Layout, old: Tuple<'_>, new: Tuple<'_>) -> bool {
     fields.all(|((a, b), column)| a == b || b == Field::Unchanged || !column.is_some_and(|c| c.key))
 }
 
-/// Under FULL the stream calls every column a key, so we ask the catalog. If the key there does
-/// not fit this older form of the table, it goes without one, which whole old rows make safe.
-/// Returns whether the key is deferrable.
-fn find_key(sql: &mut dyn Sql, relation: &mut Relation) -> Result<bool, Fault> {
+/// Under FULL the stream calls every column a key, so we ask the catalog. If the key there is
+/// newer than the transaction `xid`, or does not fit this form of the table, the table goes
+/// without one, which whole old rows make safe. Returns whether the key is deferrable, and the
+/// transaction that made it if that is still to come.
+fn find_key(
+    sql: &mut dyn Sql,
+    relation: &mut Relation,
+    xid: u32,
+) -> Result<(bool, Option<u32>), Fault> {
     let columns = catalog::columns(sql, [relation.oid].into_iter())?.remove(&relation.oid);
     let columns = columns.unwrap_or_default();
+    let newer = sql.rows(&format!(
+        "SELECT xmin FROM pg_constraint WHERE conrelid = {} AND contype = 'p'
+         AND age(xmin) BETWEEN 0 AND age('{xid}'::xid)",
+        relation.oid
+    ))?;
+    let maker = newer.first().map(|row| row.parse(0)).transpose()?;
     let key = columns.key();
-    let fits = key.iter().all(|name| relation.attributes.iter().any(|a| a.name == *name));
+    let fits = maker.is_none()
+        && key.iter().all(|name| relation.attributes.iter().any(|a| a.name == *name));
     for attribute in &mut relation.attributes {
         attribute.key = fits && key.contains(&attribute.name.as_str());
     }
-    Ok(fits && !key.is_empty() && columns.key_is_deferrable)
+    Ok((fits && !key.is_empty() && columns.key_is_deferrable, maker))
 }

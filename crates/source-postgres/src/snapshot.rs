@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use tjnl_model::scope::table_matches;
 use tjnl_model::source::{Change, Commit, Sink, SnapshotProgress, TxKey};
-use tjnl_model::{Fault, FaultKind, Value};
-use tjnl_pg_connect::{Frame, Wire, identifier};
+use tjnl_model::{Fault, FaultKind, Table, Value};
+use tjnl_pg_connect::{Error, Frame, Wire, identifier};
 
 use crate::catalog::{self, Entry};
 use crate::check;
@@ -168,7 +168,7 @@ impl Snapshot {
                 sink.table(&layout.table)?;
                 sink.change(SNAPSHOT, &layout.table, Change::Truncate)?;
             }
-            match self.wire.next_frame().map_err(fault)? {
+            match self.wire.next_frame().map_err(|error| reading(&layout.table, error))? {
                 Some(frame @ Frame { tag: b'D', .. }) => {
                     budget = budget.saturating_sub(frame.body.len());
                     self.progress.rows += 1;
@@ -250,5 +250,15 @@ impl Snapshot {
         self.progress.estimated_rows = estimate.parse(0).ok();
         self.is_ready = true;
         Ok(())
+    }
+}
+
+fn reading(table: &Table, error: Error) -> Fault {
+    match error.code() {
+        Some("22P05" | "22021") => Fault::new(
+            FaultKind::Failed,
+            format!("a row of {table} cannot be read: {error}; correct it, then run `tjnl run`"),
+        ),
+        _ => fault(error),
     }
 }

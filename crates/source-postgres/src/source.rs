@@ -11,7 +11,7 @@ use tjnl_pg_connect::postgres::Client;
 
 use crate::backlog::Backlog;
 use crate::catalog::Entry;
-use crate::continuity::Slot;
+use crate::continuity::connect;
 use crate::install::once_slot_is_free;
 use crate::marker::Marker;
 use crate::position::{Lsn, Position};
@@ -207,16 +207,6 @@ impl PostgresSource {
             position.encode()
         })
     }
-}
-
-/// A connection to a server that can go on from `position`.
-fn connect(site: &Site, position: &mut Position) -> Result<(Wire, Slot), Fault> {
-    let mut wire = site.wire()?;
-    let server = continuity::identify(&mut wire)?;
-    let slot = continuity::verify(&mut wire, site, &server, position)?;
-    continuity::verify_journal(&slot, position)?;
-    position.timeline = server.timeline;
-    Ok((wire, slot))
 }
 
 fn stream(

@@ -105,6 +105,11 @@ fn stream_fault(error: Error) -> Fault {
     match error.code() {
         // A slot, publication or WAL segment that is gone, and a slot that is invalid.
         Some("42704" | "58P01" | "55000") => gap(format_args!("PostgreSQL says: {error}")),
+        // The server fails on that change however often it is asked.
+        Some("22P05" | "22021") => gap(format_args!(
+            "a change holds text that PostgreSQL cannot convert to UTF-8 ({error}), which must be \
+             corrected in its table; capture cannot pass it"
+        )),
         _ => fault(error),
     }
 }

@@ -29,11 +29,13 @@ pub(crate) struct Transactions {
     expected: Option<CommitId>,
     /// Those that came before the first snapshot, and follow it.
     held_checkpoints: Vec<Checkpoint>,
-    just_described: Option<u32>,
+    /// The relations of the last two messages, if they described any, the latest last.
+    just_described: [Option<u32>; 2],
 }
 
 struct Open {
     commit: CommitId,
+    xid: u32,
     is_repeat: bool,
     has_changes: bool,
     markers: Vec<Result<Marker, String>>,
@@ -49,7 +51,7 @@ impl Transactions {
             open: None,
             expected,
             held_checkpoints: Vec::new(),
-            just_described: None,
+            just_described: [None; 2],
         }
     }
 
@@ -96,15 +98,21 @@ impl Transactions {
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
         let message = pgoutput::parse(bytes).ok_or_else(|| unexpected("a malformed change"))?;
-        let follows = self.just_described.take();
+        let described = std::mem::take(&mut self.just_described);
         match message {
-            Message::Begin(commit) => self.begin(commit)?,
+            Message::Begin { commit, xid } => self.begin(commit, xid)?,
             Message::Commit { end } => self.commit(end, sink)?,
             Message::Relation(relation) => {
-                self.just_described = Some(relation.oid);
-                self.relations.describe(relation, follows, sink)?;
+                self.just_described = [described[1], Some(relation.oid)];
+                self.relations.describe(relation, sink)?;
             }
             Message::Change { oid, is_insert, old, new } => {
+                // A partition is described after its parent, under whose name its change comes.
+                if let [Some(parent), Some(partition)] = described
+                    && parent == oid
+                {
+                    self.relations.note_partition(parent, partition);
+                }
                 if self.admits(oid, sql, sink)? {
                     self.relations.change(oid, is_insert, (old, new), sink)?;
                 }
@@ -126,19 +134,24 @@ impl Transactions {
                     _ => {}
                 }
             }
-            Message::Other => self.just_described = follows,
+            Message::Other => self.just_described = described,
         }
         Ok(())
     }
 
-    fn begin(&mut self, commit: CommitId) -> Result<(), Fault> {
+    fn begin(&mut self, commit: CommitId, xid: u32) -> Result<(), Fault> {
         let expected = self.expected.take_if(|expected| expected.lsn <= commit.lsn);
         if expected.is_some_and(|expected| expected != commit) {
             return Err(continuity::restored(self.position.lsn));
         }
         let is_repeat = commit.lsn < self.position.lsn;
-        match self.open.replace(Open { commit, is_repeat, has_changes: false, markers: Vec::new() })
-        {
+        match self.open.replace(Open {
+            commit,
+            xid,
+            is_repeat,
+            has_changes: false,
+            markers: Vec::new(),
+        }) {
             Some(_) => Err(unexpected("a transaction inside another")),
             None => Ok(()),
         }
@@ -152,7 +165,7 @@ impl Transactions {
         {
             return Ok(false);
         }
-        if self.relations.prepare(oid, sql, &self.scope, sink)? {
+        if self.relations.prepare(oid, open.xid, sql, &self.scope, sink)? {
             open.has_changes = true;
             return Ok(true);
         }

@@ -215,3 +215,25 @@ fn the_slot_stays_until_a_position_is_acknowledged() {
     eventually(|| system.of_slot("active") == "f");
     assert_eq!(system.of_slot("confirmed_flush_lsn"), before);
 }
+
+#[test]
+fn changes_from_before_a_key_was_added_have_none() {
+    let mut system =
+        System::started("CREATE TABLE t (id int); ALTER TABLE t REPLICA IDENTITY FULL");
+    system.sql("INSERT INTO t VALUES (1), (1)");
+    system.sql("DELETE FROM t WHERE ctid = '(0,2)'; ALTER TABLE t ADD PRIMARY KEY (id)");
+    system.sql("INSERT INTO t VALUES (2)");
+    let mut source = system.open().unwrap();
+    system.journal.catch_up(&mut *source).unwrap();
+    let keyed: Vec<_> = system.journal.changes().map(|(table, _)| table.has_key()).collect();
+    assert_eq!(keyed, [false, false, false, true]);
+}
+
+#[test]
+fn tables_truncated_together_are_not_taken_for_partitions() {
+    let mut system = System::started(&format!(
+        "{T}; ALTER TABLE t REPLICA IDENTITY FULL; CREATE TABLE u (id int PRIMARY KEY)"
+    ));
+    system.sql("TRUNCATE t, u; INSERT INTO t VALUES (1, NULL); DELETE FROM t");
+    assert_eq!(system.run(), ["t t; t u; c t(1,Null); d t(1,Null)"]);
+}

@@ -81,6 +81,13 @@ fn a_dropped_slot_or_a_changed_publication_is_a_gap() {
         ("SELECT pg_drop_replication_slot('NAME')", "is gone"),
         ("DROP PUBLICATION NAME", "dropped or altered"),
         ("ALTER PUBLICATION NAME SET (publish = 'insert')", "dropped or altered"),
+        ("ALTER PUBLICATION NAME DROP TABLE t", "dropped or altered"),
+        ("ALTER PUBLICATION NAME DROP TABLE t; ALTER PUBLICATION NAME ADD TABLE t", "altered"),
+        (
+            "ALTER PUBLICATION NAME SET (publish = 'insert'); DELETE FROM t;
+             ALTER PUBLICATION NAME SET (publish = 'insert, update, delete, truncate')",
+            "altered",
+        ),
     ] {
         let mut system = System::started(T);
         system.sql(&statement.replace("NAME", &system.slot()));
@@ -143,4 +150,51 @@ fn a_server_whose_files_were_restored_is_a_gap_even_once_its_log_has_grown() {
     system.sql("INSERT INTO t VALUES (3)");
     system.sql("SELECT pg_logical_emit_message(true, 'x', repeat('x', 1000000))");
     assert_gap(&mut system, "does not hold all that was captured");
+}
+
+#[test]
+fn text_that_the_server_cannot_convert_is_a_gap() {
+    let cluster = Cluster::shared();
+    let create = "CREATE DATABASE win OWNER win TEMPLATE template0 ENCODING WIN1252";
+    for sql in ["CREATE ROLE win LOGIN REPLICATION", create] {
+        cluster.client("postgres").batch_execute(sql).unwrap();
+    }
+    let mut system = System::of(cluster, "win".to_owned());
+    system.sql("CREATE TABLE t (id text PRIMARY KEY)");
+    system.install(|_| {}).unwrap();
+    system.sql(r"INSERT INTO t VALUES (E'a\x81')");
+    system.sql("UPDATE t SET id = 'é'");
+    assert_gap(&mut system, "cannot convert");
+}
+
+#[test]
+fn another_database_of_the_same_cluster_is_a_gap() {
+    let (mut system, copy) = (System::started(T), System::new(T));
+    system.database = copy.database.clone();
+    system.move_to(copy.cluster);
+    assert_gap(&mut system, "is gone");
+}
+
+#[test]
+fn a_restart_with_no_gap_and_no_snapshot_discards_nothing() {
+    let mut system = System::started(T);
+    system.sql("INSERT INTO t VALUES (9)");
+    let previous = system.journal.position.clone();
+    system
+        .install(|options| (options.restart, options.previous_position) = (true, previous))
+        .unwrap();
+    assert_eq!(system.run(), ["c t(9)"]);
+}
+
+#[test]
+fn a_partition_whose_identity_does_not_name_the_row_is_a_gap() {
+    let mut system = System::new("CREATE TABLE t (k int, id int, note text) PARTITION BY LIST (k)");
+    system.install(|options| options.mend = true).unwrap();
+    system.sql(
+        "CREATE TABLE t2 PARTITION OF t (PRIMARY KEY (id)) FOR VALUES IN (2);
+         INSERT INTO t VALUES (2, 1, 'x'); DELETE FROM t",
+    );
+    let fault = system.try_run().unwrap_err();
+    assert_eq!(fault.kind(), FaultKind::Gap);
+    assert_has(fault, "does not tell which");
 }

@@ -136,3 +136,16 @@ fn a_table_that_was_briefly_out_of_scope_gets_a_snapshot() {
     system.sql("ALTER TABLE t RENAME TO x; INSERT INTO x VALUES (1); ALTER TABLE x RENAME TO t");
     assert_eq!(system.run(), ["t t; r t(1)"]);
 }
+
+#[test]
+fn a_new_table_waits_for_a_free_slot_while_the_others_go_on() {
+    let cluster = Cluster::start_with(&["max_replication_slots = 2"]);
+    let mut system = System::on(&cluster, T);
+    system.install(|_| {}).unwrap();
+    system.sql("SELECT pg_create_physical_replication_slot('other')");
+    system.sql("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    assert_eq!(system.run(), ["c t(1)"]);
+    assert_has(system.status(), "max_replication_slots");
+    system.sql("SELECT pg_drop_replication_slot('other')");
+    assert_eq!(system.run(), ["t u"]);
+}
