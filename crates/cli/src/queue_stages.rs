@@ -73,13 +73,13 @@ impl System {
 
     #[cfg(feature = "nats")]
     fn receiver(&self, reception: &Reception) -> tjnl_queue::Result<Box<dyn Stage>> {
-        let Reception { queue, address, remote_queue, keep } = reception;
+        let Reception { queue, address, remote_queue, keep, abandon } = reception;
         let broker = stores::broker(&self.queues.address(address.as_str())?)?;
         self.queues.ensure_local(queue.as_str())?;
         let remote = tjnl_queue::Name::new(remote_queue.as_str())?;
         let receiver =
             tjnl_queue_nats::Receiver::open(&broker, &remote, &self.queues, queue.as_str())?;
-        Ok(Box::new(Receiving(receiver.keep(*keep))))
+        Ok(Box::new(Receiving(receiver.keep(*keep).abandon(abandon.clone()))))
     }
 
     #[cfg(not(feature = "nats"))]

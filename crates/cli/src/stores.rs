@@ -7,10 +7,11 @@ use tjnl_fs::RealFs;
 use tjnl_model::{Fault, FaultKind};
 use tjnl_queue::transfer::{Dialer, Inbox, Link};
 use tjnl_queue::{
-    Address, Error, ErrorKind, Kind, Manager, Name, Producer, Queue, QueueId, Result, Secret,
+    Address, Error, ErrorKind, Kind, Manager, Name, Producer, QueueId, Result, Secret,
 };
 use tjnl_queue_file::FileStore;
 
+use crate::args::Global;
 use crate::config::Config;
 
 /// A place that can hold queues. A URL may hold a password, so it is never shown.
@@ -24,13 +25,14 @@ pub(crate) enum Location {
 impl Location {
     /// A path is taken from `base`.
     pub(crate) fn parse(text: &str, base: &Path) -> std::result::Result<Self, &'static str> {
+        let forms = "expected a directory, or a URL that starts with postgres:// or nats://";
         let scheme = text.split_once(':').map(|(scheme, _)| scheme.to_ascii_lowercase());
         match scheme.as_deref() {
             Some("postgres" | "postgresql") => Ok(Self::Postgres(text.to_owned())),
             Some("nats" | "tls") => Ok(Self::Nats(text.to_owned())),
-            _ if text.is_empty() || text.contains("://") || text.contains('=') => {
-                Err("expected a directory, or a URL that starts with postgres:// or nats://")
-            }
+            // A URL that lacks its scheme must not be kept, password and all, as a directory.
+            Some(_) if text.contains('@') || text.contains("://") => Err(forms),
+            _ if text.is_empty() || text.contains('=') => Err(forms),
             _ => Ok(Self::Directory(base.join(text))),
         }
     }
@@ -86,9 +88,7 @@ pub(crate) fn check_fit(
 /// In a shared queue, a position from another journal may be another system's of the same name, and
 /// going on past it would only pass the trouble back to that one.
 pub(crate) fn mention_namesake(queues: &Manager, queue: &str, system: &str, fault: Fault) -> Fault {
-    let shared =
-        |queue: Queue| matches!(queue.kind, Kind::SharedSend { .. } | Kind::SharedReceive { .. });
-    if fault.kind() != FaultKind::Gap || !queues.queue(queue).is_ok_and(shared) {
+    if fault.kind() != FaultKind::Gap || !is_shared(queues, queue) {
         return fault;
     }
     let text = format!(
@@ -96,6 +96,11 @@ pub(crate) fn mention_namesake(queues: &Manager, queue: &str, system: &str, faul
          Otherwise: {fault}"
     );
     Fault::new(FaultKind::Gap, text)
+}
+
+pub(crate) fn is_shared(queues: &Manager, queue: &str) -> bool {
+    let kind = queues.queue(queue).map(|queue| queue.kind);
+    matches!(kind, Ok(Kind::SharedSend { .. } | Kind::SharedReceive { .. }))
 }
 
 /// Reaches addresses. A store in PostgreSQL is kept, with the password that it was opened with: it
@@ -152,7 +157,25 @@ fn directory(dir: &Path) -> Manager {
 
 /// An address may name the store itself, a state directory, or the directory of a `tjnl.toml`.
 fn find_store(dir: &Path) -> Result<PathBuf> {
-    let candidates = [dir.to_owned(), dir.join("queues"), dir.join(".tjnl/queues")];
+    let path = dir.join(crate::config::FILE_NAME);
+    let candidates = match path.exists() {
+        false => vec![dir.to_owned(), dir.join("queues")],
+        true => {
+            let global = Global { config: Some(path.clone()), ..Global::default() };
+            let far =
+                Config::load(&global).map_err(|fault| Error::new(ErrorKind::Transient, fault))?;
+            match far.queues.store {
+                None => vec![far.state_dir.join("queues")],
+                Some(Location::Directory(store)) => vec![store],
+                Some(_) => {
+                    let text = format!(
+                        "{path:?} keeps its queues in PostgreSQL; give the address that URL"
+                    );
+                    return Err(Error::new(ErrorKind::Invalid, text));
+                }
+            }
+        }
+    };
     candidates.into_iter().find(|dir| dir.join("catalog").is_dir()).ok_or_else(|| {
         let text = format!(
             "there is no queue store in {dir:?} that this user can read; check the path, and \

@@ -8,7 +8,7 @@ use tjnl_fs::{Access, Fs, Lock};
 use tjnl_log::Log;
 use tjnl_queue::store::{
     Appender, Bookmark, Change, Claim, Contents, Mode, Reader, Resume, Role, Store, Verdict, busy,
-    missing,
+    missing, unsettled,
 };
 use tjnl_queue::{Address, ErrorKind, Name, Queue, SenderStatus};
 
@@ -161,6 +161,9 @@ impl Store for FileStore {
                 return Ok(false);
             }
             let (dir, name) = (self.queue_dir(queue), &queue.name);
+            if let Some(note) = catalog.notes.get(name).filter(|_| !queue.kind.is_stored()) {
+                return Err(unsettled(name, note).into());
+            }
             let given_up = catalog.deleted.remove(name) || catalog.notes.contains_key(name);
             if !given_up && let Some(owner) = dir.owner()? {
                 tracing::warn!(

@@ -111,8 +111,9 @@ impl Group {
             }
         }
         let cause = format!(
-            "an attachment of group {} is missing from the broker; restart that sender, which \
-             publishes them all again with its next message",
+            "an attachment of GROUP-{0} is missing from the broker; restart that sender, which \
+             publishes them all again with its next message. If it is gone for good, add \
+             abandon = [\"GROUP-{0}\"] to the [[receive]] section, and its messages become a gap",
             self.id
         );
         Err(jetstream.failed(ErrorKind::Transient, cause))

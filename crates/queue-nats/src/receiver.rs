@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tjnl_queue::transfer::{Inbox, Link, Step};
-use tjnl_queue::{Error, ErrorKind, Manager, Name, Result};
+use tjnl_queue::{Error, ErrorKind, Manager, Name, QueueId, Result};
 
 use crate::Broker;
 use crate::group::Group;
@@ -40,6 +40,7 @@ pub struct Receiver {
     /// The stream's last parcel when it was opened.
     goal: u64,
     keep: bool,
+    abandoned: Vec<QueueId>,
     blocked: bool,
     idle_at: Option<Instant>,
     quiet: bool,
@@ -73,6 +74,7 @@ impl Receiver {
             current: None,
             goal: 0,
             keep: false,
+            abandoned: Vec::new(),
             blocked: false,
             idle_at: None,
             quiet: false,
@@ -86,6 +88,13 @@ impl Receiver {
     #[must_use]
     pub fn keep(self, keep: bool) -> Self {
         Self { keep, ..self }
+    }
+
+    /// Sets the groups whose parcels become a gap, as they must once their attachments are lost and
+    /// their sender is gone.
+    #[must_use]
+    pub fn abandon(self, abandoned: Vec<QueueId>) -> Self {
+        Self { abandoned, ..self }
     }
 
     /// Moves a bounded number of parcels.
@@ -171,6 +180,12 @@ impl Receiver {
                 return Ok(true);
             }
         };
+        if self.abandoned.contains(&parcel.group) {
+            self.commit()?;
+            self.inbox
+                .note_gap(&format!("the messages of GROUP-{} were abandoned", parcel.group))?;
+            return self.inbox.flush().map(|()| true);
+        }
         // Units keep the stream's order, so a rebuilt sender's follow its predecessor's.
         if let Some(other) = self.current.replace(parcel.group.0).filter(|&id| id != parcel.group.0)
         {

@@ -2,7 +2,7 @@
 
 use tjnl_pg_connect::postgres::types::Type;
 use tjnl_pg_connect::postgres::{Client, GenericClient, Row, Transaction};
-use tjnl_queue::store::{Change, Stamp, missing};
+use tjnl_queue::store::{Change, Stamp, missing, unsettled};
 use tjnl_queue::{
     Address, Attributes, Destination, Error, ErrorKind, Kind, Name, Queue, QueueId, Secret,
 };
@@ -47,6 +47,9 @@ pub(crate) fn create(client: &mut Client, system: &System, queue: &Queue) -> Res
         note => note.flatten(),
     };
     let Queue { id, kind, .. } = queue;
+    if let Some(note) = note.as_ref().filter(|_| !kind.is_stored()) {
+        return Err(unsettled(&queue.name, note).into());
+    }
     let to = kind.destination();
     let (address, remote) = (to.map(|to| to.address.as_str()), to.map(|to| to.queue.as_str()));
     let length = match kind {

@@ -352,14 +352,16 @@ fn verdict(name: &Name, force: bool, contents: Result<Contents>) -> Result<Optio
     let (held, tracked) = match contents {
         Err(error) if !force || error.kind() == ErrorKind::Transient => return Err(error),
         Err(_) => ("messages that could not be read".to_owned(), true),
-        Ok(Contents { depth, senders, .. }) => {
+        Ok(Contents { depth, senders, bookmark, oldest, .. }) => {
+            let gap = bookmark.taken_from.is_some() || oldest.is_some_and(Stamp::is_gap);
             let held = match depth.messages {
                 0 if senders.iter().any(|sender| sender.mid_unit) => "part of a unit".to_owned(),
+                0 if gap => "a gap that was not accepted".to_owned(),
                 0 => return Ok(None),
                 1 => "1 message".to_owned(),
                 count => format!("{count} messages"),
             };
-            (held, senders.iter().any(|sender| !sender.position.is_empty()))
+            (held, gap || senders.iter().any(|sender| !sender.position.is_empty()))
         }
     };
     if !force {

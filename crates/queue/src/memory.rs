@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::store::{
     Appender, Bookmark, Change, Claim, Contents, Depth, Entry, Mode, Reader, Resume, Role, Stamp,
-    Store, Verdict, Visit, Want, busy, missing,
+    Store, Verdict, Visit, Want, busy, missing, unsettled,
 };
 use crate::{Address, Name, Queue, Result, SenderStatus};
 
@@ -106,9 +106,10 @@ impl Store for MemoryStore {
             return Ok(false);
         }
         let shared = Arc::<Shared>::default();
-        if queue.kind.is_stored()
-            && let Some(note) = catalog.notes.remove(&queue.name)
-        {
+        if let Some(note) = catalog.notes.get(&queue.name).filter(|_| !queue.kind.is_stored()) {
+            return Err(unsettled(&queue.name, note));
+        }
+        if let Some(note) = catalog.notes.remove(&queue.name) {
             shared.state.lock().push((Stamp::gap(), note.as_bytes().into()));
         }
         catalog.queues.insert(queue.name.clone(), (queue.clone(), shared));

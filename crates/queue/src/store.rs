@@ -28,9 +28,9 @@ pub trait Store: Send + Sync + 'static {
         Ok(self.queues()?.into_iter().find(|queue| queue.name == *name))
     }
 
-    /// Makes a queue, or returns false if the name is taken. If it [is
-    /// stored](crate::Kind::is_stored) and the last queue of that name left a note, the note becomes
-    /// its first message, under [`Stamp::gap`].
+    /// Makes a queue, or returns false if the name is taken. If the last queue of that name left a
+    /// note, that becomes its first message, under [`Stamp::gap`]; for a kind that is not
+    /// [stored](crate::Kind::is_stored), it fails with [`unsettled`].
     fn create(&self, queue: &Queue) -> Result<bool>;
 
     /// Replaces a queue's attributes by what `change` makes of them.
@@ -204,7 +204,7 @@ pub struct Stamp {
     pub tag: u8,
     /// Bits that a store keeps as they are. Of them it needs only [`is_last`](Self::is_last).
     pub flags: u8,
-    /// When it was first put, in microseconds since 1970.
+    /// When it was put, in microseconds since 1970.
     pub put_micros: i64,
 }
 
@@ -240,7 +240,7 @@ impl Stamp {
         self.flags & Self::GAP != 0
     }
 
-    /// When it was first put.
+    /// When it was put.
     pub fn put_at(self) -> SystemTime {
         UNIX_EPOCH + Duration::from_micros(self.put_micros.max(0) as u64)
     }
@@ -292,4 +292,14 @@ pub fn busy(queue: &Name, role: Role<'_>) -> Error {
 pub fn missing(queue: &Name) -> Error {
     let text = format!("there is no queue {queue}; `tjnl queue list` shows those that there are");
     Error::new(ErrorKind::NotFound, text)
+}
+
+/// The error for a queue that would have nowhere to keep the note that its predecessor left.
+pub fn unsettled(queue: &Name, note: &str) -> Error {
+    let text = format!(
+        "{note}, and this kind of queue could not show that gap. To accept the loss, run `tjnl queue \
+         create {queue}`, `tjnl queue accept-gap {queue}` and `tjnl queue delete {queue}`, then this \
+         command again"
+    );
+    Error::new(ErrorKind::Gap, text)
 }

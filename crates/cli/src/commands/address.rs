@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tjnl_queue::{Address, Name, Secret};
 
 use crate::args::Global;
-use crate::config::SystemName;
+use crate::config::{Reception, SystemName};
 use crate::exit::{Done, usage};
 use crate::stores::{self, Location};
 use crate::system::System;
@@ -48,7 +48,7 @@ pub(crate) struct Add {
 
 impl Command {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
-        let (queues, output) = (System::open(global)?.queues, global.output());
+        let (System { config, queues, .. }, output) = (System::open(global)?, global.output());
         match self {
             Self::Add(add) => {
                 let address = add.address()?;
@@ -75,6 +75,14 @@ impl Command {
             }
             Self::Remove { name } => {
                 let name = Name::new(&name)?;
+                let receives =
+                    |r: &Reception| r.address.as_str().eq_ignore_ascii_case(name.as_str());
+                if config.queues.receptions.iter().any(receives) {
+                    return Err(usage(format!(
+                        "a [[receive]] section uses address {name}; remove that first"
+                    ))
+                    .into());
+                }
                 queues.remove_address(name.as_str())?;
                 output.result(&format!("removed address {name}"), &json!({"removed": name}))?;
             }

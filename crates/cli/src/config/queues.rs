@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use tjnl_model::Fault;
+use tjnl_queue::QueueId;
 use toml::Spanned;
 
 use super::{Config, Distribution, FILE_NAME, Interval, QueueName, SystemName, Text};
@@ -26,6 +27,7 @@ pub(crate) struct Reception {
     pub(crate) address: QueueName,
     pub(crate) remote_queue: QueueName,
     pub(crate) keep: bool,
+    pub(crate) abandon: Vec<QueueId>,
 }
 
 #[derive(Deserialize)]
@@ -36,6 +38,8 @@ pub(super) struct Section {
     remote_queue: Option<QueueName>,
     #[serde(default)]
     keep: bool,
+    #[serde(default)]
+    abandon: Vec<Spanned<String>>,
 }
 
 pub(super) fn check(
@@ -53,7 +57,7 @@ pub(super) fn check(
         return Err(text.error(every.span(), "the interval must be more than 0"));
     }
     let mut receptions: Vec<Reception> = Vec::new();
-    for Section { queue, address, remote_queue, keep } in sections {
+    for Section { queue, address, remote_queue, keep, abandon } in sections {
         let (span, queue) = (queue.span(), queue.into_inner());
         let remote_queue = remote_queue.unwrap_or_else(|| queue.clone());
         let problem = "`address` is the name of a logical address, which `tjnl address add` makes";
@@ -67,7 +71,13 @@ pub(super) fn check(
             let problem = format!("queue {queue} has a [[distribute]]; receive into another queue");
             return Err(text.error(span, problem));
         }
-        receptions.push(Reception { queue, address, remote_queue, keep });
+        let group = |name: &Spanned<String>| {
+            let digits = name.get_ref().strip_prefix("GROUP-").filter(|digits| digits.len() == 32);
+            let id = digits.and_then(|digits| u128::from_str_radix(digits, 16).ok()).map(QueueId);
+            id.ok_or_else(|| text.error(name.span(), "expected GROUP- and 32 hexadecimal digits"))
+        };
+        let abandon = abandon.iter().map(group).collect::<Result<_, _>>()?;
+        receptions.push(Reception { queue, address, remote_queue, keep, abandon });
     }
     let sweep_every = sweep_every.map_or(DEFAULT_SWEEP_EVERY, |every| every.get_ref().0);
     Ok(Queues { store: store.map(locate).transpose()?, sweep_every, receptions })

@@ -160,3 +160,28 @@ fn a_waiting_receiver_is_woken_and_may_keep_the_stream() {
     assert_eq!([take(&far, "in").unwrap(), take(&second, "in").unwrap()], ["a", "a"]);
     assert_eq!(stored(&server), 0);
 }
+
+#[test]
+fn a_lost_attachment_is_sent_again_or_its_group_is_abandoned() {
+    let (server, broker, near, far) = set_up("");
+    let lose_attachment = |near: &Manager| {
+        let mut producer = near.producer("out", "s").unwrap();
+        producer.attach("layout", b"columns").unwrap();
+        put(&mut *producer, "a");
+        transmit(near).unwrap();
+        server.request("$JS.API.STREAM.PURGE.TJNLATT_Q", "");
+        refused(open(&broker, &far).unwrap().step(), ErrorKind::Transient, "abandon = [");
+    };
+    lose_attachment(&near);
+    send(&near, "b").unwrap();
+    receive(&broker, &far);
+    assert_eq!(take(&far, "in").unwrap(), "a b");
+
+    let gone = sender(&broker);
+    lose_attachment(&gone);
+    send(&near, "c").unwrap();
+    open(&broker, &far).unwrap().abandon(vec![gone.queue("out").unwrap().id]).step().unwrap();
+    refused(take(&far, "in"), ErrorKind::Gap, "were abandoned");
+    far.accept_gap("in").unwrap().unwrap();
+    assert_eq!(take(&far, "in").unwrap(), "c");
+}

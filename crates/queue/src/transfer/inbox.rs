@@ -144,7 +144,9 @@ impl Link for Inbox {
             self.note_gap(&String::from_utf8_lossy(payload).replace(char::is_control, " "))?;
         } else if stamp.is_first() || self.producer.mid_unit() {
             // Anything else is the rest of a unit that a gap broke.
-            self.producer.append(stamp, payload)?;
+            // It gets this queue's own time, by which the next hop can tell a restored relay.
+            self.producer
+                .append(Stamp::new(stamp.tag, stamp.is_first(), stamp.is_last()), payload)?;
             self.noted = None;
         }
         self.seen.latest_micros = self.seen.latest_micros.max(stamp.put_micros);

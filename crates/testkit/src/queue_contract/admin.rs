@@ -13,6 +13,7 @@ cases![
     a_queue_in_memory_works_but_is_no_target,
     an_address_holds_no_password,
     browsing_consumes_nothing,
+    no_kind_of_successor_hides_a_gap,
     taking_a_tagged_message_by_hand_leaves_a_gap,
 ];
 
@@ -149,4 +150,24 @@ fn taking_a_tagged_message_by_hand_leaves_a_gap(fresh: Fresh<'_>) {
     refused(take(&queues, "q"), ErrorKind::Gap, "message 2 was removed");
     assert_eq!(queues.accept_gap("q").unwrap().unwrap().remnants, 1);
     assert_eq!(take(&queues, "q").unwrap(), "c");
+}
+
+fn no_kind_of_successor_hides_a_gap(fresh: Fresh<'_>) {
+    let queues = local(fresh);
+    let alias = Kind::SharedSend { to: far_queue(&queues) };
+    put(&mut *queues.producer("q", "s").unwrap(), "a");
+    for _ in 0..2 {
+        queues.delete("q", true).unwrap();
+        for kind in [alias.clone(), Kind::Local { persistent: false }] {
+            refused(
+                queues.create("q", kind, Attributes::default()),
+                ErrorKind::Gap,
+                "accept-gap Q",
+            );
+        }
+        queues.ensure_local("q").unwrap();
+    }
+    queues.accept_gap("q").unwrap().unwrap();
+    queues.delete("q", false).unwrap();
+    queues.create("q", alias, Attributes::default()).unwrap();
 }

@@ -13,6 +13,7 @@ cases![
     a_rebuilt_receiver_gets_whole_units_and_a_gap,
     a_hole_takes_the_units_that_it_breaks,
     a_restored_sender_is_not_taken_for_a_repeat,
+    a_relay_gives_messages_its_own_time,
 ];
 
 fn pair(fresh: Fresh<'_>) -> (Manager, Manager) {
@@ -107,4 +108,11 @@ fn a_restored_sender_is_not_taken_for_a_repeat(fresh: Fresh<'_>) {
     refused(take(&far, "q"), ErrorKind::Gap, "restored from a backup");
     far.accept_gap("q").unwrap().unwrap();
     assert_eq!(take(&far, "q").unwrap(), "x y");
+}
+
+/// Or what a restored relay passed on under numbers that it had used would look like repeats.
+fn a_relay_gives_messages_its_own_time(fresh: Fresh<'_>) {
+    let (relay, before) = (local(fresh), Stamp::new(0, true, true).put_at());
+    deliver(&relay, 1, &[(1, "held since 1970", true)]);
+    assert!(relay.status("q").unwrap().oldest.unwrap() >= before);
 }

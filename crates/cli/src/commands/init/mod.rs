@@ -265,6 +265,14 @@ fn pass_gap(system: &System, journal: &Journal, queue: &str) -> Result<()> {
     let Some(next) = journal.reader(queue)?.position_past_gap(position.journal())? else {
         return Ok(());
     };
+    if crate::stores::is_shared(&system.queues, queue) {
+        bail!(
+            "shared queue {queue} has a position for {0} that this journal does not hold. If another \
+             system of that name sends to it, give each its own name. If not, run `tjnl queue \
+             forget QUEUE {0}` at the system that holds the queue, then this command again",
+            system.config.system
+        );
+    }
     if position.inside_transaction() {
         bail!(
             "queue {queue} ends in a transaction whose rest is lost; run `tjnl queue forget {queue} \

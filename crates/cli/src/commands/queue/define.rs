@@ -4,10 +4,10 @@ use std::str::FromStr;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, ValueEnum};
-use tjnl_queue::{Attributes, Destination, Kind, Manager, Name};
+use tjnl_queue::{Attributes, Destination, Kind, Name};
 
 use super::show;
-use crate::config::{QueueName, Size};
+use crate::config::{QueueName, Size, SystemName};
 use crate::exit::usage;
 use crate::output::Output;
 use crate::stores::{self, Location};
@@ -85,12 +85,20 @@ impl Caps {
 }
 
 impl Create {
-    pub(super) fn run(self, queues: &Manager, output: Output) -> Result<()> {
+    pub(super) fn run(self, system: &System, output: Output) -> Result<()> {
+        let queues = &system.queues;
         let (kind, mut attributes) = (self.kind()?, Attributes::default());
         if let Kind::SharedSend { to } = &kind
             && let Location::Nats(_) = stores::location(&queues.address(to.address.as_str())?)?
         {
             return Err(usage("NATS holds no shared queue; send to it with --kind transmit").into());
+        }
+        if kind.destination().is_some() && system.config.system == SystemName::default() {
+            tracing::warn!(
+                "this system has the default name, {}, and the far end tells rows' origins apart by \
+                 name alone; if others send there too, give each its own `system` before `tjnl init`",
+                system.config.system
+            );
         }
         self.caps.apply(&mut attributes);
         if let Kind::Transmit { persistent: true, .. } =

@@ -67,7 +67,7 @@ impl Command {
         let (system, output) = (System::open(global)?, global.output());
         let queues = &system.queues;
         match self {
-            Self::Create(create) => create.run(queues, output)?,
+            Self::Create(create) => create.run(&system, output)?,
             Self::List => show::list(queues, output)?,
             Self::Show { queue } => show::one(queues, &system.find_queue(&queue)?, output)?,
             Self::Alter(alter) => alter.run(&system, output)?,

@@ -61,6 +61,7 @@ fn wrong_definitions_name_their_remedy() {
         ("address add hq ftp://host", "expected a directory"),
         ("address add hq postgres://host/db", "--remote-system"),
         ("address add hq . --password-env p@ss", "not its value"),
+        ("address add hq ann:hunter2@host/db", "expected a directory"),
         ("address remove hq", "no address HQ"),
     ] {
         site.run(&format!("tjnl {line}")).exits(2).says(words);
@@ -118,4 +119,17 @@ fn a_transmit_queue_reaches_another_directory_and_obeys_pauses_while_it_runs() {
     hq.ok("tjnl extract IN --dir out --format jsonl");
     shop.ok("tjnl extract COPY --dir out --format jsonl");
     assert_eq!(rows(&hq, "out"), rows(&shop, "out"));
+}
+
+#[test]
+fn an_address_follows_the_far_configuration_to_its_store() {
+    let (shop, hq) = (Site::with_config(""), Site::with_config("system = \"HQ\""));
+    hq.ok("tjnl queue create q");
+    hq.write("tjnl.toml", "system = \"HQ\"\nqueue_store = \"moved\"");
+    hq.ok("tjnl queue create q");
+    shop.ok(&format!("tjnl address add hq {}", hq.path("").display()));
+    shop.ok("tjnl queue create q --kind transmit --address hq").says("the default name");
+    shop.ok("tjnl queue put q hello");
+    shop.ok("tjnl run --once");
+    assert_eq!(hq.ok("tjnl queue get q").stdout, "hello\n");
 }

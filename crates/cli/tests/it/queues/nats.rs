@@ -86,6 +86,7 @@ fn what_the_stream_has_lost_stops_extraction_until_it_is_accepted() {
     send(1..2);
     hq.run("tjnl run --once").exits(1).says("TJNL_ORDERS no longer had").says("accept-gap IN");
     hq.ok("tjnl queue accept-gap IN");
+    hq.run("tjnl address remove broker").exits(2).says("[[receive]]");
     hq.ok("tjnl run --once");
     assert!(rows(&hq, "out").iter().map(|row| &row["after"]["id"]).eq([1, 1].iter()));
 }

@@ -53,6 +53,7 @@ fn two_systems_feed_one_shared_queue_and_a_third_process_extracts() {
     namesake.ok(&format!("tjnl address add hq {url} --remote-system HQ"));
     namesake.ok("tjnl queue create all --kind shared-send --address hq");
     namesake.run("tjnl run --once").exits(1).says("give each its own name");
+    namesake.run("tjnl init --restart").exits(1).says("tjnl queue forget");
 
     let all = rows(&hq, "out");
     for transaction in all.chunks(30) {
