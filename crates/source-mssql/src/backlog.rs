@@ -10,7 +10,7 @@ use crate::connection::Row;
 use crate::database::{Control, Database};
 use crate::error::{Error, Result};
 use crate::layout::Storage;
-use crate::position::Position;
+use crate::position::{Entry, Position};
 use crate::select::{Backlog, Extent, Seen, Tx};
 use crate::sql::read;
 use crate::values::value;
@@ -32,7 +32,7 @@ pub(crate) struct Statement {
     pub(crate) made_at: Timestamp,
     /// A checkpoint's name, or a snapshot's queue.
     pub(crate) label: Option<String>,
-    /// A checkpoint's id, as text in bytes.
+    /// A checkpoint's id, in the database's form of text.
     pub(crate) detail: ColumnData<'static>,
 }
 
@@ -102,7 +102,13 @@ impl Backlog for Database {
 impl Database {
     /// The next page of the statements of committed transactions.
     pub(crate) fn statements(&mut self, txs: &[Tx], after: i64) -> Result<Vec<Statement>> {
-        let rows = self.connection.query(&read::statements(&self.schema, txs, after, PAGE))?;
+        let rows = self.connection.query(&read::statements(
+            &self.schema,
+            txs,
+            after,
+            PAGE,
+            self.text_form,
+        ))?;
         rows.iter().map(Statement::parse).collect()
     }
 
@@ -145,15 +151,16 @@ impl Database {
             return Err(Error::Gap(what.into()));
         }
         for entries in position.entries.chunks(PAGE) {
-            self.delete(&entries.iter().map(|entry| entry.tx).collect::<Vec<_>>())?;
+            self.delete(entries)?;
         }
         Ok(())
     }
 
-    fn delete(&mut self, txs: &[Tx]) -> Result<()> {
+    fn delete(&mut self, entries: &[Entry]) -> Result<()> {
+        let txs: Vec<_> = entries.iter().map(|entry| entry.tx).collect();
         let mut after = 0;
         loop {
-            let statements = self.statements(txs, after)?;
+            let statements = self.statements(&txs, after)?;
             let Some(last) = statements.last() else { return Ok(()) };
             after = last.id;
             for (layout, condition) in deletions(&statements) {
@@ -163,8 +170,10 @@ impl Database {
                 statements.iter().filter(wanted).map(|statement| statement.id).collect()
             };
             let checkpoints = ids(|statement| statement.kind == Kind::Checkpoint);
-            if let Some(&checkpoint) = checkpoints.last() {
-                self.connection.execute(&read::delete_stamps(&self.schema, checkpoint))?;
+            // The writes that follow a checkpoint in its transaction stamp too.
+            let checkpoint = statements.iter().rfind(|s| s.kind == Kind::Checkpoint);
+            if let Some(entry) = checkpoint.and_then(|s| entries.iter().find(|e| e.tx == s.tx)) {
+                self.connection.execute(&read::delete_stamps(&self.schema, entry.last))?;
             }
             let sql = read::delete_statements(&self.schema, &ids(|_| true), &checkpoints);
             self.connection.execute(&sql)?;

@@ -9,11 +9,13 @@ use crate::plan::Recorded;
 use crate::sql::install::FORMAT_VERSION;
 use crate::sql::{self, Schema};
 use crate::url::Url;
+use crate::values::TextForm;
 
 pub(crate) struct Database {
     pub(crate) connection: Connection,
     pub(crate) schema: Schema,
     pub(crate) owner: Owner,
+    pub(crate) text_form: TextForm,
 }
 
 pub(crate) struct Server {
@@ -43,7 +45,14 @@ impl Database {
     pub(crate) fn connect(url: &Url, owner: &Owner) -> Result<Self> {
         let mut connection = Connection::open(url)?;
         connection.execute(sql::SESSION)?;
-        Ok(Self { connection, schema: Schema::of_system(&owner.system), owner: owner.clone() })
+        let is_utf16 = connection.row(sql::catalog::TEXT_BYTES)?.int(0)? == 2;
+        let text_form = if is_utf16 { TextForm::Bytes } else { TextForm::Text };
+        Ok(Self {
+            connection,
+            schema: Schema::of_system(&owner.system),
+            owner: owner.clone(),
+            text_form,
+        })
     }
 
     pub(crate) fn server(&mut self) -> Result<Server> {

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::layout::{Layout, Storage};
 use crate::select::{Extent, Tx, vanished};
 use crate::sql::read;
-use crate::values::{TextBytes, transcode, value};
+use crate::values::{transcode, value};
 
 /// The most that one step reads, unless a single change is larger.
 const STEP_BYTES: i64 = 4 << 20;
@@ -24,7 +24,6 @@ const ROW_HEAD: usize = 3;
 /// What it takes to read stored rows.
 pub(crate) struct Decoder {
     pub(crate) layouts: HashMap<i64, (Layout, Table)>,
-    pub(crate) text_bytes: TextBytes,
     pub(crate) key_base: i64,
 }
 
@@ -209,7 +208,7 @@ impl Delivery {
             Kind::Write => {}
             Kind::Snapshot => open.only_queue = statement.label,
             Kind::Checkpoint => {
-                transcode(&mut statement.detail, Storage::Text, decoder.text_bytes);
+                transcode(&mut statement.detail, Storage::Text);
                 let id = match value(&statement.detail, Storage::Text)? {
                     Value::Text(id) => Some(id.into()),
                     Value::InvalidText(id) => {
@@ -248,11 +247,11 @@ impl Decoder {
 
     fn fetch(&self, database: &mut Database, id: i64, condition: &str) -> Result<Vec<Row>> {
         let (layout, _) = self.layout(id)?;
-        let sql = read::rows(&database.schema, id, layout, condition);
+        let sql = read::rows(&database.schema, id, layout, condition, database.text_form);
         let mut rows = database.connection.query(&sql)?;
         for row in &mut rows {
             for (cell, field) in row.0.iter_mut().skip(ROW_HEAD).zip(&layout.fields) {
-                transcode(cell, field.storage, self.text_bytes);
+                transcode(cell, field.storage);
             }
         }
         Ok(rows)

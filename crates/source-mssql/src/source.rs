@@ -15,7 +15,6 @@ use crate::plan::{self, Recorded};
 use crate::position::{Entry, MAX_ENTRIES, Position};
 use crate::select::{Extent, Selector};
 use crate::sql::{capture, catalog};
-use crate::values::TextBytes;
 
 const POLL: Duration = Duration::from_millis(100);
 /// How often an idle reader looks for failures and changed tables.
@@ -54,15 +53,11 @@ impl MssqlSource {
                 tracing::debug!("an empty table of rows was left in place: {error}");
             }
         }
-        let text_bytes = match database.connection.row(catalog::TEXT_BYTES)?.int(0)? {
-            1 => TextBytes::Utf8,
-            _ => TextBytes::Utf16,
-        };
         let mut source = Self {
             database,
             selector: Selector::new(PAGE),
             delivery: Delivery::default(),
-            decoder: Decoder { layouts: HashMap::new(), text_bytes, key_base: position.key_base },
+            decoder: Decoder { layouts: HashMap::new(), key_base: position.key_base },
             acknowledged: position.number,
             position,
             drained: false,

@@ -11,19 +11,27 @@ use crate::layout::Storage;
 const DAYS_FROM_0001_TO_1970: i32 = 719_162;
 const DAYS_FROM_1900_TO_1970: i32 = 25_567;
 
-/// What the server gives when it casts `nvarchar` to bytes. Text is read as bytes because the
-/// driver refuses an unpaired surrogate, which SQL Server stores.
+/// How text is fetched.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum TextBytes {
-    Utf16,
-    Utf8,
+pub(crate) enum TextForm {
+    /// As its UTF-16 bytes, because the driver refuses an unpaired surrogate, which SQL Server stores.
+    Bytes,
+    /// As text, from a server whose cast to bytes goes through a code page and would lose characters.
+    Text,
+}
+
+impl TextForm {
+    pub(crate) fn select(self, column: &str) -> String {
+        match self {
+            Self::Bytes => format!("CONVERT(varbinary(max), {column})"),
+            Self::Text => column.to_owned(),
+        }
+    }
 }
 
 /// Turns a text cell's bytes into UTF-8 in place, so that [`value`] can borrow them.
-pub(crate) fn transcode(cell: &mut ColumnData<'_>, storage: Storage, from: TextBytes) {
-    if let (Storage::Text, TextBytes::Utf16, ColumnData::Binary(Some(bytes))) =
-        (storage, from, cell)
-    {
+pub(crate) fn transcode(cell: &mut ColumnData<'_>, storage: Storage) {
+    if let (Storage::Text, ColumnData::Binary(Some(bytes))) = (storage, cell) {
         *bytes = wtf8(bytes).into();
     }
 }
@@ -51,6 +59,7 @@ pub(crate) fn value<'a>(cell: &'a ColumnData<'_>, storage: Storage) -> Result<Va
         ColumnData::I64(number) => number.map(Value::Int),
         ColumnData::F32(number) => number.map(Value::Real),
         ColumnData::F64(number) => number.map(Value::Double),
+        ColumnData::String(text) if storage == Storage::Text => text.as_deref().map(Value::Text),
         ColumnData::String(digits) => digits.as_deref().map(Value::Decimal),
         ColumnData::Binary(bytes) if storage == Storage::Text => {
             bytes.as_deref().map(Value::from_text_bytes)
@@ -110,7 +119,7 @@ mod tests {
         ];
         for (utf16, expected) in cases {
             let mut cell = ColumnData::Binary(Some(utf16.into()));
-            transcode(&mut cell, Storage::Text, TextBytes::Utf16);
+            transcode(&mut cell, Storage::Text);
             assert_eq!(value(&cell, Storage::Text).unwrap(), expected);
         }
     }

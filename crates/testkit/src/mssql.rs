@@ -2,6 +2,7 @@
 //!
 //! Its login must be able to create databases and logins.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use tjnl_source_mssql::TestClient as Client;
@@ -23,6 +24,9 @@ const STAND_INS: [(&str, &str); 2] = [
     ),
 ];
 
+/// Not every server can create or drop two databases at once.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
 /// The server's URL, if there is one.
 pub fn server() -> Option<String> {
     std::env::var(VARIABLE).ok().filter(|url| !url.is_empty())
@@ -41,7 +45,9 @@ impl Database {
         let server = server().expect(VARIABLE);
         let name =
             format!("scratch_{}_{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed));
+        let turn = ONE_AT_A_TIME.lock();
         Client::connect(&server).unwrap().run(&format!("CREATE DATABASE {name}")).unwrap();
+        drop(turn);
         let (place, options) = server.split_once('?').unwrap_or((&server, ""));
         let (host, _) = place.rsplit_once('/').expect("the URL names a database");
         let url = format!("{host}/{name}?{options}").trim_end_matches('?').to_owned();
@@ -79,6 +85,7 @@ impl Database {
 impl Drop for Database {
     fn drop(&mut self) {
         let Some(Ok(mut client)) = server().map(|url| Client::connect(&url)) else { return };
+        let _turn = ONE_AT_A_TIME.lock();
         // Sessions that have been closed take a moment to leave it.
         for _ in 0..50 {
             if client.run(&format!("DROP DATABASE {}", self.name)).is_ok() {

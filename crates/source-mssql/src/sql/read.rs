@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use super::{Schema, list};
 use crate::layout::{Field, Layout, Storage};
 use crate::select::Tx;
+use crate::values::TextForm;
 
 const COMMITTED: &str = "WITH (READCOMMITTEDLOCK, READPAST, ROWLOCK)";
 /// Without locks, a scan in the order of allocation could miss a row that a page split moves. A seek
@@ -46,10 +47,16 @@ WHERE {} GROUP BY boot, tx {ONCE};",
     )
 }
 
-pub(crate) fn statements(schema: &Schema, txs: &[Tx], after: i64, limit: usize) -> String {
+pub(crate) fn statements(
+    schema: &Schema,
+    txs: &[Tx],
+    after: i64,
+    limit: usize,
+    text: TextForm,
+) -> String {
+    let detail = text.select("detail");
     format!(
-        "SELECT TOP ({limit}) boot, tx, id, kind, layout, changes, bytes, made_at, label,
-    CONVERT(varbinary(max), detail)
+        "SELECT TOP ({limit}) boot, tx, id, kind, layout, changes, bytes, made_at, label, {detail}
 FROM {schema}.statements {SETTLED} WHERE ({}) AND id > {after} ORDER BY id {ONCE};",
         any_of(txs)
     )
@@ -67,10 +74,16 @@ WHERE {} GROUP BY ordinal ORDER BY ordinal {ONCE};",
 
 /// The rows that a condition from [`all_of`] or [`part_of`] picks. Decimals come as text, which the
 /// driver cannot spoil.
-pub(crate) fn rows(schema: &Schema, id: i64, layout: &Layout, condition: &str) -> String {
+pub(crate) fn rows(
+    schema: &Schema,
+    id: i64,
+    layout: &Layout,
+    condition: &str,
+    text: TextForm,
+) -> String {
     let column = |(index, field): (usize, &Field)| match field.storage {
         Storage::Decimal { .. } => format!("CONVERT(nvarchar(50), c{index})"),
-        Storage::Text => format!("CONVERT(varbinary(max), c{index})"),
+        Storage::Text => text.select(&format!("c{index}")),
         _ => format!("c{index}"),
     };
     format!(

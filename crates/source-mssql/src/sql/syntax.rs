@@ -10,6 +10,7 @@ use crate::Settings;
 use crate::layout::Layout;
 use crate::layout::tests::layout;
 use crate::select::Tx;
+use crate::values::TextForm;
 
 const TYPES: &str = "int bit tinyint real float decimal money char nvarchar sysname xml varbinary \
     timestamp geography date time smalldatetime datetime2 datetimeoffset uniqueidentifier";
@@ -114,9 +115,9 @@ fn the_readers_statements_parse() {
         read::scan(s, 1, 2, 3),
         read::next_checkpoint(s, 1),
         read::extents(s, &txs),
-        read::statements(s, &txs, 1, 2),
+        read::statements(s, &txs, 1, 2, TextForm::Bytes),
         read::sizes(s, 1, 2, 3, 4),
-        read::rows(s, 1, &every_type(), &read::all_of(&[1, 2])),
+        read::rows(s, 1, &every_type(), &read::all_of(&[1, 2]), TextForm::Bytes),
         read::acknowledge(s, 1, 2, 3),
         read::delete_rows(s, 1, &read::part_of(1, 2, 3)),
         read::delete_statements(s, &[1, 2], &[2]),
