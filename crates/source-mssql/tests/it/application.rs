@@ -25,7 +25,7 @@ fn row_counts_and_identities_are_as_without_capture() {
 
 fn a_login_needs_no_new_rights() {
     let mut rig = Rig::started(ITEMS);
-    let (login, password) = (format!("{}_app", rig.database.name()), "Scratch_password_1");
+    let (login, password) = (format!("{}_web", rig.database.name()), "Scratch_password_1");
     rig.sql(&format!("CREATE LOGIN {login} WITH PASSWORD = '{password}'"));
     rig.sql(&format!("CREATE USER app FOR LOGIN {login}"));
     rig.sql("GRANT INSERT ON items TO app");
