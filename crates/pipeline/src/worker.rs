@@ -11,6 +11,10 @@ use tjnl_model::{Fault, FaultKind};
 use crate::retry::{Decision, Situation, decide};
 use crate::{Failure, POLL, Role, Stop};
 
+/// A reopened stage has recovered once it has worked this long. One step proves little, since the
+/// fault may lie a few steps on.
+const STEADY: Duration = Duration::from_secs(1);
+
 pub(crate) type Open<'a> = Box<dyn FnMut() -> Result<Box<dyn Stage>, Fault> + Send + 'a>;
 
 /// A stage, and how its last run ended.
@@ -49,6 +53,7 @@ pub(crate) struct Seat<'a> {
 struct Trouble {
     had_opened: bool,
     faults: u32,
+    recoveries: u32,
     last_message: String,
 }
 
@@ -85,6 +90,7 @@ impl Worker<'_> {
     fn work(&mut self, seat: &Seat<'_>, trouble: &mut Trouble) -> Result<(), Fault> {
         let mut stage = (self.open)()?;
         trouble.had_opened = true;
+        let opened = Instant::now();
         while !seat.must_stop() {
             // Read before the step, so that a step that then finds nothing has seen everything.
             let last_input = seat.upstream_done();
@@ -92,8 +98,12 @@ impl Worker<'_> {
                 stage.flush();
             }
             let step = stage.step()?;
-            if std::mem::take(&mut trouble.faults) > 0 {
+            if !trouble.last_message.is_empty() && opened.elapsed() >= STEADY {
                 trouble.last_message.clear();
+                trouble.recoveries += 1;
+                // A run that is to end must not relapse for ever.
+                trouble.faults =
+                    if seat.crew.finishing.load(SeqCst) { trouble.recoveries } else { 0 };
                 tracing::info!("{}: going on", self.name);
             }
             let was_blocked = std::mem::replace(&mut self.blocked, step == Step::Blocked);

@@ -74,6 +74,17 @@ fn a_transient_fault_reopens_the_stage() {
 }
 
 #[test]
+fn one_run_gives_up_on_a_fault_that_returns_after_each_reopening() {
+    let mut pipeline = Pipeline::new(Stop::default());
+    pipeline.add(Role::Capture, "relapsing", || {
+        let mut steps =
+            [Ok(Step::Progress), Err(Fault::new(FaultKind::Transient, "full"))].into_iter();
+        Ok(Box::new(Steps(move || steps.next().unwrap())))
+    });
+    assert_eq!(pipeline.run_once().unwrap_err().to_string(), "relapsing: full");
+}
+
+#[test]
 fn a_gap_in_capture_ends_the_run_after_the_other_stages_have_drained() {
     let [journal, queue] = [50, 0].map(store);
     let mut pipeline = Pipeline::new(Stop::default());
