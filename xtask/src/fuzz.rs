@@ -51,8 +51,7 @@ pub(crate) fn run(options: &Options<'_>) -> Result<()> {
     build.current_dir(root().join("fuzz")).env("CFLAGS", "-O0");
     shell::run(build.args(options.target))?;
 
-    let host = output(&mut command("rustc", "--print host-tuple"))?;
-    let built = root().join("fuzz/target").join(host.trim()).join("release");
+    let built = root().join("fuzz/target").join(shell::host()?).join("release");
     targets.retain(|target| {
         let result = fuzz(&built, target, options.seconds);
         result.inspect_err(|error| eprintln!("{error:#}")).is_err()

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::shell::{cargo, output};
+use crate::shell::metadata;
 
 enum May {
     Use(&'static [&'static str]),
@@ -19,7 +19,7 @@ const ALLOWED: &[(&str, May)] = &[
     ("assembler", May::Use(&["model", "codec", "fs"])),
     ("journal", May::Use(&["model", "codec", "fs", "log"])),
     ("pg-connect", May::Use(&[])),
-    ("queue", May::Use(&[])),
+    ("queue", May::Use(&["model"])),
     ("queue-file", May::Use(&["queue", "fs", "log"])),
     ("queue-postgres", May::Use(&["queue", "pg-connect"])),
     ("queue-nats", May::Use(&["queue"])),
@@ -38,14 +38,13 @@ const ALLOWED: &[(&str, May)] = &[
     ("tjnl", May::UseAllBut(&["testkit", "benches", "xtask"])),
     ("testkit", May::UseAllBut(&["benches", "xtask"])),
     ("benches", May::UseAllBut(&["xtask"])),
+    ("examples", May::Use(&[])),
     ("fuzz", May::UseAllBut(&["benches", "xtask"])),
     ("xtask", May::UseAllBut(&["benches"])),
 ];
 
 pub(crate) fn check() -> Result<()> {
-    let metadata = output(&mut cargo("metadata --format-version 1 --no-deps"))?;
-    let breaches =
-        breaches(&serde_json::from_str(&metadata)?).context("cargo's metadata is odd")?;
+    let breaches = breaches(&metadata("--no-deps")?).context("cargo's metadata is odd")?;
     ensure!(
         breaches.is_empty(),
         "against the table in xtask/src/graph.rs:\n{}",

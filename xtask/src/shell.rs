@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the repository")
@@ -43,6 +44,17 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
     let output = output.with_context(|| format!("cannot run `{shown}`"))?;
     ensure!(output.status.success(), "`{shown}` failed ({})", output.status);
     Ok(String::from_utf8(output.stdout)?)
+}
+
+/// What `cargo metadata` says with these further arguments.
+pub(crate) fn metadata(words: &str) -> Result<Value> {
+    let json = output(&mut cargo(&format!("metadata --format-version 1 {words}")))?;
+    Ok(serde_json::from_str(&json)?)
+}
+
+/// The target that the compiler builds for by default.
+pub(crate) fn host() -> Result<String> {
+    Ok(output(&mut command("rustc", "--print host-tuple"))?.trim().to_owned())
 }
 
 /// Whether a command succeeds. What it prints is dropped.

@@ -7,7 +7,7 @@ use tjnl_model::stage::{Stage, Step};
 use tjnl_queue::{Message, Producer};
 
 use crate::editor::{Editor, Slot};
-use crate::error::{Error, fault};
+use crate::error::Error;
 use crate::packer::Packer;
 use crate::position::PartSent;
 use crate::{Options, SenderPosition};
@@ -105,7 +105,7 @@ impl Distributor {
                     let message =
                         CheckpointRecord::new(&self.origin, time, checkpoint).to_message()?;
                     let message = Message::new(&message).tag(Tag::Checkpoint as u8);
-                    self.producer.put(message).map_err(fault)?;
+                    self.producer.put(message)?;
                 }
             }
             Entry::Transaction(transaction) => match &transaction.only_queue {
@@ -134,20 +134,18 @@ impl Distributor {
                 }
             }
             for (name, content) in self.editor.plans.new_attachments.drain(..) {
-                self.producer.attach(&name, &content).map_err(fault)?;
+                self.producer.attach(&name, &content)?;
             }
             sending.record_ready = false;
             if sending.records >= sending.sent_before {
                 let put = &mut |message: Message<'_>| self.producer.put(message);
                 let set = self.editor.plans.set();
-                if self.packer.make_room(self.record.len(), set, put).map_err(fault)?
-                    && *budget == 0
-                {
+                if self.packer.make_room(self.record.len(), set, put)? && *budget == 0 {
                     self.sending = Some(Sending { record_ready: true, ..sending });
                     return Ok(());
                 }
                 let (place, merged) = (sending.records + 1, sending.transaction.merged);
-                self.packer.add(&self.record, place, merged, put).map_err(fault)?;
+                self.packer.add(&self.record, place, merged, put)?;
                 *budget = budget.saturating_sub(self.record.len());
             }
             sending.records += 1;
@@ -177,7 +175,7 @@ impl Distributor {
     fn stop_before_next_record(&mut self, sending: Sending) -> Result<(), Fault> {
         // A transaction that has yet to reach the queue stays free to take any new configuration.
         if !self.packer.holds_start() {
-            self.packer.send(false, &mut |message| self.producer.put(message)).map_err(fault)?;
+            self.packer.send(false, &mut |message| self.producer.put(message))?;
             self.sending = Some(sending);
         }
         self.commit().map(drop)
@@ -188,7 +186,7 @@ impl Distributor {
         if resumed && sending.records <= sending.sent_before {
             return Err(Error::Missing("the rest of the transaction that was being sent").into());
         }
-        self.packer.send(true, &mut |message| self.producer.put(message)).map_err(fault)?;
+        self.packer.send(true, &mut |message| self.producer.put(message))?;
         if resumed {
             self.packer = Packer::new(&self.options);
             self.editor = Editor::new(&self.origin, self.options.clone());
@@ -209,7 +207,7 @@ impl Distributor {
         if self.producer.position() == Some(&position) {
             return Ok(false);
         }
-        self.producer.commit(&position).map_err(fault)?;
+        self.producer.commit(&position)?;
         self.journal.acknowledge()?;
         Ok(true)
     }
@@ -226,7 +224,7 @@ impl Stage for Distributor {
         while budget > 0 {
             if let Some(sending) = self.sending.take() {
                 self.send(sending, &mut budget)?;
-            } else if self.producer.has_room().map_err(fault)? {
+            } else if self.producer.has_room()? {
                 self.look_ahead()?;
                 let Some(entry) = self.waiting.take() else { break };
                 self.begin(entry)?;

@@ -4,12 +4,9 @@ use tjnl_codec::fixed::{Cause, Damage, ItemType};
 use tjnl_codec::message::{MAX_BYTES, MIN_BYTES};
 use tjnl_codec::{Layout, RecordHead};
 use tjnl_model::{Fault, FaultKind};
-use tjnl_queue::ErrorKind;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error(transparent)]
-    Queue(#[from] tjnl_queue::Error),
     #[error("max_message is {0} bytes; it must be from {MIN_BYTES} to {MAX_BYTES}")]
     MessageSize(usize),
     #[error(
@@ -76,13 +73,6 @@ fn listed(names: &[String]) -> String {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let kind = match &error {
-            Error::Queue(error) => match error.kind() {
-                ErrorKind::Transient => FaultKind::Transient,
-                ErrorKind::Busy => FaultKind::Busy,
-                ErrorKind::Gap => FaultKind::Gap,
-                ErrorKind::NotFound | ErrorKind::Invalid => FaultKind::Config,
-                _ => FaultKind::Failed,
-            },
             Error::MessageSize(_) | Error::Widths(_) | Error::Name { .. } | Error::Layout(_) => {
                 FaultKind::Config
             }
@@ -91,9 +81,4 @@ impl From<Error> for Fault {
         };
         Self::new(kind, error)
     }
-}
-
-/// Shortens the step from a queue's errors to a fault.
-pub(crate) fn fault(error: tjnl_queue::Error) -> Fault {
-    Error::from(error).into()
 }

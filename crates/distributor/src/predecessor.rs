@@ -8,7 +8,6 @@ use tjnl_model::Fault;
 use tjnl_queue::Producer;
 
 use crate::SenderPosition;
-use crate::error::fault;
 
 /// What is known of the last queue of a name. Start from the default and set the fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,8 +43,8 @@ impl Predecessor {
                  distributing to it, so the queue has missed changes"
             ));
         }
-        gaps.iter().try_for_each(|gap| producer.note_gap(gap)).map_err(fault)?;
-        producer.commit(&SenderPosition::new(self.position).to_bytes()).map_err(fault)?;
+        gaps.iter().try_for_each(|gap| producer.note_gap(gap))?;
+        producer.commit(&SenderPosition::new(self.position).to_bytes())?;
         Ok(gaps)
     }
 }

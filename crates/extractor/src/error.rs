@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use tjnl_codec::LayoutId;
 use tjnl_model::{Fault, FaultKind};
-use tjnl_queue::ErrorKind;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -56,13 +55,7 @@ impl From<Error> for Fault {
         let kind = match &error {
             Error::Encoder(fault) => fault.kind(),
             Error::Fs(error) if error.is_transient() => FaultKind::Transient,
-            Error::Queue(error) => match error.kind() {
-                ErrorKind::Transient => FaultKind::Transient,
-                ErrorKind::Busy => FaultKind::Busy,
-                ErrorKind::Gap => FaultKind::Gap,
-                ErrorKind::NotFound | ErrorKind::Invalid => FaultKind::Config,
-                _ => FaultKind::Failed,
-            },
+            Error::Queue(error) => error.kind().into(),
             Error::TargetBusy(_) => FaultKind::Busy,
             Error::BadTarget(..) => FaultKind::Config,
             _ => FaultKind::Failed,

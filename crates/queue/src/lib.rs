@@ -33,6 +33,8 @@ mod consumer;
 mod definition;
 mod ends;
 mod error;
+#[cfg(feature = "model")]
+mod fault;
 mod gap;
 mod manager;
 mod memory;

@@ -8,7 +8,6 @@ use tjnl_model::{Fault, FaultKind};
 use tjnl_queue::store::lost_at;
 use tjnl_queue::{ErrorKind, Name, Producer};
 
-use crate::stores::fault;
 use crate::{Loss, Repaired, Stores};
 
 impl Stores {
@@ -19,7 +18,7 @@ impl Stores {
         let before = self.verify()?;
         for (queue, _) in &self.distributions {
             match self.queues.producer(queue.as_str(), &self.system) {
-                Err(error) if error.kind() == ErrorKind::Busy => return Err(fault(error)),
+                Err(error) if error.kind() == ErrorKind::Busy => return Err(error.into()),
                 _ => {}
             }
         }
@@ -40,7 +39,7 @@ impl Stores {
                 let repaired = name.unwrap_or("the catalog of the queues".into());
                 done(Repaired { repaired, losses: Loss::in_queues(&found), kept: found.kept });
             });
-            repaired.map_err(fault)?;
+            repaired?;
         }
         let Some(journal) = journal else { return Ok(()) };
         for (queue, options) in &self.distributions {
@@ -87,10 +86,10 @@ impl Distribution<'_> {
             if let Some(loss) = loss.or(is_replaced.then(Default::default)) {
                 let system = &self.stores.system;
                 let note = format!("after damage, system {system} could not send it {loss}");
-                producer.note_gap(&note).map_err(fault)?;
+                producer.note_gap(&note)?;
                 losses.push(Loss::in_journal(self.queue, loss));
             }
-            producer.commit(&SenderPosition::new(next.clone()).to_bytes()).map_err(fault)?;
+            producer.commit(&SenderPosition::new(next.clone()).to_bytes())?;
         }
         if way_on.is_some() || acknowledged.is_err() {
             let position = self.position()?.unwrap_or_default();
@@ -142,7 +141,7 @@ impl Distribution<'_> {
 
     fn producer(&self) -> Result<Box<dyn Producer>, Fault> {
         let Stores { queues, system, .. } = self.stores;
-        queues.ensure_local(self.queue.as_str()).map_err(fault)?;
-        queues.producer(self.queue.as_str(), system).map_err(fault)
+        queues.ensure_local(self.queue.as_str())?;
+        queues.producer(self.queue.as_str(), system).map_err(Fault::from)
     }
 }

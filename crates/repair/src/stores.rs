@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use tjnl_distributor::Options;
 use tjnl_fs::Fs;
-use tjnl_model::{Fault, FaultKind};
-use tjnl_queue::{ErrorKind, Manager, Name};
+use tjnl_queue::{Manager, Name};
 use tjnl_queue_file::FileStore;
 
 /// A system's capture journal and queues.
@@ -43,15 +42,4 @@ impl Stores {
         self.distributions.push((queue, options));
         self
     }
-}
-
-pub(crate) fn fault(error: tjnl_queue::Error) -> Fault {
-    let kind = match error.kind() {
-        ErrorKind::Transient => FaultKind::Transient,
-        ErrorKind::Busy => FaultKind::Busy,
-        ErrorKind::Gap => FaultKind::Gap,
-        ErrorKind::NotFound | ErrorKind::Invalid => FaultKind::Config,
-        _ => FaultKind::Failed,
-    };
-    Fault::new(kind, error)
 }

@@ -6,7 +6,6 @@ use tjnl_model::{Fault, FaultKind};
 use tjnl_queue::Name;
 use tjnl_queue::store::lost_at;
 
-use crate::stores::fault;
 use crate::{Loss, Problem, Remedy, Report, Stores};
 
 /// The system's position in each queue that has one.
@@ -72,7 +71,7 @@ impl Stores {
             };
         let (mut problems, mut losses) = (Vec::new(), Vec::new());
         if let Some(files) = &self.files {
-            for found in files.verify().map_err(fault)? {
+            for found in files.verify()? {
                 let queue = found.queue.as_ref();
                 problems.extend(found.damage.iter().map(|damage| Problem::damage(queue, damage)));
                 losses.extend(Loss::in_queues(&found));
@@ -80,10 +79,10 @@ impl Stores {
                     .extend(queue.and_then(|q| add(q, found.messages, found.gaps, found.senders)));
             }
         } else {
-            let queues = self.queues.queues().map_err(fault)?;
+            let queues = self.queues.queues()?;
             for queue in queues.iter().filter(|queue| queue.kind.is_stored()) {
-                let status = self.queues.status(queue.name.as_str()).map_err(fault)?;
-                let gap = self.queues.gap(queue.name.as_str()).map_err(fault)?;
+                let status = self.queues.status(queue.name.as_str())?;
+                let gap = self.queues.gap(queue.name.as_str())?;
                 let senders = status.senders.into_iter().map(|it| (it.name, it.position)).collect();
                 let gaps = gap.map(|gap| gap.causes).unwrap_or_default();
                 problems.extend(add(&queue.name, status.messages, gaps, senders));
