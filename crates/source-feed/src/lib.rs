@@ -4,8 +4,10 @@
 //! `docs/feed.md` describes the lines, the rules and the limits.
 //!
 //! ```
+//! use std::sync::Arc;
+//! use tjnl_assembler::Capture;
+//! use tjnl_model::stage::{Stage, Step, SystemClock};
 //! use tjnl_source_feed::FeedSource;
-//! # use tjnl_testkit::Recorder;
 //!
 //! let lines = r#"
 //! {"tx":"A","op":"insert","table":"orders","row":{"id":1,"total":9.50}}
@@ -13,10 +15,12 @@
 //! {"tx":"B","op":"rollback"}
 //! {"tx":"A","op":"commit"}
 //! "#;
-//! let mut source = FeedSource::reader("orders", lines.as_bytes(), None)?;
-//! let mut sink = Recorder::default(); // or any other `tjnl_model::source::Sink`
-//! sink.catch_up(&mut source)?;
-//! assert_eq!(sink.changes().count(), 1);
+//! let fs = Arc::new(tjnl_fs::SimFs::new(1));
+//! let writer = Box::new(tjnl_journal::Journal::create(fs.clone(), "/journal".as_ref())?.writer()?);
+//! let source = Box::new(FeedSource::reader("orders", lines.as_bytes(), writer.source_position())?);
+//! let mut capture = Capture::new(source, writer, fs, "/spill".as_ref(), Arc::new(SystemClock));
+//! while capture.step()? == Step::Progress {}
+//! assert_eq!(capture.progress().changes, 1);
 //! # Ok::<(), tjnl_model::Fault>(())
 //! ```
 
