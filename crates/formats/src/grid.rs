@@ -2,7 +2,7 @@
 
 use tjnl_codec::convert::write_text;
 use tjnl_model::encode::Row;
-use tjnl_model::{Table, Value};
+use tjnl_model::{Table, Value, printable};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// A page is laid out as a whole, so it is what must be held.
@@ -97,13 +97,8 @@ fn shown(text: &str) -> String {
             out.push('…');
             break;
         }
-        let reorders = matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders {
-            out.extend(character.escape_default());
-        } else {
-            out.push(character);
-        }
+        out.push(character);
         width += character.width().unwrap_or(0).max(1);
     }
-    out
+    printable(&out)
 }

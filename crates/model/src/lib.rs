@@ -32,10 +32,12 @@ mod checkpoint;
 mod column;
 mod error;
 mod table;
+mod text;
 mod value;
 
 pub use checkpoint::Checkpoint;
 pub use column::{Column, ColumnType};
 pub use error::{Fault, FaultKind, Invalid};
 pub use table::{Table, TableId};
+pub use text::printable;
 pub use value::{Operation, Value};

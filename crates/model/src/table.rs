@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use crate::{Column, Invalid};
+use crate::{Column, Invalid, printable};
 
 /// Names a [`Table`] by its content: a changed column makes another id. Stable across releases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -73,9 +73,9 @@ impl Table {
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(schema) = self.schema() {
-            write!(f, "{}.", schema.escape_debug())?;
+            write!(f, "{}.", printable(schema))?;
         }
-        write!(f, "{}", self.name().escape_debug())
+        f.write_str(&printable(self.name()))
     }
 }
 

@@ -100,22 +100,16 @@ macro_rules! refuse {
 }
 pub(crate) use refuse;
 
-/// The user's text, safe for a terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let mut safe = String::new();
-    for character in text.chars() {
+/// The start of a piece of a line. What cannot be seen is spelt out, since a no-break space or the
+/// like may be the very reason why the line is refused.
+pub(crate) fn excerpt(text: &str) -> String {
+    let (mut shown, mut characters) = (String::new(), text.chars());
+    for character in characters.by_ref().take(60) {
         match character {
-            '"' | '\'' | '\\' => safe.push(character),
-            _ => safe.extend(character.escape_debug()),
+            '"' | '\'' | '\\' => shown.push(character),
+            _ => shown.extend(character.escape_debug()),
         }
     }
-    safe
-}
-
-/// The start of the user's text, safe for a terminal.
-pub(crate) fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => printable(&text[..end]) + "…",
-        None => printable(text),
-    }
+    shown.extend(characters.next().map(|_| '…'));
+    shown
 }

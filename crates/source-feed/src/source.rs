@@ -9,10 +9,10 @@ use std::time::Duration;
 use rustix::fs::{Mode, OFlags};
 use tjnl_model::source::{Batch, Sink, Source};
 use tjnl_model::stage::Wait;
-use tjnl_model::{Checkpoint, Fault};
+use tjnl_model::{Checkpoint, Fault, printable};
 
 use crate::FeedError;
-use crate::error::{Refusal, printable};
+use crate::error::Refusal;
 use crate::fed::{Fed, Identity};
 use crate::input::{Input, Lines, MAX_LINE_BYTES, Rewindable};
 use crate::interpreter::Interpreter;

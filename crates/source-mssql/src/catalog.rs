@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use tjnl_model::printable;
 use tjnl_model::scope::Scope;
 
 use crate::connection::{Connection, Row};
-use crate::error::{Result, printable};
+use crate::error::Result;
 use crate::layout::{Field, Layout, Size};
 use crate::sql::{self, PREFIX, catalog};
 

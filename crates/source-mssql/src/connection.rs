@@ -5,12 +5,12 @@ use std::time::Duration;
 use socket2::{SockRef, TcpKeepalive};
 use tiberius::error::Error as DriverError;
 use tiberius::{AuthMethod, Client, ColumnData, Config, EncryptionLevel};
-use tjnl_model::Fault;
+use tjnl_model::{Fault, printable};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
-use crate::error::{Error, Result, printable};
+use crate::error::{Error, Result};
 use crate::url::{Tls, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);

@@ -1,10 +1,11 @@
 //! One system's installation in a database.
 
 use tjnl_model::admin::Owner;
+use tjnl_model::printable;
 
 use crate::catalog::{self, UserTable};
 use crate::connection::{Connection, Row};
-use crate::error::{Error, Result, printable};
+use crate::error::{Error, Result};
 use crate::plan::Recorded;
 use crate::sql::install::FORMAT_VERSION;
 use crate::sql::{self, Schema};

@@ -61,9 +61,3 @@ impl From<Error> for Fault {
         Self::new(kind, error)
     }
 }
-
-/// Text from the database, fit for a terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
-    text.chars().map(escape).collect()
-}

@@ -1,9 +1,9 @@
 //! A table's captured columns, and how each is stored.
 
 use serde::{Deserialize, Serialize};
-use tjnl_model::{Column, ColumnType, Table};
+use tjnl_model::{Column, ColumnType, Table, printable};
 
-use crate::error::{Error, Result, printable};
+use crate::error::{Error, Result};
 
 /// A table's shape when its trigger was made. The database keeps it, as JSON, beside the rows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

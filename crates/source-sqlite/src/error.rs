@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use rusqlite::ErrorCode;
-use tjnl_model::{Fault, FaultKind, Invalid};
+use tjnl_model::{Fault, FaultKind, Invalid, printable};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -84,13 +84,4 @@ fn advice(error: &rusqlite::Error) -> &'static str {
         }
         _ => "",
     }
-}
-
-/// Escapes control characters: SQLite's messages quote the user's names as they are.
-pub(crate) fn printable(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() { out.extend(c.escape_default()) } else { out.push(c) }
-    }
-    out
 }

@@ -9,8 +9,9 @@ use std::collections::BTreeSet;
 
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
+use tjnl_model::printable;
 
-use crate::error::{Error, Result, printable};
+use crate::error::{Error, Result};
 use crate::log::{self, Op, WIDTH};
 use crate::objects::VIEW;
 use crate::renew::{self, renew};

@@ -6,14 +6,14 @@
 use std::collections::VecDeque;
 
 use rusqlite::{Connection, ErrorCode};
-use tjnl_model::Table;
+use tjnl_model::{Table, printable};
 use tjnl_model::admin::SnapshotRequest;
 use tjnl_model::scope::table_matches;
 use tjnl_model::source::{Change, Sink, SnapshotProgress};
 
 use crate::connection;
 use crate::decoder::TX;
-use crate::error::{Error, Result, printable};
+use crate::error::{Error, Result};
 use crate::image::{BATCH_BYTES, Image};
 use crate::log::{self, Op, RowId};
 use crate::objects::Names;

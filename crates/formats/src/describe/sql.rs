@@ -29,7 +29,7 @@ pub fn create_tables(tables: &[Table]) -> String {
             "-- {}: the files named {}.csv\nCREATE TABLE {} (\n",
             table_title(table),
             flat::file_stem(table),
-            quoted(&names.distinct(&format!("{}_changes", printable(&name)), number)),
+            quoted(&names.distinct(&format!("{}_changes", without_controls(&name)), number)),
         );
         let (columns, mut names) = (flat::columns(table), Names::new(MAX_NAME_BYTES, '_'));
         names.taken.extend(SYSTEM_COLUMNS.map(String::from));
@@ -38,7 +38,7 @@ pub fn create_tables(tables: &[Table]) -> String {
             let is_list = (1..flat::TRAILING.len()).contains(&(columns.len() - number));
             let sql_type = if is_list { "jsonb" } else { sql_type(*column_type) };
             let (given, declared) =
-                (names.distinct(&printable(name), number), column_type.to_string());
+                (names.distinct(&without_controls(name), number), column_type.to_string());
             text += &format!("    {} {sql_type}", quoted(&given));
             text += if number < columns.len() { "," } else { "" };
             if given != *name {
@@ -74,7 +74,7 @@ fn sql_type(column: ColumnType) -> &'static str {
     }
 }
 
-fn printable(name: &str) -> String {
+fn without_controls(name: &str) -> String {
     name.replace(char::is_control, "_")
 }
 

@@ -3,7 +3,7 @@
 mod scope;
 mod time;
 
-use tjnl_model::{Checkpoint, Column, ColumnType, Table};
+use tjnl_model::{Checkpoint, Column, ColumnType, Table, printable};
 
 #[test]
 fn column_types_parse_as_people_write_them_and_as_they_print() {
@@ -46,4 +46,14 @@ fn checkpoint_names_and_ids_are_bounded() {
     for id in ["", "a\nb", &"i".repeat(129)] {
         assert!(Checkpoint::new("N", Some(id)).is_err(), "{id}");
     }
+}
+
+#[test]
+fn a_name_is_printed_as_it_is_spelt_but_cannot_drive_a_terminal() {
+    for plain in ["o'brien \"x\" a\\b", "น้ำ", "か\u{3099}", "می\u{200c}خواهم"] {
+        assert_eq!(printable(plain), plain);
+        assert_eq!(Table::new(None, plain, vec![]).unwrap().to_string(), plain);
+    }
+    let table = Table::new(Some("a\r\n"), "\u{9b}2J\u{202e}b\u{2066}", vec![]).unwrap();
+    assert_eq!(table.to_string(), r"a\r\n.\u{9b}2J\u{202e}b\u{2066}");
 }
