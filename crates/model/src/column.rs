@@ -7,7 +7,8 @@ use crate::Invalid;
 
 /// The type that a column was declared with. Lengths count characters, or bytes for binary.
 ///
-/// It prints as, and parses from, its SQL name, such as `decimal(12,2)`.
+/// It prints as, and parses from, its SQL name, such as `decimal(12,2)`. A length or a precision is at
+/// least 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ColumnType {
@@ -89,6 +90,14 @@ impl Column {
     pub fn source_type(mut self, name: impl Into<String>) -> Self {
         self.source_type = name.into();
         self
+    }
+}
+
+impl ColumnType {
+    /// Whether it has a length or a precision of 0, and so a name that does not parse.
+    pub(crate) fn has_no_room(self) -> bool {
+        use ColumnType::*;
+        matches!(self, Decimal(0, _) | Char(0) | VarChar(0) | NChar(0) | NVarChar(0) | Binary(0))
     }
 }
 

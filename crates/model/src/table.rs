@@ -31,7 +31,8 @@ impl Table {
     /// The most bytes in the name of a schema, table, column or type.
     pub const MAX_NAME_BYTES: usize = 65_535;
 
-    /// Describes a table. Fails on a repeated column name, or past the limits above.
+    /// Describes a table. Fails on a repeated column name, on a length or a precision of 0, or past the
+    /// limits above.
     pub fn new(schema: Option<&str>, name: &str, columns: Vec<Column>) -> Result<Self, Invalid> {
         check(schema, name, &columns)?;
         Ok(Self(Arc::new(Inner {
@@ -90,6 +91,14 @@ fn check(schema: Option<&str>, name: &str, columns: &[Column]) -> Result<(), Inv
     if columns.len() > Table::MAX_COLUMNS {
         let (count, limit) = (columns.len(), Table::MAX_COLUMNS);
         return Err(Invalid(format!("table {name:?} has {count} columns; the limit is {limit}")));
+    }
+    // A journal would store such a table, and never read it back.
+    if let Some(column) = columns.iter().find(|column| column.column_type.has_no_room()) {
+        return Err(Invalid(format!(
+            "column {:?} of table {name:?} has the type {}; give it a size of at least 1, or a type \
+             with none",
+            column.name, column.column_type
+        )));
     }
     let mut seen = HashSet::new();
     match columns.iter().find(|column| !seen.insert(&column.name)) {

@@ -27,6 +27,19 @@ fn column_types_parse_as_people_write_them_and_as_they_print() {
 }
 
 #[test]
+fn a_table_takes_just_the_types_whose_names_can_be_read_back() {
+    use ColumnType::*;
+    for size in [0, 1] {
+        let sized = [Char, VarChar, NChar, NVarChar, Binary].map(|sized| sized(size.into()));
+        for column_type in sized.into_iter().chain([Decimal(size, 0), Decimal(size, -2)]) {
+            let table = Table::new(None, "t", vec![Column::new("c", column_type)]);
+            assert_eq!(table.is_ok(), size > 0, "{column_type}");
+            assert_eq!(table.is_ok(), column_type.to_string().parse() == Ok(column_type));
+        }
+    }
+}
+
+#[test]
 fn a_table_is_known_by_its_content() {
     let table = |schema, key| {
         Table::new(schema, "t", vec![Column::new("id", ColumnType::BigInt).key(key)]).unwrap().id()
