@@ -1,6 +1,6 @@
 //! Administering capture in a database.
 
-use crate::scope::Scope;
+use crate::scope::{Scope, table_matches};
 use crate::source::Source;
 use crate::{Checkpoint, Fault};
 
@@ -120,10 +120,17 @@ pub struct Installed {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SnapshotRequest {
-    /// Table patterns. None means every captured table.
+    /// Table patterns. An empty list means every captured table.
     pub tables: Vec<String>,
     /// The only queue that receives it.
     pub only_queue: Option<String>,
+}
+
+impl SnapshotRequest {
+    /// Whether it asks for this table, provided that the table is captured.
+    pub fn has_table(&self, schema: Option<&str>, name: &str) -> bool {
+        self.tables.is_empty() || self.tables.iter().any(|p| table_matches(p, schema, name))
+    }
 }
 
 /// How far capture is behind. Start from the default and set the fields that apply.

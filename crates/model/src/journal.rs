@@ -59,7 +59,7 @@ pub trait JournalRead: Send {
     fn tables(&self) -> &[Table];
 }
 
-/// An entry of the journal.
+/// An entry of the journal. The set is closed: a reader that passed over a kind would lose data.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {
     /// A transaction, whose chunks follow.

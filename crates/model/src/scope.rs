@@ -1,9 +1,9 @@
 //! Which tables, columns and checkpoints are wanted.
 //!
 //! In a pattern `*` stands for any run of characters, and the case of ASCII letters does not count.
-//! A table pattern is tried against `name` and against `schema.name`. A column pattern is tried
-//! against `column`, `name.column` and `schema.name.column`. A pattern in double quotes is literal
-//! and its case counts.
+//! A table pattern is tried against `name` and, if it has a dot, against `schema.name`. A column
+//! pattern is tried against `column` and, if it has a dot, against `name.column` and
+//! `schema.name.column`. A pattern in double quotes is literal and its case counts.
 
 use std::collections::BTreeSet;
 
@@ -178,7 +178,8 @@ pub fn is_literal(pattern: &str) -> bool {
     unquote(pattern).is_some() || !pattern.contains('*')
 }
 
-fn column_matches(pattern: &str, schema: Option<&str>, table: &str, column: &str) -> bool {
+/// Whether a column pattern matches this column.
+pub fn column_matches(pattern: &str, schema: Option<&str>, table: &str, column: &str) -> bool {
     // Without the dot, `tmp*` would exclude every column of a table named `tmp_orders`.
     matches(pattern, column)
         || pattern.contains('.') && table_matches(pattern, schema, &format!("{table}.{column}"))

@@ -52,7 +52,8 @@ pub trait Sink {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TxKey(pub u64);
 
-/// A change to one table. A row has one value for each column.
+/// A change to one table. A row has one value for each column. The set is closed, as that of
+/// [`Operation`](crate::Operation) is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change<'a> {
     /// A new row.

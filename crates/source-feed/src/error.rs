@@ -11,6 +11,7 @@ use tjnl_model::{Fault, FaultKind, Invalid};
 pub enum FeedError {
     /// The input could not be opened or read.
     #[error("cannot read {input}: {error}")]
+    #[non_exhaustive]
     Io { input: String, error: io::Error },
     /// A line broke a rule. Lines count from 1.
     #[error("{input}, line {line}: {cause}. What committed before this line is kept; {}", next_step(*.remembered))]
@@ -22,6 +23,7 @@ pub enum FeedError {
          is already journaled, so feeding it would double rows. Undo the edit and append the \
          correction as a new change; or, if all of it is new, feed it under another name"
     )]
+    #[non_exhaustive]
     Edited { input: String },
     /// The file is the start of what was fed under its name.
     #[error(
@@ -29,6 +31,7 @@ pub enum FeedError {
          double rows. Feed it when it is whole again; or, if all of it is new, feed it under \
          another name"
     )]
+    #[non_exhaustive]
     CutShort { input: String },
     /// The file is as old as one that the journal no longer remembers.
     #[error(
@@ -36,13 +39,16 @@ pub enum FeedError {
          so it may have been fed before. Copy the lines that are new to a new file, and feed that",
         crate::position::MAX_FILES
     )]
+    #[non_exhaustive]
     TooOld { input: String },
     /// The file was rewritten under the reader.
     #[error("{input} was rewritten while it was being read; feed it again")]
+    #[non_exhaustive]
     Rewritten { input: String },
     /// The position is not one that this release of the feed wrote.
-    #[error("the journal's position {0}")]
-    Position(&'static str),
+    #[error("the journal's position {cause}")]
+    #[non_exhaustive]
+    Position { cause: &'static str },
 }
 
 fn next_step(remembered: bool) -> &'static str {

@@ -104,7 +104,7 @@ impl Position {
                 None => "is damaged; restore the state directory from a backup",
             },
         };
-        Err(FeedError::Position(cause))
+        Err(FeedError::Position { cause })
     }
 }
 

@@ -264,9 +264,8 @@ impl Admin for MssqlAdmin {
         if let Some(queue) = queue.filter(|queue| queue.is_empty() || !is_name(queue)) {
             return Err(Error::Config(format!("{queue:?} is not the name of a queue")).into());
         }
-        let wanted = plan.current.iter().filter(|(_, layout)| {
-            request.tables.is_empty() || request.tables.iter().any(|p| matches(p, layout))
-        });
+        let wanted =
+            plan.current.iter().filter(|(_, l)| request.has_table(Some(&l.schema), &l.name));
         let script = wanted.map(|(id, layout)| capture::snapshot(&schema, *id, layout, queue));
         run_patiently(&mut database, &Script(script.collect()))
     }

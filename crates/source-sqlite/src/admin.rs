@@ -20,7 +20,7 @@ use crate::migrate::{self, Migrated};
 use crate::objects::{self, Names, State};
 use crate::position::Position;
 use crate::renew;
-use crate::snapshot::{self, Request};
+use crate::snapshot::Request;
 use crate::source::SqliteSource;
 use crate::survey::{self, Setup, Survey};
 
@@ -215,7 +215,7 @@ impl Admin for SqliteAdmin {
                 let mut missed = survey.missed(db, state.drained.seq)?;
                 missed.retain(|missed| {
                     let resent =
-                        request.only_queue.is_none() && snapshot::takes(request, &missed.table);
+                        request.only_queue.is_none() && request.has_table(None, &missed.table);
                     !resent && survey.schema.table(&missed.table).is_some()
                 });
                 survey::refuse_missed(&missed)?;

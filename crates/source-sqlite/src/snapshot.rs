@@ -6,10 +6,9 @@
 use std::collections::VecDeque;
 
 use rusqlite::{Connection, ErrorCode};
-use tjnl_model::{Table, printable};
 use tjnl_model::admin::SnapshotRequest;
-use tjnl_model::scope::table_matches;
 use tjnl_model::source::{Change, Sink, SnapshotProgress};
+use tjnl_model::{Table, printable};
 
 use crate::connection;
 use crate::decoder::TX;
@@ -41,7 +40,9 @@ impl Request {
         wish: &SnapshotRequest,
         is_first: bool,
     ) -> Result<()> {
-        for wanted in survey.wanted.iter().filter(|wanted| takes(wish, wanted.table.name())) {
+        for wanted in
+            survey.wanted.iter().filter(|wanted| wish.has_table(None, wanted.table.name()))
+        {
             check_readable(db, &wanted.table)?;
         }
         let names = &survey.setup.names;
@@ -74,11 +75,6 @@ impl Request {
         }
         Ok(requests)
     }
-}
-
-/// Whether a request takes this table.
-pub(crate) fn takes(wish: &SnapshotRequest, table: &str) -> bool {
-    wish.tables.is_empty() || wish.tables.iter().any(|pattern| table_matches(pattern, None, table))
 }
 
 /// Fails if the table needs a function or a collation that only the application has.
@@ -140,7 +136,7 @@ impl Snapshot {
         survey
             .catalog
             .all_captured()
-            .filter(|table| takes(&request.wish, table.name()))
+            .filter(|table| request.wish.has_table(None, table.name()))
             .map(scan)
             .collect()
     }

@@ -96,7 +96,8 @@ fn order_name(order: ByteOrder) -> &'static str {
 /// Lines that say how a set is encoded.
 fn encoding_notes(set: &LayoutSet) -> Vec<String> {
     let encoding = set.encoding();
-    let (order, minutes) = (order_name(encoding.framing.byte_order), encoding.zone_minutes.abs());
+    let order = order_name(encoding.framing.byte_order);
+    let minutes = encoding.zone_minutes.unsigned_abs();
     let national = match encoding.code_set {
         tjnl_codec::CodeSet::Utf8 => format!("{order}-endian UTF-16"),
         other => other.to_string(),
