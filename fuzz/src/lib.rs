@@ -1,7 +1,7 @@
 //! What the fuzz targets share: their entry point, a cap on memory, and valid inputs to damage.
 //!
 //! Built by cargo-fuzz, a target is a fuzzer. Built by cargo alone, it replays the files that it is
-//! given: `cargo run -p tjnl-fuzz --bin log fuzz/seeds/log/*`.
+//! given: `cargo run -p tjnl-fuzz --bin wal fuzz/seeds/wal/*`.
 
 mod input;
 mod samples;

@@ -9,7 +9,7 @@ use tjnl_fuzz as _;
 #[test]
 fn every_target_passes_its_seeds() {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let programs = Path::new(env!("CARGO_BIN_EXE_cut")).parent().unwrap();
+    let programs = Path::new(env!("CARGO_BIN_EXE_wal")).parent().unwrap();
     std::thread::scope(|scope| {
         for source in files(&package.join("fuzz_targets")) {
             scope.spawn(move || {
