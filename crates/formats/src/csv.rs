@@ -26,7 +26,7 @@ pub struct CsvOptions {
     pub null: String,
     /// Whether each file starts with a byte order mark.
     pub bom: bool,
-    /// The encoding. By default, UTF-8.
+    /// The code set. By default, UTF-8.
     pub code_set: CodeSet,
     /// Whether text that a spreadsheet would run as a formula gets a `'` before it.
     pub spreadsheet: bool,

@@ -15,7 +15,7 @@ pub(crate) enum Error {
          characters"
     )]
     NullText(String),
-    #[error("only UTF-8 has a byte order mark; leave out the BOM, or the encoding")]
+    #[error("only UTF-8 has a byte order mark; leave out the BOM, or the code set")]
     Bom,
     #[error("compression failed: {0}")]
     Compress(io::Error),
