@@ -71,16 +71,9 @@ pub(crate) fn utc(time: Timestamp) -> String {
     format!("{time}Z")
 }
 
-/// Escapes the control characters but newline, so that a name from a database cannot drive a terminal.
+/// Escapes each line, so that a name from a database cannot drive a terminal.
 pub(crate) fn printable(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character.is_control() && character != '\n' {
-            true => out.extend(character.escape_default()),
-            false => out.push(character),
-        }
-    }
-    out
+    text.split('\n').map(tjnl_model::printable).collect::<Vec<_>>().join("\n")
 }
 
 /// `1 record`, `2 records`.

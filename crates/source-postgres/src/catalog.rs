@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use tjnl_model::Fault;
+use tjnl_model::{Fault, printable};
 use tjnl_pg_connect::identifier;
 
 use crate::pgoutput::{Attribute, Relation};
@@ -81,7 +81,7 @@ impl Entry {
 
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.schema.escape_debug(), self.name.escape_debug())
+        write!(f, "{}.{}", printable(&self.schema), printable(&self.name))
     }
 }
 
