@@ -2,12 +2,12 @@
 //! allocation by a forged length.
 #![cfg_attr(fuzzing, no_main)]
 
-use tjnl_source_postgres::decode_for_fuzzing;
+use tjnl_source_postgres::unstable::fuzz_message;
 
 tjnl_fuzz::target!(run);
 
 fn run(data: &[u8]) {
-    decode_for_fuzzing(data);
+    fuzz_message(data);
     let length = (data.len() as u32).to_be_bytes();
-    decode_for_fuzzing(&[b"I\0\0\0\x01N\0\x01t".as_slice(), &length, data].concat());
+    fuzz_message(&[b"I\0\0\0\x01N\0\x01t".as_slice(), &length, data].concat());
 }

@@ -48,10 +48,12 @@ fn run(data: &[u8]) {
 }
 
 fn parse_alone(bytes: &[u8]) {
-    tjnl_source_postgres::decode_position_for_fuzzing(bytes);
-    tjnl_source_sqlite::decode_position_for_fuzzing(bytes);
-    tjnl_source_mssql::decode_for_fuzzing(bytes);
-    let _ = tjnl_pg_connect::Target::parse_with(&String::from_utf8_lossy(bytes), |_| None);
+    tjnl_source_postgres::unstable::fuzz_position(bytes);
+    tjnl_source_sqlite::unstable::fuzz_position(bytes);
+    tjnl_source_mssql::unstable::fuzz_position(bytes);
+    let text = String::from_utf8_lossy(bytes);
+    tjnl_source_mssql::unstable::fuzz_url(&text);
+    let _ = tjnl_pg_connect::Target::parse_with(&text, |_| None);
     let _ = History::parse(bytes);
     if let Ok(position) = SenderPosition::parse(bytes) {
         assert_eq!(SenderPosition::parse(&position.to_bytes()).unwrap(), position);

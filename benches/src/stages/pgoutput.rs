@@ -5,12 +5,12 @@ use std::hint::black_box;
 use criterion::{Criterion, Throughput};
 use serde_json::Value as Json;
 use tjnl_benches::orders::{self, ROWS};
-use tjnl_source_postgres::decode_for_benchmarks;
+use tjnl_source_postgres::unstable::decode_rows;
 
 pub(crate) fn bench(criterion: &mut Criterion) {
     let (layout, messages) = (orders::layout(), (0..ROWS).map(insert).collect::<Vec<_>>());
     let mut ids = 0..ROWS;
-    decode_for_benchmarks(layout.table(), &messages, |row| {
+    decode_rows(layout.table(), &messages, |row| {
         assert_eq!(row, orders::row(ids.next().unwrap()));
     })
     .unwrap();
@@ -18,7 +18,7 @@ pub(crate) fn bench(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("pgoutput");
     group.throughput(Throughput::Elements(ROWS));
     group.bench_function("decode inserts", |bencher| {
-        bencher.iter(|| decode_for_benchmarks(layout.table(), &messages, |row| _ = black_box(row)));
+        bencher.iter(|| decode_rows(layout.table(), &messages, |row| _ = black_box(row)));
     });
 }
 

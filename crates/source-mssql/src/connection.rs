@@ -5,7 +5,7 @@ use std::time::Duration;
 use socket2::{SockRef, TcpKeepalive};
 use tiberius::error::Error as DriverError;
 use tiberius::{AuthMethod, Client, ColumnData, Config, EncryptionLevel};
-use tjnl_model::{Fault, printable};
+use tjnl_model::printable;
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
@@ -137,25 +137,4 @@ impl Row {
 
 fn unexpected(index: usize, wanted: &str) -> Error {
     Error::Damaged(format!("column {index} of a result is not {wanted}"))
-}
-
-/// A plain session, in which the workspace's tests play the application. Not part of the API.
-pub struct TestClient(Connection);
-
-impl TestClient {
-    /// Connects.
-    pub fn connect(url: &str) -> Result<Self, Fault> {
-        Ok(Self(Connection::open(&Url::parse(url)?)?))
-    }
-
-    /// Runs a batch whose results hold only integers, and returns them in order. NULL is left out.
-    pub fn run(&mut self, sql: &str) -> Result<Vec<i64>, Fault> {
-        let mut numbers = Vec::new();
-        for row in self.0.query(sql)? {
-            for index in 0..row.0.len() {
-                numbers.extend(row.optional_int(index)?);
-            }
-        }
-        Ok(numbers)
-    }
 }

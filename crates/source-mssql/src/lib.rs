@@ -40,13 +40,4 @@ pub use admin::MssqlAdmin;
 pub use settings::Settings;
 
 #[doc(hidden)]
-pub use connection::TestClient;
-
-/// Reads any bytes as a position and as a URL. For the fuzz target.
-#[doc(hidden)]
-pub fn decode_for_fuzzing(bytes: &[u8]) {
-    if let Ok(position) = position::Position::parse(bytes) {
-        assert_eq!(position.to_bytes(), bytes);
-    }
-    let _ = url::Url::parse(&String::from_utf8_lossy(bytes));
-}
+pub mod unstable;

@@ -17,7 +17,6 @@
 
 mod admin;
 mod backlog;
-mod benchmark;
 mod catalog;
 mod check;
 mod continuity;
@@ -37,34 +36,6 @@ mod stream;
 mod transactions;
 
 pub use admin::PostgresAdmin;
-#[doc(hidden)]
-pub use benchmark::decode_for_benchmarks;
 
-/// Decodes any bytes as a `pgoutput` message, and its values as every type. For the fuzz target.
 #[doc(hidden)]
-pub fn decode_for_fuzzing(bytes: &[u8]) {
-    use pgoutput::{Field, Message};
-    match pgoutput::parse(bytes) {
-        Some(Message::Change { old, new, .. }) => {
-            for field in old.map(|old| old.tuple).into_iter().chain(new).flatten() {
-                if let Field::Text(text) = field {
-                    for (_, column_type) in layout::PLAIN_TYPES {
-                        let _ = row::Scratch::default().value(column_type, text);
-                    }
-                }
-            }
-        }
-        Some(Message::Logical { prefix, content, transactional, .. }) => {
-            let _ = marker::Marker::read("tjnl", prefix, content, transactional);
-        }
-        _ => {}
-    }
-}
-
-/// Reads any bytes as a position. For the fuzz target.
-#[doc(hidden)]
-pub fn decode_position_for_fuzzing(bytes: &[u8]) {
-    if let Ok(position) = position::Position::decode(bytes) {
-        assert_eq!(position::Position::decode(&position.encode()).ok(), Some(position));
-    }
-}
+pub mod unstable;

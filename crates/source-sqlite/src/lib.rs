@@ -48,10 +48,5 @@ mod wal;
 pub use admin::SqliteAdmin;
 pub use migrate::Migrated;
 
-/// Reads any bytes as a position. For the fuzz target.
 #[doc(hidden)]
-pub fn decode_position_for_fuzzing(bytes: &[u8]) {
-    if let Ok(position) = position::Position::decode(bytes) {
-        assert_eq!(position.encode(), bytes);
-    }
-}
+pub mod unstable;

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use libtest_mimic::{Arguments, Completion, Trial};
-pub use tjnl_source_mssql::TestClient as Client;
+pub use tjnl_source_mssql::unstable::TestClient as Client;
 
 /// The variable that names the server, as `mssql://USER:PASSWORD@HOST/master`.
 const VARIABLE: &str = "TJNL_TEST_MSSQL_URL";
