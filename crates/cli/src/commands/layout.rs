@@ -63,7 +63,8 @@ impl Describe {
                 tables.retain(|table| seen.insert(table.id()));
                 describe::create_tables(&tables)
             }
-            (Form::Json, _) => describe::json(&layouts, set.as_ref()),
+            (Form::Json, Some(set)) => describe::fixed_json(set),
+            (Form::Json, None) => describe::json(&layouts),
         };
         match self.form {
             Form::Cobol | Form::C | Form::Sql if global.json => {

@@ -10,34 +10,41 @@ use crate::flat;
 /// A record's length and count.
 const PREFIX_BYTES: usize = 6;
 
-/// A JSON document of the tables and their columns. If they are the layouts of a fixed `set`, it also
-/// gives each item's type, and where its validity and its data lie from the start of the record.
-pub fn json(layouts: &[Layout], set: Option<&LayoutSet>) -> String {
-    let mut tables: Vec<_> = layouts.iter().map(table).collect();
-    let mut document = json!({"layout": if set.is_some() { "fixed" } else { "variable" }});
-    if let Some(set) = set {
-        let (encoding, mut offset) = (set.encoding(), PREFIX_BYTES);
-        document["tags"] = encoding.framing.tags.into();
-        document["byte_order"] = order_name(encoding.framing.byte_order).into();
-        document["code_set"] = encoding.code_set.to_string().into();
-        document["time_zone_minutes"] = encoding.zone_minutes.into();
-        document["omit_invalid"] = set.omit_invalid().into();
-        document["system_items"] = Value::from_iter(SYSTEM_ITEMS.map(|(name, item)| {
-            let mut described = json!({"name": name});
-            place(&mut described, encoding.framing, item, &mut offset);
-            described
-        }));
-        for ((table, (_, form)), start) in tables.iter_mut().zip(set.layouts()).zip(offsets(set)) {
-            let mut offset = set.head_bytes() + start;
-            for (index, item) in form.items.iter().enumerate() {
-                place(&mut table["columns"][index], encoding.framing, *item, &mut offset);
-            }
-            let shared = set.head_bytes() + body_bytes(set);
-            table["record_name"] = form.name.clone().into();
-            table["record_bytes"] = if set.omit_invalid() { offset } else { shared }.into();
+/// A JSON document of the tables of variable layouts, and of their columns.
+pub fn json(layouts: &[Layout]) -> String {
+    let tables = Value::from_iter(layouts.iter().map(table));
+    format!("{:#}\n", json!({"layout": "variable", "tables": tables}))
+}
+
+/// As [`json()`], with each item's type, and where its validity and its data lie from the start of the
+/// record.
+pub fn fixed_json(set: &LayoutSet) -> String {
+    let (encoding, mut offset) = (set.encoding(), PREFIX_BYTES);
+    let system_items = SYSTEM_ITEMS.map(|(name, item)| {
+        let mut described = json!({"name": name});
+        place(&mut described, encoding.framing, item, &mut offset);
+        described
+    });
+    let shared_bytes = set.head_bytes() + body_bytes(set);
+    let tables = set.layouts().zip(offsets(set)).map(|((layout, form), start)| {
+        let (mut table, mut offset) = (table(layout), set.head_bytes() + start);
+        for (index, item) in form.items.iter().enumerate() {
+            place(&mut table["columns"][index], encoding.framing, *item, &mut offset);
         }
-    }
-    document["tables"] = tables.into();
+        table["record_name"] = form.name.clone().into();
+        table["record_bytes"] = if set.omit_invalid() { offset } else { shared_bytes }.into();
+        table
+    });
+    let document = json!({
+        "layout": "fixed",
+        "tags": encoding.framing.tags,
+        "byte_order": order_name(encoding.framing.byte_order),
+        "code_set": encoding.code_set.to_string(),
+        "time_zone_minutes": encoding.zone_minutes,
+        "omit_invalid": set.omit_invalid(),
+        "system_items": system_items,
+        "tables": Value::from_iter(tables),
+    });
     format!("{document:#}\n")
 }
 

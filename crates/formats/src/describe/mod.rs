@@ -11,7 +11,7 @@ use std::collections::HashSet;
 
 pub use c::c_header;
 pub use cobol::copybook;
-pub use json::json;
+pub use json::{fixed_json, json};
 pub use sql::create_tables;
 use tjnl_codec::fixed::{ByteOrder, Form, LayoutSet};
 
