@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use tjnl_codec::change::{self, StoredChange};
-use tjnl_codec::message::append_checkpoint_item;
+use tjnl_codec::fixed::Framing;
 use tjnl_codec::{RecordHead, item, write_record_items};
 use tjnl_model::journal::{JournalRead, Transaction};
 use tjnl_model::{Fault, Operation, Table, TableId};
@@ -166,7 +166,7 @@ impl Editor {
         let [before, after] = self.invalid_items(journal, &table, valid == 0)?;
         write_record_items(record, head, valid, &[&before, &items, &after])?;
         if checkpoint_item {
-            append_checkpoint_item(record);
+            Framing::default().append_checkpoint_item(record);
         }
         Ok(())
     }

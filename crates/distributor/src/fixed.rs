@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tjnl_codec::CodeSet;
 use tjnl_codec::fixed::{ByteOrder, Encoding, Form, ItemType};
-use tjnl_model::scope::{is_literal, table_matches};
+use tjnl_model::scope::{self, is_literal, table_matches};
 use tjnl_model::{Column, Table};
 
 use crate::error::Error;
@@ -31,6 +31,7 @@ pub struct Fixed {
 
 /// What the configuration says of a column's item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Width {
     /// Its width, for an item of the column's own kind, or of text.
     Length(u16),
@@ -89,9 +90,7 @@ impl Fixed {
 }
 
 fn column_matches(pattern: &str, table: &Table, column: &Column) -> bool {
-    let qualified = || format!("{}.{}", table.name(), column.name);
-    table_matches(pattern, None, &column.name)
-        || pattern.contains('.') && table_matches(pattern, table.schema(), &qualified())
+    scope::column_matches(pattern, table.schema(), table.name(), &column.name)
 }
 
 fn best<T>(by_pattern: &BTreeMap<String, T>, applies: impl Fn(&str) -> bool) -> Option<&T> {

@@ -26,6 +26,7 @@ const JOURNAL: (&str, &str) = ("journal", "jnl");
 
 /// Where a batch is published.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Target {
     /// Under this name, which must be free.
     File(PathBuf),

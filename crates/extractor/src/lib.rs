@@ -32,4 +32,4 @@ pub use manifest::{Manifest, Part, Summary};
 pub use schedule::Schedule;
 pub use state::History;
 pub use until::{Listed, Until};
-pub use verify::{Finding, Sequence, Verification, verify};
+pub use verify::{Problem, Sequence, Verification, verify};

@@ -30,7 +30,7 @@ pub struct Verification {
     /// The range of batch numbers of each queue.
     pub sequences: Vec<Sequence>,
     /// All that is wrong.
-    pub problems: Vec<Finding>,
+    pub problems: Vec<Problem>,
 }
 
 /// The batches of one queue. Nothing tells of those before the first or after the last.
@@ -48,14 +48,14 @@ pub struct Sequence {
 /// One thing that is wrong.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Finding {
+pub struct Problem {
     /// Where.
     pub path: PathBuf,
     /// What, in words that follow the path.
     pub problem: String,
 }
 
-impl fmt::Display for Finding {
+impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?} {}", self.path, self.problem)
     }
@@ -180,7 +180,7 @@ impl Check<'_> {
     }
 
     fn report(&mut self, path: &Path, problem: impl Into<String>) -> Result<()> {
-        self.found.problems.push(Finding { path: path.to_owned(), problem: problem.into() });
+        self.found.problems.push(Problem { path: path.to_owned(), problem: problem.into() });
         Ok(())
     }
 
@@ -189,7 +189,7 @@ impl Check<'_> {
             batches.sort_by_key(|summary| summary.batch);
             self.found.problems.extend(batches.windows(2).filter_map(|pair| {
                 let problem = discontinuity(&queue, &pair[0], &pair[1])?;
-                Some(Finding { path: pair[1].path.clone(), problem })
+                Some(Problem { path: pair[1].path.clone(), problem })
             }));
             if self.found.sequences.last().is_some_and(|other| other.queue == queue) {
                 let problem = format!(
@@ -197,7 +197,7 @@ impl Check<'_> {
                      seq started again",
                     queue.escape_debug()
                 );
-                self.found.problems.push(Finding { path: batches[0].path.clone(), problem });
+                self.found.problems.push(Problem { path: batches[0].path.clone(), problem });
             }
             let (first, last) = (batches[0].batch, batches[batches.len() - 1].batch);
             self.found.sequences.push(Sequence { queue, first, last });

@@ -12,6 +12,7 @@ use crate::item::code;
 
 /// The type of a fixed item. It prints as, and parses from, a name such as `packed(12,2)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ItemType {
     /// Text, padded with spaces to this many bytes.
     Char(u16),
@@ -129,7 +130,7 @@ impl ItemType {
     }
 
     /// Whether it holds national text, which is UTF-16 where the code set is UTF-8.
-    pub fn is_national(self) -> bool {
+    pub(crate) fn is_national(self) -> bool {
         matches!(self, Self::NChar(_) | Self::NVarChar(_))
     }
 

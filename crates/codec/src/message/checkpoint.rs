@@ -16,11 +16,6 @@ const NAME_BYTES: usize = Checkpoint::MAX_NAME_BYTES;
 const ITEM: ItemType = ItemType::Char(NAME_BYTES as u16);
 const ITEMS: u16 = 4;
 
-/// Adds an invalid checkpoint item to `record`, which holds one variable record, and raises its length.
-pub fn append_checkpoint_item(record: &mut Vec<u8>) {
-    Framing::default().append_checkpoint_item(record);
-}
-
 impl Framing {
     /// Adds an invalid checkpoint item to `record`, which holds one record, and raises its length.
     pub fn append_checkpoint_item(self, record: &mut Vec<u8>) {

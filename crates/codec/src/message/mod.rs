@@ -5,6 +5,6 @@ mod checkpoint;
 mod header;
 mod joiner;
 
-pub use checkpoint::{CheckpointRecord, append_checkpoint_item};
+pub use checkpoint::CheckpointRecord;
 pub use header::{Content, HEADER_BYTES, Header, MAX_BYTES, MAX_RECORDS, MIN_BYTES, Tag};
 pub use joiner::Joiner;

@@ -2,7 +2,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
-use tjnl_codec::message::{CheckpointRecord, Content, Header, Joiner, append_checkpoint_item};
+use tjnl_codec::fixed::Framing;
+use tjnl_codec::message::{CheckpointRecord, Content, Header, Joiner};
 use tjnl_codec::{Error, Layout, Record, RecordHead, RowBuffer, change, item, write_record};
 use tjnl_model::source::Change;
 use tjnl_model::time::{Date, Time, Timestamp};
@@ -122,7 +123,7 @@ proptest! {
         let record = record_of(&cells, &RecordHead::new(layout_of(&cells).id(), Operation::Insert));
         let mut sent = record.clone();
         if with_item {
-            append_checkpoint_item(&mut sent);
+            Framing::default().append_checkpoint_item(&mut sent);
         }
         let (mut joiner, mut joined) = (Joiner::default(), Vec::new());
         for (index, piece) in sent.chunks(size).enumerate() {
