@@ -57,7 +57,7 @@ impl Backlog {
         let end = flushed.0.min(slot.confirmed.0.saturating_add(step_bytes.max(read_again / 2)));
         let repeated = journaled.0.saturating_sub(slot.confirmed.0);
         let least = MIN_BYTES.min(step_bytes).max(repeated).max(read_again / 8);
-        (step_bytes > 0 && end.saturating_sub(journaled.0) >= least).then_some(journaled..Lsn(end))
+        (end.saturating_sub(journaled.0) >= least).then_some(journaled..Lsn(end))
     }
 
     pub(crate) fn start(wire: Wire, site: &Site, step: Range<Lsn>) -> Result<Self, Fault> {

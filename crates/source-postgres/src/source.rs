@@ -67,7 +67,7 @@ impl PostgresSource {
         let to_announce = keeper.reconcile(&mut client, &site, true)?;
         // The marker ends where its commit record starts, or before.
         let goal = Lsn(client.row(&Marker::Flush.sql(&site.name))?.parse::<Lsn>(0)?.0 + 1);
-        let reported = position.lsn;
+        let (reported, may_peek_again) = (position.lsn, site.backlog_step_bytes > 0);
         let mut transactions = Transactions::new(site.scope.clone(), position, expected);
         let transport = match backlog_step(&site, &mut client, &slot, reported)? {
             Some(step) => Transport::Backlog(Backlog::start(wire, &site, step)?),
@@ -80,7 +80,7 @@ impl PostgresSource {
             site,
             client,
             transport,
-            may_peek_again: true,
+            may_peek_again,
             keeper,
             snapshot: None,
             waits_for_snapshot: false,
@@ -162,11 +162,8 @@ impl PostgresSource {
 
     /// Gives up the stream for another peek, if enough of the backlog is left.
     fn peek_again(&mut self) -> Result<(), Fault> {
-        let (Transport::Stream(stream), Some(mut slot)) =
-            (&mut self.transport, continuity::slot(&mut self.client, &self.site)?)
-        else {
-            return Ok(());
-        };
+        let Transport::Stream(stream) = &mut self.transport else { return Ok(()) };
+        let Some(mut slot) = continuity::slot(&mut self.client, &self.site)? else { return Ok(()) };
         // The server may not have read our last confirmation yet.
         slot.confirmed = slot.confirmed.max(self.acknowledged);
         let position = &mut self.transactions.position;
@@ -242,6 +239,9 @@ fn backlog_step(
     slot: &Slot,
     journaled: Lsn,
 ) -> Result<Option<Range<Lsn>>, Fault> {
+    if site.backlog_step_bytes == 0 {
+        return Ok(None);
+    }
     // A peek and the stream overlap for a moment, so they need a WAL sender each.
     let server = client.row(
         "SELECT pg_current_wal_flush_lsn(),
