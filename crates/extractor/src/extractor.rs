@@ -269,6 +269,9 @@ impl Extractor {
 
         let format = self.encoder.as_ref().map_or(JOURNAL.0, |encoder| encoder.format());
         let mut manifest = Manifest::new(&self.identity, format, summary.clone());
+        for (name, value) in self.encoder.iter().flat_map(|encoder| encoder.options()) {
+            manifest.add_format_option(name, value);
+        }
         manifest.describe(&used)?;
         output.finish(&mut manifest)?;
         let temporary_manifest =

@@ -5,10 +5,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use tjnl_codec::convert::write_text;
 use tjnl_codec::fixed::{ByteOrder, Form, LayoutSet, Place};
 use tjnl_codec::{Layout, RowReader, Run};
 use tjnl_fs::{Fs, Kind};
-use tjnl_model::Fault;
+use tjnl_model::{Fault, Value};
 
 use crate::cut::Stop;
 use crate::error::{Error, Result};
@@ -68,6 +69,8 @@ pub struct Manifest {
     pub queue_id: String,
     /// Its format, such as `journal` or `jsonl`.
     pub format: String,
+    #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+    format_options: serde_json::Map<String, serde_json::Value>,
     /// Its summary.
     #[serde(flatten)]
     pub summary: Summary,
@@ -195,6 +198,7 @@ impl Manifest {
             queue: identity.queue.clone(),
             queue_id: identity.queue_id.clone(),
             format: format.to_owned(),
+            format_options: serde_json::Map::new(),
             summary,
             sha256: String::new(),
             files: Vec::new(),
@@ -202,6 +206,19 @@ impl Manifest {
             layout_sets: Vec::new(),
             runs: Vec::new(),
         }
+    }
+
+    pub(crate) fn add_format_option(&mut self, name: &str, value: Value<'_>) {
+        let value = match value {
+            Value::Bool(flag) => flag.into(),
+            Value::Int(number) => number.into(),
+            other => {
+                let mut text = Vec::new();
+                write_text(&mut text, &other);
+                String::from_utf8_lossy(&text).into()
+            }
+        };
+        self.format_options.insert(name.to_owned(), value);
     }
 
     /// Enters what it takes to read the batch's records.

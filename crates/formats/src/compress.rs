@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use flate2::{Compress, Crc, FlushCompress};
-use tjnl_model::Fault;
 use tjnl_model::encode::{Encoder, Parts, Row, Shape};
+use tjnl_model::{Fault, Value};
 
 use crate::error::Error;
 
@@ -106,6 +106,10 @@ impl Encoder for Compressed {
             parts.write(&name, &stream.finish().map_err(Error::Compress)?)?;
         }
         Ok(())
+    }
+
+    fn options(&self) -> Vec<(&str, Value<'_>)> {
+        self.inner.options()
     }
 
     fn damaged_items(&self) -> u64 {

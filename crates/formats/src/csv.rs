@@ -43,6 +43,9 @@ impl Default for CsvOptions {
 #[derive(Debug)]
 pub struct Csv {
     fields: Fields,
+    /// These two options as text, to lend to the manifest.
+    delimiter: String,
+    code_set: String,
     files: BTreeMap<TableId, File>,
     notes: Notes,
     buffered_bytes: usize,
@@ -76,8 +79,9 @@ impl Csv {
             return Err(Error::Bom.into());
         }
         let (files, notes, text) = Default::default();
+        let (delimiter, code_set) = (delimiter.to_string(), options.code_set.to_string());
         let fields = Fields { options, text };
-        Ok(Self { fields, files, notes, buffered_bytes: 0, damaged_items: 0 })
+        Ok(Self { fields, delimiter, code_set, files, notes, buffered_bytes: 0, damaged_items: 0 })
     }
 
     fn flush(&mut self, at_least: usize, parts: &mut dyn Parts) -> Result<(), Fault> {
@@ -145,6 +149,18 @@ impl Encoder for Csv {
 
     fn finish(&mut self, parts: &mut dyn Parts) -> Result<(), Fault> {
         self.flush(1, parts)
+    }
+
+    fn options(&self) -> Vec<(&str, Value<'_>)> {
+        let CsvOptions { ref null, bom, spreadsheet, delimiter: _, code_set: _ } =
+            self.fields.options;
+        vec![
+            ("delimiter", Value::Text(&self.delimiter)),
+            ("null", Value::Text(null)),
+            ("code_set", Value::Text(&self.code_set)),
+            ("bom", Value::Bool(bom)),
+            ("spreadsheet", Value::Bool(spreadsheet)),
+        ]
     }
 
     fn damaged_items(&self) -> u64 {

@@ -26,6 +26,12 @@ pub trait Encoder: Send {
     /// Writes all that it still holds.
     fn finish(&mut self, parts: &mut dyn Parts) -> Result<(), Fault>;
 
+    /// The choices that a reader of its batches must know, by name. The manifest records a boolean or
+    /// an integer as that, and any other value as its text.
+    fn options(&self) -> Vec<(&str, Value<'_>)> {
+        Vec::new()
+    }
+
     /// How many values of this batch it has marked damaged, beyond those that came so.
     fn damaged_items(&self) -> u64 {
         0

@@ -67,6 +67,27 @@ fn null_empty_and_the_words_for_null_are_four_values_in_every_dialect() {
 }
 
 #[test]
+fn the_manifest_says_how_to_read_the_files() {
+    let recorded = |batch: &str, flags: &str| {
+        let site = texts(&[Some("a")]);
+        site.ok(&format!("tjnl extract Q -f {batch} {flags}"));
+        site.ok(&format!("tjnl verify {batch}"));
+        let manifest = site.read(format!("{batch}/manifest.json"));
+        serde_json::from_str::<serde_json::Value>(&manifest).unwrap()["format_options"].take()
+    };
+    assert_eq!(
+        recorded("b.csv", "--bom"),
+        json!({"delimiter": ",", "null": "", "code_set": "utf-8", "bom": true, "spreadsheet": false})
+    );
+    assert_eq!(
+        recorded("b.csv.gz", r"--delimiter tab --null \N --encoding CP932 --spreadsheet"),
+        json!({
+            "delimiter": "\t", "null": r"\N", "code_set": "shift_jis", "bom": false, "spreadsheet": true
+        })
+    );
+}
+
+#[test]
 fn shift_jis_has_one_wave_dash_and_reports_what_it_lacks() {
     let site = texts(&[Some("\u{301C}\u{FF5E}表"), Some("a😀b")]);
     let summary = site.ok("tjnl extract Q -f b.csv --encoding CP932 --json").json();
