@@ -5,23 +5,37 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::shell::{cargo, command, root, run};
-use crate::{graph, programs, sim};
+use crate::{dist, graph, links, programs, sim, trees};
+
+const UNPUBLISHED: [&str; 5] =
+    ["tjnl-benches", "tjnl-examples", "tjnl-fuzz", "tjnl-testkit", "xtask"];
 
 pub(crate) fn everything() -> Result<()> {
-    let python = python_files(root())?;
     programs::provide(programs::FOR_TESTS)?;
     programs::provide_parquet_readers()?;
     programs::provide_sql_parser()?;
+    without_tests()?;
+    run(&mut cargo("test --workspace --all-features --no-fail-fast"))?;
+    dist::rehearse()?;
+    sim::run(&[])
+}
+
+pub(crate) fn without_tests() -> Result<()> {
     run(&mut cargo("fmt --all --check"))?;
     graph::check()?;
+    trees::check()?;
+    links::check()?;
     run(&mut cargo("clippy --workspace --all-targets --all-features -- -D warnings"))?;
-    if !python.is_empty() {
-        programs::provide(&[programs::MYPY])?;
-        let options = "--strict --ignore-missing-imports --cache-dir target/mypy";
-        run(command("mypy", options).args(python))?;
-    }
-    run(&mut cargo("test --workspace --all-features --no-fail-fast"))?;
-    sim::run(&[])
+    run(&mut cargo(&format!("clippy {} -- -D warnings", trees::SQLITE_ONLY)))?;
+    run(cargo("doc --no-deps --workspace --all-features").env("RUSTDOCFLAGS", "-D warnings"))?;
+    // Building each package again would take minutes, and its lock file would need the network.
+    let mut package = cargo("package --quiet --workspace --allow-dirty --no-verify");
+    run(package
+        .arg("--exclude-lockfile")
+        .args(UNPUBLISHED.map(|name| format!("--exclude={name}"))))?;
+    programs::provide(&[programs::MYPY])?;
+    let options = "--strict --ignore-missing-imports --cache-dir target/mypy";
+    run(command("mypy", options).args(python_files(root())?))
 }
 
 fn python_files(directory: &Path) -> Result<Vec<PathBuf>> {

@@ -2,11 +2,15 @@
 
 mod bench;
 mod check;
+mod dist;
 mod fuzz;
 mod graph;
+mod links;
+mod notices;
 mod programs;
 mod shell;
 mod sim;
+mod trees;
 
 use std::process::ExitCode;
 
@@ -14,7 +18,8 @@ const USAGE: &str = "\
 usage: cargo xtask test                         every check and every test
        cargo xtask bench [NAME…] [OPTION…]      tjnl against its goals; --help lists both
        cargo xtask sim [--seconds N]            the simulation of crashes; --help lists the rest
-       cargo xtask graph                        only the check of the crate graph
+       cargo xtask check                        only the checks: lints, links, builds, packages
+       cargo xtask dist [--bin-dir DIR]         an archive of a release build, or of DIR's commands
        cargo xtask fuzz [TARGET] [--seconds N]  each fuzz target, or one, for N seconds (60)";
 
 fn main() -> ExitCode {
@@ -24,7 +29,9 @@ fn main() -> ExitCode {
         ["test"] => check::everything(),
         ["bench", ref rest @ ..] => bench::run(rest),
         ["sim", ref rest @ ..] => sim::run(rest),
-        ["graph"] => graph::check(),
+        ["check"] => check::without_tests(),
+        ["dist"] => dist::run(None),
+        ["dist", "--bin-dir", dir] => dist::run(Some(dir)),
         ["fuzz", ref rest @ ..] if let Some(options) = fuzz::Options::parse(rest) => {
             fuzz::run(&options)
         }
