@@ -13,6 +13,8 @@ mod operations;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod queues;
+#[cfg(all(feature = "postgres", feature = "sqlite"))]
+mod readme;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod stored;
