@@ -18,6 +18,7 @@ pub mod cut;
 mod encode;
 mod error;
 mod extractor;
+mod hash;
 mod layouts;
 mod manifest;
 mod output;

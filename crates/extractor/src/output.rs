@@ -10,18 +10,19 @@ use tjnl_model::Fault;
 use tjnl_model::encode::{Parts, Shape};
 
 use crate::error::{Error, Result};
+use crate::hash::Hasher;
 use crate::manifest::{INNER_NAME, Manifest, Part};
 
 /// A batch may have a part for each of thousands of tables.
 const MAX_OPEN_FILES: usize = 64;
-/// The disk writes each stretch of this length while the next is encoded and hashed.
-const WRITE_BEHIND_BYTES: u64 = 2 << 20;
+/// A batch of one file that is longer than this is worth a thread to hash it.
+const HASHED_APART_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Output<'a> {
     fs: &'a dyn Fs,
     path: PathBuf,
     shape: Shape,
-    parts: BTreeMap<String, (u64, Sha256)>,
+    parts: BTreeMap<String, (u64, Hasher)>,
     open: BTreeMap<String, Box<dyn File>>,
 }
 
@@ -56,11 +57,9 @@ impl<'a> Output<'a> {
         }
         if let (Some(file), Some((size, hash))) = (self.open.get(name), self.parts.get_mut(name)) {
             file.write_at(*size, bytes)?;
-            let stretch_start = *size - *size % WRITE_BEHIND_BYTES;
             *size += bytes.len() as u64;
-            let stretch_end = *size - *size % WRITE_BEHIND_BYTES;
-            if stretch_start < stretch_end {
-                file.will_sync(stretch_start..stretch_end);
+            if self.shape == Shape::File && *size > HASHED_APART_BYTES {
+                hash.move_apart();
             }
             hash.update(bytes);
         }
@@ -75,7 +74,7 @@ impl<'a> Output<'a> {
         self.sync_open_parts()?;
         let mut listing = Sha256::new();
         for (mut name, (bytes, hash)) in self.parts {
-            let sha256 = hex::encode(hash.finalize());
+            let sha256 = hash.finish();
             listing.update(format!("{sha256}  {name}\n"));
             if self.shape == Shape::File {
                 name = manifest.summary.path.to_string_lossy().into_owned();
@@ -103,7 +102,9 @@ impl<'a> Output<'a> {
         }
         let exists = self.shape == Shape::File || self.parts.contains_key(name);
         let how = if exists { Open::Write } else { Open::CreateNew(Access::Umask) };
-        self.open.insert(name.to_owned(), self.fs.open(&path, how)?);
+        let mut file = self.fs.open(&path, how)?;
+        file.will_sync();
+        self.open.insert(name.to_owned(), file);
         self.parts.entry(name.to_owned()).or_default();
         Ok(())
     }

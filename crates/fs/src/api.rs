@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io::ErrorKind;
-use std::ops::Range;
 use std::path::Path;
 
 use crate::Result;
@@ -123,9 +122,9 @@ pub trait File: Send + Sync {
     #[track_caller]
     fn sync(&self) -> Result<()>;
 
-    /// A hint that these bytes will be synced, so that the disk may start on them.
-    /// It promises nothing.
-    fn will_sync(&self, _bytes: Range<u64>) {}
+    /// A hint that all that is written from now on will be synced, so that the disk may start on it
+    /// early. It promises nothing, and any failure is still [`sync`](Self::sync)'s to report.
+    fn will_sync(&mut self) {}
 }
 
 /// How to open a file.

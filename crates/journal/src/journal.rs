@@ -17,7 +17,7 @@ use crate::{JournalReader, JournalWriter, acknowledged};
 /// At 24 bytes each, this keeps a reader's sort to 6 MiB.
 const DEFAULT_RANGE_TRANSACTIONS: u32 = 1 << 18;
 /// Four files of the usual size.
-const SMALL_CAP_BYTES: u64 = 32 << 20;
+const SMALL_CAP_BYTES: u64 = 4 * tjnl_log::DEFAULT_SEGMENT_BYTES;
 
 /// A handle on a capture journal. It holds no lock, and is cheap to clone.
 #[derive(Clone, Debug)]
@@ -84,7 +84,7 @@ impl Journal {
         Self { floors: Arc::new(Mutex::new(floors)), ..self }
     }
 
-    /// Sets the size of the files that are deleted whole. The default is 8 MiB.
+    /// Sets the size of the files that are deleted whole. The default is 32 MiB.
     #[must_use]
     pub fn segment_bytes(self, bytes: u64) -> Self {
         Self { entries: self.entries.segment_bytes(bytes), ..self }

@@ -14,7 +14,7 @@ use crate::segment::{self, Segment};
 use crate::{Error, Position, Reader, Result, Writer};
 
 /// The size at which a new segment is begun, unless another is set.
-pub const DEFAULT_SEGMENT_BYTES: u64 = 8 << 20;
+pub const DEFAULT_SEGMENT_BYTES: u64 = 32 << 20;
 /// Held by the writer for as long as it lives.
 pub(crate) const WRITER_LOCK: &str = "writer.lock";
 /// Held briefly by whoever creates or recovers the log, or tries the writer's lock, so that a reader
@@ -74,7 +74,7 @@ impl Log {
         Ok(log)
     }
 
-    /// Sets the size at which this handle's writers start a new segment. The default is 8 MiB.
+    /// Sets the size at which this handle's writers start a new segment. The default is 32 MiB.
     #[must_use]
     pub fn segment_bytes(self, segment_bytes: u64) -> Self {
         Self { segment_bytes, ..self }

@@ -9,7 +9,6 @@ use crate::segment::Segment;
 use crate::{Error, Log, MAX_FRAME_BYTES, Position, Result};
 
 const BUFFER_BYTES: usize = 256 << 10;
-const WRITE_BEHIND_BYTES: u64 = 1 << 20;
 
 /// Appends frames and commits them. What is not committed when it is dropped is lost, whole.
 ///
@@ -25,8 +24,6 @@ pub struct Writer {
     /// Frames that are not yet written, and the offset of their first byte.
     buffer: Vec<u8>,
     written: u64,
-    /// The disk has been told of the bytes before this.
-    hinted: u64,
     /// Where the mark was when it was last synced.
     settled: Mark,
     poisoned: bool,
@@ -35,7 +32,8 @@ pub struct Writer {
 
 impl Writer {
     pub(crate) fn new(log: Log, lock: Lock, recovered: Recovered) -> Self {
-        let Recovered { marks, mark, state, segment } = recovered;
+        let Recovered { marks, mark, state, mut segment } = recovered;
+        segment.file.will_sync();
         Self {
             log,
             marks,
@@ -45,7 +43,6 @@ impl Writer {
             position: mark.end,
             buffer: Vec::new(),
             written: mark.end.offset,
-            hinted: 0,
             settled: mark,
             poisoned: false,
             _lock: lock,
@@ -103,13 +100,13 @@ impl Writer {
             self.flush()?;
             self.segment.file.sync()?;
             self.segment = Segment::create(&self.log, self.position)?;
+            self.segment.file.will_sync();
         }
         let header = Header::new(self.position, commit, parts);
         self.buffer.extend_from_slice(&header.to_bytes());
         for part in parts {
             if self.buffer.len() + part.len() > BUFFER_BYTES {
                 self.flush()?;
-                self.write_behind();
             }
             if part.len() < BUFFER_BYTES {
                 self.buffer.extend_from_slice(part);
@@ -129,16 +126,6 @@ impl Writer {
             self.buffer.clear();
         }
         Ok(())
-    }
-
-    /// Lets the disk work on a long group while the rest of it is being made.
-    fn write_behind(&mut self) {
-        let from = self.hinted.max(self.mark.end.offset).max(self.segment.start.offset);
-        if self.written - from >= WRITE_BEHIND_BYTES {
-            let [from, to] = [from, self.written].map(|offset| self.segment.file_offset(offset));
-            self.segment.file.will_sync(from..to);
-            self.hinted = self.written;
-        }
     }
 
     fn settle(&mut self) -> Result<()> {

@@ -23,8 +23,9 @@ fn a_commit_costs_one_sync_and_the_first_in_a_segment_syncs_the_mark_too() {
 fn opening_a_log_that_was_closed_writes_nothing_that_it_need_not() {
     let (fs, log) = Watched::with_log();
     write_groups(&log, 3, |_| ()).unwrap();
-    let only_reads =
-        |ops: Vec<Op>| ops.iter().all(|op| matches!(op, Op::Open | Op::List | Op::Read { .. }));
+    let only_reads = |ops: Vec<Op>| {
+        ops.iter().all(|op| matches!(op, Op::Open | Op::List | Op::Read { .. } | Op::WillSync))
+    };
     assert!(only_reads(fs.during("", || drop(log.reader().unwrap()))));
     assert!(only_reads(fs.during("", || drop(log.writer().unwrap()))));
     let end = log.reader().unwrap().end();
@@ -79,14 +80,13 @@ fn reads_grow_in_sequence_start_small_after_a_jump_and_are_spared_by_a_short_one
 }
 
 #[test]
-fn the_disk_is_told_of_each_mebibyte_of_a_long_group_once() {
+fn the_disk_is_told_that_each_segment_will_be_synced() {
     let (fs, log) = Watched::with_log();
-    let (mut writer, payload) = (log.writer().unwrap(), vec![1; 512 * KIB - 8]);
-    let mut ops = fs.during(".seg", || (0..6).for_each(|_| writer.append(&[&payload]).unwrap()));
-    ops.retain(|op| matches!(op, Op::WillSync { .. }));
-    // A frame's header is written, and told of, before its payload.
-    let hint = |offset, bytes| Op::WillSync { offset, bytes };
-    assert_eq!(ops, [hint(52, (1 << 20) + 8), hint((1 << 20) + 60, 1 << 20)]);
+    let ops = fs.during(".seg", || {
+        let mut writer = log.segment_bytes(100).writer().unwrap();
+        (0..3).for_each(|_| writer.append(&[&[1; 100]]).unwrap());
+    });
+    assert_eq!(ops.into_iter().filter(|op| *op == Op::WillSync).count(), 3);
 }
 
 #[test]
@@ -108,13 +108,13 @@ fn a_long_log_is_listed_neither_for_each_segment_read_nor_for_each_released() {
 }
 
 #[test]
-fn a_segment_holds_8_mib_unless_set() {
+fn a_segment_holds_32_mib_unless_set() {
     let (_, log) = Watched::with_log();
     let mut writer = log.writer().unwrap();
-    writer.append(&[&vec![0; (8 << 20) - 24]]).unwrap();
+    writer.append(&[&vec![0; (32 << 20) - 24]]).unwrap();
     writer.commit(b"").unwrap();
     assert!(!log.has_segment_before(u64::MAX).unwrap());
     writer.commit(b"").unwrap();
-    assert!(log.has_segment_before(8 << 20).unwrap());
-    assert!(!log.has_segment_before((8 << 20) - 1).unwrap());
+    assert!(log.has_segment_before(32 << 20).unwrap());
+    assert!(!log.has_segment_before((32 << 20) - 1).unwrap());
 }

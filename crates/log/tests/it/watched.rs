@@ -12,7 +12,7 @@ pub(crate) enum Op {
     Open,
     Read { bytes: usize },
     Write { offset: u64, bytes: usize },
-    WillSync { offset: u64, bytes: u64 },
+    WillSync,
     Sync,
     List,
     Remove,
@@ -126,8 +126,8 @@ impl File for WatchedFile {
         self.2.sync()
     }
 
-    fn will_sync(&self, range: std::ops::Range<u64>) {
-        self.0.note(Op::WillSync { offset: range.start, bytes: range.end - range.start }, &self.1);
+    fn will_sync(&mut self) {
+        self.0.note(Op::WillSync, &self.1);
     }
 
     fn size(&self) -> Result<u64> {

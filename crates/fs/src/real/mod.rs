@@ -1,16 +1,17 @@
 //! The Linux file system.
 
+mod file;
+
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
-use std::num::NonZeroU64;
-use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
 
-use rustix::fs::{Advice, CWD, OFlags, RenameFlags, fadvise, renameat_with};
+use rustix::fs::{CWD, OFlags, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
+use self::file::RealFile;
 use crate::{Access, Error, File, Fs, Kind, Lock, Open, Result};
 
 /// The machine's own file system.
@@ -39,7 +40,7 @@ impl Fs for RealFs {
             options.create_new(how == Open::CreateNew(access));
         }
         let file = options.open(path).map_err(failed(action, path))?;
-        Ok(Box::new(RealFile { file, path: path.to_owned() }))
+        Ok(Box::new(RealFile::new(file, path.to_owned())))
     }
 
     fn create_dir(&self, path: &Path, access: Access) -> Result<()> {
@@ -108,49 +109,6 @@ impl Fs for RealFs {
             Error::new("read", Path::new("/dev/urandom"), io::Error::other(error.to_string()))
         })?;
         Ok(u128::from_le_bytes(bytes))
-    }
-}
-
-struct RealFile {
-    file: fs::File,
-    path: PathBuf,
-}
-
-impl File for RealFile {
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
-        let mut filled = 0;
-        while filled < buffer.len() {
-            match self.file.read_at(&mut buffer[filled..], offset + filled as u64) {
-                Ok(0) => break,
-                Ok(count) => filled += count,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(Error::new("read", &self.path, error)),
-            }
-        }
-        Ok(filled)
-    }
-
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.file.write_all_at(bytes, offset).map_err(failed("write", &self.path))
-    }
-
-    fn size(&self) -> Result<u64> {
-        Ok(self.file.metadata().map_err(failed("look at", &self.path))?.len())
-    }
-
-    fn set_size(&self, bytes: u64) -> Result<()> {
-        self.file.set_len(bytes).map_err(failed("resize", &self.path))
-    }
-
-    fn sync(&self) -> Result<()> {
-        self.file.sync_data().map_err(failed("sync", &self.path))
-    }
-
-    fn will_sync(&self, bytes: Range<u64>) {
-        // Linux answers this advice by starting to write dirty pages, and keeps those in its cache.
-        // The sync reports any error.
-        let length = NonZeroU64::new(bytes.end.saturating_sub(bytes.start));
-        let _ = fadvise(&self.file, bytes.start, length, Advice::DontNeed);
     }
 }
 

@@ -1,0 +1,85 @@
+//! The SHA-256 of a file that is being written.
+//!
+//! Hashing takes a fifth of an extraction's time, so a long file's is done on another thread. That
+//! thread touches no file, and the result is the same with it or without.
+
+use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
+use std::thread::{self, JoinHandle};
+
+use sha2::{Digest, Sha256};
+
+const PIECE_BYTES: usize = 256 << 10;
+const WAITING_PIECES: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct Hasher {
+    here: Sha256,
+    apart: Option<Apart>,
+}
+
+struct Apart {
+    pieces: SyncSender<Vec<u8>>,
+    /// Buffers that have been hashed, to be filled again.
+    spent: Receiver<Vec<u8>>,
+    thread: JoinHandle<Sha256>,
+}
+
+impl Hasher {
+    /// Goes on on another thread, if one can be had.
+    pub(crate) fn move_apart(&mut self) {
+        if self.apart.is_some() {
+            return;
+        }
+        let ((pieces, waiting), (give_back, spent)) = (sync_channel(WAITING_PIECES), channel());
+        let mut hash = self.here.clone();
+        let spawned = thread::Builder::new().spawn(move || {
+            for piece in waiting {
+                hash.update(&piece);
+                let _ = give_back.send(piece);
+            }
+            hash
+        });
+        self.apart = spawned.ok().map(|thread| Apart { pieces, spent, thread });
+    }
+
+    pub(crate) fn update(&mut self, bytes: &[u8]) {
+        let Some(Apart { pieces, spent, .. }) = &self.apart else {
+            return self.here.update(bytes);
+        };
+        for piece in bytes.chunks(PIECE_BYTES) {
+            let mut buffer = spent.try_recv().unwrap_or_default();
+            piece.clone_into(&mut buffer);
+            pieces.send(buffer).expect("the thread runs for as long as it can be sent to");
+        }
+    }
+
+    /// In hex.
+    pub(crate) fn finish(self) -> String {
+        let hash = self.apart.map_or(self.here, |Apart { pieces, thread, .. }| {
+            drop(pieces);
+            thread.join().expect("hashing does not panic")
+        });
+        hex::encode(hash.finalize())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_result_is_the_same_wherever_the_thread_takes_over() {
+        let bytes: Vec<_> = (0..3_000_000_u32).map(|n| (n ^ n >> 11) as u8).collect();
+        let writes = [&bytes[..7], &[], &bytes[7..2_000_000], &bytes[2_000_000..]];
+        for apart_from in 0..=writes.len() {
+            let mut hasher = Hasher::default();
+            for (index, write) in writes.iter().enumerate() {
+                if index >= apart_from {
+                    hasher.move_apart();
+                }
+                hasher.update(write);
+            }
+            assert_eq!(hasher.finish(), hex::encode(Sha256::digest(&bytes)));
+        }
+    }
+}
