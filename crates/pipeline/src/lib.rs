@@ -1,4 +1,4 @@
-//! Runs stages on threads. This is the only part of tjnl that spawns, sleeps or retries.
+//! Runs stages on threads. This is the only part of tjnl that schedules, sleeps or retries.
 //!
 //! Stages hand work on through durable stores, so the channels here carry only wake-ups, and stages
 //! in other processes, which cannot be woken, are served by polling.
@@ -36,3 +36,6 @@ use std::time::Duration;
 
 /// How long a stage waits before it looks again for work, or for a request to stop.
 const POLL: Duration = Duration::from_millis(50);
+/// The same, once it has had nothing to do for [`DOZE_AFTER`]. Waking is most of what an idle run costs.
+const DOZING_POLL: Duration = Duration::from_millis(250);
+const DOZE_AFTER: Duration = Duration::from_secs(2);

@@ -9,7 +9,7 @@ use tjnl_model::stage::{Stage, Step, Wait};
 use tjnl_model::{Fault, FaultKind};
 
 use crate::retry::{Decision, Situation, decide};
-use crate::{Failure, POLL, Role, State, Stop};
+use crate::{DOZE_AFTER, DOZING_POLL, Failure, POLL, Role, State, Stop};
 
 /// A reopened stage has recovered once it has worked this long. One step proves little, since the
 /// fault may lie a few steps on. A stage that is blocked for less is only faster than the next.
@@ -96,6 +96,7 @@ impl Worker<'_> {
         trouble.had_opened = true;
         tracing::debug!("{}: open", self.name);
         let (opened, mut blocked_since, mut stuck) = (Instant::now(), None, false);
+        let mut last_progress = opened;
         while !seat.must_stop() {
             // Read before the step, so that a step that then finds nothing has seen everything.
             let last_input = seat.upstream_done();
@@ -125,7 +126,7 @@ impl Worker<'_> {
                 _ => (self.observer)(State::Working),
             }
             if step == Step::Progress {
-                self.progressed = true;
+                (self.progressed, last_progress) = (true, Instant::now());
                 seat.wake_downstream();
             }
             // The distributors are still at work, and a source is costly to open for another round.
@@ -133,10 +134,11 @@ impl Worker<'_> {
             if last_input && (yields || stage.caught_up().unwrap_or(step == Step::Idle)) {
                 break;
             }
+            let poll = if last_progress.elapsed() < DOZE_AFTER { POLL } else { DOZING_POLL };
             if step != Step::Progress
-                && let Wait::PollAfter(pause) = stage.wait(POLL)?
+                && let Wait::PollAfter(pause) = stage.wait(poll)?
             {
-                let _ = seat.woken.recv_timeout(pause.min(POLL));
+                let _ = seat.woken.recv_timeout(pause.min(poll));
             }
         }
         Ok(())

@@ -24,9 +24,8 @@ use crate::survey::{self, Setup, Survey};
 use crate::tail::Tail;
 
 const SCHEMA_VERSION: &str = "PRAGMA main.schema_version";
-/// How often to look at a database that has changed lately, and at one that has not.
+/// How often to look at a database that has changed lately. Otherwise the caller says.
 const POLL_ACTIVE: Duration = Duration::from_millis(5);
-const POLL_IDLE: Duration = Duration::from_millis(40);
 const ACTIVE_FOR: Duration = Duration::from_secs(1);
 
 pub(crate) struct SqliteSource {
@@ -242,7 +241,7 @@ impl Source for SqliteSource {
     fn wait(&mut self, at_most: Duration) -> Result<Wait, Fault> {
         // Outside WAL mode each look keeps a writer from committing, and gains no boundary.
         let eager = self.tail.is_wal() && self.last_change.elapsed() < ACTIVE_FOR;
-        Ok(Wait::PollAfter(at_most.min(if eager { POLL_ACTIVE } else { POLL_IDLE })))
+        Ok(Wait::PollAfter(if eager { at_most.min(POLL_ACTIVE) } else { at_most }))
     }
 }
 
