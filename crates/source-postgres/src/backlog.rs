@@ -54,10 +54,15 @@ impl Backlog {
         // An open transaction holds the oldest point back. Steps then grow, or the time that they
         // take would go with the square of the backlog.
         let read_again = slot.confirmed.0.saturating_sub(slot.restart.0);
-        let end = flushed.0.min(slot.confirmed.0.saturating_add(step_bytes.max(read_again / 2)));
+        let least = |read_again: u64| MIN_BYTES.min(step_bytes).max(read_again / 8);
+        let mut end = slot.confirmed.0.saturating_add(step_bytes.max(read_again / 2));
+        // A rest that is too short for a step would be streamed, and may end a huge transaction.
+        if flushed.0.saturating_sub(end) < least(end.saturating_sub(slot.restart.0)) {
+            end = flushed.0;
+        }
         let repeated = journaled.0.saturating_sub(slot.confirmed.0);
-        let least = MIN_BYTES.min(step_bytes).max(repeated).max(read_again / 8);
-        (end.saturating_sub(journaled.0) >= least).then_some(journaled..Lsn(end))
+        let is_worth_it = end.saturating_sub(journaled.0) >= least(read_again).max(repeated);
+        is_worth_it.then_some(journaled..Lsn(end))
     }
 
     pub(crate) fn start(wire: Wire, site: &Site, step: Range<Lsn>) -> Result<Self, Fault> {
@@ -152,5 +157,25 @@ impl Peek {
         stream.confirm(range.start)?;
         stream.finish()?;
         Self::start(stream.into_wire(), site, &copy, range.end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_reach_the_end_of_a_transaction_that_spans_them_all() {
+        for mebibytes in (8..9000).step_by(7) {
+            let mut slot = Slot { confirmed: Lsn(0), restart: Lsn(0), is_lost: false };
+            let flushed = Lsn(mebibytes << 20);
+            while let Some(step) = Backlog::step(&slot, slot.confirmed, flushed, DEFAULT_STEP_BYTES)
+            {
+                let planned = DEFAULT_STEP_BYTES.max(step.start.0 / 2);
+                assert!(step.end.0 <= (step.start.0 + planned) / 8 * 9 + 8, "{mebibytes}");
+                slot.confirmed = step.end;
+            }
+            assert_eq!(slot.confirmed, flushed, "{mebibytes}");
+        }
     }
 }
