@@ -87,7 +87,7 @@ fn start_tls(attempt: &Attempt<'_>, io: &mut Socket) -> Result<Option<ClientConn
     io.write_all(&request)?;
     // One byte only: whatever else came before the handshake must not pass for protected data.
     let mut answer = [0];
-    io.read_exact(&mut answer)?;
+    io.read_exact(&mut answer).map_err(silence_or)?;
     match answer {
         [b'S'] => {}
         [b'N'] if attempt.ssl == SslMode::Prefer => return Ok(None),
@@ -98,7 +98,7 @@ fn start_tls(attempt: &Attempt<'_>, io: &mut Socket) -> Result<Option<ClientConn
     let mut session = ClientConnection::new(attempt.tls.clone(), name)
         .map_err(|error| Error::new(Class::Tls, error.to_string()))?;
     while session.is_handshaking() {
-        session.complete_io(io)?;
+        session.complete_io(io).map_err(silence_or)?;
     }
     Ok(Some(session))
 }
@@ -166,7 +166,15 @@ fn next(attempt: &Attempt<'_>, wire: &mut Wire) -> Result<(u8, Vec<u8>), Error> 
             return Ok((frame.tag, frame.body.to_vec()));
         }
         if !wire.receive(attempt.target.timeouts.connect)? {
-            return Err(Error::new(Class::Network, "no answer within connect_timeout"));
+            return Err(silence());
         }
     }
+}
+
+fn silence() -> Error {
+    Error::new(Class::Network, "no answer within connect_timeout")
+}
+
+fn silence_or(error: io::Error) -> Error {
+    if error.kind() == io::ErrorKind::WouldBlock { silence() } else { error.into() }
 }
