@@ -115,10 +115,12 @@ impl<'a> Record<'a> {
     }
 
     /// Reads the record that `input` starts with. It neither checks the checksum nor reads columns.
+    #[inline]
     pub fn parse(input: &'a [u8]) -> Result<Self> {
         Self::parse_at(input, 0)
     }
 
+    #[inline]
     pub(crate) fn parse_at(input: &'a [u8], offset: u64) -> Result<Self> {
         let parse = || {
             let (_, (length, valid_items)) = located(input, (le_u32, le_u16).parse(input))?;
@@ -141,6 +143,7 @@ impl<'a> Record<'a> {
     }
 
     /// Checks its checksum.
+    #[inline]
     pub fn verify(&self) -> Result<()> {
         match checksum(self.bytes) == at(self.bytes, HEAD_BYTES - 4) {
             true => Ok(()),
@@ -217,6 +220,7 @@ fn checksum(record: &[u8]) -> [u8; 4] {
     (sum.finalize() as u32).to_le_bytes()
 }
 
+#[inline]
 fn system_items(input: &[u8]) -> Parsed<'_, RecordHead> {
     let (rest, layout) = system_item(input, code::BINARY)?;
     let (after, operation) = system_item(rest, code::INT16)?;

@@ -114,6 +114,7 @@ impl Timestamp {
     }
 
     /// From microseconds since 1970.
+    #[inline]
     pub fn from_micros(micros: i64) -> Self {
         let nanos = micros.rem_euclid(1_000_000) as u32 * 1000;
         Self { seconds: micros.div_euclid(1_000_000), nanos }

@@ -80,6 +80,7 @@ impl Joiner {
 
 const WRONG_LENGTH: &str = "a record has a wrong length";
 
+#[inline]
 fn declared_length(header: &Header, record: &[u8]) -> Option<usize> {
     let length = header.framing().length(record)?;
     (PREFIX_BYTES..=MAX_RECORD_BYTES + 64).contains(&length).then_some(length)
