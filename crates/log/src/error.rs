@@ -58,7 +58,7 @@ pub enum Error {
     /// A frame is longer than [`MAX_FRAME_BYTES`](crate::MAX_FRAME_BYTES).
     #[error("an entry of {0} bytes is over the log's limit of 2 GiB")]
     TooLong(usize),
-    /// The writer failed earlier, and must be opened anew.
+    /// The writer has failed, and the log is of no use until that is dropped.
     #[error("an earlier write to {0:?} failed; open the log again")]
     Poisoned(PathBuf),
 }

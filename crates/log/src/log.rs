@@ -9,7 +9,7 @@ use tjnl_fs::{Access, Fs, Lock, Open};
 
 use crate::frame::{HEADER_BYTES, Header};
 use crate::mark::{self, Mark, MarkFile};
-use crate::recovery::{has_tail, recover};
+use crate::recovery::{newest_unless_tail, recover};
 use crate::segment::{self, Segment};
 use crate::{Error, Position, Reader, Result, Writer};
 
@@ -87,7 +87,7 @@ impl Log {
 
     /// Takes the writer's role, or fails with [`Error::Locked`].
     pub fn writer(&self) -> Result<Writer> {
-        let _opening = self.fs.lock(&self.dir.join(OPEN_LOCK))?;
+        let _opening = self.opening()?;
         let lock = self.try_writer_lock()?.ok_or_else(|| Error::Locked(self.dir.clone()))?;
         Ok(Writer::new(self.clone(), lock, recover(self)?))
     }
@@ -96,20 +96,14 @@ impl Log {
     /// recovered first, so that all it committed is visible.
     pub fn reader(&self) -> Result<Reader> {
         let marks = self.marks()?;
-        let _opening = self.fs.lock(&self.dir.join(OPEN_LOCK))?;
-        // Read once: if its sync has failed, the mark may fall back when it leaves the cache.
-        let mut mark = marks.read()?.newest;
-        if has_tail(self, mark)?
-            && let Some(_writing) = self.try_writer_lock()?
-        {
-            mark = recover(self)?.mark;
-        }
-        Ok(Reader::new(self.clone(), marks, mark, self.first()?))
+        let opening = self.opening()?;
+        let (mark, newest) = self.find_end(&marks, &opening)?;
+        Ok(Reader::new(self.clone(), marks, mark, newest, self.first()?))
     }
 
     /// Whether a writer has the log open.
     pub fn has_writer(&self) -> Result<bool> {
-        let _opening = self.fs.lock(&self.dir.join(OPEN_LOCK))?;
+        let _opening = self.opening()?;
         Ok(self.try_writer_lock()?.is_none())
     }
 
@@ -126,7 +120,7 @@ impl Log {
         if bases.get(1).is_none_or(|&second| second > position.offset) {
             return Ok(());
         }
-        let _opening = self.fs.lock(&self.dir.join(OPEN_LOCK))?;
+        let _opening = self.opening()?;
         let floor = position.offset.min(self.marks()?.read()?.oldest.commit.offset);
         for pair in bases.windows(2).take_while(|pair| pair[1] <= floor) {
             match self.fs.remove(&segment::path(&self.dir, pair[0])) {
@@ -152,6 +146,28 @@ impl Log {
     pub(crate) fn handle(fs: Arc<dyn Fs>, dir: &Path, id: u128) -> Self {
         let (dir, next_release) = (dir.to_owned(), Arc::default());
         Self { fs, dir, id, segment_bytes: DEFAULT_SEGMENT_BYTES, next_release }
+    }
+
+    pub(crate) fn opening(&self) -> Result<Lock> {
+        Ok(self.fs.lock(&self.dir.join(OPEN_LOCK))?)
+    }
+
+    /// How far a reader may read, and the newest segment if that holds nothing further. What lies above
+    /// the mark is left to a writer that lives, and is otherwise recovered.
+    pub(crate) fn find_end(
+        &self,
+        marks: &MarkFile,
+        _opening: &Lock,
+    ) -> Result<(Mark, Option<Segment>)> {
+        // Read once: if its sync has failed, the mark may fall back when it leaves the cache.
+        let mark = marks.read()?.newest;
+        let newest = newest_unless_tail(self, mark)?;
+        if newest.is_none()
+            && let Some(_writing) = self.try_writer_lock()?
+        {
+            return recover(self).map(|recovered| (recovered.mark, Some(recovered.segment)));
+        }
+        Ok((mark, newest))
     }
 
     fn first(&self) -> Result<Position> {

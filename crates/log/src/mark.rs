@@ -3,7 +3,8 @@
 //! It tells readers how far they may read, and recovery what it may never cut off. The file has two
 //! slots. A writer overwrites one after each commit without syncing it, and turns to the other only
 //! once it has synced, so a power loss can tear at most one. A mark that is behind loses nothing,
-//! since recovery goes on from it through the commit frames.
+//! since recovery goes on from it through the commit frames. It can fall behind with no loss of power
+//! too, when a slot whose sync has failed leaves the cache.
 
 use std::path::{Path, PathBuf};
 

@@ -4,7 +4,8 @@ use tjnl_fs::Open;
 
 use crate::cursor::Cursor;
 use crate::mark::{Mark, MarkFile};
-use crate::segment::Segment;
+use crate::recovery::find_last_commit;
+use crate::segment::{self, Segment};
 use crate::{Error, Log, Position, Result};
 
 /// Reads the frames that were committed when it was opened or last refreshed.
@@ -12,26 +13,41 @@ pub struct Reader {
     log: Log,
     marks: MarkFile,
     mark: Mark,
+    /// The segment in which the files were last seen to end, with nothing above the mark.
+    newest: Option<Segment>,
     cursor: Cursor,
     frame_start: Position,
     stop: u64,
 }
 
 impl Reader {
-    pub(crate) fn new(log: Log, marks: MarkFile, mark: Mark, first: Position) -> Self {
+    pub(crate) fn new(
+        log: Log,
+        marks: MarkFile,
+        mark: Mark,
+        newest: Option<Segment>,
+        first: Position,
+    ) -> Self {
         Self {
             cursor: Cursor::new(&log, first),
             log,
             marks,
             mark,
+            newest,
             frame_start: first,
             stop: u64::MAX,
         }
     }
 
-    /// Looks for new commits, at the cost of one small read. Returns the new [`end`](Self::end).
+    /// Looks for new commits, and returns the new [`end`](Self::end). If the last writer died, the log
+    /// is recovered first, as for a new reader. On an idle log it takes no lock and lists no files.
     pub fn refresh(&mut self) -> Result<Position> {
         self.mark = self.mark.max(self.marks.read()?.newest);
+        // A writer may die before it moves the mark, and a mark whose sync has failed may fall back.
+        if !self.files_end_at_mark()? {
+            let (mark, newest) = self.log.find_end(&self.marks, &self.log.opening()?)?;
+            (self.mark, self.newest) = (self.mark.max(mark), newest);
+        }
         Ok(self.end())
     }
 
@@ -55,8 +71,13 @@ impl Reader {
     /// Goes to a position that a reader or the writer of this log gave.
     pub fn seek(&mut self, position: Position) -> Result<()> {
         let beyond = |end: Position| position.offset >= end.offset && position != end;
-        if beyond(self.end()) && beyond(self.refresh()?) && beyond(self.recover()?) {
-            return Err(Error::Diverged { dir: self.log.dir.clone(), position: position.offset });
+        if beyond(self.end()) && beyond(self.refresh()?) {
+            let dir = self.log.dir.clone();
+            return Err(match beyond(find_last_commit(&self.log, self.mark)?.0.end) {
+                true => Error::Diverged { dir, position: position.offset },
+                // The mark has fallen back, under a failed writer that has yet to let go of the log.
+                false => Error::Poisoned(dir),
+            });
         }
         self.cursor.seek(position);
         Ok(())
@@ -108,9 +129,10 @@ impl Reader {
         self.frame_start
     }
 
-    /// A mark whose sync failed may have fallen back, behind a position that was in use.
-    fn recover(&mut self) -> Result<Position> {
-        self.mark = self.mark.max(self.log.reader()?.mark);
-        Ok(self.end())
+    /// The next frame would lengthen the newest segment, or begin one that is named after its offset.
+    fn files_end_at_mark(&self) -> Result<bool> {
+        let (Some(newest), end) = (&self.newest, self.mark.end.offset) else { return Ok(false) };
+        Ok(newest.file.size()? == newest.file_offset(end)
+            && self.log.fs.kind(&segment::path(&self.log.dir, end))?.is_none())
     }
 }

@@ -17,15 +17,17 @@ pub(crate) struct Recovered {
     pub(crate) segment: Segment,
 }
 
-/// Whether the files hold anything above the mark.
-pub(crate) fn has_tail(log: &Log, mark: Mark) -> Result<bool> {
-    let segment = Segment::holding(log, u64::MAX, Open::Read);
-    match segment {
-        Ok(last) => Ok(last.start.offset >= mark.end.offset
-            || last.file.size()? > last.file_offset(mark.end.offset)),
-        Err(Error::Damaged { .. }) => Ok(true),
+/// The newest segment, or `None` if the files may hold something above the mark.
+pub(crate) fn newest_unless_tail(log: &Log, mark: Mark) -> Result<Option<Segment>> {
+    match Segment::holding(log, u64::MAX, Open::Read) {
+        Ok(newest) => {
+            let has_tail = newest.start.offset >= mark.end.offset
+                || newest.file.size()? > newest.file_offset(mark.end.offset);
+            Ok((!has_tail).then_some(newest))
+        }
+        Err(Error::Damaged { .. }) => Ok(None),
         // A writer that is at work may have removed it.
-        Err(Error::Fs(error)) if error.kind() == std::io::ErrorKind::NotFound => Ok(true),
+        Err(Error::Fs(error)) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
     }
 }
@@ -59,7 +61,7 @@ pub(crate) fn recover(log: &Log) -> Result<Recovered> {
 }
 
 /// The commit at the mark must be intact. Above it, the first bad frame is where the crash came.
-fn find_last_commit(log: &Log, mut mark: Mark) -> Result<(Mark, Vec<u8>)> {
+pub(crate) fn find_last_commit(log: &Log, mut mark: Mark) -> Result<(Mark, Vec<u8>)> {
     let mut cursor = Cursor::new(log, mark.commit);
     if !cursor.advance(mark.end.offset)?.is_commit() || cursor.position() != mark.end {
         let (file, problem) = (log.dir.join(mark::FILE_NAME), "it names no commit of this log");

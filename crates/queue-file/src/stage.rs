@@ -8,7 +8,7 @@ use std::ops::Range;
 use tjnl_log::{Log, Position, Writer};
 use tjnl_queue::store::{Appender, Depth, Resume, Role, Stamp, busy};
 
-use crate::dir::{QueueDir, Result, take};
+use crate::dir::{QueueDir, Result, state, take};
 use crate::format::{Head, Hex, Staged, decode, decode_staged, encode, encode_stamp};
 
 pub(crate) struct StagedAppender {
@@ -35,9 +35,7 @@ impl StagedAppender {
         if messages.has_writer()? {
             return Err(busy(&dir.name, Role::Producer).into());
         }
-        // As the writer, which syncs the mark. One whose sync failed could fall back, and hide the
-        // last copy from a consumer until the next.
-        let Head { open_unit, promoted, .. } = decode(messages.writer()?.state())?;
+        let Head { open_unit, promoted, .. } = state(&messages)?;
         drop(turn);
         if promoted.get(sender) == Some(&(this.log.id(), this.whole.end.offset())) {
             this.whole.start = this.whole.end;

@@ -33,6 +33,18 @@ fn opening_a_log_that_was_closed_writes_nothing_that_it_need_not() {
 }
 
 #[test]
+fn a_look_at_an_idle_log_reads_only_the_mark() {
+    let (fs, log) = Watched::with_log();
+    let mut reader = log.reader().unwrap();
+    for last in [0, 1, 9] {
+        write_groups(&log.clone().segment_bytes(100), last, |_| ()).unwrap();
+        let end = reader.refresh().unwrap();
+        let ops = fs.during("", || assert_eq!(reader.refresh().unwrap(), end));
+        assert_eq!(ops, [Op::Read { bytes: 576 }]);
+    }
+}
+
+#[test]
 fn small_frames_are_written_together_and_a_large_one_as_it_is() {
     let (fs, log) = Watched::with_log();
     let mut writer = log.writer().unwrap();

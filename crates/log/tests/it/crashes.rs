@@ -129,6 +129,54 @@ fn an_open_reader_can_seek_to_a_commit_whose_mark_has_left_the_cache() {
     }
 }
 
+/// A handle on which the mark can be written or synced only if `works` says so.
+fn with_failing_mark(fs: &SimFs, segment_bytes: u64, works: fn(Action) -> bool) -> Log {
+    let supervisor = move |action: Action, path: &Path| match path.ends_with("mark") {
+        true if action.changes() && !works(action) => Verdict::Fail,
+        _ => Verdict::Proceed,
+    };
+    open(&fs.supervised(Arc::new(supervisor))).unwrap().segment_bytes(segment_bytes)
+}
+
+#[test]
+fn an_open_reader_comes_to_the_last_commit_though_the_mark_has_not_or_has_fallen_back() {
+    let works: [fn(Action) -> bool; 2] = [|_| false, |action| matches!(action, Action::Write(_))];
+    for seed in 0..80 {
+        let fs = SimFs::new(seed);
+        let mut reader = open(&fs).unwrap().reader().unwrap();
+        // The commit is in the mark's segment, or in one of its own.
+        let segment_bytes = [1000, 1][seed as usize % 2];
+        let log = with_failing_mark(&fs, segment_bytes, works[seed as usize / 2 % 2]);
+        let _ = log.writer().unwrap().commit(&[1]);
+        fs.evict();
+        reader.refresh().unwrap();
+        assert_eq!(reader.state().unwrap(), [1], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_position_above_a_mark_that_fell_back_is_not_taken_for_another_historys() {
+    let mut waits = 0;
+    for seed in 0..40 {
+        let fs = SimFs::new(seed);
+        let log = open(&fs).unwrap();
+        let failing = with_failing_mark(&fs, 1, |action| matches!(action, Action::Write(_)));
+        let mut writer = failing.writer().unwrap();
+        writer.commit(&[1]).unwrap_err();
+        let seen = log.reader().unwrap().end();
+        fs.evict();
+        let mut reader = log.reader().unwrap();
+        if let Err(error) = reader.seek(seen) {
+            assert!(error.is_transient(), "seed {seed}: {error}");
+            waits += 1;
+        }
+        drop(writer);
+        reader.seek(seen).unwrap();
+        assert_eq!(reader.state().unwrap(), [1], "seed {seed}");
+    }
+    assert!(waits > 0);
+}
+
 #[test]
 fn a_mark_that_is_torn_in_recovery_does_not_fall_back_to_a_released_segment() {
     for seed in 0..200 {

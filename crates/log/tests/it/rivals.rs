@@ -72,6 +72,8 @@ fn a_slot_of_the_mark_that_was_read_in_mid_write_is_read_again() {
         let (fs, log) = Watched::with_log();
         let mut reader = log.reader().unwrap();
         let written = leave_the_mark_behind(&fs.inner, &log)[slot..slot + 64].to_vec();
+        // As the writer would, which keeps the reader from recovering the log instead.
+        let _writing = fs.inner.lock("/log/writer.lock".as_ref()).unwrap();
         let mut lengths = [50].into_iter();
         fs.race(move |fs, _, _| {
             write_at(fs, MARK, slot as u64, &written[..lengths.next().unwrap_or(64)]);

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use tjnl_fs::{Action, Failure, SimFs, Verdict};
 use tjnl_queue::{Attributes, ErrorKind, Kind, Manager, Message, Result};
-use tjnl_testkit::queue_contract::{Always, far_queue, payloads, put, refused, take, transmit};
+use tjnl_testkit::queue_contract::{
+    Always, create_shared, far_queue, payloads, put, refused, take, transmit,
+};
 
 use crate::manager;
 
@@ -59,6 +61,24 @@ fn no_failure_loses_or_doubles_a_message() {
             assert!(operations > 500);
             break;
         }
+    }
+}
+
+#[test]
+fn an_open_consumer_gets_a_unit_whose_mark_has_left_the_cache_though_its_sender_is_gone() {
+    for seed in 0..20 {
+        let fs = SimFs::new(seed);
+        let queues = manager(fs.clone(), "/queues", 4096);
+        create_shared(&queues, "q");
+        let mut consumer = queues.consumer("q").unwrap();
+        let supervisor = |action: Action, path: &Path| match action {
+            Action::Sync(_) if path.ends_with("messages/mark") => Verdict::Fail,
+            _ => Verdict::Proceed,
+        };
+        let sending = manager(fs.supervised(Arc::new(supervisor)), "/queues", 4096);
+        put(&mut *sending.producer("q", "s").unwrap(), "a");
+        fs.evict();
+        assert_eq!(payloads(&mut *consumer).unwrap(), [b"a"], "seed {seed}");
     }
 }
 
