@@ -35,18 +35,17 @@ impl Salvage {
             Some(last) => last.end,
             None => Position { offset: self.end + LEAP_BYTES, ..Position::origin(self.log.id) },
         };
-        for &base in self.bases.iter().rev().filter(|&&base| base >= self.end) {
-            fs.remove(&segment::path(dir, base))?;
-        }
-        fs.sync_dir(dir)?;
-        if let Some(&base) = self.bases.iter().rfind(|&&base| base < self.end) {
-            let file = fs.open(&segment::path(dir, base), Open::Write)?;
-            file.set_size(file.size()?.min(segment::HEADER_BYTES as u64 + self.end - base))?;
-            file.sync()?;
-        }
         let state = state(start.offset);
         let commit = Header::new(start, true, &[&state]);
-        self.put_segment(start, &[&commit.to_bytes()[..], &state].concat())?;
+        let frame = [&commit.to_bytes()[..], &state].concat();
+        if self.last.is_some() {
+            self.cut_tail(start)?;
+            self.put_segment(start, &frame)?;
+        } else {
+            // With no mark, files that a crash left ending in an earlier commit would pass for whole.
+            self.put_segment(start, &frame)?;
+            self.cut_tail(start)?;
+        }
         let mark = Mark { commit: start, end: commit.position_after(start) };
         MarkFile::create(fs, dir, self.log.id, mark)
     }
@@ -62,6 +61,22 @@ impl Salvage {
         for &base in self.bases.iter().filter(|&&base| base < first.offset) {
             fs.remove(&segment::path(dir, base))?;
             fs.sync_dir(dir)?;
+        }
+        Ok(())
+    }
+
+    /// Removes all that follows the committed frames, but for the segment at `spared`.
+    fn cut_tail(&self, spared: Position) -> Result<()> {
+        let (fs, dir) = (&*self.log.fs, &self.log.dir);
+        let later = self.bases.iter().filter(|&&base| base >= self.end && base != spared.offset);
+        for &base in later.rev() {
+            fs.remove(&segment::path(dir, base))?;
+        }
+        fs.sync_dir(dir)?;
+        if let Some(&base) = self.bases.iter().rfind(|&&base| base < self.end) {
+            let file = fs.open(&segment::path(dir, base), Open::Write)?;
+            file.set_size(file.size()?.min(segment::HEADER_BYTES as u64 + self.end - base))?;
+            file.sync()?;
         }
         Ok(())
     }

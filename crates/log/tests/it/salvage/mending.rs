@@ -1,3 +1,4 @@
+use tjnl_fs::Failure;
 use tjnl_log::salvage::{exclude, finish_replacement, replace, set_aside};
 
 use super::*;
@@ -39,6 +40,27 @@ fn closing_removes_a_segment_that_starts_at_the_last_commits_end() {
     assert_eq!(walk(&sample.salvage()), (sample.pieces.clone(), vec![]));
     close(&sample, true);
     assert_eq!(sample.segments(), [0, 106, 215, 253 + LEAP]);
+}
+
+#[test]
+fn no_crash_in_closing_lets_an_earlier_commit_stand_in_for_a_lost_one() {
+    for operations in 0.. {
+        let sample = Sample::new();
+        sample.fs.remove(MARK.as_ref()).unwrap();
+        sample.edit(segment(215), |content| content.truncate(content.len() - 1));
+        let salvage = sample.salvage();
+        sample.fs.fail_after(operations, Failure::Stop);
+        let closed = salvage.close(false, |_| b"lost".to_vec()).is_ok();
+        sample.fs.heal();
+        match sample.salvage().state() {
+            Some(state) => assert_eq!(state, b"lost", "after {operations}"),
+            None => assert!(!closed),
+        }
+        if closed {
+            assert_eq!(sample.segments(), [0, 106, 204 + LEAP]);
+            break;
+        }
+    }
 }
 
 #[test]
