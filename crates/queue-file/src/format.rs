@@ -13,7 +13,7 @@ use crate::dir::{Failure, Result};
 
 const VERSION: u8 = 1;
 /// No queue comes near this many messages or bytes, and adding to more could wrap round.
-const MAX_COUNT: u64 = 1 << 62;
+pub(crate) const MAX_COUNT: u64 = 1 << 62;
 const OUT_OF_RANGE: &str = "a count is out of range";
 
 pub(crate) fn encode(state: &impl Serialize) -> Result<Vec<u8>> {

@@ -14,7 +14,7 @@ use tjnl_queue::{Kind, Queue};
 
 use super::{Condition, Loss};
 use crate::dir::{Failure, QueueDir, Result, STATE_SEGMENT_BYTES};
-use crate::format::{Consumed, Head, Hex, Staged, decode, decode_message};
+use crate::format::{Consumed, Head, Hex, MAX_COUNT, Staged, decode, decode_message};
 
 /// A message with no payload takes this much of a log.
 const LEAST_MESSAGE_BYTES: u64 = 34;
@@ -93,7 +93,9 @@ impl Survey {
         let total = messages.state.as_ref().map(|head| head.messages).or_else(|| {
             let commit = messages.log.last_commit()?.start;
             let unread = commit.saturating_sub(tally.unread_from.unwrap_or(commit));
-            Some(tally.last + unread / LEAST_MESSAGE_BYTES)
+            // The consumer passes over the numbers of a gap that it has accepted, whatever gets them.
+            let accepted = consumer.state.as_ref().map_or(0, |it| it.skip.end.saturating_sub(1));
+            Some(accepted.min(MAX_COUNT).max(tally.last) + unread / LEAST_MESSAGE_BYTES)
         });
         let mut plan = (consumer.state.zip(total).filter(|_| queue.id.0 != 0))
             .map(|(consumed, total)| Plan { consumed, total, keeps_messages });

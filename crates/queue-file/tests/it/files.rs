@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use tjnl_fs::{RealFs, SimFs};
 use tjnl_queue::{ErrorKind, Manager};
+use tjnl_queue_file::FileStore;
 use tjnl_testkit::queue_contract::{create_shared, payloads, put, refused, take};
 
 use crate::manager;
@@ -117,6 +119,24 @@ fn any_other_removal_is_a_gap_whose_remedy_works() {
         queues.accept_gap("q").unwrap().unwrap();
         assert_eq!(take(&queues, "q").unwrap(), "");
     }
+}
+
+#[test]
+fn a_second_repair_gives_out_no_number_of_a_gap_that_has_been_accepted() {
+    let dir = tempfile::tempdir().unwrap();
+    let (queues, first) = filled(dir.path(), "a b c");
+    let store = FileStore::new(Arc::new(RealFs), dir.path()).segment_bytes(1);
+    first[2..4].iter().for_each(|segment| fs::remove_file(segment).unwrap());
+    store.repair(&[], &mut drop).unwrap();
+    assert_eq!(queues.accept_gap("q").unwrap().unwrap().numbers, 2..4);
+
+    fs::remove_file(segments(&dir.path().join("Q/messages")).last().unwrap()).unwrap();
+    store.repair(&[], &mut drop).unwrap();
+    put(&mut *queues.producer("q", "s").unwrap(), "d");
+    assert_eq!(take(&queues, "q").unwrap(), "a");
+    refused(take(&queues, "q"), ErrorKind::Gap, "queue Q was damaged");
+    queues.accept_gap("q").unwrap().unwrap();
+    assert_eq!(take(&queues, "q").unwrap(), "d");
 }
 
 #[test]
