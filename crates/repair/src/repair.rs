@@ -2,7 +2,7 @@
 //! is moved past what is lost.
 
 use tjnl_distributor::{Distributor, Options, SenderPosition};
-use tjnl_journal::repair::Repair;
+use tjnl_journal::repair::{Acknowledged, Repair, WayOn};
 use tjnl_model::stage::{Stage, Step};
 use tjnl_model::{Fault, FaultKind};
 use tjnl_queue::store::lost_at;
@@ -61,26 +61,28 @@ impl Distribution<'_> {
         let (survey, name) = (self.journal.survey(), self.queue.as_str());
         let acknowledged = survey.acknowledged(name)?;
         let stored = self.producer()?.position().map(<[u8]>::to_vec);
-        let is_replaced = stored.is_none() && acknowledged != Ok(None);
+        let is_replaced = stored.is_none() && acknowledged != Acknowledged::Never;
         let position = match (stored, &acknowledged) {
             (Some(stored), _) if lost_at(&stored).is_some() => None,
             (Some(stored), _) => Some(SenderPosition::parse(&stored)?.journal().to_vec()),
-            (None, Ok(_)) if survey.damage().is_empty() => return Ok(()),
-            (None, Ok(None)) => survey.first(),
+            (None, Acknowledged::Damaged(_)) => None,
+            (None, _) if survey.damage().is_empty() => return Ok(()),
+            (None, Acknowledged::Never) => Some(survey.first()),
             (None, _) => None,
         };
         let way_on = match &position {
             // Nothing tells what the queue has had, so it gets none of what is here.
-            None => Some((self.journal.end(), survey.loss_to_end(name)?)),
-            Some(position) => match survey.way_past_holes(position) {
+            None => Some(self.journal.way_to_end(name)?),
+            Some(position) => match survey.is_stranded(position) {
                 // It is another journal's, which only a restart of capture may accept.
                 Err(fault) if fault.kind() == FaultKind::Gap => return Ok(()),
-                Ok(Some(_)) => survey.way_past_holes(&self.send_readable(position)?)?,
-                other => other?,
+                Err(fault) => return Err(fault),
+                Ok(true) => self.journal.way_past_holes(&self.send_readable(position)?)?,
+                Ok(false) => None,
             },
         };
         let mut losses = Vec::new();
-        if let Some((next, loss)) = &way_on {
+        if let Some(WayOn { position, loss, .. }) = &way_on {
             let mut producer = self.producer()?;
             // A queue that has taken another's place needs a gap in any case.
             if let Some(loss) = loss.or(is_replaced.then(Default::default)) {
@@ -89,9 +91,9 @@ impl Distribution<'_> {
                 producer.note_gap(&note)?;
                 losses.push(Loss::in_journal(self.queue, loss));
             }
-            producer.commit(&SenderPosition::new(next.clone()).to_bytes())?;
+            producer.commit(&SenderPosition::new(position.clone()).to_bytes())?;
         }
-        if way_on.is_some() || acknowledged.is_err() {
+        if way_on.is_some() || matches!(acknowledged, Acknowledged::Damaged(_)) {
             let position = self.position()?.unwrap_or_default();
             let kept = self.journal.remember(name, &position)?.into_iter().collect();
             done(Repaired { repaired: format!("the distribution to {name}"), losses, kept });

@@ -1,15 +1,17 @@
 //! Checking the stores, each by itself and against each other.
 
+use std::collections::BTreeMap;
+
 use tjnl_distributor::SenderPosition;
-use tjnl_journal::repair::Survey;
+use tjnl_journal::repair::{Acknowledged, Survey};
 use tjnl_model::{Fault, FaultKind};
 use tjnl_queue::Name;
 use tjnl_queue::store::lost_at;
 
 use crate::{Loss, Problem, Remedy, Report, Stores};
 
-/// The system's position in each queue that has one.
-type Positions = Vec<(Name, Vec<u8>)>;
+/// Each queue that holds its messages here, and the system's position in it if it has one.
+type Positions = BTreeMap<Name, Option<Vec<u8>>>;
 
 impl Stores {
     /// Reads every byte of the stores. It takes no lock and writes nothing, so it is safe while they
@@ -46,10 +48,9 @@ impl Stores {
         }
         let positions = self.look_at_queues(&mut report)?;
         for (queue, _) in &self.distributions {
-            let position = positions.iter().find(|found| found.0 == *queue).map(|it| &it.1[..]);
             match &journal {
-                Some(journal) => look_at_distribution(journal, queue, position, &mut report)?,
-                None if position.is_some() => {
+                Some(journal) => look_at_distribution(journal, queue, &positions, &mut report)?,
+                None if positions.get(queue).is_some_and(Option::is_some) => {
                     let problem = "it was filled from a capture journal that is gone";
                     report.problems.push(Problem::new(Some(queue), problem, Remedy::Restart));
                 }
@@ -63,8 +64,8 @@ impl Stores {
         let mut positions = Positions::new();
         let mut add =
             |queue: &Name, messages: u64, gaps: Vec<String>, senders: Vec<(String, Vec<u8>)>| {
-                let ours = senders.into_iter().filter(|sender| sender.0 == self.system);
-                positions.extend(ours.map(|sender| (queue.clone(), sender.1)));
+                let ours = senders.into_iter().find(|sender| sender.0 == self.system);
+                positions.insert(queue.clone(), ours.map(|sender| sender.1));
                 (report.queues, report.messages) = (report.queues + 1, report.messages + messages);
                 let problem = format!("it has a gap: {}", gaps.join("; "));
                 (!gaps.is_empty()).then(|| Problem::new(Some(queue), problem, Remedy::AcceptGap))
@@ -97,37 +98,50 @@ impl Stores {
 fn look_at_distribution(
     journal: &Survey,
     queue: &Name,
-    position: Option<&[u8]>,
+    positions: &Positions,
     report: &mut Report,
 ) -> Result<(), Fault> {
     let acknowledged = journal.acknowledged(queue.as_str())?;
-    if let Err(damage) = &acknowledged {
+    if let Acknowledged::Damaged(damage) = &acknowledged {
         report.problems.push(Problem::damage(Some(queue), damage));
     }
     let mut problem = |text: &dyn ToString, remedy| {
         report.problems.push(Problem::new(Some(queue), text.to_string(), remedy));
     };
     let is_damaged = |loss: &Loss| loss.queue.as_ref() == Some(queue);
-    let loss = match position {
-        Some(position) if lost_at(position).is_some() => {
+    let to_end = || journal.loss_to_end(queue.as_str());
+    let loss = match (positions.get(queue).and_then(Option::as_deref), acknowledged) {
+        (Some(position), _) if lost_at(position).is_some() => {
             problem(&"it has lost this system's position", Remedy::Repair);
-            journal.loss_to_end(queue.as_str())?
+            to_end()?
         }
-        Some(position) => match journal.forecast(SenderPosition::parse(position)?.journal()) {
-            Ok(Some(loss)) if journal.damage().is_empty() => {
-                problem(&"the journal no longer holds what it needs next", Remedy::Repair);
-                loss
+        (Some(position), _) => {
+            let position = SenderPosition::parse(position)?;
+            match journal.is_stranded(position.journal()) {
+                Err(fault) if fault.kind() == FaultKind::Gap => {
+                    problem(&fault, Remedy::Restart);
+                    None
+                }
+                stranded => {
+                    if stranded? && journal.damage().is_empty() {
+                        problem(&"the journal no longer holds what it needs next", Remedy::Repair);
+                    }
+                    journal.forecast(position.journal())?
+                }
             }
-            Err(fault) if fault.kind() == FaultKind::Gap => {
-                problem(&fault, Remedy::Restart);
-                None
-            }
-            loss => loss?.flatten(),
-        },
-        None if acknowledged.is_err() || report.losses.iter().any(is_damaged) => {
-            journal.loss_to_end(queue.as_str())?
         }
-        None => None,
+        (None, Acknowledged::Damaged(_)) => to_end()?,
+        (None, _) if report.losses.iter().any(is_damaged) => to_end()?,
+        (None, _) if journal.damage().is_empty() => None,
+        (None, Acknowledged::Never) => journal.forecast(&journal.first())?,
+        // A shared queue has the position at another system, which is not asked.
+        (None, Acknowledged::At(position)) if !positions.contains_key(queue) => {
+            match journal.forecast(&position) {
+                Err(fault) if fault.kind() == FaultKind::Gap => None,
+                loss => loss?,
+            }
+        }
+        (None, _) => to_end()?,
     };
     report.losses.extend(loss.map(|loss| Loss::in_journal(queue, loss)));
     Ok(())

@@ -14,7 +14,7 @@ use tjnl_log::salvage::{self, Piece, Salvage};
 use tjnl_log::{DEFAULT_SEGMENT_BYTES, Log, Position, Writer};
 use tjnl_model::Fault;
 
-pub use survey::{Loss, Survey};
+pub use survey::{Acknowledged, Loss, Survey, WayOn};
 
 use crate::error::{Error, Result, fault};
 use crate::format::{LOST_POSITION, Place, State};
@@ -67,7 +67,7 @@ impl Repair {
         position: &[u8],
     ) -> std::result::Result<Option<PathBuf>, Fault> {
         let path = acknowledged::path(&self.dir, name);
-        let damaged = self.survey.acknowledged(name)?.is_err();
+        let damaged = matches!(self.survey.acknowledged(name)?, Acknowledged::Damaged(_));
         let aside =
             if damaged { salvage::set_aside(&*self.fs, &path).map_err(fault)? } else { None };
         let file = acknowledged::open(&*self.fs, &path);
@@ -76,9 +76,21 @@ impl Repair {
         Ok(aside)
     }
 
-    /// The position after all that the journal holds.
-    pub fn end(&self) -> Vec<u8> {
-        Place::at(self.capture.position()).encode(self.journal.id())
+    /// The way past the last hole for a reader at `position`, if it is [stranded](Survey::is_stranded).
+    pub fn way_past_holes(&self, position: &[u8]) -> std::result::Result<Option<WayOn>, Fault> {
+        let (place, is_stranded) =
+            (self.survey.place(position)?, self.survey.is_stranded(position)?);
+        let Some(next) = self.survey.past_holes(place).filter(|_| is_stranded) else {
+            return Ok(None);
+        };
+        let loss = self.survey.loss(place.start.offset()..next.offset())?;
+        Ok(Some(WayOn { position: Place::at(next).encode(self.journal.id()), loss }))
+    }
+
+    /// The way past all that the journal holds, for a reader whose position is lost.
+    pub fn way_to_end(&self, name: &str) -> std::result::Result<WayOn, Fault> {
+        let position = Place::at(self.capture.position()).encode(self.journal.id());
+        Ok(WayOn { position, loss: self.survey.loss_to_end(name)? })
     }
 
     /// Drops the holes and all before them. Every reader must have been moved past them.
@@ -88,6 +100,13 @@ impl Repair {
             None => Ok(()),
         }
     }
+}
+
+/// A position that is good only for comparing offsets, since the checksum there is not known.
+fn unchecked(offset: u64) -> Position {
+    let mut bytes = [0; Position::BYTES];
+    bytes[..8].copy_from_slice(&offset.to_le_bytes());
+    Position::from_bytes(bytes)
 }
 
 /// Closes damaged entries, and rebuilds a damaged catalog. Returns where the old files are.
@@ -101,7 +120,7 @@ fn close(fs: &Arc<dyn Fs>, dir: &Path) -> Result<Vec<PathBuf>> {
     };
     let mut kept = vec![survey.entries.copy_aside()?];
     let state = survey.state.unwrap_or_else(|| State {
-        catalog_end: Some(Position::from_bytes([0; Position::BYTES])),
+        catalog_end: Some(unchecked(0)),
         last_transaction_id: survey.last_id,
         // Whatever is left may be out of order, and whoever has read it may still have missed some.
         disorder_end: u64::MAX,
@@ -110,7 +129,7 @@ fn close(fs: &Arc<dyn Fs>, dir: &Path) -> Result<Vec<PathBuf>> {
         ..State::default()
     });
     let catalog_end = match survey.catalog_damaged {
-        true => state.catalog_end.map(|_| Position::from_bytes([0; Position::BYTES])),
+        true => state.catalog_end.map(|_| unchecked(0)),
         false => state.catalog_end,
     };
     // Entries may name tables that the catalog has lost, so no reader may stay among them.

@@ -10,12 +10,10 @@ use tjnl_log::salvage::{Damage, Piece, Salvage};
 use tjnl_log::{DEFAULT_SEGMENT_BYTES, Log, Position};
 use tjnl_model::Fault;
 
+use super::unchecked;
 use crate::acknowledged;
 use crate::error::{Error, Result};
 use crate::format::{Frame, LOST_POSITION, Place, State};
-
-/// A reader's new position, and what it misses by going there.
-type WayOn = (Vec<u8>, Option<Loss>);
 
 /// The condition of a journal.
 pub struct Survey {
@@ -31,8 +29,30 @@ pub struct Survey {
     /// The first place after the last hole, if anything follows that.
     pub(super) resume: Option<Position>,
     pub(super) last_id: u64,
-    first: Option<Position>,
+    first: Position,
     transactions: u64,
+}
+
+/// The journal's record of how far a reader has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Acknowledged {
+    /// There is none.
+    Never,
+    /// The position that it last acknowledged.
+    At(Vec<u8>),
+    /// The record cannot be read.
+    Damaged(Damage),
+}
+
+/// Where a reader that cannot read on is to go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WayOn {
+    /// Its new position.
+    pub position: Vec<u8>,
+    /// What it misses by going there, if anything.
+    pub loss: Option<Loss>,
 }
 
 /// What a reader misses by going on from a later place.
@@ -84,49 +104,49 @@ impl Survey {
         self.state.as_ref().is_none_or(|state| state.source_position == LOST_POSITION)
     }
 
-    /// The position of the oldest entry that can be read.
-    pub fn first(&self) -> Option<Vec<u8>> {
-        self.first.map(|first| Place::at(first).encode(self.entries.id()))
+    /// The position of a reader that has read nothing: the start of the oldest file, even if that
+    /// cannot be read.
+    pub fn first(&self) -> Vec<u8> {
+        Place::at(self.first).encode(self.entries.id())
     }
 
-    /// What a reader last acknowledged, if it ever did, or the damage to the record of that.
-    pub fn acknowledged(
-        &self,
-        reader: &str,
-    ) -> std::result::Result<std::result::Result<Option<Vec<u8>>, Damage>, Fault> {
+    /// What a reader last acknowledged.
+    pub fn acknowledged(&self, reader: &str) -> std::result::Result<Acknowledged, Fault> {
         match acknowledged::read(&*self.fs, &acknowledged::path(&self.dir, reader)) {
             Err(Error::Log(tjnl_log::Error::Damaged { file, offset, problem })) => {
-                Ok(Err(Damage::new(file, offset, problem)))
+                Ok(Acknowledged::Damaged(Damage::new(file, offset, problem)))
             }
             Ok(Some(position)) => match Place::decode(&position, self.entries.id()) {
                 Err(newer @ Error::Newer(_)) => Err(newer.into()),
-                _ => Ok(Ok(Some(position))),
+                _ => Ok(Acknowledged::At(position)),
             },
-            other => Ok(Ok(other?)),
+            Ok(None) => Ok(Acknowledged::Never),
+            Err(other) => Err(other.into()),
         }
     }
 
-    /// `None` if a reader at `position` can read on to the end. Otherwise what it will miss, if
-    /// anything, once it has read what it can. Fails with a gap if the position is not this journal's.
-    pub fn forecast(&self, position: &[u8]) -> std::result::Result<Option<Option<Loss>>, Fault> {
-        let place = self.place(position)?;
-        let from = self.readable_until(position)?;
-        Ok(self.is_stranded(place).then(|| self.loss(from..self.way_on(place))).transpose()?)
+    /// Whether a reader at `position` cannot read on to the end. Fails with a gap if the position is
+    /// not this journal's.
+    pub fn is_stranded(&self, position: &[u8]) -> std::result::Result<bool, Fault> {
+        let start = self.place(position)?.start.offset();
+        Ok(self.resume.is_none_or(|resume| start < resume.offset()))
     }
 
-    /// Where a reader at `position` must go, if it is before a hole, and what it misses by that.
-    pub fn way_past_holes(&self, position: &[u8]) -> std::result::Result<Option<WayOn>, Fault> {
-        let place = self.place(position)?;
-        let Some(resume) = self.resume.filter(|_| self.is_stranded(place)) else { return Ok(None) };
-        // Any part of a sorted range may have been sent, so it goes whole.
-        let next = Place::at(resume.max(place.end)).encode(self.entries.id());
-        Ok(Some((next, self.loss(place.start.offset()..self.way_on(place))?)))
+    /// What a reader at `position` will miss, if anything, once it has read what it can.
+    pub fn forecast(&self, position: &[u8]) -> std::result::Result<Option<Loss>, Fault> {
+        if !self.is_stranded(position)? {
+            return Ok(None);
+        }
+        let way_on = self.past_holes(self.place(position)?).map_or(u64::MAX, Position::offset);
+        Ok(self.loss(self.readable_until(position)?..way_on)?)
     }
 
     /// What a reader whose position is lost misses by going to the end.
     pub fn loss_to_end(&self, reader: &str) -> std::result::Result<Option<Loss>, Fault> {
-        let acknowledged = self.acknowledged(reader)?.ok().flatten();
-        let place = acknowledged.and_then(|at| Place::decode(&at, self.entries.id()).ok());
+        let place = match self.acknowledged(reader)? {
+            Acknowledged::At(position) => Place::decode(&position, self.entries.id()).ok(),
+            _ => None,
+        };
         Ok(self.loss(place.map_or(0, |place| place.start.offset())..u64::MAX)?)
     }
 
@@ -165,7 +185,8 @@ impl Survey {
         let of_catalog = catalog_damage(&fs, &dir.join("catalog"), need)?;
         let catalog_damaged = !of_catalog.is_empty();
         damage.extend(of_catalog);
-        let dir = dir.to_owned();
+        let (dir, start) = (dir.to_owned(), entries.start());
+        let first = first.filter(|first| first.offset() == start).unwrap_or(unchecked(start));
         Ok(Some(Self {
             fs,
             dir,
@@ -188,7 +209,7 @@ impl Survey {
         Ok(hole.filter(|_| start >= self.entries.start()).map_or(start, |it| it.start.max(start)))
     }
 
-    fn place(&self, position: &[u8]) -> Result<Place> {
+    pub(super) fn place(&self, position: &[u8]) -> Result<Place> {
         let place = Place::decode(position, self.entries.id())?;
         match self.entries.last_commit() {
             Some(last) if place.end.offset() > last.end => {
@@ -199,16 +220,13 @@ impl Survey {
         }
     }
 
-    fn is_stranded(&self, place: Place) -> bool {
-        self.resume.is_none_or(|resume| place.start.offset() < resume.offset())
-    }
-
-    fn way_on(&self, place: Place) -> u64 {
-        self.resume.map_or(u64::MAX, |resume| resume.max(place.end).offset())
+    /// Where a stranded reader goes on. Any part of a sorted range may have been sent, so it goes whole.
+    pub(super) fn past_holes(&self, place: Place) -> Option<Position> {
+        self.resume.map(|resume| resume.max(place.end))
     }
 
     /// Ids rise with offsets, so those on either side bound the ones that cannot be read.
-    fn loss(&self, offsets: Range<u64>) -> Result<Option<Loss>> {
+    pub(super) fn loss(&self, offsets: Range<u64>) -> Result<Option<Loss>> {
         let known = self.state.as_ref().filter(|_| !self.lost_source_position());
         if known.is_some_and(|state| offsets.start >= state.entries_end) {
             return Ok(None);

@@ -8,7 +8,7 @@ use tjnl_fs::parent_dir;
 use tjnl_repair::Report;
 
 use crate::oracle::{self, Delivered};
-use crate::system::{Files, STORE, STORED, System};
+use crate::system::{Files, STORE, STORED, System, UNDISTRIBUTED};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Harm {
@@ -39,7 +39,10 @@ pub(crate) fn stored_files() -> impl Iterator<Item = (&'static PathBuf, usize)> 
 
 impl Case {
     pub(crate) fn files(&self) -> Files {
-        let mut files = STORE.clone();
+        self.done_to(STORE.clone())
+    }
+
+    fn done_to(&self, mut files: Files) -> Files {
         match (self.1, files.get_mut(&self.0)) {
             (Harm::Flip(at), Some(bytes)) => bytes[at] ^= 1 << (at % 8),
             (Harm::Cut(at), Some(bytes)) => bytes.truncate(at),
@@ -184,4 +187,27 @@ fn every_removed_file_or_log_of_a_queue_does_too() {
     let paths: BTreeSet<_> = logs.chain(stored_files().map(|file| file.0.as_path())).collect();
     let paths = paths.into_iter().step_by(if crate::is_thorough() { 1 } else { 3 });
     sweep(paths.map(|path| Case(path.into(), Harm::Remove)).collect());
+}
+
+#[test]
+fn a_queue_that_has_had_nothing_yet_is_told_what_the_journal_has_lost() {
+    let segments = UNDISTRIBUTED.iter().filter(|(path, _)| {
+        path.starts_with("/journal/entries") && path.extension().is_some_and(|it| it == "seg")
+    });
+    let blocks = |(path, bytes): (&PathBuf, &Vec<u8>)| {
+        let blocks = (0..bytes.len()).step_by(if crate::is_thorough() { 16 } else { 256 });
+        blocks.map(|at| Case(path.clone(), Harm::Zero(at))).collect::<Vec<_>>()
+    };
+    let cases: Vec<_> = segments.flat_map(blocks).collect();
+    assert!(cases.len() > 3);
+    crate::each(&cases, |case| {
+        case.named(|| {
+            let (system, mut losses) = (System::with(&case.done_to(UNDISTRIBUTED.clone())), vec![]);
+            let foretold = system.stores().verify().unwrap().losses;
+            system.stores().repair(&mut |step| losses.extend(step.losses)).unwrap();
+            let missed = oracle::go_on(&system, Delivered::default(), false);
+            oracle::check_told(&missed, &losses);
+            oracle::check_told(&missed, &foretold);
+        });
+    });
 }

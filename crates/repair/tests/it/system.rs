@@ -44,7 +44,14 @@ impl Dialer for System {
     }
 }
 
-fn build() -> Outcome<Files> {
+/// A store whose journal holds every stored transaction, and has never been read.
+pub(crate) static UNDISTRIBUTED: LazyLock<Files> = LazyLock::new(|| {
+    let system = set_up().unwrap();
+    (1..=STORED).for_each(|last| system.feed(1..=last).unwrap());
+    system.files()
+});
+
+fn set_up() -> Outcome<System> {
     let system = System(SimFs::new(1));
     let to = Destination { address: Name::new("FAR")?, queue: Name::new("IN")? };
     system.add_address()?;
@@ -54,6 +61,11 @@ fn build() -> Outcome<Files> {
         Attributes::default(),
     )?;
     system.queues().ensure_local("IN")?;
+    Ok(system)
+}
+
+fn build() -> Outcome<Files> {
+    let system = set_up()?;
     system.feed(1..=1)?;
     assert_eq!(system.run(), [""; 0]);
     system.feed(1..=2)?;
@@ -180,6 +192,7 @@ impl System {
     /// Takes the published batches of a queue away, as a watcher does, and returns their lines.
     pub(crate) fn take(&self, queue: &str) -> Vec<String> {
         let dir = Path::new("/out").join(queue);
+        self.0.create_dirs(&dir, Access::Private).unwrap();
         let mut names = self.0.list(&dir).unwrap();
         names.retain(|name| Path::new(name).extension().is_some_and(|it| it == "jsonl"));
         names.sort();
