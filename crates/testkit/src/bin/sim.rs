@@ -9,6 +9,7 @@ use tjnl_testkit::simulation::{self, Counts, Failure};
 const USAGE: &str = "\
 usage: cargo xtask sim                           what `cargo xtask test` runs: the next three
        cargo xtask sim sweep [--thorough]        a fault at every file operation, then in recovery
+       cargo xtask sim sweep --thorough K/N      only part K of N, each a sample of the whole
        cargo xtask sim --seeds N [--from SEED]   random scenarios; the first seed is 0
        cargo xtask sim syncs                     leaves out each sync, which must do harm
        cargo xtask sim --crashes N [--from SEED] random scenarios, until N crashes have passed
@@ -20,13 +21,31 @@ const REPEATED_SEEDS: u64 = 20;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
+/// Every `of`th case of a sweep, from the `number`th on.
+#[derive(Clone, Copy)]
+struct Part {
+    number: usize,
+    of: usize,
+}
+
+const WHOLE: Part = Part { number: 1, of: 1 };
+
+impl Part {
+    fn parse(text: &str) -> Option<Self> {
+        let (number, of) = text.split_once('/')?;
+        let (number, of) = (number.parse().ok()?, of.parse().ok()?);
+        (1..=of).contains(&number).then_some(Self { number, of })
+    }
+}
+
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let outcome = match arguments[..] {
-        [] => sweeps(false).and_then(|()| syncs()),
-        ["sweep"] => sweeps(false),
-        ["sweep", "--thorough"] => sweeps(true),
+        [] => sweeps(false, WHOLE).and_then(|()| syncs()),
+        ["sweep"] => sweeps(false, WHOLE),
+        ["sweep", "--thorough"] => sweeps(true, WHOLE),
+        ["sweep", "--thorough", part] if let Some(part) = Part::parse(part) => sweeps(true, part),
         ["syncs"] => syncs(),
         ["replay", case] if let Ok(case) = case.parse() => replay(&case, None),
         ["replay", case, "--without", site]
@@ -77,9 +96,14 @@ fn seeds(first: u64, go_on: impl Fn(u64, &Counts) -> bool + Sync) -> Outcome<Cou
     timed(&format!("Random scenarios from seed {first}"), || simulation::seeds(first, go_on))
 }
 
-fn sweeps(thorough: bool) -> Outcome {
-    timed("A fault at every file operation", || simulation::sweep(thorough))?;
-    timed("A second fault throughout recovery", || simulation::sweep_recovery(thorough)).map(drop)
+fn sweeps(thorough: bool, part: Part) -> Outcome {
+    let run = |title, all: Vec<simulation::Case>| {
+        let cases: Vec<_> = all.iter().skip(part.number - 1).step_by(part.of).cloned().collect();
+        let title = format!("{title}: {} of {} cases", cases.len(), all.len());
+        timed(&title, || simulation::run_each(&cases)).map(drop)
+    };
+    run("A fault at every file operation", simulation::sweep(thorough)?)?;
+    run("A second fault throughout recovery", simulation::sweep_recovery(thorough)?)
 }
 
 /// The seeds come first, to show which syncs they reach, and that they pass with all of them.

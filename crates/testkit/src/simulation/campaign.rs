@@ -63,13 +63,13 @@ pub fn repeat(seeds: u64) -> Result<(), Failure> {
     })
 }
 
-/// Strikes every file operation of each swept scenario with every fault that it can have, and follows
-/// each with a random fault at a random point of the recovery.
+/// Cases that strike every file operation of each swept scenario with every fault that it can have, and
+/// follow each with a random fault at a random point of the recovery.
 ///
 /// Most operations only look. Without `thorough`, such a one gets a crash of one kind, a one-off error
 /// and a lasting one in the first scenario, and one of the three in the others. Those others alone
 /// are struck while their queues are made.
-pub fn sweep(thorough: bool) -> Result<Counts, Failure> {
+pub fn sweep(thorough: bool) -> Result<Vec<Case>, Failure> {
     let (mut cases, mut rng) = (Vec::new(), Rng::with_seed(0));
     for name in SWEPT {
         for (operation, at) in operations(&Case::swept(name, &[]))?.iter().zip(0..) {
@@ -87,14 +87,14 @@ pub fn sweep(thorough: bool) -> Result<Counts, Failure> {
             }
         }
     }
-    run_each(&cases)
+    Ok(cases)
 }
 
-/// Strikes every file operation of the recovery from a first fault, with the faults in turn. The first
-/// is a kill, a power loss or an error, at each line that syncs, once for each kind of process.
+/// Cases that strike every file operation of the recovery from a first fault, with the faults in turn.
+/// The first is a kill, a power loss or an error, at each line that syncs, once for each kind of process.
 ///
 /// Without `thorough`, those three take turns too, and the recovery's changes alone are struck.
-pub fn sweep_recovery(thorough: bool) -> Result<Counts, Failure> {
+pub fn sweep_recovery(thorough: bool) -> Result<Vec<Case>, Failure> {
     const FIRSTS: [Trouble; 3] = [Trouble::Kill, Trouble::PowerLoss, Trouble::Error];
     let (mut cases, mut kinds) = (Vec::new(), HashSet::new());
     // The smallest scenarios come first, and so get the kinds that several have.
@@ -117,10 +117,11 @@ pub fn sweep_recovery(thorough: bool) -> Result<Counts, Failure> {
             }
         }
     }
-    run_each(&cases)
+    Ok(cases)
 }
 
-fn run_each(cases: &[Case]) -> Result<Counts, Failure> {
+/// Runs these cases.
+pub fn run_each(cases: &[Case]) -> Result<Counts, Failure> {
     run_all(&Options::default(), |index, _| cases.get(index as usize).cloned())
 }
 

@@ -32,7 +32,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tjnl_model::{Fault, FaultKind};
 
-pub use campaign::{repeat, seeds, sweep, sweep_recovery};
+pub use campaign::{repeat, run_each, seeds, sweep, sweep_recovery};
 pub use case::Case;
 pub use counts::Counts;
 pub use syncs::{Site, leave_out_each_sync};
