@@ -170,8 +170,9 @@ impl JournalWrite for JournalWriter {
 
     fn commit(&mut self, source_position: &[u8]) -> std::result::Result<(), Fault> {
         self.between_transactions()?;
-        if std::mem::take(&mut self.catalog_unsynced) {
+        if self.catalog_unsynced {
             self.catalog_log.commit(&[]).map_err(fault)?;
+            self.catalog_unsynced = false;
         }
         let catalog_end = self.catalog_log.position();
         source_position.clone_into(&mut self.state.source_position);

@@ -189,6 +189,20 @@ fn every_form_of_a_table_is_kept_and_the_announced_one_is_current() {
 }
 
 #[test]
+fn a_commit_that_is_tried_again_never_names_a_table_that_was_not_stored() {
+    let fs = SimFs::new(1);
+    let mut writer = open(&fs).unwrap().writer().unwrap();
+    let table = Table::new(None, "t", vec![Column::new("id", ColumnType::Any)]).unwrap();
+    writer.table(&table).unwrap();
+    fs.fail_after(0, Failure::Once);
+    for _ in 0..2 {
+        assert_eq!(writer.commit(b"a").unwrap_err().kind(), FaultKind::Transient);
+    }
+    drop(writer);
+    assert_eq!(open(&fs).unwrap().writer().unwrap().source_position(), None);
+}
+
+#[test]
 fn a_capped_journal_is_full_only_while_its_readers_can_make_room() {
     // The second journal has one file, which is larger than the cap.
     for (segment_bytes, fills) in [(200, true), (1 << 20, false)] {
