@@ -129,6 +129,7 @@ pub trait File: Send + Sync {
 
 /// How to open a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Open {
     /// An existing file, to read.
     Read,
@@ -142,6 +143,7 @@ pub enum Open {
 
 /// Who may use a new file or directory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Access {
     /// Its owner alone.
     Private,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tjnl_fs::{Access, Fs, Lock};
-use tjnl_log::Log;
+use tjnl_log::{DEFAULT_SEGMENT_BYTES, Log};
 use tjnl_queue::store::{
     Appender, Bookmark, Change, Claim, Contents, Mode, Reader, Resume, Role, Store, Verdict, busy,
     missing, unsettled,
@@ -29,7 +29,7 @@ pub struct FileStore {
 impl FileStore {
     /// The store in `dir`, which is made, private to this user, with its first queue or address.
     pub fn new(fs: Arc<dyn Fs>, dir: impl Into<PathBuf>) -> Self {
-        Self { fs, dir: dir.into(), segment_bytes: 8 << 20 }
+        Self { fs, dir: dir.into(), segment_bytes: DEFAULT_SEGMENT_BYTES }
     }
 
     /// Sets the size at which a new segment file is begun. The default is 8 MiB.

@@ -110,7 +110,7 @@ impl Loss {
     pub(crate) fn in_queues(condition: &tjnl_queue_file::Condition) -> Vec<Self> {
         let loss = |loss: &tjnl_queue_file::Loss| Self {
             queue: condition.queue.clone(),
-            lost: loss.what.clone(),
+            lost: loss.lost.clone(),
             messages: loss.messages,
             transactions: None,
         };

@@ -40,15 +40,15 @@ pub struct Condition {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Loss {
-    /// What, in words.
-    pub what: String,
+    /// What it is, in words.
+    pub lost: String,
     /// If it is messages, the first and the last number that they may have had.
     pub messages: Option<(u64, u64)>,
 }
 
 impl Loss {
-    fn of(what: impl Into<String>) -> Self {
-        Self { what: what.into(), messages: None }
+    fn of(lost: impl Into<String>) -> Self {
+        Self { lost: lost.into(), messages: None }
     }
 }
 

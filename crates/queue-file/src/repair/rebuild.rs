@@ -70,7 +70,7 @@ fn messages(old: &Survey, new: &QueueDir, senders: &[String]) -> Result<()> {
     // Missing numbers are a gap by themselves. Any other loss needs a note.
     let staged_lost = old.stages.iter().any(|stage| stage.pending.is_none());
     if old.plan.is_none() || proven.is_none() || staged_lost {
-        let lost: Vec<_> = old.condition.losses.iter().map(|loss| loss.what.as_str()).collect();
+        let lost: Vec<_> = old.condition.losses.iter().map(|loss| loss.lost.as_str()).collect();
         let note = format!("queue {} was damaged, and lost {}", new.name, lost.join(", and "));
         writer.append(&[&head.admit(Stamp::gap(), note.as_bytes()), note.as_bytes()])?;
         // The sender of an open unit goes on with it. A missing number keeps the gap open until then.

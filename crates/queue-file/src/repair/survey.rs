@@ -135,7 +135,7 @@ impl Survey {
     fn list_losses(&mut self, tally: &Tally) {
         let (head_lost, mut losses) = (self.messages.state.is_none(), Vec::new());
         let lost = |numbers: &Range<u64>, why: &str| Loss {
-            what: format!("{}, {why}", name_messages(numbers, false)),
+            lost: format!("{}, {why}", name_messages(numbers, false)),
             messages: Some((numbers.start, numbers.end - 1)),
         };
         match &self.plan {
