@@ -1,7 +1,7 @@
 //! Values and changes that outlive the batch they came in.
 
-use tjnl_model::Value;
 use tjnl_model::source::Change;
+use tjnl_model::{Operation, Value};
 
 /// A [`Value`] that owns its bytes. It compares and prints as the value does.
 #[derive(Clone)]
@@ -87,6 +87,17 @@ pub enum OwnedChange {
 }
 
 impl OwnedChange {
+    /// Its kind.
+    pub fn operation(&self) -> Operation {
+        match self {
+            Self::Insert { .. } => Operation::Insert,
+            Self::Update { .. } => Operation::Update,
+            Self::Delete { .. } => Operation::Delete,
+            Self::Truncate => Operation::Truncate,
+            Self::Snapshot { .. } => Operation::Snapshot,
+        }
+    }
+
     /// The row as it is after the change, if there is one.
     pub fn new_row(&self) -> Option<&[OwnedValue]> {
         match self {
