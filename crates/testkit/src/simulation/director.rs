@@ -166,6 +166,11 @@ impl Director {
             }
             _ => {}
         }
+        // A step that is idle or blocked can still make room in the journal, or let another do so.
+        let makes_room = action == Action::Remove || action.changes() && path.ends_with("mark");
+        if makes_room && path.starts_with(JOURNAL_DIR) {
+            self.stir();
+        }
         if self.options.record {
             let Member { actor, recovering, .. } = self.cast[index];
             (index, action, path).hash(&mut self.digest);
