@@ -179,13 +179,7 @@ fn last_value(client: &mut Client, sql: &str) -> String {
 }
 
 fn show((table, change): &(Table, OwnedChange)) -> String {
-    let letter = match change {
-        OwnedChange::Insert { .. } => "c",
-        OwnedChange::Update { .. } => "u",
-        OwnedChange::Delete { .. } => "d",
-        OwnedChange::Truncate => "t",
-        OwnedChange::Snapshot { .. } => "r",
-    };
+    let letter = change.operation().letter();
     let cell = |value: &OwnedValue| match value.value() {
         Value::Int(n) => n.to_string(),
         Value::Text(text) if text.len() > 100 => format!("{} bytes", text.len()),

@@ -152,13 +152,7 @@ pub(crate) fn show(entry: &Recorded) -> String {
         Recorded::Transaction(changes, commit) => (changes, commit),
     };
     let changes = changes.iter().map(|(table, change)| {
-        let letter = match change {
-            OwnedChange::Insert { .. } => "c",
-            OwnedChange::Update { .. } => "u",
-            OwnedChange::Delete { .. } => "d",
-            OwnedChange::Truncate => "t",
-            OwnedChange::Snapshot { .. } => "r",
-        };
+        let letter = change.operation().letter();
         let row =
             change.new_row().or(change.old_row()).map(|row| format!("({})", text(row).join(",")));
         format!("{letter} {}{}", table.name(), row.unwrap_or_default())
