@@ -84,7 +84,11 @@ pub(crate) fn remove_passwords(url: &str, remove: impl Fn(&str) -> bool) -> Stri
     let Some((scheme, rest)) = url.split_once("://") else {
         return url.to_owned();
     };
-    let is_parameter = |at: usize| rest[..at].split_once('?').is_some_and(|(_, q)| q.contains('='));
+    // SQL Server's user part always reaches the last `@`, whatever it holds.
+    let is_parameter = |at: usize| {
+        !scheme.eq_ignore_ascii_case("mssql")
+            && rest[..at].split_once('?').is_some_and(|(_, query)| query.contains('='))
+    };
     let user_end = rest.rmatch_indices('@').map(|(at, _)| at).find(|&at| !is_parameter(at));
     let (mut user, place) = rest.split_at(user_end.unwrap_or(0));
     if let Some((name, password)) = user.split_once(':')
@@ -113,6 +117,7 @@ mod tests {
             ("postgres://db:5432/shop?password=p@w&user=a@b", "postgres://db:5432/shop?user=a@b"),
             ("postgres:///shop?sslmode=require&sslpassword=pw", "postgres:///shop?sslmode=require"),
             ("postgres://app@db/shop", "postgres://app@db/shop"),
+            ("mssql://app:p?w=x@db/shop?encrypt=true", "mssql://app@db/shop?encrypt=true"),
         ] {
             assert_eq!(remove_passwords(url, |_| true), expected);
         }
