@@ -49,8 +49,7 @@ impl Cat {
         let (mut text, mut grid) = (Vec::new(), Grid::new());
         let printed = self.print(global, &mut grid, &mut text);
         grid.finish(&mut text);
-        output::write(&text)?;
-        printed.map(|()| Done::Ok)
+        printed.and(output::write(&text)).map(|()| Done::Ok)
     }
 
     fn print(&self, global: &Global, grid: &mut Grid, text: &mut Vec<u8>) -> Result<()> {

@@ -73,6 +73,11 @@ fn logs_have_levels_and_as_json_take_in_the_last_error() {
 #[test]
 fn a_closed_pipe_is_no_error_and_changes_no_verdict() {
     let site = with_backlog();
+    let ends = |line: &str, status| {
+        let closed = || Stdio::from(std::io::pipe().unwrap().1);
+        let ended = site.command(line).stdout(closed()).stderr(closed()).status().unwrap();
+        assert_eq!(ended.code(), Some(status), "{line}");
+    };
     for (line, status) in [
         ("tjnl run --once", 0),
         ("tjnl extract QUE01 -f batch", 0),
@@ -82,10 +87,16 @@ fn a_closed_pipe_is_no_error_and_changes_no_verdict() {
         ("tjnl completions bash", 0),
         ("tjnl --help", 0),
     ] {
-        let closed = || Stdio::from(std::io::pipe().unwrap().1);
-        let ended = site.command(line).stdout(closed()).stderr(closed()).status().unwrap();
-        assert_eq!(ended.code(), Some(status), "{line}");
+        ends(line, status);
     }
+
+    site.feed(&rows(21..=22, 1)).exits(0);
+    site.ok("tjnl run --once");
+    site.ok("tjnl extract QUE01 -f cut");
+    let bytes = std::fs::read(site.path("cut")).unwrap();
+    site.write("cut", &bytes[..bytes.len() - 1]);
+    ends("tjnl cat cut", 1);
+    ends("tjnl verify cut", 1);
 }
 
 #[test]
