@@ -8,6 +8,7 @@ mod attachments;
 mod commands;
 mod config;
 mod exit;
+mod findings;
 mod formats;
 mod help;
 mod logging;

@@ -1,6 +1,5 @@
 //! `tjnl init`.
 
-mod findings;
 mod template;
 
 use std::path::{Path, PathBuf};
@@ -18,13 +17,12 @@ use tjnl_model::stage::{Clock, SystemClock};
 use crate::args::Global;
 use crate::config::{self, Config, Text};
 use crate::exit::{Done, usage};
+use crate::findings::Remark;
 use crate::formats::Format;
 use crate::output::count;
 use crate::signals;
 use crate::sources::SourceUrl;
 use crate::system::{System, started};
-
-pub(crate) use findings::{Remark, describe};
 
 #[derive(Args, Default)]
 pub(crate) struct Init {
@@ -248,7 +246,7 @@ impl Init {
             finding.message += "; --mend runs:";
         }
         let remarks: Vec<_> = findings.iter().map(Remark::from).collect();
-        remarks.iter().for_each(|remark| tracing::info!("{}", describe(remark)));
+        remarks.iter().for_each(Remark::log);
         match findings.iter().map(|finding| finding.severity).max() {
             Some(Severity::Mendable) => bail!(
                 "capture was not started, and nothing was changed; run the statements above, or \

@@ -16,9 +16,9 @@ use tjnl_model::stage::{Clock, SystemClock};
 use tjnl_model::time::Timestamp;
 use tjnl_queue::{Attributes, QueueStatus};
 
-use crate::commands::init::Remark;
 use crate::commands::queue::pauses;
 use crate::config::QueueName;
+use crate::findings::Remark;
 use crate::output::utc;
 use crate::queue_stages::forwarded_to;
 use crate::sources::SourceUrl;

@@ -3,7 +3,6 @@
 use indicatif::HumanBytes;
 
 use super::report::{Capture, Disk, Queue, Report, Stage, Time};
-use crate::commands::init::describe;
 use crate::output::{Colour, count, printable};
 use crate::vitals::Condition;
 
@@ -99,7 +98,7 @@ impl Page {
         let last = format!("up to transaction {}", capture.last_transaction_id);
         self.row("journal", [Some(size), Some(last)]);
         for finding in capture.findings.iter().filter(|finding| !finding.is_error()) {
-            self.0 += &format!("  {}\n", indented(&describe(finding)));
+            self.0 += &format!("  {}\n", indented(&finding.to_string()));
         }
     }
 

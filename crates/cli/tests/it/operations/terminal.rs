@@ -70,6 +70,15 @@ fn logs_have_levels_and_as_json_take_in_the_last_error() {
     assert!(lines[1]["time"].as_str().unwrap().ends_with('Z'));
 }
 
+#[cfg(feature = "sqlite")]
+#[test]
+fn what_stops_init_is_logged_as_an_error() {
+    let site = Site::new();
+    tjnl_testkit::sqlite::Shell::open(&site.path("shop.db")).run("CREATE TABLE t (v);");
+    let ran = site.run("tjnl init sqlite:shop.db --table absent --log-level error").exits(1);
+    assert!(ran.stderr.starts_with("error: "), "{}", ran.stderr);
+}
+
 #[test]
 fn a_closed_pipe_is_no_error_and_changes_no_verdict() {
     let site = with_backlog();

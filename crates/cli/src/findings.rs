@@ -1,5 +1,7 @@
 //! What a source has to tell the operator.
 
+use std::fmt;
+
 use serde::Serialize;
 use tjnl_model::admin::{Finding, Severity};
 
@@ -32,9 +34,19 @@ impl Remark {
         let remedy = self.remedy.iter().flat_map(|remedy| remedy.lines());
         remedy.fold(self.message.clone(), |text, line| format!("{text}\n    {line}"))
     }
+
+    /// Logs it at the level of its severity.
+    pub(crate) fn log(&self) {
+        match self.severity {
+            "error" => tracing::error!("{}", self.with_remedy()),
+            "warning" => tracing::warn!("{}", self.with_remedy()),
+            _ => tracing::info!("{self}"),
+        }
+    }
 }
 
-/// A finding for people.
-pub(crate) fn describe(remark: &Remark) -> String {
-    format!("{}: {}", remark.severity, remark.with_remedy())
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.severity, self.with_remedy())
+    }
 }
