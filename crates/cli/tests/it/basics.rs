@@ -257,6 +257,7 @@ fn a_failed_init_leaves_nothing_and_a_second_overwrites_nothing() {
     assert_ne!(site.run("tjnl init sqlite:missing.db").says("missing.db").status, Some(0));
     site.run("tjnl init shop.db").exits(2).says("sqlite:FILE");
     site.run("tjnl init feed: --snapshot").exits(2);
+    site.run("tjnl init feed: --queue-store elsewhere").exits(2).says("`queue_store`");
     site.run("tjnl status").exits(2).says("tjnl init");
     assert_eq!(site.files("", ""), Vec::<std::path::PathBuf>::new());
 

@@ -125,6 +125,12 @@ impl Init {
 
     /// Starts capture. If that fails, what it made here for a new system is removed again.
     pub(crate) fn start(&self, global: &Global) -> Result<(System, Started)> {
+        if global.queue_store.is_some() {
+            bail!(usage(
+                "--queue-store is for queues without a configuration; write a tjnl.toml with \
+                 `source` and `queue_store`, then run `tjnl init` with no source"
+            ));
+        }
         let path = global.config.clone().unwrap_or(config::FILE_NAME.into());
         let Some(source) = self.source.as_ref().filter(|_| !path.exists()) else {
             let system = System::open(global)?;
