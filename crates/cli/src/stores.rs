@@ -60,6 +60,11 @@ pub(crate) fn files(config: &Config) -> Option<FileStore> {
     Some(FileStore::new(Arc::new(RealFs), dir))
 }
 
+/// Whether a store has been made in `dir`.
+pub(crate) fn holds_store(dir: &Path) -> bool {
+    dir.join("catalog").is_dir()
+}
+
 /// Checks all of an address that can be checked without connecting.
 pub(crate) fn check(address: &Address) -> Result<()> {
     let password = address.secret.as_ref().map(|_| String::new());
@@ -185,7 +190,7 @@ fn find_store(dir: &Path) -> Result<PathBuf> {
             }
         }
     };
-    candidates.into_iter().find(|dir| dir.join("catalog").is_dir()).ok_or_else(|| {
+    candidates.into_iter().find(|dir| holds_store(dir)).ok_or_else(|| {
         let text = format!(
             "there is no queue store in {dir:?} that this user can read; check the path, and \
              create the receiving queue there"

@@ -51,7 +51,8 @@ impl Limits {
         for (place, error) in errors(report) {
             // A stage has often met it first.
             if !problems.iter().any(|problem| problem.contains(&error)) {
-                problems.push(format!("{place}: {error}"));
+                let names_it = error.starts_with(&format!("{place} "));
+                problems.push(if names_it { error } else { format!("{place}: {error}") });
             }
         }
         problems
@@ -111,10 +112,12 @@ fn errors(report: &Report) -> Vec<(String, String)> {
         let findings = capture.findings.iter().filter(|finding| finding.is_error());
         capture.error.clone().into_iter().chain(findings.map(|finding| finding.with_remedy()))
     });
-    let store = report.queue_store_error.clone().map(|error| ("the queue store".to_owned(), error));
+    let stores =
+        [("the journal", &report.journal_error), ("the queue store", &report.queue_store_error)];
+    let stores = stores.into_iter().filter_map(|(place, e)| Some((place.to_owned(), e.clone()?)));
     let queues = report.queues.iter();
     let queues = queues.filter_map(|q| Some((format!("queue {}", q.name), q.error.clone()?)));
-    source.map(|error| ("the source".to_owned(), error)).chain(store).chain(queues).collect()
+    source.map(|error| ("the source".to_owned(), error)).chain(stores).chain(queues).collect()
 }
 
 fn over(

@@ -9,6 +9,7 @@ type Metric<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
 
 const SYSTEM: &[Metric<Report>] = &[
     ("healthy", "1 if tjnl status finds no problem.", |r| Some(r.healthy.into())),
+    ("journal_up", "1 if the journal can be read.", |r| Some(r.journal_error.is_none().into())),
     ("queue_store_up", "1 if the queue store answers.", |r| {
         Some(r.queue_store_error.is_none().into())
     }),

@@ -1,14 +1,14 @@
-//! What can be seen of a system without taking any role. A database or a store that is down is a part
-//! of the report, and no failure of the command.
+//! What can be seen of a system without taking any role. A part that cannot be read is a line of the
+//! report, and no failure of the command: a monitor would otherwise keep its last, healthy figures.
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Serialize, Serializer};
 use tjnl_distributor::SenderPosition;
 use tjnl_extractor::History;
 use tjnl_fs::RealFs;
-use tjnl_journal::Journal;
+use tjnl_journal::{Journal, Status};
 use tjnl_model::Fault;
 use tjnl_model::admin::Lag;
 use tjnl_model::journal::{Entry, JournalRead};
@@ -22,7 +22,7 @@ use crate::findings::Remark;
 use crate::output::utc;
 use crate::queue_stages::forwarded_to;
 use crate::sources::SourceUrl;
-use crate::stores::{Location, is_shared};
+use crate::stores::{Location, holds_store, is_shared};
 use crate::system::{System, started};
 use crate::vitals::{Condition, StageId, Vitals};
 
@@ -35,6 +35,7 @@ pub(super) struct Report {
     pub(super) source: Option<String>,
     pub(super) stages: Vec<Stage>,
     pub(super) capture: Option<Capture>,
+    pub(super) journal_error: Option<String>,
     pub(super) queue_store_error: Option<String>,
     pub(super) queues: Vec<Queue>,
     pub(super) disks: Vec<Disk>,
@@ -125,22 +126,21 @@ impl Serialize for Time {
 
 impl Report {
     pub(super) fn gather(system: &System) -> Result<Self> {
-        let (config, journal) = (&system.config, system.journal()?);
+        let config = &system.config;
         let mut report = Self { system: config.system.to_string(), ..Self::default() };
+        let (journal, status) = (report.read_journal(system))
+            .inspect_err(|fault| report.journal_error = Some(fault.to_string()))
+            .unwrap_or(None)
+            .unzip();
         if let Some(source) = config.source()? {
-            let capture = Capture::gather(system, &source, journal.as_ref())?;
-            report.add_stage(
-                system,
-                StageId::capture(),
-                capture.running,
-                source != SourceUrl::Feed,
-            );
-            (report.source, report.capture) = (Some(source.to_string()), Some(capture));
+            let is_running = status.as_ref().is_some_and(|status| status.capturing);
+            report.add_stage(system, StageId::capture(), is_running, source != SourceUrl::Feed);
+            report.source = Some(source.to_string());
+            if report.journal_error.is_none() {
+                report.capture = Some(Capture::gather(system, &source, journal.as_ref(), status));
+            }
         }
-        if let Some(journal) = &journal {
-            report.warnings = system.retention_warnings(journal)?;
-        }
-        let defined = system.queues.queues().unwrap_or_else(|error| {
+        let defined = defined_queues(system).unwrap_or_else(|error| {
             report.queue_store_error = Some(error.to_string());
             Vec::new()
         });
@@ -160,6 +160,13 @@ impl Report {
         }
         report.disks = Disk::gather(system);
         Ok(report)
+    }
+
+    fn read_journal(&mut self, system: &System) -> Result<Option<(Journal, Status)>, Fault> {
+        let Some(journal) = system.journal()? else { return Ok(None) };
+        let status = journal.status()?;
+        self.warnings = system.retention_warnings(&journal)?;
+        Ok(Some((journal, status)))
     }
 
     fn add_stage(&mut self, system: &System, id: StageId, holds_role: bool, is_standing: bool) {
@@ -205,8 +212,12 @@ impl Report {
 }
 
 impl Capture {
-    fn gather(system: &System, source: &SourceUrl, journal: Option<&Journal>) -> Result<Self> {
-        let status = journal.map(Journal::status).transpose()?;
+    fn gather(
+        system: &System,
+        source: &SourceUrl,
+        journal: Option<&Journal>,
+        status: Option<Status>,
+    ) -> Self {
         let lag = || {
             if *source == SourceUrl::Feed {
                 return Ok(Lag::default());
@@ -232,7 +243,7 @@ impl Capture {
             capture.last_transaction_id = status.last_transaction_id;
             capture.journal_bytes = status.stored_bytes;
         }
-        Ok(capture)
+        capture
     }
 }
 
@@ -310,6 +321,18 @@ impl Disk {
         }
         disks
     }
+}
+
+/// A system makes its store when it first needs it. One that is named alone must be there, or a
+/// mistyped path would be healthy for ever.
+fn defined_queues(system: &System) -> Result<Vec<tjnl_queue::Queue>> {
+    if let Some(Location::Directory(dir)) = &system.config.queues.store
+        && !system.config.has_state
+        && !holds_store(dir)
+    {
+        bail!("there is none in {dir:?} that this user can read; check the path");
+    }
+    Ok(system.queues.queues()?)
 }
 
 /// About how many bytes of the journal this queue has yet to be sent.

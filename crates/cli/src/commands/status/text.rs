@@ -23,10 +23,13 @@ pub(super) fn render(report: &Report, in_full: bool) -> String {
         let here = report.stages.iter().filter(|stage| stage.id.queue.as_deref() == queue);
         here.filter(|stage| wanted(stage.id.stage)).for_each(|stage| page.stage(stage));
     };
-    if let (Some(source), Some(capture)) = (&report.source, &report.capture) {
+    if let Some(source) = &report.source {
         page.heading(&format!("source {source}"));
         stages(None, &mut page, |stage| stage == "capture");
-        page.capture(capture);
+        match &report.capture {
+            Some(capture) => page.capture(capture),
+            None => page.row("journal", [Some("cannot be read".to_owned())]),
+        }
     }
     for queue in &report.queues {
         page.heading(&format!("queue {}", queue.name));

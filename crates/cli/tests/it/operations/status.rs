@@ -59,6 +59,33 @@ fn a_state_that_cannot_be_written_stops_no_stage() {
 }
 
 #[test]
+fn a_damaged_journal_is_a_problem_and_the_rest_is_still_reported() {
+    let site = feed_system("");
+    site.feed(&rows([1], 1)).exits(0);
+    site.ok("tjnl run --once");
+    let segment = site.files(".tjnl/journal/entries", ".seg").pop().unwrap();
+    let mut bytes = std::fs::read(&segment).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    std::fs::write(&segment, bytes).unwrap();
+
+    is_unhealthy(&site, "--allow-stopped", "problem: the journal: ");
+    assert!(status(&site)["journal_error"].as_str().unwrap().contains("is damaged"));
+    assert!(site.ok("tjnl status").stdout.contains("1 message"));
+    let metrics = site.ok("tjnl status --allow-stopped --prometheus").stdout;
+    for name in ["healthy", "journal_up"] {
+        assert!(metrics.contains(&format!("tjnl_{name}{{system=\"TRM001\"}} 0\n")), "{metrics}");
+    }
+}
+
+#[test]
+fn a_store_that_is_named_alone_must_be_there() {
+    let site = Site::new();
+    is_unhealthy(&site, "--queue-store here", "check the path");
+    site.ok("tjnl queue create Q --queue-store here");
+    site.ok("tjnl status --check --queue-store here");
+}
+
+#[test]
 fn each_threshold_is_passed_only_above_its_figure() {
     let site = feed_system("");
     let passes = |options: &str| site.ok(&format!("tjnl status --check --allow-stopped {options}"));
