@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tjnl_distributor::SenderPosition;
 use tjnl_extractor::Extractor;
 use tjnl_fs::{Access, Fs, RealFs};
 use tjnl_journal::Journal;
 use tjnl_model::admin::{Admin, Owner};
 use tjnl_model::stage::SystemClock;
 use tjnl_model::{Fault, FaultKind};
-use tjnl_queue::Manager;
+use tjnl_queue::{Manager, QueueStatus};
 
 use crate::args::Global;
 use crate::config::{Config, QueueName, did_you_mean};
@@ -112,6 +113,12 @@ impl System {
         names.extend(self.config.distributions.iter().map(|d| d.queue.to_string()));
         let hint = did_you_mean(queue.as_str(), &names);
         Err(usage(format!("system {} has no queue {queue}{hint}", self.config.system)))
+    }
+
+    /// How far this system has distributed to a queue, if it ever has.
+    pub(crate) fn position_in(&self, queue: &QueueStatus) -> Result<Option<SenderPosition>, Fault> {
+        let ours = queue.senders.iter().find(|sender| sender.name == self.config.system.as_str());
+        ours.map(|sender| SenderPosition::parse(&sender.position)).transpose()
     }
 
     fn capped(&self, journal: Journal) -> Journal {

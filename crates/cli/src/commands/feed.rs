@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::Args;
 use tjnl_assembler::Capture;
-use tjnl_distributor::SenderPosition;
 use tjnl_journal::Journal;
 use tjnl_model::Fault;
 use tjnl_pipeline::{Ending, Role, State};
+use tjnl_queue::ErrorKind;
 use tjnl_source_feed::FeedSource;
 
 use crate::args::Global;
@@ -102,12 +102,16 @@ fn is_distributing(system: &System) -> bool {
 }
 
 /// A database knows how far it has been read, and so notices a journal that was lost or restored. For a
-/// feed only the queues know. One that cannot be reached must not hold capture up.
+/// feed only the queues know. A store that cannot be reached must not hold capture up, so it is tried
+/// once, and not for each queue.
 fn check_not_replaced(system: &System, journal: &Journal) -> Result<(), Fault> {
+    let is_down = || system.queues.queues().is_err_and(|e| e.kind() == ErrorKind::Transient);
+    if system.config.distributions.is_empty() || is_down() {
+        return Ok(());
+    }
     let queues = system.config.distributions.iter();
-    let senders =
-        queues.flat_map(|d| system.queues.status(d.queue.as_str())).flat_map(|q| q.senders);
-    senders.filter(|sender| sender.name == system.config.system.as_str()).try_for_each(|ours| {
-        journal.check_reached(SenderPosition::parse(&ours.position)?.journal())
+    queues.flat_map(|d| system.queues.status(d.queue.as_str())).try_for_each(|queue| {
+        let position = system.position_in(&queue)?;
+        position.map_or(Ok(()), |position| journal.check_reached(position.journal()))
     })
 }

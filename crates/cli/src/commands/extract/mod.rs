@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::{ArgGroup, Args, ValueEnum};
+use tjnl_distributor::SenderPosition;
 use tjnl_extractor::cut::Stop;
 use tjnl_extractor::{Extractor, Resolve, Summary, Target};
 use tjnl_model::{Checkpoint, Fault, FaultKind};
 use tjnl_pipeline::Ending;
 
-use super::status::backlog_bytes;
 use crate::args::Global;
 use crate::config::{Interval, QueueName};
 use crate::exit::{Done, completed, usage};
@@ -232,7 +232,8 @@ fn nothing(system: &System, queue: &QueueName, extractor: &mut Extractor) -> Res
 fn waiting_hint(system: &System, queue: &QueueName) -> Option<&'static str> {
     system.config.distribution(queue)?;
     let status = system.queues.status(queue.as_str()).ok()?;
-    let backlog = backlog_bytes(system, &system.journal().ok()??, &status).ok()?;
+    let (journal, position) = (system.journal().ok()??, system.position_in(&status).ok()?);
+    let backlog = journal.backlog_bytes(position.as_ref().map(SenderPosition::journal)).ok()?;
     (backlog > 0 && !status.has_producer)
         .then_some(" (changes wait in the journal: `tjnl run --once` distributes them)")
 }

@@ -15,8 +15,6 @@ use crate::system::System;
 use health::Limits;
 use report::Report;
 
-pub(crate) use report::backlog_bytes;
-
 #[derive(Args)]
 pub(crate) struct Status {
     /// Print only the verdict and the problems, and exit with 1 if there are any

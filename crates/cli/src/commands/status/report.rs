@@ -14,7 +14,7 @@ use tjnl_model::admin::Lag;
 use tjnl_model::journal::{Entry, JournalRead};
 use tjnl_model::stage::{Clock, SystemClock};
 use tjnl_model::time::Timestamp;
-use tjnl_queue::{Attributes, QueueStatus};
+use tjnl_queue::Attributes;
 
 use crate::commands::queue::pauses;
 use crate::config::QueueName;
@@ -257,7 +257,7 @@ impl Queue {
     ) -> Result<()> {
         let status = definition.map(|_| system.queues.target_status(&self.name)).transpose()?;
         if let Some(journal) = journal {
-            let position = status.as_ref().map(|status| position(system, status)).transpose()?;
+            let position = status.as_ref().map(|status| system.position_in(status)).transpose()?;
             let position = position.flatten();
             let position = position.as_ref().map(SenderPosition::journal);
             let bytes = *self.undistributed_bytes.insert(journal.backlog_bytes(position)?);
@@ -333,20 +333,6 @@ fn defined_queues(system: &System) -> Result<Vec<tjnl_queue::Queue>> {
         bail!("there is none in {dir:?} that this user can read; check the path");
     }
     Ok(system.queues.queues()?)
-}
-
-/// About how many bytes of the journal this queue has yet to be sent.
-pub(crate) fn backlog_bytes(
-    system: &System,
-    journal: &Journal,
-    queue: &QueueStatus,
-) -> Result<u64, Fault> {
-    journal.backlog_bytes(position(system, queue)?.as_ref().map(SenderPosition::journal))
-}
-
-fn position(system: &System, queue: &QueueStatus) -> Result<Option<SenderPosition>, Fault> {
-    let ours = queue.senders.iter().find(|sender| sender.name == system.config.system.as_str());
-    ours.map(|sender| SenderPosition::parse(&sender.position)).transpose()
 }
 
 /// The time of the entry at a position.

@@ -198,3 +198,19 @@ fn capture_goes_on_while_the_queue_store_is_down_at_the_start() {
     eventually("it transmits", || status(&far)["queues"][0]["messages"] == 1);
     run.signal(Signal::TERM).exits(0);
 }
+
+#[cfg(feature = "postgres")]
+#[test]
+fn a_queue_store_that_does_not_answer_is_tried_once_and_not_for_each_queue() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    silent.set_nonblocking(true).unwrap();
+    let site = Site::with_config(&format!(
+        "source = 'feed:'\nqueue_store = 'postgres://app@{}/q?connect_timeout=1&sslmode=disable'
+         [[distribute]]\nqueue = 'A'\n[[distribute]]\nqueue = 'B'",
+        silent.local_addr().unwrap()
+    ));
+    for line in ["tjnl checkpoint DAYEND", "tjnl status"] {
+        site.ok(line);
+        assert!(std::iter::from_fn(|| silent.accept().ok()).count() <= 1, "{line}");
+    }
+}
