@@ -24,6 +24,12 @@ pub(crate) fn usage(message: impl ToString) -> Fault {
     Fault::new(FaultKind::Config, message.to_string())
 }
 
+/// The error for a source, a store or a format whose cargo feature is off.
+#[allow(dead_code, reason = "with every feature on, nothing calls it")]
+pub(crate) fn not_built(feature: &str) -> Fault {
+    usage(format!("this tjnl was built without the `{feature}` feature; rebuild it"))
+}
+
 /// Fails if a run that was to catch up was stopped first.
 pub(crate) fn completed(ending: Ending) -> Result<()> {
     match ending {

@@ -137,9 +137,7 @@ impl Encoding {
             #[cfg(feature = "parquet")]
             Parquet => Box::new(tjnl_formats::Parquet::new()),
             #[cfg(not(feature = "parquet"))]
-            Parquet => {
-                return Err(usage("this build lacks Parquet; build with the feature parquet"));
-            }
+            Parquet => return Err(crate::exit::not_built("parquet")),
         };
         Ok(Some(match self.format {
             JsonlGzip | CsvGzip => Box::new(Compressed::new(plain, Compression::Gzip)),

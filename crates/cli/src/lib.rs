@@ -3,6 +3,7 @@
 //! This library exists only so that the three programs share their code. To embed tjnl, use the
 //! `tjnl-*` crates.
 
+mod addresses;
 mod args;
 mod attachments;
 mod commands;

@@ -10,7 +10,7 @@ use tjnl_queue::transfer::{self, Transmitter};
 use tjnl_queue::{Destination, Kind, Manager, Queue};
 
 use crate::config::Reception;
-use crate::stores::{self, Location, fault};
+use crate::stores::{Location, fault};
 use crate::system::System;
 use crate::vitals::StageId;
 
@@ -76,7 +76,7 @@ impl System {
     #[cfg(feature = "nats")]
     fn receiver(&self, reception: &Reception) -> tjnl_queue::Result<Box<dyn Stage>> {
         let Reception { queue, address, remote_queue, keep, abandon } = reception;
-        let broker = stores::broker(&self.queues.address(address.as_str())?)?;
+        let broker = crate::addresses::broker(&self.queues.address(address.as_str())?)?;
         self.queues.ensure_local(queue.as_str())?;
         let remote = tjnl_queue::Name::new(remote_queue.as_str())?;
         let receiver =
@@ -86,7 +86,7 @@ impl System {
 
     #[cfg(not(feature = "nats"))]
     fn receiver(&self, _: &Reception) -> tjnl_queue::Result<Box<dyn Stage>> {
-        Err(stores::not_built("nats"))
+        Err(crate::stores::invalid(crate::exit::not_built("nats")))
     }
 }
 

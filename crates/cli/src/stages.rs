@@ -35,7 +35,7 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    pub(crate) fn checkpoints(&self) -> u64 {
+    fn checkpoints(&self) -> u64 {
         self.checkpoints.load(Relaxed)
     }
 

@@ -7,10 +7,11 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use tjnl_queue::{Address, Name, Secret};
 
+use crate::addresses;
 use crate::args::Global;
 use crate::config::{Reception, SystemName};
 use crate::exit::{Done, usage};
-use crate::stores::{self, Location};
+use crate::stores::Location;
 use crate::system::System;
 
 #[derive(Subcommand)]
@@ -52,7 +53,7 @@ impl Command {
         match self {
             Self::Add(add) => {
                 let address = add.address()?;
-                stores::check(&address)?;
+                addresses::check(&address)?;
                 let name = &address.name;
                 if !add.replace && queues.addresses()?.iter().any(|old| old.name == *name) {
                     return Err(usage(format!(

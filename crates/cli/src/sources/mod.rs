@@ -72,12 +72,6 @@ pub(crate) fn admin(
     })
 }
 
-/// The error for a source or format whose cargo feature is off.
-#[allow(dead_code, reason = "with every feature on, nothing calls it")]
-pub(crate) fn not_built(feature: &str) -> Fault {
-    crate::exit::usage(format!("this tjnl was built without the `{feature}` feature; rebuild it"))
-}
-
 /// A URL without those of its passwords that `remove` picks: after the user's name, and in parameters.
 /// The user's part is taken to reach the last `@`, so that a password that lacks its escapes goes too.
 pub(crate) fn remove_passwords(url: &str, remove: impl Fn(&str) -> bool) -> String {

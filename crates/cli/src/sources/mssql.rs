@@ -21,10 +21,10 @@ pub(crate) fn install_script(url: &str, config: &Config) -> Result<String, Fault
 
 #[cfg(not(feature = "mssql"))]
 pub(super) fn admin(_: &str, _: &Config, _: Owner) -> Result<Box<dyn Admin>, Fault> {
-    Err(super::not_built("mssql"))
+    Err(crate::exit::not_built("mssql"))
 }
 
 #[cfg(not(feature = "mssql"))]
 pub(crate) fn install_script(_: &str, _: &Config) -> Result<String, Fault> {
-    Err(super::not_built("mssql"))
+    Err(crate::exit::not_built("mssql"))
 }

@@ -25,5 +25,5 @@ pub(super) fn admin(url: &str, config: &Config, owner: Owner) -> Result<Box<dyn 
 
 #[cfg(not(feature = "postgres"))]
 pub(super) fn admin(_: &str, _: &Config, _: Owner) -> Result<Box<dyn Admin>, Fault> {
-    Err(super::not_built("postgres"))
+    Err(crate::exit::not_built("postgres"))
 }

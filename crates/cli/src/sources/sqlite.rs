@@ -31,5 +31,5 @@ pub(super) fn admin(path: &Path, config: &Config, owner: Owner) -> Result<Box<dy
 
 #[cfg(not(feature = "sqlite"))]
 pub(super) fn admin(_: &Path, _: &Config, _: Owner) -> Result<Box<dyn Admin>, Fault> {
-    Err(super::not_built("sqlite"))
+    Err(crate::exit::not_built("sqlite"))
 }

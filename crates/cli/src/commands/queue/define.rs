@@ -7,10 +7,11 @@ use clap::{ArgGroup, Args, ValueEnum};
 use tjnl_queue::{Attributes, Destination, Kind, Name};
 
 use super::show;
+use crate::addresses;
 use crate::config::{QueueName, Size, SystemName};
 use crate::exit::usage;
 use crate::output::Output;
-use crate::stores::{self, Location};
+use crate::stores::Location;
 use crate::system::System;
 
 /// Above the longest message that a distribution can send.
@@ -89,7 +90,7 @@ impl Create {
         let queues = &system.queues;
         let (kind, mut attributes) = (self.kind()?, Attributes::default());
         if let Kind::SharedSend { to } = &kind
-            && let Location::Nats(_) = stores::location(&queues.address(to.address.as_str())?)?
+            && let Location::Nats(_) = addresses::location(&queues.address(to.address.as_str())?)?
         {
             return Err(usage("NATS holds no shared queue; send to it with --kind transmit").into());
         }
