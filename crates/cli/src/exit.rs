@@ -4,11 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use tjnl_model::{Fault, FaultKind};
-use tjnl_pipeline::{Ending, Failure, Role};
+use tjnl_pipeline::{Ending, Failure};
 
 use crate::logging::Logging;
 use crate::output::PipeClosed;
-use crate::vitals::StageId;
 
 /// A command that did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,9 +34,7 @@ pub(crate) fn completed(ending: Ending) -> Result<()> {
     match ending {
         Ending::Stopped => bail!("stopped before the end; what was done is kept, so run it again"),
         Ending::Blocked(stages) => {
-            for stage in stages {
-                let captures = stage == StageId::capture().title;
-                let role = if captures { Role::Capture } else { Role::Distribute };
+            for (role, stage) in stages {
                 tracing::warn!("{stage}: {}; the rest waits for it", role.obstacle());
             }
             Ok(())

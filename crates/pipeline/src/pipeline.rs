@@ -60,8 +60,8 @@ pub enum State<'a> {
 pub enum Ending {
     /// Every stage dealt with all its input.
     CaughtUp,
-    /// All but the named stages did, whose output is full or paused.
-    Blocked(Vec<String>),
+    /// All but these did, whose output is full or paused. Each is given by its role and its name.
+    Blocked(Vec<(Role, String)>),
     /// It was asked to stop.
     Stopped,
     /// What it waited for did not come in time.
@@ -138,7 +138,8 @@ impl<'a> Pipeline<'a> {
                 return Ok(Ending::CaughtUp);
             };
             if !self.workers.iter().any(|worker| worker.role > first && worker.progressed) {
-                return Ok(Ending::Blocked(blocked.map(|worker| worker.name.clone()).collect()));
+                let stages = blocked.map(|worker| (worker.role, worker.name.clone()));
+                return Ok(Ending::Blocked(stages.collect()));
             }
             self.workers.retain(|worker| worker.blocked || worker.role > first);
         }

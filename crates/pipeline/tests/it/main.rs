@@ -59,7 +59,8 @@ fn one_run_carries_everything_through_a_small_queue_and_past_a_full_one() {
     mover(&mut pipeline, Role::Distribute, &other, &full, 2);
     mover(&mut pipeline, Role::Distribute, &journal, &queue, 3);
     mover(&mut pipeline, Role::Capture, &source, &journal, u32::MAX);
-    assert_eq!(pipeline.run_once().unwrap(), Ending::Blocked(vec!["Distribute to 2".to_owned()]));
+    let blocked = vec![(Role::Distribute, "Distribute to 2".to_owned())];
+    assert_eq!(pipeline.run_once().unwrap(), Ending::Blocked(blocked));
     assert_eq!([files.load(SeqCst), full.load(SeqCst)], [100, 2]);
 }
 
