@@ -26,7 +26,7 @@ impl Issue {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
         let checkpoint = Checkpoint::new(&self.name, self.id.as_deref()).map_err(usage)?;
         let queues = issue(&System::open(global)?, &checkpoint)?;
-        let result = json!({"checkpoint": self.name, "id": self.id, "queues": queues});
+        let result = json!({"checkpoint": self.name, "checkpoint_id": self.id, "queues": queues});
         global.output().result(&format!("checkpoint {checkpoint} is issued"), &result)?;
         Ok(Done::Ok)
     }

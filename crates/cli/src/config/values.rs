@@ -70,8 +70,9 @@ impl FromStr for Size {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let binary = [("KiB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30), ("TiB", 1 << 40)];
-        let decimal = [("KB", 1000), ("MB", 1000_u64.pow(2)), ("GB", 1000_u64.pow(3)), ("B", 1)];
-        quantity(text, &[binary, decimal].concat(), 1, "a size such as 64MiB").map(Self)
+        let decimal = [("KB", 1), ("MB", 2), ("GB", 3), ("TB", 4), ("B", 0)];
+        let decimal = decimal.map(|(unit, power)| (unit, 1000_u64.pow(power)));
+        quantity(text, &[&binary[..], &decimal].concat(), 1, "a size such as 64MiB").map(Self)
     }
 }
 

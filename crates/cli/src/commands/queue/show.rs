@@ -113,7 +113,7 @@ fn describe(status: &QueueStatus) -> Value {
         "bytes": status.bytes,
         "first_number": status.cursor,
         "oldest_age_seconds": status.oldest.map(|time| time.elapsed().unwrap_or_default().as_secs()),
-        "has_producer": status.has_producer,
+        "has_sender": status.has_producer,
         "has_consumer": status.has_consumer,
         "senders": senders.collect::<Value>(),
     })

@@ -104,6 +104,7 @@ fn each_threshold_is_passed_only_above_its_figure() {
     eventually("the queue ages", || is_old("oldest_age_seconds"));
     fails("--max-age 0", "the oldest in queue QUE01");
     fails("--min-free-bytes 100000TiB", "free, under");
+    fails("--min-free-bytes 1000TB", "free, under 909.49 TiB");
 }
 
 #[test]
