@@ -90,8 +90,8 @@ impl Receiver {
         Self { keep, ..self }
     }
 
-    /// Sets the groups whose parcels become a gap, as they must once their attachments are lost and
-    /// their sender is gone.
+    /// Sets the groups whose parcels become a gap, as they must once their sender is gone, if their
+    /// attachments are lost or their last message is unfinished.
     #[must_use]
     pub fn abandon(self, abandoned: Vec<QueueId>) -> Self {
         Self { abandoned, ..self }

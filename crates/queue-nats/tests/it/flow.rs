@@ -185,3 +185,23 @@ fn a_lost_attachment_is_sent_again_or_its_group_is_abandoned() {
     far.accept_gap("in").unwrap().unwrap();
     assert_eq!(take(&far, "in").unwrap(), "c");
 }
+
+#[test]
+fn a_sender_that_dies_inside_a_message_holds_the_stream_until_it_is_abandoned() {
+    let (server, broker, near, far) = set_up("max_payload: 1024");
+    let (word, queue, gone) = (long_word(4000), Name::new("q").unwrap(), QueueId(7));
+    let entry = Entry { number: 1, payload_bytes: 4000, stamp: Stamp::new(0, true, true) };
+    broker.link(&queue, gone).unwrap().send(entry, word.as_bytes()).unwrap();
+    send(&near, "a").unwrap();
+    let all = stored(&server);
+    receive(&broker, &far);
+    assert_eq!((take(&far, "in").unwrap().as_str(), stored(&server)), ("a", all));
+    let senders = far.status("in").unwrap().senders;
+    assert!(senders.iter().any(|sender| sender.name == format!("GROUP-{gone}")));
+
+    send(&near, "b").unwrap();
+    open(&broker, &far).unwrap().abandon(vec![gone]).step().unwrap();
+    refused(take(&far, "in"), ErrorKind::Gap, "were abandoned");
+    far.accept_gap("in").unwrap().unwrap();
+    assert_eq!((take(&far, "in").unwrap().as_str(), stored(&server)), ("b", 0));
+}
