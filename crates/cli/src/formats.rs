@@ -50,8 +50,8 @@ pub(crate) struct Dialect {
     #[arg(long)]
     pub(crate) bom: bool,
     /// utf-8, shift_jis or euc-jp [default: utf-8]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) encoding: Option<String>,
+    #[arg(long, value_name = "NAME", visible_alias = "encoding")]
+    pub(crate) code_set: Option<String>,
     /// Put ' before text that a spreadsheet would run as a formula
     #[arg(long)]
     pub(crate) spreadsheet: bool,
@@ -92,7 +92,7 @@ impl Format {
             && *dialect != Dialect::default()
         {
             return Err(usage(
-                "delimiter, null, bom, encoding and spreadsheet are options of CSV; leave them out, \
+                "delimiter, null, bom, code_set and spreadsheet are options of CSV; leave them out, \
                  or choose the format csv",
             ));
         }
@@ -112,7 +112,7 @@ impl Dialect {
                 usage(format!("{text:?} is not a delimiter; give one character, or `tab`"))
             })?,
         };
-        options.code_set = self.encoding.as_deref().map_or(Ok(CodeSet::Utf8), str::parse)?;
+        options.code_set = self.code_set.as_deref().map_or(Ok(CodeSet::Utf8), str::parse)?;
         options.null = self.null.clone().unwrap_or_default();
         (options.bom, options.spreadsheet) = (self.bom, self.spreadsheet);
         Ok(options)

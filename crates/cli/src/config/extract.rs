@@ -35,7 +35,8 @@ pub(super) struct Section {
     null: Option<String>,
     #[serde(default)]
     bom: bool,
-    encoding: Option<String>,
+    #[serde(alias = "encoding")]
+    code_set: Option<String>,
     #[serde(default)]
     spreadsheet: bool,
 }
@@ -51,9 +52,9 @@ pub(super) fn check(sections: Vec<Section>, text: &Text) -> Result<Vec<Extractio
             );
             return Err(text.error(section.queue.span(), problem));
         }
-        let Section { delimiter, null, bom, encoding, spreadsheet, .. } = section;
+        let Section { delimiter, null, bom, code_set, spreadsheet, .. } = section;
         let format =
-            section.format.0.with(&Dialect { delimiter, null, bom, encoding, spreadsheet });
+            section.format.0.with(&Dialect { delimiter, null, bom, code_set, spreadsheet });
         extractions.push(Extraction {
             queue,
             dir: text.path(&section.dir)?,

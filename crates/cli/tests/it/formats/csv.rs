@@ -90,7 +90,7 @@ fn the_manifest_says_how_to_read_the_files() {
 #[test]
 fn shift_jis_has_one_wave_dash_and_reports_what_it_lacks() {
     let site = texts(&[Some("\u{301C}\u{FF5E}表"), Some("a😀b")]);
-    let summary = site.ok("tjnl extract Q -f b.csv --encoding CP932 --json").json();
+    let summary = site.ok("tjnl extract Q -f b.csv --code-set CP932 --json").json();
     assert_eq!(summary[0]["damaged_items"], 1);
     let bytes = fs::read(only_file(&site, "b.csv", ".csv")).unwrap();
     assert!(bytes.windows(8).any(|field| field == b",\x81\x60\x81\x60\x95\x5C,"));
