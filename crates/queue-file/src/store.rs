@@ -136,14 +136,12 @@ fn contents(dir: &QueueDir, consumed: &Consumed) -> Result<Contents> {
             senders.push(SenderStatus::new(name, Mode::Staged, position.0, mid_unit));
         }
     }
-    Ok(Contents {
-        depth: head.depth(consumed),
-        bookmark,
-        oldest,
-        senders,
-        has_producer: is_held(dir, Role::Producer)?,
-        has_consumer: is_held(dir, Role::Consumer)?,
-    })
+    let mut contents = Contents::default();
+    (contents.depth, contents.bookmark) = (head.depth(consumed), bookmark);
+    (contents.oldest, contents.senders) = (oldest, senders);
+    contents.has_producer = is_held(dir, Role::Producer)?;
+    contents.has_consumer = is_held(dir, Role::Consumer)?;
+    Ok(contents)
 }
 
 impl Store for FileStore {

@@ -198,7 +198,9 @@ pub(crate) fn contents(client: &mut Client, tables: &Tables) -> Result<Contents>
         &[&tables.producer_key(), &tables.consumer_key()],
     )?;
     client.batch_execute("COMMIT")?;
-    let (has_producer, has_consumer) = (held.get(0), held.get(1));
-    let oldest = oldest.map(|entry| entry.stamp);
-    Ok(Contents { depth, bookmark, oldest, senders, has_producer, has_consumer })
+    let mut contents = Contents::default();
+    (contents.depth, contents.bookmark, contents.senders) = (depth, bookmark, senders);
+    (contents.has_producer, contents.has_consumer) = (held.get(0), held.get(1));
+    contents.oldest = oldest.map(|entry| entry.stamp);
+    Ok(contents)
 }

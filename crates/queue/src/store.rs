@@ -3,6 +3,9 @@
 //! A sender writes in one of two [`Mode`]s. A *direct* sender has the queue to itself, and each
 //! commit shows all that it has put. Any number of *staged* senders work at once, and a commit shows
 //! their whole units only. The two modes exclude each other on a queue.
+//!
+//! The types that a store must keep or obey in full are exhaustive on purpose: one that passed over a
+//! new member would lose it. Those that it only reports with may grow.
 
 use std::ops::{ControlFlow, Range};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -193,8 +196,9 @@ pub struct Depth {
     pub bytes: u64,
 }
 
-/// What a queue holds.
+/// What a queue holds. A store starts from the default, which is an empty queue.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Contents {
     /// What is not consumed.
     pub depth: Depth,
@@ -279,6 +283,7 @@ impl Entry {
 
 /// What another process is doing with a queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Role<'a> {
     /// Putting.
     Producer,
