@@ -32,7 +32,7 @@ impl FileStore {
         Self { fs, dir: dir.into(), segment_bytes: DEFAULT_SEGMENT_BYTES }
     }
 
-    /// Sets the size at which a new segment file is begun. The default is 8 MiB.
+    /// Sets the size at which a new segment file is begun. The default is 32 MiB.
     #[must_use]
     pub fn segment_bytes(self, segment_bytes: u64) -> Self {
         Self { segment_bytes, ..self }
