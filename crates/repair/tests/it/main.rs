@@ -5,7 +5,7 @@ mod oracle;
 mod sweep;
 mod system;
 
-/// Every case takes minutes even in a release build, so without `TJNL_DAMAGE=all` a sample is tried.
+/// All the cases together need an optimised build, so without `TJNL_DAMAGE=all` a sample is tried.
 fn is_thorough() -> bool {
     std::env::var("TJNL_DAMAGE").is_ok_and(|it| it == "all")
 }
