@@ -29,6 +29,7 @@ mod decoder;
 mod error;
 mod image;
 mod log;
+mod lull;
 mod migrate;
 mod objects;
 mod position;

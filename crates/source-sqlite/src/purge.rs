@@ -40,6 +40,10 @@ impl Purger {
         self.pending = Some((position, self.pending.map_or_else(Instant::now, |(_, since)| since)));
     }
 
+    pub(crate) fn is_done(&self) -> bool {
+        self.pending.is_none()
+    }
+
     /// Does one short write, if it is time for one.
     pub(crate) fn step(
         &mut self,

@@ -14,6 +14,7 @@ use crate::connection::{self, BRIEF, PATIENT, integer};
 use crate::decoder::{Decoder, TX};
 use crate::error::{Error, Result};
 use crate::log;
+use crate::lull::Lull;
 use crate::objects::State;
 use crate::position::Position;
 use crate::purge::Purger;
@@ -24,8 +25,9 @@ use crate::survey::{self, Setup, Survey};
 use crate::tail::Tail;
 
 const SCHEMA_VERSION: &str = "PRAGMA main.schema_version";
-/// How often to look at a database that has changed lately. Otherwise the caller says.
+/// How often to look at a database that has changed lately, and at one that has not.
 const POLL_ACTIVE: Duration = Duration::from_millis(5);
+const POLL_IDLE: Duration = Duration::from_millis(40);
 const ACTIVE_FOR: Duration = Duration::from_secs(1);
 
 pub(crate) struct SqliteSource {
@@ -50,6 +52,9 @@ pub(crate) struct SqliteSource {
     /// The log's head and the last request when the source was opened.
     goal: (i64, i64),
     last_change: Instant,
+    /// Whether the last look saw all, and left nothing to deliver.
+    is_drained: bool,
+    lull: Lull,
 }
 
 impl SqliteSource {
@@ -101,6 +106,8 @@ impl SqliteSource {
             owes_position: position.row.seq > purged + 1,
             goal,
             last_change: Instant::now(),
+            is_drained: false,
+            lull: Lull::default(),
             setup,
         })
     }
@@ -108,11 +115,19 @@ impl SqliteSource {
     fn read_batch(&mut self, sink: &mut dyn Sink) -> Result<Batch> {
         let mut batch = Batch::default();
         let before = self.position;
+        if self.needs_no_look() {
+            (batch.idle, batch.caught_up) = (true, self.has_caught_up());
+            return Ok(batch);
+        }
         if identify(&self.path).ok() != Some(self.file) {
             return Err(Error::Transient("the file was moved or replaced".into()));
         }
+        self.is_drained = false;
         batch.idle = match self.look(sink) {
-            Ok(Some(head)) => self.deliver(head, sink, &mut batch)?,
+            Ok(Some(head)) => {
+                self.is_drained = self.deliver(head, sink, &mut batch)?;
+                self.is_drained
+            }
             Ok(None) => false,
             Err(error) if error.is_busy() => true,
             Err(error) => return Err(self.explain(error)),
@@ -124,15 +139,28 @@ impl SqliteSource {
             self.tail.sync()?;
             batch.position = Some(self.position.encode());
         }
-        batch.caught_up = self.schema_version.is_some()
-            && self.decoder.cursor.seq >= self.goal.0
-            && self.position.served >= self.goal.1;
+        batch.caught_up = self.has_caught_up();
         self.purger.step(&self.db, &self.setup.names, self.last_change.elapsed())?;
         // A snapshot's own transaction would be in the way.
         if self.tail.is_wal() && self.snapshot.is_none() {
             self.restarter.step(&mut self.db, &mut self.tail)?;
         }
         Ok(batch)
+    }
+
+    fn needs_no_look(&mut self) -> bool {
+        self.is_drained
+            && self.purger.is_done()
+            && self.last_change.elapsed() >= ACTIVE_FOR
+            && self.lull.goes_on(&self.db)
+            // An application's checkpoint may be waiting for the pin to move.
+            && (!self.tail.is_wal() || self.tail.advance().is_ok())
+    }
+
+    fn has_caught_up(&self) -> bool {
+        self.schema_version.is_some()
+            && self.decoder.cursor.seq >= self.goal.0
+            && self.position.served >= self.goal.1
     }
 
     /// Moves to the newest commit, and returns the log's head if the schema is in order there.
@@ -241,7 +269,7 @@ impl Source for SqliteSource {
     fn wait(&mut self, at_most: Duration) -> Result<Wait, Fault> {
         // Outside WAL mode each look keeps a writer from committing, and gains no boundary.
         let eager = self.tail.is_wal() && self.last_change.elapsed() < ACTIVE_FOR;
-        Ok(Wait::PollAfter(if eager { at_most.min(POLL_ACTIVE) } else { at_most }))
+        Ok(Wait::PollAfter(at_most.min(if eager { POLL_ACTIVE } else { POLL_IDLE })))
     }
 }
 

@@ -107,7 +107,7 @@ impl Tail {
 
     /// Moves the pin to the newest commit, notes the boundaries on the way, and returns the head.
     pub(crate) fn advance(&mut self) -> Result<i64> {
-        self.spare.execute_batch("BEGIN")?;
+        self.spare.prepare_cached("BEGIN")?.execute([])?;
         let head = self.look();
         if head.is_ok() {
             std::mem::swap(&mut self.pin, &mut self.spare);
@@ -207,5 +207,8 @@ impl Tail {
 }
 
 fn end_read(db: &Connection) -> Result<()> {
-    if db.is_autocommit() { Ok(()) } else { Ok(db.execute_batch("ROLLBACK")?) }
+    if !db.is_autocommit() {
+        db.prepare_cached("ROLLBACK")?.execute([])?;
+    }
+    Ok(())
 }

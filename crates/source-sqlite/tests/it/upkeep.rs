@@ -43,6 +43,25 @@ fn drained_rows_go_and_then_nothing_is_written() {
 }
 
 #[test]
+fn after_a_lull_one_look_finds_a_row_or_a_new_table() {
+    let mut rigs = MODES.map(|mode| Rig::new(&format!("{mode} CREATE TABLE t (v)")));
+    for (change, row) in [("", "t"), ("CREATE TABLE u (v);", "u")] {
+        // Longer than a database counts as active.
+        let until = Instant::now() + Duration::from_millis(1500);
+        while Instant::now() < until {
+            rigs.iter_mut().for_each(|rig| assert_eq!(rig.entries(), [""; 0]));
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        for rig in &mut rigs {
+            rig.app.run(change);
+            rig.entries();
+            rig.app.run(&format!("INSERT INTO {row} VALUES (7);"));
+            assert!(rig.entries().concat().contains(&format!("c {row}")), "{row}");
+        }
+    }
+}
+
+#[test]
 fn past_the_cap_a_statement_fails_whole_until_the_log_is_drained() {
     let mut rig = Rig::bare("CREATE TABLE t (v)");
     rig.admin = rig.admin.clone().max_log_rows(NonZeroU64::new(10));
