@@ -62,7 +62,7 @@ pub(crate) fn conclude(
 
 pub(crate) fn kind(error: &anyhow::Error) -> FaultKind {
     let in_stage = error.downcast_ref::<Failure>().map(|failure| &failure.fault);
-    let in_queue = error.downcast_ref::<tjnl_queue::Error>().map(crate::stores::fault_kind);
+    let in_queue = error.downcast_ref::<tjnl_queue::Error>().map(|error| error.kind().into());
     let fault = in_stage.or(error.downcast_ref::<Fault>());
     fault.map(Fault::kind).or(in_queue).unwrap_or(FaultKind::Failed)
 }

@@ -10,7 +10,7 @@ use tjnl_queue::transfer::{self, Transmitter};
 use tjnl_queue::{Destination, Kind, Manager, Queue};
 
 use crate::config::Reception;
-use crate::stores::{Location, fault};
+use crate::stores::Location;
 use crate::system::System;
 use crate::vitals::StageId;
 
@@ -22,7 +22,7 @@ impl System {
         pipeline: &mut Pipeline<'a>,
         restart: &Stop,
     ) -> Result<()> {
-        let queues = match self.queues.queues().map_err(fault) {
+        let queues = match self.queues.queues().map_err(Fault::from) {
             Err(fault) if fault.kind() == FaultKind::Transient => {
                 self.await_store(pipeline, restart.clone());
                 Vec::new()
@@ -34,8 +34,7 @@ impl System {
             let stage = StageId::transmit(queue.name.as_str(), to);
             let gauge = self.queue_gauge(&stage);
             self.add_stage(pipeline, stage, gauge, move || {
-                let transmitter =
-                    Transmitter::open(&self.queues, queue.name.as_str()).map_err(fault)?;
+                let transmitter = Transmitter::open(&self.queues, queue.name.as_str())?;
                 Ok(Box::new(Transmission {
                     transmitter,
                     idle: false,
@@ -45,7 +44,7 @@ impl System {
             });
         }
         for reception in &self.config.queues.receptions {
-            let open = move || self.receiver(reception).map_err(fault);
+            let open = move || self.receiver(reception).map_err(Fault::from);
             self.add_stage(pipeline, StageId::receive(reception), None, open);
         }
         Ok(())
@@ -64,7 +63,7 @@ impl System {
     /// Adds a stage that waits for the queue store, and requests `restart` if that has queues to transmit.
     fn await_store<'a>(&'a self, pipeline: &mut Pipeline<'a>, restart: Stop) {
         pipeline.add(Role::Transmit, "queue store", move || {
-            let queues = self.queues.queues().map_err(fault)?;
+            let queues = self.queues.queues()?;
             if queues.iter().any(|queue| forwarded_to(queue).is_some()) {
                 tracing::info!("the queue store is back; starting again, with its transmit queues");
                 restart.request();
@@ -99,7 +98,7 @@ pub(crate) fn forwarded_to(queue: &Queue) -> Option<&Destination> {
 }
 
 fn step(result: tjnl_queue::Result<transfer::Step>) -> Result<Step, Fault> {
-    Ok(match result.map_err(fault)? {
+    Ok(match result? {
         transfer::Step::Progress => Step::Progress,
         transfer::Step::Idle => Step::Idle,
         transfer::Step::Blocked => Step::Blocked,
@@ -130,7 +129,7 @@ impl Stage for Transmission {
         let step = step(self.transmitter.step())?;
         self.idle = step == Step::Idle;
         if self.finishing {
-            let unsent = self.transmitter.unsent().map_err(fault)?;
+            let unsent = self.transmitter.unsent()?;
             let end = self.goal.map_or(unsent.end, |goal| goal.0);
             self.goal = Some((end, unsent.start >= end));
         }
@@ -142,7 +141,7 @@ impl Stage for Transmission {
     }
 
     fn wait(&mut self, at_most: Duration) -> Result<Wait, Fault> {
-        let waited = self.transmitter.wait(at_most).map_err(fault)?;
+        let waited = self.transmitter.wait(at_most)?;
         Ok(if waited { Wait::Done } else { Wait::PollAfter(at_most) })
     }
 
@@ -179,7 +178,7 @@ struct Sweeper {
 impl Stage for Sweeper {
     fn step(&mut self) -> Result<Step, Fault> {
         if self.swept.is_none_or(|swept| swept.elapsed() >= self.every) {
-            if self.queues.sweep().map_err(fault)? {
+            if self.queues.sweep()? {
                 return Ok(Step::Progress);
             }
             self.swept = Some(Instant::now());

@@ -190,8 +190,8 @@ impl System {
                 Gauge::local(&stage.title, move || Some(Backlog::Bytes(seen.load(Relaxed))));
             self.add_stage(pipeline, stage, Some(gauge), move || {
                 let system = self.config.system.as_str();
-                self.queues.ensure_local(queue).map_err(stores::fault)?;
-                let mut producer = self.queues.producer(queue, system).map_err(stores::fault)?;
+                self.queues.ensure_local(queue)?;
+                let mut producer = self.queues.producer(queue, system)?;
                 stores::check_fit(queue, &*producer, distribution.options.max_message_bytes)?;
                 self.succeed(&journal, queue, &mut *producer)?;
                 let (options, unread) = (distribution.options.clone(), unread.clone());

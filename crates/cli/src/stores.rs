@@ -39,10 +39,8 @@ impl Location {
 pub(crate) fn manager(config: &Config) -> std::result::Result<Manager, Fault> {
     let manager = match (files(config), &config.queues.store) {
         (Some(files), _) => Manager::new(files),
-        (_, Some(Location::Postgres(url))) => {
-            postgres(url, None, config.system.as_str()).map_err(fault)?
-        }
-        _ => return Err(fault(no_store())),
+        (_, Some(Location::Postgres(url))) => postgres(url, None, config.system.as_str())?,
+        _ => return Err(no_store().into()),
     };
     Ok(manager.dialer(Addresses::default()))
 }
@@ -126,18 +124,4 @@ pub(crate) fn no_store() -> Error {
 
 pub(crate) fn invalid(text: impl ToString) -> Error {
     Error::new(ErrorKind::Invalid, text.to_string())
-}
-
-pub(crate) fn fault(error: Error) -> Fault {
-    Fault::new(fault_kind(&error), error)
-}
-
-pub(crate) fn fault_kind(error: &Error) -> FaultKind {
-    match error.kind() {
-        ErrorKind::Transient => FaultKind::Transient,
-        ErrorKind::Busy => FaultKind::Busy,
-        ErrorKind::Gap => FaultKind::Gap,
-        ErrorKind::NotFound | ErrorKind::Invalid => FaultKind::Config,
-        _ => FaultKind::Failed,
-    }
 }

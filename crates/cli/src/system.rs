@@ -90,7 +90,7 @@ impl System {
     /// Takes a queue's consumer role, to write journal files.
     pub(crate) fn extractor(&self, queue: &QueueName, whole: bool) -> Result<Extractor, Fault> {
         let name = self.find_queue(queue)?;
-        let consumer = self.queues.consumer(&name).map_err(stores::fault)?;
+        let consumer = self.queues.consumer(&name)?;
         let extractor =
             Extractor::new(self.config.system.as_str(), &name, consumer, Arc::new(RealFs));
         Ok(extractor?.limits(self.config.limits.whole(whole)).clock(Arc::new(SystemClock)))
@@ -100,13 +100,13 @@ impl System {
     /// queue that is distributed or received into is made if it is missing.
     pub(crate) fn find_queue(&self, queue: &QueueName) -> Result<String, Fault> {
         if let Some(distribution) = self.config.distribution(queue) {
-            self.queues.ensure_local(queue.as_str()).map_err(stores::fault)?;
+            self.queues.ensure_local(queue.as_str())?;
             return Ok(distribution.queue.to_string());
         }
         if self.config.queues.receptions.iter().any(|reception| reception.queue == *queue) {
-            self.queues.ensure_local(queue.as_str()).map_err(stores::fault)?;
+            self.queues.ensure_local(queue.as_str())?;
         }
-        let mut names = self.queues.list().map_err(stores::fault)?;
+        let mut names = self.queues.list()?;
         if names.iter().any(|name| name.eq_ignore_ascii_case(queue.as_str())) {
             return Ok(queue.as_str().to_ascii_uppercase());
         }

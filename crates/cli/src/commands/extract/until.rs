@@ -17,8 +17,8 @@ use super::{report, waiting_hint};
 use crate::config::QueueName;
 use crate::exit::{Done, completed};
 use crate::output::{Output, unless_closed};
+use crate::signals;
 use crate::system::System;
-use crate::{signals, stores};
 
 /// A wait for a checkpoint.
 pub(super) struct Job<'a> {
@@ -82,7 +82,7 @@ struct Watch<'a> {
 
 impl Stage for Watch<'_> {
     fn step(&mut self) -> Result<Step, Fault> {
-        let status = self.queues.status(&self.name).map_err(stores::fault)?;
+        let status = self.queues.status(&self.name)?;
         self.period = Until::passed(&RealFs, self.dir, &self.name, &status, self.goal)?;
         Ok(Step::Idle)
     }
