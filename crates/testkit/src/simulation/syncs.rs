@@ -17,7 +17,7 @@ const MAX_SEEDS: u64 = 20_000;
 /// Sources whose syncs the simulation cannot reach.
 const NOT_SIMULATED: &[&str] = &[
     // The system calls, and what stands in for them.
-    "crates/fs/src/real.rs",
+    "crates/fs/src/real/",
     "crates/fs/src/sim/",
     "crates/testkit/",
     // Of the application's database, which SQLite itself writes.
