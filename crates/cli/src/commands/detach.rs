@@ -48,7 +48,7 @@ impl Detach {
         };
         match exit::kind(&error) {
             FaultKind::Busy => Err(error),
-            kind if kind == FaultKind::Gap || self.force => {
+            _ if self.force => {
                 tracing::warn!("the last changes were not captured: {error:#}");
                 Ok(())
             }

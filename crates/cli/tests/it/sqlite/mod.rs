@@ -35,6 +35,20 @@ fn wait_for_capture(app: &mut Shell) {
 }
 
 #[test]
+fn detach_leaves_the_rows_behind_a_gap_unless_it_is_forced() {
+    let (site, mut app) = shop("CREATE TABLE a (id INTEGER PRIMARY KEY);");
+    let gap = |table| format!("CREATE TABLE {table} (id); INSERT INTO {table} VALUES (1);");
+    app.run(&format!("INSERT INTO a VALUES (7); {}", gap("b")));
+    site.run("tjnl detach").exits(1).says("--force");
+    site.ok("tjnl snapshot b");
+    assert!(summary(&extract(&site)).contains(&r#"c {"id":7}"#.to_owned()));
+
+    app.run(&gap("c"));
+    site.ok("tjnl detach --force").says("were not captured");
+    assert_eq!(app.run("SELECT count(*) FROM sqlite_schema WHERE name LIKE '%tjnl%';"), "0");
+}
+
+#[test]
 fn merged_commits_are_marked_in_file_and_manifest_and_init_and_status_say_why() {
     let site = Site::new();
     let mut app = Shell::open(&site.path("shop.db"));
