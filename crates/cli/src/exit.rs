@@ -1,5 +1,6 @@
 //! How a command ends: its last words and its exit status.
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -8,6 +9,7 @@ use tjnl_pipeline::{Ending, Failure};
 
 use crate::logging::Logging;
 use crate::output::PipeClosed;
+use crate::passwords;
 
 /// A command that did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +45,17 @@ pub(crate) fn completed(ending: Ending) -> Result<()> {
     }
 }
 
+/// Ends the program for its arguments, or with its help.
+pub(crate) fn refuse(error: &clap::Error) -> ! {
+    let message = error.to_string();
+    let safe = passwords::remove_from_message(&message);
+    if safe == message || !error.use_stderr() {
+        error.exit()
+    }
+    let _ = std::io::stderr().write_all(safe.as_bytes());
+    std::process::exit(error.exit_code())
+}
+
 pub(crate) fn conclude(
     program: &str,
     logging: Logging,
@@ -56,7 +69,7 @@ pub(crate) fn conclude(
         Err(error) if error.is::<PipeClosed>() => return ExitCode::SUCCESS,
         Err(error) => error,
     };
-    logging.last_words(program, &format!("{error:#}"));
+    logging.last_words(program, &passwords::remove_from_message(&format!("{error:#}")));
     ExitCode::from(if kind(&error) == FaultKind::Config { 2 } else { 1 })
 }
 

@@ -15,6 +15,7 @@ mod help;
 mod logging;
 mod original;
 mod output;
+mod passwords;
 mod progress;
 mod queue_stages;
 mod signals;
@@ -31,19 +32,19 @@ use clap::{FromArgMatches, Parser};
 
 #[doc(hidden)]
 pub fn tjnl() -> ExitCode {
-    let cli = args::Cli::from_arg_matches(&help::command().get_matches());
-    let cli = cli.unwrap_or_else(|error| error.exit());
+    let cli = help::command().try_get_matches().and_then(|it| args::Cli::from_arg_matches(&it));
+    let cli = cli.unwrap_or_else(|error| exit::refuse(&error));
     exit::conclude("tjnl", cli.global.logging, || cli.command.run(&cli.global))
 }
 
 #[doc(hidden)]
 pub fn tjnlgetmsg() -> ExitCode {
-    let command = original::GetMsg::parse();
+    let command = original::GetMsg::try_parse().unwrap_or_else(|error| exit::refuse(&error));
     exit::conclude("tjnlgetmsg", command.global.logging, || command.run())
 }
 
 #[doc(hidden)]
 pub fn tjnlckpt() -> ExitCode {
-    let command = original::Ckpt::parse();
+    let command = original::Ckpt::try_parse().unwrap_or_else(|error| exit::refuse(&error));
     exit::conclude("tjnlckpt", command.global.logging, || command.run())
 }

@@ -11,6 +11,7 @@ use tjnl_model::Fault;
 use tjnl_model::admin::{Admin, Owner};
 
 use crate::config::{Config, did_you_mean};
+use crate::passwords;
 
 const SCHEMES: [&str; 4] = ["feed", "sqlite", "postgres", "mssql"];
 
@@ -41,7 +42,11 @@ impl SourceUrl {
             ("postgres" | "postgresql", _) => Ok(Self::Postgres(format!("postgres:{rest}"))),
             ("mssql", _) => Ok(Self::Mssql(format!("mssql:{rest}"))),
             _ => {
-                Err(format!("unknown kind of source `{scheme}`{}", did_you_mean(scheme, &SCHEMES)))
+                // MySQL is one letter from `mssql`, and no slip for it.
+                let is_slip = !scheme.eq_ignore_ascii_case("mysql");
+                let hint = did_you_mean(scheme, if is_slip { &SCHEMES } else { &[] });
+                let hint = if hint.is_empty() { format!("; {forms}") } else { hint };
+                Err(format!("unknown kind of source `{scheme}`{hint}"))
             }
         }
     }
@@ -53,7 +58,7 @@ impl fmt::Display for SourceUrl {
         match self {
             Self::Feed => f.write_str("feed:"),
             Self::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
-            Self::Postgres(url) | Self::Mssql(url) => f.write_str(&remove_passwords(url, |_| true)),
+            Self::Postgres(url) | Self::Mssql(url) => f.write_str(&passwords::shown(url)),
         }
     }
 }
@@ -70,50 +75,4 @@ pub(crate) fn admin(
         SourceUrl::Mssql(url) => Some(mssql::admin(url, config, owner)?),
         SourceUrl::Postgres(url) => Some(postgres::admin(url, config, owner)?),
     })
-}
-
-/// A URL without those of its passwords that `remove` picks: after the user's name, and in parameters.
-/// The user's part is taken to reach the last `@`, so that a password that lacks its escapes goes too.
-pub(crate) fn remove_passwords(url: &str, remove: impl Fn(&str) -> bool) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else {
-        return url.to_owned();
-    };
-    // SQL Server's user part always reaches the last `@`, whatever it holds.
-    let is_parameter = |at: usize| {
-        !scheme.eq_ignore_ascii_case("mssql")
-            && rest[..at].split_once('?').is_some_and(|(_, query)| query.contains('='))
-    };
-    let user_end = rest.rmatch_indices('@').map(|(at, _)| at).find(|&at| !is_parameter(at));
-    let (mut user, place) = rest.split_at(user_end.unwrap_or(0));
-    if let Some((name, password)) = user.split_once(':')
-        && remove(password)
-    {
-        user = name;
-    }
-    let (place, query) = place.split_once('?').unwrap_or((place, ""));
-    let kept = query.split('&').filter(|parameter| match parameter.split_once('=') {
-        Some((key, value)) => !(key.to_ascii_lowercase().ends_with("password") && remove(value)),
-        None => !parameter.is_empty(),
-    });
-    let query = kept.collect::<Vec<_>>().join("&");
-    format!("{scheme}://{user}{place}{}{query}", if query.is_empty() { "" } else { "?" })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn passwords_go_however_they_are_written() {
-        for (url, expected) in [
-            ("postgres://app:pw@db:5432/shop", "postgres://app@db:5432/shop"),
-            ("postgres://app:p@w/?x@db/shop", "postgres://app@db/shop"),
-            ("postgres://db:5432/shop?password=p@w&user=a@b", "postgres://db:5432/shop?user=a@b"),
-            ("postgres:///shop?sslmode=require&sslpassword=pw", "postgres:///shop?sslmode=require"),
-            ("postgres://app@db/shop", "postgres://app@db/shop"),
-            ("mssql://app:p?w=x@db/shop?encrypt=true", "mssql://app@db/shop?encrypt=true"),
-        ] {
-            assert_eq!(remove_passwords(url, |_| true), expected);
-        }
-    }
 }

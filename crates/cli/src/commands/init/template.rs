@@ -8,7 +8,8 @@ use clap::ValueEnum;
 use super::Init;
 use crate::config::SystemName;
 use crate::formats::Format;
-use crate::sources::{SourceUrl, remove_passwords};
+use crate::passwords;
+use crate::sources::SourceUrl;
 
 impl Init {
     /// The text for the file at `path`, with `source` as it is given.
@@ -72,7 +73,7 @@ capture = "main"
 
 /// The source as it may be written down: a password goes, unless it is a `${VARIABLE}`.
 pub(super) fn storable(source: &str) -> String {
-    remove_passwords(source, |password| !(password.starts_with("${") && password.ends_with('}')))
+    passwords::remove(source, |password| !passwords::is_variable(password))
 }
 
 /// A path from the command line, as the configuration at `config` must give it.
