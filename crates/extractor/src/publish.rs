@@ -52,6 +52,12 @@ impl Names {
         let text = path.to_str().ok_or_else(|| bad("its path is not UTF-8"))?;
         let name = path.file_name().filter(|_| !text.ends_with('/'));
         let name = name.ok_or_else(|| bad("it names a directory; use --dir for that"))?;
+        if text.ends_with(".manifest.json") {
+            return Err(bad("another batch's manifest could replace it; give it another name"));
+        }
+        if asked.as_os_str() == "-" {
+            return Err(bad("a batch cannot go to standard output; name a file"));
+        }
         let (staged, witness) = match target {
             Target::File(_) => (path.clone(), None),
             Target::Dir(_) => {

@@ -136,7 +136,12 @@ impl State {
         self.batches = summary.batch;
         self.continues = summary.continues;
         let file_name = summary.path.file_name().unwrap_or_default().to_string_lossy();
-        self.extension = file_name.split_once('.').map_or("", |(_, rest)| rest).to_owned();
+        // A file that was given its own name says nothing of those in a directory.
+        if let Some((_, extension)) = file_name.split_once(&format!("-{:010}.", summary.batch)) {
+            extension.clone_into(&mut self.extension);
+        } else if self.extension.is_empty() {
+            self.extension = summary.path.extension().unwrap_or_default().display().to_string();
+        }
         self.records += summary.records;
         let Some(name) = summary.checkpoint.clone() else {
             return;

@@ -50,6 +50,8 @@ fn an_extraction_reports_its_batch_and_never_replaces_a_file() {
     assert_eq!(site.read("taken.jsonl"), "mine");
     site.run("tjnl extract QUE02 -f a.jsonl").exits(2).says("did you mean `QUE01`");
     site.run("tjnl extract QUE01 -f no/such/dir").exits(2).says("does not exist");
+    site.run("tjnl extract QUE01 -f a.manifest.json").exits(2).says("another name");
+    site.run("tjnl extract QUE01 -f -").exits(2).says("standard output");
 
     let batch = &site.ok("tjnl extract que01 -f a.jsonl --json").json()[0];
     for (key, value) in [
@@ -131,6 +133,24 @@ fn an_end_of_day_job_waits_for_its_checkpoint_and_is_safe_to_run_twice() {
     assert_eq!((next.len(), &next[0]["path"]), (1, &json!("out/QUE01-0000000003.jsonl")));
     let lines = json_lines(&site.read("out/QUE01-0000000003.jsonl"));
     assert_eq!((ids(&lines), &lines[0]["source"]["seq"]), (vec![3], &json!(3)));
+
+    site.ok("tjnl checkpoint NOON");
+    eventually("a batch", || site.run("tjnl extract QUE01 -f day.2.jnl").stdout.contains("NOON"));
+    assert_eq!(site.ok(job).json()[0]["path"], "out/QUE01-0000000001.jsonl");
+    let manifest: Value = serde_json::from_str(&site.read("day.2.jnl.manifest.json")).unwrap();
+    assert_eq!(site.ok("tjnl queue show QUE01 --json").json()[0]["id"], manifest["queue_id"]);
+}
+
+#[test]
+fn a_password_in_a_misplaced_or_mistyped_url_is_not_repeated() {
+    let site = Site::with_config("source = 'mssql:Server=h;Password=hunter2'");
+    let url = "postgres://app:hunter2@db/shop";
+    let (swapped, extra) = (format!("tjnl address add {url} HQ"), format!("tjnl run {url}"));
+    for (line, kept) in [(&swapped[..], "app@db"), (&extra, "app@db"), ("tjnl status", "mssql:")] {
+        let ran = site.run(line);
+        let printed = ran.stdout + &ran.stderr;
+        assert!(printed.contains(kept) && !printed.contains("hunter2"), "{printed}");
+    }
 }
 
 #[test]

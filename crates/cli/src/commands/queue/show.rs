@@ -98,7 +98,8 @@ fn describe(status: &QueueStatus) -> Value {
     };
     json!({
         "name": name,
-        "id": id.to_string(),
+        // As a manifest spells it.
+        "id": id.to_string().to_ascii_lowercase(),
         "kind": kind.label(),
         "persistent": kind.is_persistent(),
         "address": kind.destination().map(|to| &to.address),
