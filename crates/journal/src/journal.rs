@@ -96,7 +96,16 @@ impl Journal {
     #[must_use]
     pub fn max_bytes(self, bytes: u64) -> Self {
         let capped = Self { max_bytes: Some(bytes), ..self };
-        if bytes < SMALL_CAP_BYTES { capped.segment_bytes(bytes / 4) } else { capped }
+        if bytes < SMALL_CAP_BYTES {
+            capped.segment_bytes(Self::segment_bytes_under(bytes))
+        } else {
+            capped
+        }
+    }
+
+    /// The size of the files of a journal with this [cap](Self::max_bytes), unless another is set.
+    pub fn segment_bytes_under(max_bytes: u64) -> u64 {
+        max_bytes.min(SMALL_CAP_BYTES) / 4
     }
 
     /// Sets how many transactions a reader sorts at a time. The default is 262,144.

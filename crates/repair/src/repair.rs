@@ -22,7 +22,8 @@ impl Stores {
                 _ => {}
             }
         }
-        let journal = Repair::begin(self.fs.clone(), &self.journal_dir)?;
+        let journal =
+            Repair::begin(self.fs.clone(), &self.journal_dir, self.journal_segment_bytes)?;
         if let Some(journal) = journal.as_ref().filter(|journal| !journal.kept().is_empty()) {
             let losses = before
                 .losses

@@ -33,7 +33,7 @@ impl Stores {
 
     fn look(&self) -> Result<Report, Fault> {
         let mut report = Report::default();
-        let journal = Survey::of(self.fs.clone(), &self.journal_dir)?;
+        let journal = Survey::of(self.fs.clone(), &self.journal_dir, self.journal_segment_bytes)?;
         if let Some(journal) = &journal {
             report.transactions = Some(journal.transactions());
             report.problems.extend(journal.damage().iter().map(|it| Problem::damage(None, it)));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use clap::Args;
 use tjnl_fs::RealFs;
+use tjnl_journal::Journal;
 use tjnl_queue::Name;
 use tjnl_repair::{Problem, Remedy, Repaired, Stores};
 
@@ -65,6 +66,9 @@ fn stores(system: &System) -> Result<Stores> {
     let (config, queues) = (&system.config, system.queues.clone());
     let mut stores =
         Stores::new(config.system.as_str(), Arc::new(RealFs), system.journal_dir(), queues);
+    if let Some(cap) = config.max_journal_bytes {
+        stores = stores.journal_segment_bytes(Journal::segment_bytes_under(cap));
+    }
     if let Some(files) = crate::stores::files(config) {
         stores = stores.files(files);
     }

@@ -147,6 +147,23 @@ fn verify_finds_nothing_beside_a_run_and_repair_refuses_to_start() {
 
 #[cfg(feature = "sqlite")]
 #[test]
+fn a_full_file_of_a_capped_journal_does_not_pass_for_its_last_once_the_mark_is_lost() {
+    let site = fed();
+    let row = json!({"op": "insert", "table": "t", "row": {"v": "x".repeat(300_000)}});
+    site.feed(&format!("{row}\n")).exits(0);
+    // Under this cap the first file, less its header, is full with the commit that ends it.
+    let entries = site.path(".tjnl/journal/entries");
+    let full_bytes = fs::metadata(entries.join(FIRST_SEGMENT)).unwrap().len() - 44;
+    let config = site.read("tjnl.toml");
+    site.write("tjnl.toml", format!("max_journal_size = \"{}\"\n{config}", 4 * full_bytes));
+    feed(&site, 1..=1);
+    for lost in ["mark".to_owned(), format!("{full_bytes:020}.seg")] {
+        fs::remove_file(entries.join(lost)).unwrap();
+    }
+    site.ok("tjnl repair").says("`tjnl init --restart`, then `tjnl queue accept-gap Q`");
+}
+
+#[test]
 fn a_lost_position_in_the_source_needs_a_restart_whose_snapshot_follows_the_gap() {
     let site = Site::new();
     let db = rusqlite::Connection::open(site.path("shop.db")).unwrap();

@@ -32,12 +32,16 @@ pub struct Repair {
 
 impl Repair {
     /// Makes the journal in `dir`, if there is one, open again. Its holes stay until
-    /// [`finish`](Self::finish).
-    pub fn begin(fs: Arc<dyn Fs>, dir: &Path) -> std::result::Result<Option<Self>, Fault> {
-        let kept = close(&fs, dir)?;
+    /// [`finish`](Self::finish). `segment_bytes` is as for a [survey](Survey::of).
+    pub fn begin(
+        fs: Arc<dyn Fs>,
+        dir: &Path,
+        segment_bytes: u64,
+    ) -> std::result::Result<Option<Self>, Fault> {
+        let kept = close(&fs, dir, segment_bytes)?;
         let Some(journal) = Journal::open(fs.clone(), dir)? else { return Ok(None) };
         let capture = journal.entries.writer().map_err(fault)?;
-        let survey = Survey::of(fs.clone(), dir)?.ok_or(Error::Catalog)?;
+        let survey = Survey::of(fs.clone(), dir, segment_bytes)?.ok_or(Error::Catalog)?;
         Ok(Some(Self { fs, dir: dir.to_owned(), journal, survey, kept, capture }))
     }
 
@@ -110,12 +114,12 @@ fn unchecked(offset: u64) -> Position {
 }
 
 /// Closes damaged entries, and rebuilds a damaged catalog. Returns where the old files are.
-fn close(fs: &Arc<dyn Fs>, dir: &Path) -> Result<Vec<PathBuf>> {
+fn close(fs: &Arc<dyn Fs>, dir: &Path, segment_bytes: u64) -> Result<Vec<PathBuf>> {
     let catalog_dir = dir.join("catalog");
     let _capture = salvage::exclude(&**fs, &dir.join("entries"))?;
     salvage::finish_replacement(&**fs, &catalog_dir)?;
-    let Some(survey) = Survey::take(fs.clone(), dir)?.filter(|found| !found.damage.is_empty())
-    else {
+    let survey = Survey::take(fs.clone(), dir, segment_bytes)?;
+    let Some(survey) = survey.filter(|found| !found.damage.is_empty()) else {
         return Ok(Vec::new());
     };
     let mut kept = vec![survey.entries.copy_aside()?];

@@ -80,8 +80,15 @@ impl fmt::Display for Loss {
 
 impl Survey {
     /// Reads all of the journal in `dir`, if there is one. It takes no lock and writes nothing.
-    pub fn of(fs: Arc<dyn Fs>, dir: &Path) -> std::result::Result<Option<Self>, Fault> {
-        Ok(Self::take(fs, dir)?)
+    ///
+    /// `segment_bytes` is the size at which its writer begins a new file. Once the high-water mark is
+    /// lost, only that tells whether the newest file can have had a successor.
+    pub fn of(
+        fs: Arc<dyn Fs>,
+        dir: &Path,
+        segment_bytes: u64,
+    ) -> std::result::Result<Option<Self>, Fault> {
+        Ok(Self::take(fs, dir, segment_bytes)?)
     }
 
     /// Where its logs are damaged.
@@ -150,11 +157,11 @@ impl Survey {
         Ok(self.loss(place.map_or(0, |place| place.start.offset())..u64::MAX)?)
     }
 
-    pub(super) fn take(fs: Arc<dyn Fs>, dir: &Path) -> Result<Option<Self>> {
+    pub(super) fn take(fs: Arc<dyn Fs>, dir: &Path, segment_bytes: u64) -> Result<Option<Self>> {
         if let Err(tjnl_log::Error::NotFound(_)) = Log::open(fs.clone(), &dir.join("entries")) {
             return Ok(None);
         }
-        let entries = Salvage::open(fs.clone(), &dir.join("entries"), DEFAULT_SEGMENT_BYTES)?;
+        let entries = Salvage::open(fs.clone(), &dir.join("entries"), segment_bytes)?;
         let state = entries.state().map(State::decode).transpose()?;
         let (mut holes, mut first, mut resume) = (Vec::<Range<u64>>::new(), None, None);
         let (mut begun, mut transactions, mut last_id) = (None, 0, 0);

@@ -141,6 +141,7 @@ impl System {
 
     pub(crate) fn stores(&self) -> Stores {
         let stores = Stores::new("SIM", self.fs(), "/journal", self.queues()).files(self.store());
+        let stores = stores.journal_segment_bytes(SEGMENT_BYTES);
         let add = |stores: Stores, queue| stores.distribution(Name::new(queue).unwrap(), options());
         TARGETS.into_iter().fold(stores, add)
     }
