@@ -1,19 +1,19 @@
 //! The SHA-256 of a file that is being written.
 //!
-//! Hashing takes a fifth of an extraction's time, so a long file's is done on another thread. That
-//! thread touches no file, and the result is the same with it or without.
+//! Hashing is much of an extraction's work, so a long file's is done on another thread. That thread
+//! touches no file, and the result is the same with it or without. On a processor without SHA
+//! instructions it is most of the work, and there ring's code is half as fast again as sha2's.
 
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 use std::thread::{self, JoinHandle};
 
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256};
 
 const PIECE_BYTES: usize = 256 << 10;
 const WAITING_PIECES: usize = 4;
 
-#[derive(Default)]
 pub(crate) struct Hasher {
-    here: Sha256,
+    here: Context,
     apart: Option<Apart>,
 }
 
@@ -21,7 +21,13 @@ struct Apart {
     pieces: SyncSender<Vec<u8>>,
     /// Buffers that have been hashed, to be filled again.
     spent: Receiver<Vec<u8>>,
-    thread: JoinHandle<Sha256>,
+    thread: JoinHandle<Context>,
+}
+
+impl Default for Hasher {
+    fn default() -> Self {
+        Self { here: Context::new(&SHA256), apart: None }
+    }
 }
 
 impl Hasher {
@@ -30,7 +36,8 @@ impl Hasher {
         if self.apart.is_some() {
             return;
         }
-        let ((pieces, waiting), (give_back, spent)) = (sync_channel(WAITING_PIECES), channel());
+        let (pieces, waiting) = sync_channel::<Vec<u8>>(WAITING_PIECES);
+        let (give_back, spent) = channel();
         let mut hash = self.here.clone();
         let spawned = thread::Builder::new().spawn(move || {
             for piece in waiting {
@@ -59,12 +66,14 @@ impl Hasher {
             drop(pieces);
             thread.join().expect("hashing does not panic")
         });
-        hex::encode(hash.finalize())
+        hex::encode(hash.finish())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use sha2::{Digest, Sha256};
+
     use super::*;
 
     #[test]

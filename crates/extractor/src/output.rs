@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
 use tjnl_fs::{Access, File, Fs, Kind, Lock, Open};
 use tjnl_model::Fault;
 use tjnl_model::encode::{Parts, Shape};
@@ -72,10 +71,10 @@ impl<'a> Output<'a> {
             self.append("", &[])?;
         }
         self.sync_open_parts()?;
-        let mut listing = Sha256::new();
+        let mut listing = Hasher::default();
         for (mut name, (bytes, hash)) in self.parts {
             let sha256 = hash.finish();
-            listing.update(format!("{sha256}  {name}\n"));
+            listing.update(format!("{sha256}  {name}\n").as_bytes());
             if self.shape == Shape::File {
                 name = manifest.summary.path.to_string_lossy().into_owned();
                 manifest.sha256.clone_from(&sha256);
@@ -83,7 +82,7 @@ impl<'a> Output<'a> {
             manifest.files.push(Part { name, bytes, sha256 });
         }
         if self.shape == Shape::Directory {
-            manifest.sha256 = hex::encode(listing.finalize());
+            manifest.sha256 = listing.finish();
             self.fs.write(&self.path.join(INNER_NAME), &manifest.to_json(), Access::Umask)?;
             self.fs.sync_dir(&self.path)?;
         }
@@ -135,10 +134,10 @@ pub(crate) fn is_batch(fs: &dyn Fs, path: &Path, kind: Kind, sha256: &str) -> Re
 /// A file's size, and its SHA-256 in hex.
 pub(crate) fn measure(fs: &dyn Fs, path: &Path) -> Result<(u64, String)> {
     let file = fs.open(path, Open::Read)?;
-    let (mut hash, mut buffer, mut offset) = (Sha256::new(), vec![0; 256 << 10], 0);
+    let (mut hash, mut buffer, mut offset) = (Hasher::default(), vec![0; 256 << 10], 0);
     while let count @ 1.. = file.read_at(offset, &mut buffer)? {
         hash.update(&buffer[..count]);
         offset += count as u64;
     }
-    Ok((offset, hex::encode(hash.finalize())))
+    Ok((offset, hash.finish()))
 }

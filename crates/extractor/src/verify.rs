@@ -6,11 +6,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 use tjnl_fs::{Fs, Kind, parent_dir};
 use tjnl_model::Fault;
 
 use crate::error::{Error, Result};
+use crate::hash::Hasher;
 use crate::manifest::{INNER_NAME, Manifest, Part, Summary, beside};
 use crate::output::measure;
 use crate::publish::STAGING;
@@ -146,9 +146,9 @@ impl Check<'_> {
 
     fn parts(&mut self, dir: &Path, manifest: &Manifest) -> Result<()> {
         let mut present: BTreeSet<_> = self.fs.list(dir)?.into_iter().collect();
-        let mut listing = Sha256::new();
+        let mut listing = Hasher::default();
         for part in &manifest.files {
-            listing.update(format!("{}  {}\n", part.sha256, part.name));
+            listing.update(format!("{}  {}\n", part.sha256, part.name).as_bytes());
             // Only a name that the directory holds is opened, whatever the manifest says.
             if present.remove(OsStr::new(&part.name)) {
                 self.part(&dir.join(&part.name), part)?;
@@ -159,7 +159,7 @@ impl Check<'_> {
         for extra in present.iter().filter(|name| *name != INNER_NAME) {
             self.report(&dir.join(extra), "is not in its batch's manifest")?;
         }
-        if hex::encode(listing.finalize()) != manifest.sha256 {
+        if listing.finish() != manifest.sha256 {
             self.report(dir, "has a manifest that contradicts itself")?;
         }
         Ok(())
