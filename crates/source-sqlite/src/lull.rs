@@ -8,7 +8,7 @@ use rusqlite::Connection;
 
 use crate::connection::integer;
 
-/// A file that is replaced behind SQLite's back shows only in a full look.
+/// A file that is written over behind SQLite's back shows only in a full look.
 const FULL_LOOK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]

@@ -60,7 +60,7 @@ pub(crate) struct SqliteSource {
 impl SqliteSource {
     pub(crate) fn open(path: &Path, setup: Setup, position: Position) -> Result<Self> {
         let names = &setup.names;
-        let file = identify(path)?;
+        let file = identify(&connection::resolve(path)?)?;
         let mut db = connection::open(path)?;
         db.execute_batch("PRAGMA wal_autocheckpoint = 0")?;
 
@@ -115,12 +115,13 @@ impl SqliteSource {
     fn read_batch(&mut self, sink: &mut dyn Sink) -> Result<Batch> {
         let mut batch = Batch::default();
         let before = self.position;
+        // Before any read: SQLite would roll the new file's journal back into the old file.
+        if identify(&self.path).ok() != Some(self.file) {
+            return Err(Error::Transient("the file was moved or replaced".into()));
+        }
         if self.needs_no_look() {
             (batch.idle, batch.caught_up) = (true, self.has_caught_up());
             return Ok(batch);
-        }
-        if identify(&self.path).ok() != Some(self.file) {
-            return Err(Error::Transient("the file was moved or replaced".into()));
         }
         self.is_drained = false;
         batch.idle = match self.look(sink) {
@@ -297,6 +298,6 @@ fn align(db: &Connection, setup: &Setup, sound_through: i64) -> Result<()> {
 
 /// The device and inode of the file, found without opening it.
 fn identify(path: &Path) -> Result<(u64, u64)> {
-    let metadata = connection::resolve(path)?.metadata()?;
+    let metadata = path.metadata()?;
     Ok((metadata.dev(), metadata.ino()))
 }

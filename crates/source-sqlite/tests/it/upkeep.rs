@@ -62,6 +62,20 @@ fn after_a_lull_one_look_finds_a_row_or_a_new_table() {
 }
 
 #[test]
+fn in_a_lull_a_replaced_file_is_noticed_before_the_old_one_is_read() {
+    let mut rig = Rig::new("CREATE TABLE t (v)");
+    let copy = rig.dir.path().join("copy.db");
+    rig.app.run(&format!(".backup '{}'", copy.display()));
+    let until = Instant::now() + Duration::from_millis(1500);
+    while Instant::now() < until {
+        assert_eq!(rig.entries(), [""; 0]);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    std::fs::rename(copy, &rig.path).unwrap();
+    assert!(rig.try_drain().unwrap_err().to_string().contains("replaced"));
+}
+
+#[test]
 fn past_the_cap_a_statement_fails_whole_until_the_log_is_drained() {
     let mut rig = Rig::bare("CREATE TABLE t (v)");
     rig.admin = rig.admin.clone().max_log_rows(NonZeroU64::new(10));
