@@ -145,6 +145,9 @@ pub struct Lag {
     pub retained_bytes: Option<u64>,
     /// Whether a requested snapshot has yet to reach the journal.
     pub snapshot_pending: bool,
+    /// Whether the database has handed over changes that lie past the position. Unless capture has moved
+    /// on since that was read, the journal is an older copy.
+    pub is_past_position: bool,
     /// Anything else that `status` should say, a gap included.
     pub findings: Vec<Finding>,
 }

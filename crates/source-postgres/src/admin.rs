@@ -117,6 +117,7 @@ impl Admin for PostgresAdmin {
         let server = continuity::identify(wire)?;
         match continuity::verify(wire, site, &server, &position) {
             Ok(slot) => {
+                lag.is_past_position = slot.confirmed > position.lsn;
                 lag.pending_bytes = Some(server.flushed.0.saturating_sub(position.lsn.0));
                 lag.retained_bytes = Some(server.flushed.0.saturating_sub(slot.restart.0));
             }
@@ -131,6 +132,7 @@ impl Admin for PostgresAdmin {
             .extend(for_snapshots.into_iter().map(|f| check::at_most(Severity::Warning, f)));
         let tables = catalog::tables(wire, site)?;
         lag.findings.extend(check::exclusions(&site.scope, &tables));
+        lag.findings.extend(check::vanished(&site.scope, &tables));
         for table in tables {
             let obstacles = publication::obstacles(site, &role, &table).into_iter();
             lag.findings.extend(obstacles.map(|f| check::at_most(Severity::Warning, f)));

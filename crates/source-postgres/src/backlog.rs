@@ -11,10 +11,10 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use tjnl_model::Fault;
+use tjnl_model::{Fault, FaultKind};
 use tjnl_pg_connect::Wire;
 
-use crate::continuity::Slot;
+use crate::continuity::{self, Slot};
 use crate::position::Lsn;
 use crate::site::{Site, Sql, fault, unexpected};
 use crate::stream::{Event, Stream, has_frame};
@@ -126,6 +126,11 @@ impl Backlog {
 impl Peek {
     /// Asks for the transactions whose commit records start before `end`.
     fn start(mut wire: Wire, site: &Site, slot: &str, end: Lsn) -> Result<Self, Fault> {
+        // A peek that the log ends early says nothing of it, and `end` came by another connection.
+        if continuity::identify(&mut wire)?.flushed < end {
+            let message = "the server has less WAL than it had a moment ago, as after a failover";
+            return Err(Fault::new(FaultKind::Transient, message));
+        }
         // If we die, the server is to stop and give the slot back.
         wire.rows("SET client_connection_check_interval = '200ms'")?;
         let query = format!(

@@ -80,6 +80,28 @@ pub(crate) fn server(sql: &mut dyn Sql, site: &Site) -> Result<Server, Fault> {
     Ok(Server { version, role, findings, for_snapshots })
 }
 
+/// The slots of this system's name and another journal, as a lost state directory leaves one behind.
+pub(crate) fn namesakes(sql: &mut dyn Sql, site: &Site) -> Result<Vec<Finding>, Fault> {
+    let name = &site.name;
+    let prefix = name.trim_end_matches(|c| c != '_');
+    let slots = sql.rows(&format!(
+        "SELECT slot_name FROM pg_replication_slots
+         WHERE database = current_database() AND starts_with(slot_name, '{prefix}')
+           AND slot_name <> '{name}' AND NOT active ORDER BY 1"
+    ))?;
+    let finding = |slot: &str| {
+        let what = format!(
+            "the slot {slot} is of another system of this name. If that was this one, whose state \
+             directory is lost, the changes that wait there are a gap that only a snapshot closes, \
+             and the slot keeps WAL until it is dropped"
+        );
+        Finding::new(Warning, what).remedy(format!(
+            "SELECT pg_drop_replication_slot('{slot}'); DROP PUBLICATION IF EXISTS {slot};"
+        ))
+    };
+    Ok(slots.iter().map(|row| finding(row.text(0))).collect())
+}
+
 /// Whether it is in scope, and of a kind that can be captured.
 pub(crate) fn is_candidate(scope: &Scope, table: &Entry) -> bool {
     scope.has_table(Some(&table.schema), &table.name) && unfit(scope, table).is_none()
@@ -94,6 +116,14 @@ pub(crate) fn patterns(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
         false => Finding::new(Warning, format!("no table matches {pattern:?} yet")),
     };
     scope.table_patterns().filter(|pattern| !matches(pattern)).map(finding).collect()
+}
+
+/// The tables that are named in full and do not exist, as after a rename.
+pub(crate) fn vanished(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
+    let lacks = patterns(scope, tables).into_iter().filter(|finding| finding.severity == Lack);
+    let remedy = "if it was renamed, add its new name to `tables`; take the old one out once \
+                  capture has caught up";
+    lacks.map(|finding| at_most(Warning, finding).remedy(remedy)).collect()
 }
 
 /// The patterns of `exclude_columns` that match nothing, as after a typo or a rename.

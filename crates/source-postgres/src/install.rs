@@ -30,6 +30,7 @@ impl Survey {
 pub(crate) fn survey(sql: &mut dyn Sql, site: &Site) -> Result<Survey, Fault> {
     let check::Server { version, role, mut findings, mut for_snapshots } =
         check::server(sql, site)?;
+    findings.extend(check::namesakes(sql, site)?);
     let mut tables = catalog::tables(sql, site)?;
     findings.extend(check::patterns(&site.scope, &tables));
     findings.extend(tables.iter().flat_map(|table| check::table(&site.scope, &role, table)));
@@ -51,16 +52,16 @@ pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault
     let mut installed = Installed::default();
     installed.tables = survey.tables.iter().map(Entry::to_string).collect();
     let previous = options.previous_position.as_deref().filter(|_| options.restart);
-    if let Some(previous) = previous.filter(|previous| can_go_on(site, previous)) {
+    if let Some(previous) = previous
+        && can_go_on(site, previous)?
+    {
         if !options.snapshot {
             tracing::warn!("the slot is sound, so capture goes on where it was");
             sql.rows(&format!("{BRIEF_LOCKS}; {}", survey.remedies()))?;
             installed.position = previous.to_vec();
             return Ok(installed);
         }
-        tracing::warn!(
-            "the changes that wait in the slot are discarded; the snapshot replaces them"
-        );
+        tracing::info!("the old slot is dropped, and the snapshot follows what was captured of it");
     }
 
     let has_slot = continuity::slot(sql, site)?.is_some_and(|slot| !slot.is_lost);
@@ -86,8 +87,13 @@ pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault
 }
 
 /// Whether the server shows no gap. One that only the stream can show is not seen here.
-fn can_go_on(site: &Site, position: &[u8]) -> bool {
-    Position::decode(position).and_then(|mut at| continuity::connect(site, &mut at)).is_ok()
+fn can_go_on(site: &Site, position: &[u8]) -> Result<bool, Fault> {
+    let Ok(mut position) = Position::decode(position) else { return Ok(false) };
+    match continuity::connect(site, &mut position) {
+        Ok(_) => Ok(true),
+        Err(fault) if fault.kind() == FaultKind::Gap => Ok(false),
+        Err(fault) => Err(fault),
+    }
 }
 
 /// Drops the slot and the publication, and says which there were.
@@ -141,9 +147,13 @@ fn create(sql: &mut dyn Sql, site: &Site, survey: &Survey) -> Result<(), Fault> 
         continuity::seal_sql(name)
     ))?;
     let old = sql.row(
-        "SELECT string_agg(pid::text, ', ') FROM pg_stat_activity
+        "SELECT string_agg(pid::text, ', '), EXISTS (SELECT FROM pg_prepared_xacts)
+         FROM pg_stat_activity
          WHERE backend_xid IS NOT NULL AND coalesce(xact_start < now() - interval '2s', true)",
     )?;
+    if old.flag(1) {
+        tracing::warn!("capture starts once the transactions in pg_prepared_xacts end");
+    }
     if !old.text(0).is_empty() {
         tracing::warn!("capture starts once the transactions of processes {} end", old.text(0));
     }

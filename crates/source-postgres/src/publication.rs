@@ -4,6 +4,7 @@
 //! and DELETE fail on every table that is later created without a key.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
 use tjnl_model::admin::{Finding, Severity};
 use tjnl_model::{Fault, FaultKind};
@@ -35,7 +36,9 @@ impl Keeper {
         opening: bool,
     ) -> Result<Vec<Entry>, Fault> {
         let mut captured = Vec::new();
-        for mut table in catalog::tables(sql, site)? {
+        let tables = catalog::tables(sql, site)?;
+        let vanished = check::vanished(&site.scope, &tables);
+        for mut table in tables {
             let mut obstacles = obstacles(site, &self.role, &table);
             let is_wanted = check::is_candidate(&site.scope, &table);
             if is_wanted && !table.is_published && obstacles.is_empty() {
@@ -60,9 +63,10 @@ impl Keeper {
                     tracing::info!("{table} is captured from now on, starting with a snapshot");
                 }
             } else if !is_wanted && table.is_published {
+                refuse_to_leave(&table, &vanished)?;
                 let drop = format!("ALTER PUBLICATION {name} DROP TABLE {only}");
                 if self.alter(sql, site, &table, &drop)? {
-                    tracing::info!("{table} is no longer captured");
+                    tracing::warn!("{table} is no longer captured");
                 }
             }
             if is_wanted && table.is_published {
@@ -72,6 +76,7 @@ impl Keeper {
         for finding in check::exclusions(&site.scope, &captured) {
             self.warn(finding.message);
         }
+        vanished.iter().for_each(|finding| self.warn(check::describe(finding)));
         Ok(captured)
     }
 
@@ -102,6 +107,18 @@ impl Keeper {
             self.warned.insert(message);
         }
     }
+}
+
+/// A table that leaves the scope while a named one is missing may be that one, renamed. Capture waits,
+/// since the name may come back, and what it passed over would not.
+pub(crate) fn refuse_to_leave(table: &dyn Display, vanished: &[Finding]) -> Result<(), Fault> {
+    let Some(finding) = vanished.first() else { return Ok(()) };
+    let message = format!(
+        "{}, and `tables` does not match {table}, which has been captured so far; if that is its new \
+         name, add it to `tables`, and otherwise take the missing name out",
+        finding.message
+    );
+    Err(Fault::new(FaultKind::Transient, message))
 }
 
 /// What keeps a table out of the publication, or has gone wrong with one that is in it.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tjnl_model::scope::Scope;
 use tjnl_model::source::{Change, Sink, TxKey};
-use tjnl_model::{Fault, Table, Value};
+use tjnl_model::{Fault, Table, Value, printable};
 
 use crate::catalog;
 use crate::held::{Held, MAX_HELD_BYTES};
@@ -54,6 +54,14 @@ impl Relations {
             // What the message does not say, such as the key under FULL, may have changed.
             Some(known) if known.relation == relation => known.is_prepared = false,
             before => {
+                if let Some(old) = before.as_ref().filter(|known| known.layout.is_some())
+                    && let [old, new] = [&old.relation, &relation].map(full_name)
+                    && old != new
+                {
+                    tracing::warn!(
+                        "{old} is now {new}; only a snapshot sends its old rows under that name"
+                    );
+                }
                 let partition_keys = before.map(|known| known.partition_keys.clone());
                 self.release(relation.oid, sink)?;
                 let known = Known {
@@ -69,6 +77,11 @@ impl Relations {
             }
         }
         Ok(())
+    }
+
+    /// As the stream last gave it.
+    pub(crate) fn name(&self, oid: u32) -> String {
+        self.known.get(&oid).map(|known| full_name(&known.relation)).unwrap_or_default()
     }
 
     pub(crate) fn note_partition(&mut self, parent: u32, partition: u32) {
@@ -267,4 +280,8 @@ fn find_key(
         attribute.key = fits && key.contains(&attribute.name.as_str());
     }
     Ok((fits && !key.is_empty() && columns.key_is_deferrable, maker))
+}
+
+fn full_name(relation: &Relation) -> String {
+    printable(&format!("{}.{}", relation.schema, relation.name)).to_string()
 }

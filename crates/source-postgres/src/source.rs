@@ -68,8 +68,9 @@ impl PostgresSource {
         // The marker ends where its commit record starts, or before.
         let goal = Lsn(client.row(&Marker::Flush.sql(&site.name))?.parse::<Lsn>(0)?.0 + 1);
         let (reported, may_peek_again) = (position.lsn, site.backlog_step_bytes > 0);
-        let mut transactions = Transactions::new(site.scope.clone(), position, expected);
-        let transport = match backlog_step(&site, &mut client, &slot, reported)? {
+        let step = backlog_step(&site, &mut client, &slot, &position)?;
+        let mut transactions = Transactions::new(position, expected);
+        let transport = match step {
             Some(step) => Transport::Backlog(Backlog::start(wire, &site, step)?),
             None => Transport::Stream(stream(&site, &mut transactions, Some(wire))?),
         };
@@ -130,7 +131,7 @@ impl PostgresSource {
             match event {
                 Some(Event::Data(data)) => {
                     bytes += data.len();
-                    transactions.take(data, &self.site.name, &mut self.client, sink)?;
+                    transactions.take(data, &self.site, &mut self.client, sink)?;
                 }
                 Some(Event::Reached { lsn, wants_reply }) => {
                     transactions.advance(lsn)?;
@@ -167,7 +168,7 @@ impl PostgresSource {
         // The server may not have read our last confirmation yet.
         slot.confirmed = slot.confirmed.max(self.acknowledged);
         let position = &mut self.transactions.position;
-        if let Some(step) = backlog_step(&self.site, &mut self.client, &slot, position.lsn)? {
+        if let Some(step) = backlog_step(&self.site, &mut self.client, &slot, position)? {
             stream.finish()?;
             let (wire, _) = connect(&self.site, position)?;
             self.transport = Transport::Backlog(Backlog::start(wire, &self.site, step)?);
@@ -237,18 +238,21 @@ fn backlog_step(
     site: &Site,
     client: &mut Client,
     slot: &Slot,
-    journaled: Lsn,
+    journaled: &Position,
 ) -> Result<Option<Range<Lsn>>, Fault> {
     if site.backlog_step_bytes == 0 {
         return Ok(None);
     }
-    // A peek and the stream overlap for a moment, so they need a WAL sender each.
+    // A peek and the stream overlap for a moment, so they need a WAL sender each. A snapshot may
+    // begin before they do.
+    let needed = 1 + i64::from(journaled.owes_snapshot());
     let server = client.row(
         "SELECT pg_current_wal_flush_lsn(),
-                (SELECT count(*) FROM pg_stat_replication) < current_setting('max_wal_senders')::int",
+                current_setting('max_wal_senders')::int - (SELECT count(*) FROM pg_stat_replication)",
     )?;
-    let step = Backlog::step(slot, journaled, server.parse(0)?, site.backlog_step_bytes);
-    Ok(step.filter(|_| server.flag(1)))
+    let spare: i64 = server.parse(1)?;
+    let step = Backlog::step(slot, journaled.lsn, server.parse(0)?, site.backlog_step_bytes);
+    Ok(step.filter(|_| spare >= needed))
 }
 
 fn stream(

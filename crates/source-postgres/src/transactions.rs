@@ -1,16 +1,15 @@
 //! Turns `pgoutput`'s messages into transactions and a position, whatever transport brought them.
 
-use tjnl_model::scope::Scope;
 use tjnl_model::source::{Commit, Sink};
 use tjnl_model::time::Timestamp;
 use tjnl_model::{Checkpoint, Fault};
 
-use crate::continuity;
 use crate::marker::Marker;
 use crate::pgoutput::{self, Message};
 use crate::position::{CommitId, Lsn, Position, Request};
 use crate::relations::{Relations, STREAMED};
-use crate::site::{Sql, unexpected};
+use crate::site::{Site, Sql, unexpected};
+use crate::{catalog, check, continuity, publication};
 
 const MICROS_FROM_1970_TO_2000: i64 = 946_684_800_000_000;
 
@@ -23,7 +22,6 @@ pub(crate) struct Transactions {
     /// The position holds more than an idle advance, so the journal must have it.
     pub(crate) has_news: bool,
     pub(crate) relations: Relations,
-    scope: Scope,
     open: Option<Open>,
     /// The journal's last commit, which the server is to send again as proof of the same past.
     expected: Option<CommitId>,
@@ -42,12 +40,11 @@ struct Open {
 }
 
 impl Transactions {
-    pub(crate) fn new(scope: Scope, position: Position, expected: Option<CommitId>) -> Self {
+    pub(crate) fn new(position: Position, expected: Option<CommitId>) -> Self {
         Self {
             position,
             has_news: false,
             relations: Relations::default(),
-            scope,
             open: None,
             expected,
             held_checkpoints: Vec::new(),
@@ -93,7 +90,7 @@ impl Transactions {
     pub(crate) fn take(
         &mut self,
         bytes: &[u8],
-        slot: &str,
+        site: &Site,
         sql: &mut dyn Sql,
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
@@ -113,19 +110,19 @@ impl Transactions {
                 {
                     self.relations.note_partition(parent, partition);
                 }
-                if self.admits(oid, sql, sink)? {
+                if self.admits(oid, site, sql, sink)? {
                     self.relations.change(oid, is_insert, (old, new), sink)?;
                 }
             }
             Message::Truncate(tables) => {
                 for oid in tables {
-                    if self.admits(oid, sql, sink)? {
+                    if self.admits(oid, site, sql, sink)? {
                         self.relations.truncate(oid, sink)?;
                     }
                 }
             }
             Message::Logical { transactional, lsn, prefix, content } => {
-                match (Marker::read(slot, prefix, content, transactional), &mut self.open) {
+                match (Marker::read(&site.name, prefix, content, transactional), &mut self.open) {
                     (Some(marker), Some(open)) => open.markers.push(marker),
                     (Some(marker), None) if lsn > self.position.lsn => {
                         self.advance(lsn)?;
@@ -158,20 +155,34 @@ impl Transactions {
     }
 
     /// Whether a change to this table is to be delivered.
-    fn admits(&mut self, oid: u32, sql: &mut dyn Sql, sink: &mut dyn Sink) -> Result<bool, Fault> {
+    fn admits(
+        &mut self,
+        oid: u32,
+        site: &Site,
+        sql: &mut dyn Sql,
+        sink: &mut dyn Sink,
+    ) -> Result<bool, Fault> {
         let open =
             self.open.as_mut().ok_or_else(|| unexpected("a change outside a transaction"))?;
         if open.is_repeat || self.position.first_snapshot || self.position.new_tables.contains(&oid)
         {
             return Ok(false);
         }
-        if self.relations.prepare(oid, open.xid, sql, &self.scope, sink)? {
+        if self.relations.prepare(oid, open.xid, sql, &site.scope, sink)? {
             open.has_changes = true;
             return Ok(true);
         }
         // It has left the scope, perhaps by a rename. Should it come back, it needs a snapshot.
         let marker = Ok(Marker::NewTable(oid));
         if !open.markers.contains(&marker) {
+            let table = self.relations.name(oid);
+            let vanished = check::vanished(&site.scope, &catalog::tables(sql, site)?);
+            publication::refuse_to_leave(&table, &vanished)?;
+            tracing::warn!(
+                "`tables` does not match {table}, so its changes are passed over. If it comes back \
+                 under a name that matches, they are until it has had a snapshot, and no \
+                 checkpoint before that covers it"
+            );
             open.markers.push(marker);
         }
         Ok(false)

@@ -110,6 +110,18 @@ fn a_backlog_is_streamed_where_there_is_only_one_wal_sender() {
 }
 
 #[test]
+fn two_wal_senders_do_for_a_first_snapshot_behind_a_backlog() {
+    let cluster = Cluster::start_with(&["max_wal_senders = 2"]);
+    let mut system = System::on(&cluster, "CREATE TABLE t (id int PRIMARY KEY)");
+    system.install(|options| options.snapshot = true).unwrap();
+    system.sql("INSERT INTO t VALUES (1)");
+    system.as_superuser(
+        "SELECT pg_switch_wal(), pg_logical_emit_message(true, 'x', 'x'), pg_switch_wal()",
+    );
+    assert_eq!(system.run(), ["t t; r t(1)"]);
+}
+
+#[test]
 fn checkpoints_and_a_snapshot_keep_their_places_between_steps() {
     let mut system = System::new("CREATE TABLE t (id int PRIMARY KEY, note text)");
     system.sql("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1)");
