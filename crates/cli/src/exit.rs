@@ -31,15 +31,14 @@ pub(crate) fn not_built(feature: &str) -> Fault {
     usage(format!("this tjnl was built without the `{feature}` feature; rebuild it"))
 }
 
-/// Fails if a run that was to catch up was stopped first.
+/// Fails if a run that was to catch up has not.
 pub(crate) fn completed(ending: Ending) -> Result<()> {
     match ending {
         Ending::Stopped => bail!("stopped before the end; what was done is kept, so run it again"),
         Ending::Blocked(stages) => {
-            for (role, stage) in stages {
-                tracing::warn!("{stage}: {}; the rest waits for it", role.obstacle());
-            }
-            Ok(())
+            let causes = stages.iter().map(|(role, stage)| format!("{stage}: {}", role.obstacle()));
+            let causes = causes.collect::<Vec<_>>().join("; ");
+            bail!("{causes}; all else is done and the rest waits, so make room and run it again")
         }
         _ => Ok(()),
     }

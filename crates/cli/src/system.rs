@@ -87,6 +87,19 @@ impl System {
         sources::admin(&self.source()?, &self.config, self.owner(journal))
     }
 
+    /// Whether the database has handed over more than the journal has, as after a restore.
+    pub(crate) fn is_older_copy(&self, journal: &Journal) -> Result<bool, Fault> {
+        let position = journal.status()?.source_position;
+        let (Ok(at), Some(mut admin)) = (started(position.as_deref()), self.admin(journal)?) else {
+            return Ok(false);
+        };
+        let is_past = match admin.lag(at) {
+            Err(fault) if fault.kind() == FaultKind::Transient => return Err(fault),
+            lag => lag.is_ok_and(|lag| lag.is_past_position),
+        };
+        Ok(is_past && journal.status()?.source_position == position)
+    }
+
     /// Takes a queue's consumer role, to write journal files.
     pub(crate) fn extractor(&self, queue: &QueueName, whole: bool) -> Result<Extractor, Fault> {
         let name = self.find_queue(queue)?;
@@ -155,12 +168,19 @@ fn check_owner(config: &Config) -> Result<(), Fault> {
 
 /// A database's position in the journal, which is empty after `detach`.
 pub(crate) fn started(position: Option<&[u8]>) -> Result<&[u8], Fault> {
-    position.filter(|position| !position.is_empty()).ok_or_else(not_started)
+    match position.ok_or_else(not_started)? {
+        [] => Err(usage(
+            "this system has been detached, and what has changed since is a gap; `tjnl init \
+             --snapshot` starts capture again",
+        )),
+        position => Ok(position),
+    }
 }
 
 fn not_started() -> Fault {
     usage(
-        "capture has not been started for this system, or its state directory is gone; run `tjnl \
-         init` to start it, or `tjnl init --restart --snapshot` to start again",
+        "capture has not been started for this system; run `tjnl init`, with --snapshot for the \
+         rows that exist. If it has been, its state directory is gone, which is a gap: bring that \
+         back, or run `tjnl init --restart --snapshot`",
     )
 }

@@ -36,7 +36,10 @@ pub(crate) enum Error {
          with `tjnl queue get`"
     )]
     Foreign(u64),
-    #[error("the queue lacks layout {0}, which its records name; restore its store from a backup")]
+    #[error(
+        "the queue lacks layout {0}, which its records name; `tjnl verify` tells what else is lost, \
+         and `tjnl queue delete --force` gives up its messages as a gap"
+    )]
     NoLayout(LayoutId),
     #[error(
         "the queue's consumer state is not an extractor's, or is newer than this program; upgrade it"

@@ -101,7 +101,7 @@ impl Position {
             Some([version, ..]) if *version > VERSION => "is of a newer tjnl; upgrade this one",
             Some(rest) => match Reader(rest).position() {
                 Some(position) => return Ok(position),
-                None => "is damaged; restore the state directory from a backup",
+                None => "is damaged; feed only what is new to a new state directory",
             },
         };
         Err(FeedError::Position { cause })

@@ -278,6 +278,8 @@ impl Admin for MssqlAdmin {
             let row = database.connection.row(&catalog::lag(&database.schema))?;
             lag.pending_changes = Some(row.int(0)? as u64);
             lag.snapshot_pending = row.flag(1)?;
+            lag.is_past_position =
+                control.epoch == position.epoch && control.acknowledged > position.number;
             let (layouts, tables) = (database.layouts()?, database.survey()?);
             let failures = database.failures()?.into_iter();
             lag.findings

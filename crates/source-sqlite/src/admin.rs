@@ -148,7 +148,12 @@ impl Admin for SqliteAdmin {
             let position = match resumed {
                 Some(position) => position,
                 None => {
-                    objects::drop_all(db, names)?;
+                    if !objects::drop_all(db, names)?.is_empty() {
+                        tracing::warn!(
+                            "the old log does not follow on from the journal, so it is dropped, with \
+                             any changes and checkpoints that it holds"
+                        );
+                    }
                     Position::start(&objects::create(db, names, &self.journal_id())?)
                 }
             };
@@ -245,6 +250,8 @@ impl Admin for SqliteAdmin {
 fn measure(db: &Connection, setup: &Setup, position: Position, lag: &mut Lag) -> Result<()> {
     let names = &setup.names;
     let state = State::read_whole(db, names)?;
+    lag.is_past_position =
+        position.install_id == state.install_id && position.row.seq < state.drained.seq;
     position.check(db, names, &state)?;
     lag.pending_changes = Some(log::count_changes(db, names, position.row.seq)?);
     lag.snapshot_pending = !Request::pending(db, names, position.served)?.is_empty();

@@ -5,9 +5,11 @@ use clap::Args;
 use serde_json::json;
 use tjnl_model::FaultKind;
 use tjnl_model::journal::JournalWrite;
+use tjnl_model::stage::{Clock, SystemClock};
 
 use crate::args::Global;
 use crate::exit::{self, Done, usage};
+use crate::signals;
 use crate::system::{System, started};
 
 #[derive(Args)]
@@ -27,8 +29,13 @@ impl Detach {
             if started(journal.status()?.source_position.as_deref()).is_ok() {
                 self.capture_the_rest(&system)?;
             }
-            let mut writer = journal.writer()?;
+            let mut writer =
+                if self.force { journal.restarting_writer()? } else { journal.writer()? };
             removed = database.detach()?;
+            if self.force {
+                // A repair may have taken the last ids away, and a plain `init` can follow this.
+                writer.skip_transaction_ids(SystemClock.now());
+            }
             writer.commit(&[])?;
         }
         let lines: String = removed.iter().map(|item| format!("removed {item}\n")).collect();
@@ -48,6 +55,7 @@ impl Detach {
         };
         match exit::kind(&error) {
             FaultKind::Busy => Err(error),
+            _ if signals::was_received() => Err(error),
             _ if self.force => {
                 tracing::warn!("the last changes were not captured: {error:#}");
                 Ok(())

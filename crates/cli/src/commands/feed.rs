@@ -61,14 +61,19 @@ impl Feed {
             false => FeedSource::file(&self.file, position),
         })?;
         let (timeout, mut was_stuck) = (system.config.max_journal_bytes.map(|_| PATIENCE), false);
+        let is_stream = is_stdin || !self.file.is_file();
         loop {
             let before = capture.progress();
             match tjnl_pipeline::drive(&mut capture, &signals::stop(), timeout)? {
                 Ending::TimedOut => {}
+                Ending::Stopped if is_stream => bail!(
+                    "stopped before the end; what was captured is kept, and a stream is not \
+                     remembered, so send only the transactions that follow"
+                ),
                 ending => return completed(ending),
             }
             let stuck = capture.progress() == before && journal.status()?.full;
-            if stuck && !is_stdin && self.file.is_file() && !is_distributing(system) {
+            if stuck && !is_stream && !is_distributing(system) {
                 bail!(
                     "the journal is at its max_journal_size, and nothing is distributing it; run `tjnl \
                      run --once`, then feed the file again, which adds only the rest"
@@ -109,9 +114,9 @@ fn check_not_replaced(system: &System, journal: &Journal) -> Result<(), Fault> {
     if system.config.distributions.is_empty() || is_down() {
         return Ok(());
     }
-    let queues = system.config.distributions.iter();
-    queues.flat_map(|d| system.queues.status(d.queue.as_str())).try_for_each(|queue| {
-        let position = system.position_in(&queue)?;
+    system.config.distributions.iter().map(|d| d.queue.as_str()).try_for_each(|queue| {
+        let held = system.queues.status(queue).map_or(Ok(None), |q| system.position_in(&q))?;
+        let position = held.map_or_else(|| system.removed_position(queue), |at| Ok(Some(at)))?;
         position.map_or(Ok(()), |position| journal.check_reached(position.journal()))
     })
 }

@@ -61,12 +61,12 @@ impl Run {
             Ending::Blocked(_) => "has gone as far as it can",
             _ => "has stopped",
         };
-        if self.once {
-            completed(ending)?;
-        }
         match captures {
             true => tracing::info!("system {name} {state}: {}", totals.describe()),
             false => tracing::info!("system {name} {state}"),
+        }
+        if self.once {
+            completed(ending)?;
         }
         Ok(Done::Ok)
     }

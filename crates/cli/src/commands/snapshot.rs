@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::json;
 use tjnl_journal::Journal;
@@ -13,8 +13,8 @@ use tjnl_model::{Fault, FaultKind};
 use crate::args::Global;
 use crate::config::{QueueName, did_you_mean};
 use crate::exit::{self, Done, completed, usage};
-use crate::signals;
 use crate::system::{System, started};
+use crate::{signals, stores};
 
 /// Each look costs the database a query, and perhaps a connection.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -39,6 +39,7 @@ impl Snapshot {
             let hint = did_you_mean(queue.as_str(), &names);
             return Err(usage(format!("nothing is distributed to a queue {queue}{hint}")).into());
         }
+        self.queue.as_ref().map_or(Ok(()), |queue| check_is_served(&system, queue))?;
         let journal = system.started_journal()?;
         let mut admin = system.admin(&journal)?.ok_or_else(no_snapshots)?;
         let mut request = SnapshotRequest::default();
@@ -50,6 +51,26 @@ impl Snapshot {
         global.output().result("the snapshot is in the journal", &result)?;
         Ok(Done::Ok)
     }
+}
+
+/// A run that began before the queue had its `[[distribute]]` would not keep the snapshot for it.
+fn check_is_served(system: &System, queue: &QueueName) -> Result<()> {
+    let status = system.queues.target_status(queue.as_str()).ok();
+    let is_new =
+        status.is_none_or(|q| !q.has_producer && matches!(system.position_in(&q), Ok(None)));
+    // A shared queue's sender may be another system's.
+    let mut own = system.config.distributions.iter().map(|d| d.queue.as_str());
+    let is_served = |queue| {
+        !stores::is_shared(&system.queues, queue)
+            && system.queues.status(queue).is_ok_and(|queue| queue.has_producer)
+    };
+    if is_new && own.any(is_served) {
+        bail!(
+            "the `tjnl run` that is up does not distribute to queue {queue}; start it again, so \
+             that it reads the configuration, then ask for the snapshot"
+        );
+    }
+    Ok(())
 }
 
 pub(crate) fn no_snapshots() -> Fault {

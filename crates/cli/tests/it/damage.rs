@@ -110,7 +110,7 @@ fn a_replaced_queue_never_starts_from_a_damaged_record_of_its_position() {
     feed(&site, 1..=2);
     site.ok("tjnl run --once");
     extracted(&site, "Q", "v");
-    site.ok("tjnl queue delete Q");
+    fs::remove_dir_all(site.path(".tjnl/queues")).unwrap();
     let mut bytes = fs::read(site.path(".tjnl/journal/Q.reader")).unwrap();
     bytes[5] ^= 1;
     site.write(".tjnl/journal/Q.reader", bytes);
@@ -181,6 +181,25 @@ fn a_lost_position_in_the_source_needs_a_restart_whose_snapshot_follows_the_gap(
     site.run("tjnl extract QUE01 -f x").exits(1).says("accept-gap");
     site.ok("tjnl queue accept-gap QUE01");
     assert_eq!(extracted(&site, "QUE01", "id"), json!([1, null, 1, 2]));
+}
+
+#[cfg(feature = "sqlite")]
+#[test]
+fn a_system_whose_position_is_lost_detaches_only_by_force() {
+    let site = Site::new();
+    let db = rusqlite::Connection::open(site.path("shop.db")).unwrap();
+    db.execute_batch("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)").unwrap();
+    site.ok("tjnl init sqlite:shop.db --snapshot");
+    cut_last_byte(&site, "journal/entries");
+    site.ok("tjnl repair");
+    site.run("tjnl detach").exits(1);
+    site.ok("tjnl detach --force");
+    let objects = db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0));
+    assert_eq!(objects, Ok(1));
+    site.run("tjnl run --once").exits(2).says("has been detached");
+    site.ok("tjnl init").says("`tjnl snapshot`");
+    let last = &site.ok("tjnl status --json").json()[0]["capture"]["last_transaction_id"];
+    assert!(last.as_u64().unwrap() > 1, "the lost transaction's id is not free again");
 }
 
 #[cfg(feature = "postgres")]

@@ -51,6 +51,14 @@ impl Site {
         fs::write(self.path(name), content).unwrap();
     }
 
+    /// Puts a copy of one directory in the place of another.
+    pub(crate) fn copy(&self, from: &str, to: &str) {
+        let _ = fs::remove_dir_all(self.path(to));
+        let copied =
+            Command::new("cp").arg("-a").args([from, to].map(|dir| self.path(dir))).status();
+        assert!(copied.unwrap().success());
+    }
+
     pub(crate) fn read(&self, name: impl AsRef<Path>) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }

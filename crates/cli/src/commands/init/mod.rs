@@ -1,22 +1,24 @@
 //! `tjnl init`.
 
+mod restart;
 mod template;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde_json::json;
-use tjnl_distributor::SenderPosition;
 use tjnl_fs::{Access, Fs, RealFs, parent_dir};
-use tjnl_journal::Journal;
+use tjnl_model::FaultKind;
 use tjnl_model::admin::{Admin, Install, Severity};
 use tjnl_model::journal::JournalWrite;
 use tjnl_model::stage::{Clock, SystemClock};
 
+use self::restart::Crossing;
 use crate::args::Global;
 use crate::config::{self, Config, Text};
-use crate::exit::{Done, usage};
+use crate::exit::{self, Done, usage};
 use crate::findings::Remark;
 use crate::formats::Format;
 use crate::output::count;
@@ -78,6 +80,9 @@ impl Init {
             tracing::info!("snapshot: {}", totals.describe());
         }
         let (what, first) = match source {
+            SourceUrl::Feed if self.restart => {
+                ("takes changes from".to_owned(), "`tjnl feed` only what is new, then ")
+            }
             SourceUrl::Feed => ("takes changes from".to_owned(), "`tjnl feed FILE`, then "),
             _ => (format!("captures {} of", count(tables.len() as u64, "table")), ""),
         };
@@ -152,7 +157,11 @@ impl Init {
             RealFs.write(&path, text.as_bytes(), Access::Umask)?;
             Ok(RealFs.sync_dir(parent_dir(&path))?)
         };
-        let started = self.install(&system, write).inspect_err(|_| {
+        let started = self.install(&system, write).inspect_err(|error| {
+            // Then it is all another `init`'s.
+            if exit::kind(error) == FaultKind::Busy {
+                return;
+            }
             let status = system.journal().ok().flatten().and_then(|journal| journal.status().ok());
             if !had_state && status.is_none_or(|status| status.source_position.is_none()) {
                 let _ = (RealFs.remove_all(&path), RealFs.remove_all(&system.config.state_dir));
@@ -182,7 +191,12 @@ impl Init {
         };
         let same = SourceUrl::parse(source, Path::new("")).ok().map(shown)
             == Some(shown(system.source()?));
-        if !same || !self.tables.is_empty() || self.dir.is_some() {
+        // The command that wrote it may be repeated, as after an interruption.
+        let (path, name) = (&system.config.path, &system.config.system);
+        let written = self.template(path, name, &template::storable(source)).ok();
+        let is_repeat =
+            written.is_some_and(|text| fs::read(path).is_ok_and(|t| t == text.as_bytes()));
+        if !same || !is_repeat && (!self.tables.is_empty() || self.dir.is_some()) {
             bail!(usage(format!(
                 "{:?} exists, and is never overwritten; edit it and run `tjnl init` with no source, \
                  or use another directory for a new system",
@@ -201,9 +215,16 @@ impl Init {
             bail!(super::snapshot::no_snapshots());
         }
         let journal = system.create_journal()?;
+        if self.restart {
+            restart::check_not_restored(system, &journal)?;
+        }
+        if self.restart && self.snapshot {
+            restart::capture_the_rest(system, &journal)?;
+        }
         let mut writer =
             if self.restart { journal.restarting_writer()? } else { journal.writer()? };
         let previous = started(writer.source_position()).ok().map(<[u8]>::to_vec);
+        let is_again = self.restart || writer.source_position().is_some();
         let mut result = Started::default();
         let mut database = system.admin(&journal)?;
         if let Some(database) = &mut database {
@@ -216,10 +237,11 @@ impl Init {
             }
             result.findings = self.check(&mut **database)?;
         }
+        let mut crossings = Vec::new();
         for distribution in &system.config.distributions {
             system.queues.ensure_local(distribution.queue.as_str())?;
             if self.restart {
-                pass_gap(system, &journal, distribution.queue.as_str())?;
+                crossings.extend(Crossing::plan(system, &journal, distribution.queue.as_str())?);
             }
         }
         // From here a signal must not come between the database and the journal.
@@ -239,6 +261,11 @@ impl Init {
         if let Err(fault) = writer.commit(&position) {
             let _ = database.filter(|_| !self.restart).map(|mut database| database.detach());
             return Err(fault.into());
+        }
+        // Last, so that a restart that fails leaves each queue's gap in sight.
+        crossings.into_iter().try_for_each(|crossing| crossing.make(self.snapshot))?;
+        if is_again && !self.snapshot && database.is_some() {
+            tracing::warn!("if changes were missed, copies stay wrong until `tjnl snapshot`");
         }
         Ok(result)
     }
@@ -264,32 +291,4 @@ impl Init {
             _ => Ok(remarks),
         }
     }
-}
-
-/// If the journal no longer has what a queue needs next, moves the queue's position on.
-fn pass_gap(system: &System, journal: &Journal, queue: &str) -> Result<()> {
-    let mut producer = system.queues.producer(queue, system.config.system.as_str())?;
-    let Some(position) = producer.position().map(SenderPosition::parse).transpose()? else {
-        return Ok(());
-    };
-    let Some(next) = journal.reader(queue)?.position_past_gap(position.journal())? else {
-        return Ok(());
-    };
-    if crate::stores::is_shared(&system.queues, queue) {
-        bail!(
-            "shared queue {queue} has a position for {0} that this journal does not hold. If another \
-             system of that name sends to it, give each its own name. If not, run `tjnl queue \
-             forget QUEUE {0}` at the system that holds the queue, then this command again",
-            system.config.system
-        );
-    }
-    if position.inside_transaction() {
-        bail!(
-            "queue {queue} ends in a transaction whose rest is lost; run `tjnl queue forget {queue} \
-             {}` to mark that as a gap, then this command again",
-            system.config.system
-        );
-    }
-    tracing::warn!("queue {queue} goes on after a gap");
-    Ok(producer.commit(&SenderPosition::new(next).to_bytes())?)
 }

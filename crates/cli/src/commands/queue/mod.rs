@@ -75,8 +75,7 @@ impl Command {
             Self::Alter(alter) => alter.run(&system, output)?,
             Self::Delete { queue, force } => {
                 let name = queues.queue(queue.as_str())?.name;
-                queues.delete(name.as_str(), force)?;
-                system.note_removal(name.as_str())?;
+                system.removing(name.as_str(), || queues.delete(name.as_str(), force))?;
                 output.result(&format!("deleted queue {name}"), &json!({"deleted": name}))?;
             }
             Self::Pause(switch) => switch.run(&system, true, output)?,
@@ -86,10 +85,11 @@ impl Command {
             Self::Browse(browse) => browse.run(&system, output)?,
             Self::AcceptGap { queue } => accept_gap(queues, &system.find_queue(&queue)?, output)?,
             Self::Forget { queue, sender } => {
-                let gap = queues.forget(queue.as_str(), &sender)?;
-                if sender.eq_ignore_ascii_case(system.config.system.as_str()) {
-                    system.note_removal(queue.as_str())?;
-                }
+                let forget = || queues.forget(queue.as_str(), &sender);
+                let gap = match sender.eq_ignore_ascii_case(system.config.system.as_str()) {
+                    true => system.removing(queue.as_str(), forget)?,
+                    false => forget()?,
+                };
                 let after = if gap { "; its unfinished unit is now a gap" } else { "" };
                 let text = format!("queue {queue} has forgotten sender {sender}{after}");
                 output.result(&text, &json!({"forgotten": sender, "gap": gap}))?;

@@ -10,7 +10,7 @@ use tjnl_extractor::History;
 use tjnl_fs::RealFs;
 use tjnl_journal::{Journal, Status};
 use tjnl_model::Fault;
-use tjnl_model::admin::Lag;
+use tjnl_model::admin::{Finding, Lag, Severity};
 use tjnl_model::journal::{Entry, JournalRead};
 use tjnl_model::stage::{Clock, SystemClock};
 use tjnl_model::time::Timestamp;
@@ -224,7 +224,17 @@ impl Capture {
             }
             let position = started(status.as_ref().and_then(|s| s.source_position.as_deref()))?;
             let admin = journal.map(|journal| system.admin(journal)).transpose()?.flatten();
-            admin.map_or(Ok(Lag::default()), |mut admin| admin.lag(position))
+            let mut lag = admin.map_or(Ok(Lag::default()), |mut admin| admin.lag(position))?;
+            let is_told = lag.findings.iter().any(|finding| finding.severity == Severity::Lack);
+            if let Some(journal) = journal.filter(|_| lag.is_past_position && !is_told)
+                && journal.status()?.source_position.as_deref() == Some(position)
+            {
+                let gap = "the database has handed over changes that the journal lacks, as after \
+                           the state directory was restored from a backup";
+                let finding = Finding::new(Severity::Lack, gap);
+                lag.findings.push(finding.remedy("tjnl init --restart --snapshot"));
+            }
+            Ok::<_, Fault>(lag)
         };
         let mut capture = match lag() {
             Err(fault) => Self { error: Some(fault.to_string()), ..Self::default() },

@@ -1,6 +1,8 @@
 //! What an operator sees and does.
 
 mod pressure;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod restored;
 mod status;
 mod terminal;
 

@@ -70,6 +70,38 @@ fn a_queue_that_leaves_the_configuration_frees_the_journal_and_comes_back_with_a
     }
 }
 
+#[cfg(feature = "sqlite")]
+#[test]
+fn a_restart_that_fails_or_has_no_snapshot_does_not_hide_what_a_queue_has_missed() {
+    let site = Site::new();
+    let app = rusqlite::Connection::open(site.path("shop.db")).unwrap();
+    app.execute_batch("CREATE TABLE t (id INTEGER PRIMARY KEY, v)").unwrap();
+    let one = CAPPED.replace("feed:", "sqlite:shop.db");
+    let both = one.replace("'Q'", "'OLD'\n[[distribute]]\nqueue = 'Q'");
+    site.write("tjnl.toml", &both);
+    site.ok("tjnl init");
+    for id in 1..=9 {
+        app.execute("INSERT INTO t VALUES (?, hex(zeroblob(50000)))", [id]).unwrap();
+        site.ok("tjnl run --once");
+        site.write("tjnl.toml", &one);
+    }
+
+    // The last queue's sender is taken, which the restart finds only after it has seen OLD's gap.
+    site.write("tjnl.toml", &both);
+    site.write("one.toml", &one);
+    let run = site.spawn("tjnl run --config one.toml --only distribute");
+    eventually("it distributes", || {
+        site.ok("tjnl queue show Q --json").json()[0]["has_sender"] == true
+    });
+    site.run("tjnl init --restart --snapshot").exits(1).says("another process");
+    drop(run);
+    site.run("tjnl run --once").exits(1).says("tjnl queue forget OLD TRM001");
+
+    site.ok("tjnl init --restart").says("`tjnl snapshot`");
+    site.ok("tjnl run --once");
+    site.run("tjnl extract OLD --dir out --format jsonl").exits(1).says("has missed changes");
+}
+
 /// Fills the journal behind a paused queue, with `insert` making a row of 100 kB, and lets it go again.
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 fn holds_back(

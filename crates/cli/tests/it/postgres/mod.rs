@@ -67,6 +67,8 @@ fn a_snapshot_goes_to_one_queue_while_another_process_captures() {
     let mut client = Cluster::shared().client(&shop.database);
     let active = "SELECT active FROM pg_replication_slots WHERE database = current_database()";
     eventually("capture runs", || client.query_one(active, &[]).unwrap().get(0));
+    let is_served = || shop.site.ok("tjnl queue show DW --json").json()[0]["has_sender"] == true;
+    eventually("distribution runs", is_served);
     shop.site.ok("tjnl snapshot t --queue DW");
     run.signal(Signal::KILL);
     shop.sql("DELETE FROM t");
@@ -91,6 +93,96 @@ fn a_gap_stops_capture_and_its_remedy_works() {
         json!(shop.changes("out")),
         json!([["t", null], ["r", {"id": 1}], ["r", {"id": 2}]])
     );
+}
+
+#[test]
+fn a_restart_captures_what_a_sound_slot_holds_before_it_drops_it() {
+    let shop = Shop::start(T, "--dir out");
+    shop.sql("DELETE FROM t");
+    shop.site.ok("tjnl checkpoint DAYEND");
+    shop.site.ok("tjnl init --restart --snapshot");
+    let batches = shop.site.ok("tjnl run --once --json").json();
+    assert_eq!(batches[0]["checkpoint"], "DAYEND");
+    assert_eq!(json!(shop.changes("out")), json!([["d", {"id": 1}], ["t", null]]));
+}
+
+#[test]
+fn the_slot_of_a_lost_state_directory_is_named_with_the_statements_that_drop_it() {
+    let shop = Shop::start(T, "");
+    fs::remove_dir_all(shop.site.path(".tjnl")).unwrap();
+    shop.site.run("tjnl run").exits(2).says("which is a gap");
+    let started = shop.site.ok("tjnl init --restart --snapshot --json").json();
+    let findings = started[0]["findings"].as_array().unwrap();
+    let left = findings.iter().find(|finding| finding["severity"] == "warning").unwrap();
+    shop.sql(left["remedy"].as_str().unwrap());
+    shop.site.ok("tjnl detach");
+    let left = "SELECT count(*) + (SELECT count(*) FROM pg_publication)
+                FROM pg_replication_slots WHERE database = current_database()";
+    let mut client = Cluster::shared().client(&shop.database);
+    assert_eq!(client.query_one(left, &[]).unwrap().get::<_, i64>(0), 0);
+}
+
+#[test]
+fn a_signal_stops_a_forced_detach_and_the_slot_keeps_its_changes() {
+    let shop = Shop::start(T, "--dir out");
+    shop.sql("DELETE FROM t");
+    let mut holder = Cluster::shared().client(&shop.database);
+    holder.batch_execute("BEGIN; LOCK pg_publication IN ACCESS EXCLUSIVE MODE").unwrap();
+    let detach = shop.site.spawn("tjnl detach --force");
+    let waits = "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted
+                 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+    eventually("it captures", || holder.query_one(waits, &[]).unwrap().get(0));
+    let pid = rustix::process::Pid::from_child(&detach.child);
+    rustix::process::kill_process(pid, Signal::INT).unwrap();
+    holder.batch_execute("COMMIT").unwrap();
+    detach.wait().exits(1).says("stopped");
+    shop.site.ok("tjnl run --once");
+    assert_eq!(shop.changes("out")[0], json!(["d", {"id": 1}]));
+}
+
+#[test]
+fn a_snapshot_is_refused_for_a_queue_that_the_running_distribution_does_not_know() {
+    let shop = Shop::start(T, "");
+    let _run = shop.site.spawn("tjnl run");
+    let show = || shop.site.ok("tjnl queue show QUE01 --json").json();
+    eventually("it distributes", || show()[0]["has_sender"] == true);
+    shop.site.write("tjnl.toml", shop.site.read("tjnl.toml") + "\n[[distribute]]\nqueue = 'DW'\n");
+    shop.site.run("tjnl snapshot --queue DW").exits(1).says("start it again");
+}
+
+#[test]
+fn a_named_table_that_is_renamed_holds_capture_up_until_its_new_name_is_listed() {
+    let shop = Shop::start(T, "--table t --dir out");
+    let run = shop.site.spawn("tjnl run");
+    shop.sql("INSERT INTO t VALUES (2)");
+    eventually("it captures", || {
+        shop.site.ok("tjnl status --json").json()[0]["capture"]["last_transaction_id"] == 1
+    });
+    shop.sql("ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (3)");
+    eventually("it says why it waits", || run.stderr().contains("does not match public.u"));
+    drop(run);
+    shop.site.run("tjnl run --once").exits(1).says("there is no table \"t\"");
+    shop.site.write("tjnl.toml", shop.site.read("tjnl.toml").replace("[\"t\"]", "[\"t\", \"u\"]"));
+    shop.site.ok("tjnl run --once").says("take the old one out");
+    assert_eq!(json!(shop.changes("out")), json!([["c", {"id": 2}], ["c", {"id": 3}]]));
+}
+
+#[test]
+fn an_init_that_was_killed_can_be_repeated_as_it_was_typed() {
+    let shop = Shop { site: Site::new(), database: Cluster::shared().create_database() };
+    shop.sql(T);
+    let init = format!("tjnl init {} --snapshot --dir out", Cluster::shared().url(&shop.database));
+    let mut holder = Cluster::shared().client(&shop.database);
+    holder.batch_execute("BEGIN; LOCK t IN SHARE UPDATE EXCLUSIVE MODE").unwrap();
+    let first = shop.site.spawn(&init);
+    eventually("it has begun", || {
+        fs::metadata(shop.site.path("tjnl.toml")).is_ok_and(|m| m.len() > 0)
+    });
+    first.signal(Signal::KILL);
+    holder.batch_execute("COMMIT").unwrap();
+    shop.site.ok(&init);
+    shop.site.ok("tjnl run --once");
+    assert_eq!(json!(shop.changes("out")), json!([["t", null], ["r", {"id": 1}]]));
 }
 
 #[test]

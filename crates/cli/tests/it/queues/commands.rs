@@ -111,7 +111,7 @@ fn a_transmit_queue_reaches_another_directory_and_obeys_pauses_while_it_runs() {
     shop.feed(&transactions(3..5, 4, "b")).exits(0);
     eventually("it is held up", || run.stderr().contains("full or paused"));
     drop(run);
-    shop.ok("tjnl run --once").says("full or paused");
+    shop.run("tjnl run --once").exits(1).says("full or paused");
     hq.ok("tjnl extract IN --dir out --format jsonl");
     assert_eq!(rows(&hq, "out").len(), 12);
     shop.ok("tjnl queue resume out");
