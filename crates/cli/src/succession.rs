@@ -106,10 +106,7 @@ impl System {
             return Ok(vec![text.to_owned()]);
         }
         let mut queues = journal.readers()?;
-        queues.retain(|queue| {
-            queue.parse().is_ok_and(|name| self.config.distribution(&name).is_none())
-                && !self.removal_note(queue).exists()
-        });
+        queues.retain(|queue| !self.distributes_to(queue) && !self.was_removed(queue));
         let warning = |queue| {
             format!(
                 "queue {queue} has no [[distribute]] any more: it receives nothing, and the journal is \
@@ -117,6 +114,15 @@ impl System {
             )
         };
         Ok(queues.into_iter().map(warning).collect())
+    }
+
+    pub(crate) fn distributes_to(&self, queue: &str) -> bool {
+        queue.parse().is_ok_and(|name| self.config.distribution(&name).is_some())
+    }
+
+    /// Whether a command has [removed](Self::removing) it, and nothing has been distributed to it since.
+    pub(crate) fn was_removed(&self, queue: &str) -> bool {
+        self.removal_note(queue).exists()
     }
 
     fn removal_note(&self, queue: &str) -> PathBuf {

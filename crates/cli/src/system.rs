@@ -65,7 +65,11 @@ impl System {
             return self.create_journal();
         }
         let journal = self.journal()?.ok_or_else(not_started)?;
-        started(journal.status()?.source_position.as_deref())?;
+        if let Err(fault) = started(journal.status()?.source_position.as_deref()) {
+            // Only a writer tells a position that a repair found lost from none.
+            let lost = journal.writer().err().filter(|fault| fault.kind() == FaultKind::Gap);
+            return Err(lost.unwrap_or(fault));
+        }
         Ok(journal)
     }
 

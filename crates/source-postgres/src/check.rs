@@ -122,7 +122,7 @@ pub(crate) fn patterns(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
 pub(crate) fn vanished(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
     let lacks = patterns(scope, tables).into_iter().filter(|finding| finding.severity == Lack);
     let remedy = "if it was renamed, add its new name to `tables`; take the old one out once \
-                  capture has caught up";
+                  every queue has been sent its changes, as when `tjnl run --once` succeeds";
     lacks.map(|finding| at_most(Warning, finding).remedy(remedy)).collect()
 }
 

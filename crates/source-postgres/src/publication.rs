@@ -115,7 +115,8 @@ pub(crate) fn refuse_to_leave(table: &dyn Display, vanished: &[Finding]) -> Resu
     let Some(finding) = vanished.first() else { return Ok(()) };
     let message = format!(
         "{}, and `tables` does not match {table}, which has been captured so far; if that is its new \
-         name, add it to `tables`, and otherwise take the missing name out",
+         name, add it to `tables`, and otherwise take the missing name out once `tjnl status` \
+         shows nothing in the journal for any queue",
         finding.message
     );
     Err(Fault::new(FaultKind::Transient, message))

@@ -175,7 +175,9 @@ fn a_lost_position_in_the_source_needs_a_restart_whose_snapshot_follows_the_gap(
     db.execute_batch("INSERT INTO t VALUES (2)").unwrap();
     site.run("tjnl run --once").exits(1).says("`tjnl repair`");
     site.ok("tjnl repair").says("`tjnl init --restart --snapshot`, then `tjnl queue accept-gap");
-    site.run("tjnl init").exits(1).says("tjnl init --restart");
+    for command in ["tjnl init", "tjnl run --once"] {
+        site.run(command).exits(1).says("tjnl init --restart");
+    }
     site.ok("tjnl init --restart --snapshot");
     site.ok("tjnl run --once");
     site.run("tjnl extract QUE01 -f x").exits(1).says("accept-gap");

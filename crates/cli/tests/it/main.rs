@@ -18,3 +18,4 @@ mod readme;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod stored;
+mod successors;

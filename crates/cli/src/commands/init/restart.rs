@@ -43,17 +43,19 @@ pub(super) fn check_not_restored(system: &System, journal: &Journal) -> Result<(
     if !is_inside || !system.is_older_copy(journal)? {
         return Ok(());
     }
-    for queue in config.distributions.iter().map(|distribution| distribution.queue.as_str()) {
-        let Ok(status) = system.queues.status(queue) else { continue };
-        let position = system.position_in(&status)?;
-        if matches!(status.queue.kind, Kind::Local { .. })
-            && position.is_some_and(|at| journal.check_reached(at.journal()).is_ok())
-        {
+    for status in system.queues.list()?.iter().flat_map(|queue| system.queues.status(queue)) {
+        let (queue, name) = (status.queue.name.as_str(), &config.system);
+        let is_as_old = match system.position_in(&status)? {
+            Some(position) => journal.check_reached(position.journal()).is_ok(),
+            None => system.distributes_to(queue) && !system.was_removed(queue),
+        };
+        if is_as_old && matches!(status.queue.kind, Kind::Local { .. }) {
             bail!(
-                "the state directory is an older copy, so queue {queue} would give new rows the \
-                 batch numbers and `seq` of rows that it has delivered since; run `tjnl queue \
-                 delete {queue}`, then this command again. The next queue has a new id, and counts \
-                 from 1"
+                "the database has handed over changes that the journal lacks. If the state directory \
+                 is an older copy, queue {queue} would give new rows the batch numbers and `seq` of \
+                 rows that it has delivered since: run `tjnl queue delete {queue}`, so that the next \
+                 has a new id and counts from 1. If something else took those changes, `tjnl queue \
+                 forget {queue} {name}` keeps the queue. Then run this command again"
             );
         }
     }

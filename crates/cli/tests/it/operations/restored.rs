@@ -48,3 +48,19 @@ fn on_postgres_no_number_is_given_to_two_rows_of_one_queue() {
     site.ok(&format!("tjnl init {} --snapshot --dir out", cluster.url(&database)));
     goes_on_under_a_new_queue_id(&site, || app.batch_execute("INSERT INTO t VALUES (2)").unwrap());
 }
+
+#[cfg(feature = "sqlite")]
+#[test]
+fn a_queue_that_was_still_empty_at_the_backup_is_replaced_too() {
+    let site = Site::new();
+    let app = rusqlite::Connection::open(site.path("shop.db")).unwrap();
+    app.execute_batch(T).unwrap();
+    site.ok("tjnl init sqlite:shop.db --dir out");
+    site.copy(".tjnl", "backup");
+    app.execute_batch("INSERT INTO t VALUES (2)").unwrap();
+    site.ok("tjnl run --once");
+    site.copy("backup", ".tjnl");
+    site.run("tjnl init --restart --snapshot").exits(1).says("`tjnl queue delete QUE01`");
+    site.ok("tjnl queue delete QUE01");
+    site.ok("tjnl init --restart --snapshot");
+}
