@@ -45,8 +45,9 @@ pub(super) fn measure(bench: &Bench) -> Result<Vec<Line>> {
         both.iter_mut().try_for_each(|running| running.publish(id))
     };
     pass_row(1, &mut both)?;
-    // PostgreSQL logs a record of its own up to 15 s after the last write, and the slot follows.
-    sleep(bench.seconds(20));
+    // PostgreSQL logs a record of its own up to 15 s after the last write, and capture notes
+    // that at its next upkeep, up to 10 s later.
+    sleep(bench.seconds(30));
     let before = both.each_ref().map(Running::counters);
     sleep(bench.seconds(30));
     let mut lines = Vec::new();
