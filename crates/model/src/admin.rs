@@ -49,6 +49,24 @@ pub trait Admin: Send {
     /// stream reaches the request, and takes it anew if it is interrupted.
     fn snapshot(&mut self, request: &SnapshotRequest) -> Result<(), Fault>;
 
+    /// Whether the last checkpoint that was issued through this value has yet to take its place at
+    /// `position`. It has none until capture has looked for tables that must be sent anew before it.
+    fn checkpoint_is_pending(&mut self, _position: &[u8]) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
+    /// Withdraws every snapshot that has been asked for and has not reached the journal. Returns
+    /// false if this source cannot.
+    fn withdraw_snapshots(&mut self) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
+    /// Accepts the table changes so far, so that those which hold capture are only reported. Returns
+    /// false if this source finds no table changes.
+    fn accept_table_changes(&mut self) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
     /// How far capture is behind the database.
     fn lag(&mut self, position: &[u8]) -> Result<Lag, Fault>;
 }

@@ -32,6 +32,7 @@ mod checkpoint;
 mod column;
 mod error;
 mod table;
+mod table_change;
 mod text;
 mod value;
 
@@ -39,5 +40,6 @@ pub use checkpoint::Checkpoint;
 pub use column::{Column, ColumnType};
 pub use error::{Fault, FaultKind, Invalid};
 pub use table::{Table, TableId};
+pub use table_change::{OnTableChange, Response, TableChange};
 pub use text::printable;
 pub use value::{Operation, Value};

@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 
 use crate::admin::{Finding, Severity};
-use crate::{Checkpoint, Fault, FaultKind, Table};
+use crate::{Checkpoint, Fault, FaultKind, OnTableChange, Response, Table};
 
 /// One capture definition: what a queue that names it receives.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Definition {
     pub checkpoints: Vec<String>,
     /// Whether a queue wants the whole old row of every update, as `delete-insert` does.
     pub old_rows: bool,
+    /// What it wants when a table changes without row events.
+    pub on_table_change: OnTableChange,
 }
 
 impl Definition {
@@ -51,6 +53,12 @@ impl Definition {
     #[must_use]
     pub fn old_rows(self, old_rows: bool) -> Self {
         Self { old_rows, ..self }
+    }
+
+    /// Sets what it wants when a table changes without row events.
+    #[must_use]
+    pub fn on_table_change(self, on_table_change: OnTableChange) -> Self {
+        Self { on_table_change, ..self }
     }
 
     /// Whether it takes this table.
@@ -140,6 +148,19 @@ impl Scope {
     /// Whether some queue wants the whole old row of this table's updates.
     pub fn wants_old_rows(&self, schema: Option<&str>, name: &str) -> bool {
         self.definitions.iter().any(|d| d.old_rows && d.has_table(schema, name))
+    }
+
+    /// What to do about a change to this table: the most that any definition which takes it wants.
+    /// `is_accepted` says that the operator has accepted the change.
+    pub fn response(&self, schema: Option<&str>, name: &str, is_accepted: bool) -> Response {
+        let definitions = self.definitions.iter().filter(|d| d.has_table(schema, name));
+        let responses = definitions.map(|d| d.on_table_change.response(is_accepted));
+        responses.max().unwrap_or(Response::Report)
+    }
+
+    /// The patterns of the tables for which some queue wants whole old rows.
+    pub fn old_row_patterns(&self) -> impl Iterator<Item = &str> {
+        self.definitions.iter().filter(|d| d.old_rows).flat_map(|d| &d.tables).map(String::as_str)
     }
 
     /// What is captured of `table`, if anything. Fails if a key column is excluded.

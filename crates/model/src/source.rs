@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::stage::Wait;
 use crate::time::Timestamp;
-use crate::{Checkpoint, Fault, Table, Value};
+use crate::{Checkpoint, Fault, FaultKind, Table, TableChange, Value};
 
 /// A stream of changes, opened at a position.
 pub trait Source: Send {
@@ -38,7 +38,8 @@ pub trait Sink {
     /// Adds a change to a transaction. Its first change begins it.
     fn change(&mut self, tx: TxKey, table: &Table, change: Change<'_>) -> Result<(), Fault>;
 
-    /// Commits a transaction. One with no changes leaves nothing.
+    /// Commits a transaction. One with no changes leaves nothing, unless it reports
+    /// [table changes](Commit::table_changes).
     fn commit(&mut self, tx: TxKey, commit: Commit) -> Result<(), Fault>;
 
     /// Discards a transaction.
@@ -46,6 +47,19 @@ pub trait Sink {
 
     /// Places a checkpoint after everything committed so far. The journal ignores a repeat.
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault>;
+
+    /// Places a checkpoint that comes before these table changes could be made good. A sink that
+    /// cannot pass that on refuses it.
+    fn stale_checkpoint(
+        &mut self,
+        checkpoint: &Checkpoint,
+        stale: &[TableChange],
+    ) -> Result<(), Fault> {
+        let Some(first) = stale.first() else { return self.checkpoint(checkpoint) };
+        let message =
+            format!("checkpoint {checkpoint} comes before a table is sent anew ({first})");
+        Err(Fault::new(FaultKind::Failed, message))
+    }
 }
 
 /// Tells open transactions apart. It is free for reuse once its transaction has ended.
@@ -110,20 +124,27 @@ pub struct Commit {
     pub merged: bool,
     /// The only queue that receives it, as a snapshot may ask.
     pub only_queue: Option<String>,
+    /// The table changes that it reports, one for a table at most.
+    pub table_changes: Vec<TableChange>,
 }
 
 /// What one [`Source::read`] did. Start from the default and set the fields that apply.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Batch {
-    /// Opaque bytes, at most 1 MiB, that cover every commit and checkpoint delivered so far.
+    /// Opaque bytes, at most 64 MiB, that cover every commit and checkpoint delivered so far.
     /// Required if the batch holds one. Giving one costs a sync, so an idle source gives none.
+    /// A long one should be lines, with what changes often in the last: the journal stores only the
+    /// lines that are new.
     pub position: Option<Vec<u8>>,
     /// There is nothing more to read just now.
     pub idle: bool,
     /// Everything that had committed or been requested when the source was opened has been
     /// delivered. It becomes true however busy the database stays.
     pub caught_up: bool,
+    /// Once it has caught up, the tables in scope that a replay does not give, and why: they cannot
+    /// be captured, or could not be sent anew.
+    pub stale_tables: Vec<TableChange>,
     /// How far a snapshot that is under way has come.
     pub snapshot: Option<SnapshotProgress>,
 }
