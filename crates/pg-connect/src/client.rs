@@ -1,30 +1,23 @@
-//! Makes a connection for SQL.
+//! Makes a connection of the `postgres` crate.
 
-use std::sync::mpsc;
-use std::thread;
-
-use postgres::config::TargetSessionAttrs;
 use postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::Error;
-use crate::error::Class;
 use crate::target::Attempt;
 
-pub(crate) fn connect(attempt: &Attempt<'_>) -> Result<Client, Error> {
-    let config = configure(attempt);
+pub(crate) fn connect(attempt: &Attempt) -> Result<Client, Error> {
     let tls = MakeRustlsConnect::new((*attempt.tls).clone());
-    // The driver's timeout ends once the socket is open, so on its own it would wait for ever for
-    // a server that accepts and never answers.
-    let (sender, receiver) = mpsc::channel();
-    thread::Builder::new().spawn(move || drop(sender.send(config.connect(tls))))?;
-    match receiver.recv_timeout(attempt.target.timeouts.connect) {
-        Ok(result) => Ok(result?),
-        Err(_) => Err(Error::new(Class::Network, "no answer within connect_timeout")),
+    let mut client = configure(attempt).connect(tls)?;
+    if let Some(unfit) = attempt.target.sessions.unfit()
+        && client.query_typed_one(&format!("SELECT {unfit}"), &[])?.try_get(0)?
+    {
+        return Err(Error::standby(&attempt.server));
     }
+    Ok(client)
 }
 
-fn configure(&Attempt { target, server, password, ssl, .. }: &Attempt<'_>) -> Config {
+fn configure(Attempt { target, server, password, ssl, .. }: &Attempt) -> Config {
     let mut config = Config::new();
     config
         .host(&server.host)
@@ -32,9 +25,9 @@ fn configure(&Attempt { target, server, password, ssl, .. }: &Attempt<'_>) -> Co
         .user(&target.user)
         .dbname(&target.database)
         .application_name(&target.application_name)
-        .ssl_mode(ssl)
+        .ssl_mode(*ssl)
         .channel_binding(target.channel_binding)
-        .connect_timeout(target.timeouts.connect)
+        .connect_timeout(target.login_limit())
         .keepalives(target.timeouts.keepalives)
         .keepalives_idle(target.timeouts.keepalive_idle)
         .keepalives_interval(target.timeouts.keepalive_interval)
@@ -49,9 +42,6 @@ fn configure(&Attempt { target, server, password, ssl, .. }: &Attempt<'_>) -> Co
     }
     if !target.options.is_empty() {
         config.options(&target.options);
-    }
-    if target.needs_primary {
-        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
     }
     config
 }

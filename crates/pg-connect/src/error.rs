@@ -16,6 +16,8 @@ pub(crate) enum Class {
     Settings,
     Network,
     Tls,
+    /// A primary was asked for.
+    Standby,
     /// The server's own, with its SQLSTATE.
     Server(String),
     Other,
@@ -25,7 +27,7 @@ impl Error {
     /// Whether it may pass by itself, as a lost connection, a restart or a deadlock does.
     pub fn is_transient(&self) -> bool {
         match &self.class {
-            Class::Network => true,
+            Class::Network | Class::Standby => true,
             Class::Server(code) => match code.as_str() {
                 // A protocol violation, and a dropped database.
                 "08P01" | "57P04" => false,
@@ -73,6 +75,23 @@ impl Error {
         Self::new(Class::Server(code.to_owned()), message)
     }
 
+    pub(crate) fn standby(server: &impl std::fmt::Display) -> Self {
+        Self::new(Class::Standby, format!("the server at {server} is a standby, or read-only"))
+    }
+
+    pub(crate) fn is_standby(&self) -> bool {
+        self.class == Class::Standby
+    }
+
+    /// Adds why another host of the list would not do.
+    pub(crate) fn besides(self, other: &Self) -> Self {
+        Self { message: format!("{}, and another host failed: {other}", self.message), ..self }
+    }
+
+    pub(crate) fn no_answer(limit: std::time::Duration) -> Self {
+        Self::new(Class::Network, format!("no answer in {limit:?} while waiting to log in"))
+    }
+
     /// Whether the other choice between TLS and none might be let in.
     pub(crate) fn depends_on_tls(&self) -> bool {
         self.class == Class::Tls || self.code() == Some("28000")
@@ -81,6 +100,7 @@ impl Error {
     pub(crate) fn connecting_to(self, target: &impl std::fmt::Display) -> Self {
         let remedy = match &self.class {
             Class::Network => "; check that the server runs, and its host and port",
+            Class::Standby => "; name the primary in the URL, or wait until it is back",
             Class::Tls => "; check sslmode and sslrootcert",
             Class::Server(code) if code == "28P01" => {
                 "; check the password in the URL, PGPASSWORD or ~/.pgpass"

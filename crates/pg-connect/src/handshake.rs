@@ -1,7 +1,8 @@
-//! Makes a connection for replication: the socket, TLS, and logging in.
+//! Makes a connection at the level of messages: the socket, TLS, and logging in.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
 
 use postgres::config::{ChannelBinding as Binding, SslMode};
 use postgres_protocol::authentication::md5_hash;
@@ -13,42 +14,67 @@ use rustls::ClientConnection;
 use rustls::pki_types::ServerName;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
+use crate::backend::{Backend, IDENTITY};
 use crate::error::{Class, NO_PASSWORD};
 use crate::target::{Attempt, Timeouts};
+use crate::watch::Watch;
 use crate::{Error, Wire, tls};
 
-pub(crate) fn connect(attempt: &Attempt<'_>) -> Result<Wire, Error> {
-    let target = attempt.target;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Queries,
+    Replication,
+}
+
+/// Logs in, checks that the server will do, and learns which of its processes to watch.
+pub(crate) fn connect(attempt: &Attempt, kind: Kind) -> Result<Wire, Error> {
+    let mut wire = log_in(attempt, kind)?;
+    let unfit = attempt.target.sessions.unfit().unwrap_or("false");
+    let row = wire.query(&format!("SELECT {IDENTITY}, {unfit}"))?.pop().unwrap_or_default();
+    let [Some(pid), Some(seen), Some(server_start), Some(unfit)] = row.as_slice() else {
+        return Err(not_postgres());
+    };
+    if unfit == "t" {
+        return Err(Error::standby(&attempt.server));
+    }
+    // A name may stand for several servers, and only this one knows the process.
+    let mut same = attempt.clone();
+    same.server.address = wire.peer_address();
+    let backend = Backend::new(same, [pid, seen, server_start]);
+    wire.set_watch(Watch::new(attempt.target.patience, Some(backend)));
+    Ok(wire)
+}
+
+/// Gives a connection on which every answer is due within the time for a login.
+pub(crate) fn log_in(attempt: &Attempt, kind: Kind) -> Result<Wire, Error> {
+    let (target, limit) = (&attempt.target, attempt.target.login_limit());
     let mut socket = open_socket(attempt)?;
-    socket.set_read_timeout(Some(target.timeouts.connect))?;
+    socket.set_read_timeout(Some(limit))?;
+    socket.set_write_timeout(Some(limit))?;
     let session = start_tls(attempt, &mut socket)?;
     let certificate = session.as_ref().and_then(|session| session.peer_certificates()?.first());
     let end_point = certificate.and_then(|certificate| tls::end_point(certificate));
-    let mut wire = Wire::new(socket, session);
+    let mut wire = Wire::new(socket, session, Watch::new(limit, None));
     let parameters = [
         ("user", target.user.as_str()),
         ("database", &target.database),
         ("application_name", &target.application_name),
         ("options", &target.options),
         ("client_encoding", "UTF8"),
-        ("replication", "database"),
     ];
+    let replication = (kind == Kind::Replication).then_some(("replication", "database"));
+    // A pooler refuses `options`, even an empty one.
+    let parameters = parameters.into_iter().chain(replication).filter(|(_, v)| !v.is_empty());
     wire.send(|out| frontend::startup_message(parameters, out))?;
-    log_in(attempt, &mut wire, end_point)?;
-    loop {
-        match next(attempt, &mut wire)? {
-            (b'Z', _) => return Ok(wire),
-            (b'S', setting) if target.needs_primary && setting == b"in_hot_standby\0on\0" => {
-                return Err(Error::new(Class::Network, "the server is a standby"));
-            }
-            _ => {}
-        }
-    }
+    authenticate(attempt, &mut wire, end_point)?;
+    while next(attempt, &mut wire)?.0 != b'Z' {}
+    Ok(wire)
 }
 
-fn open_socket(&Attempt { target, server, .. }: &Attempt<'_>) -> io::Result<Socket> {
+fn open_socket(Attempt { target, server, .. }: &Attempt) -> io::Result<Socket> {
     if server.is_socket() {
         let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+        socket.set_write_timeout(Some(target.login_limit()))?;
         socket.connect(&SockAddr::unix(server.socket())?)?;
         return Ok(socket);
     }
@@ -56,16 +82,17 @@ fn open_socket(&Attempt { target, server, .. }: &Attempt<'_>) -> io::Result<Sock
         Some(address) => vec![SocketAddr::new(address, server.port)],
         None => (server.host.as_str(), server.port).to_socket_addrs()?.collect(),
     };
+    let limit = target.login_limit() / addresses.len().clamp(1, 6) as u32;
     let mut result = Err(io::Error::other("the host has no address"));
     for address in addresses {
-        result = result.or_else(|_| open_tcp(address, &target.timeouts));
+        result = result.or_else(|_| open_tcp(address, &target.timeouts, limit));
     }
     result
 }
 
-fn open_tcp(address: SocketAddr, timeouts: &Timeouts) -> io::Result<Socket> {
+fn open_tcp(address: SocketAddr, timeouts: &Timeouts, limit: Duration) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.connect_timeout(&address.into(), timeouts.connect)?;
+    socket.connect_timeout(&address.into(), limit)?;
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_user_timeout(Some(timeouts.unacknowledged))?;
     if timeouts.keepalives {
@@ -78,7 +105,7 @@ fn open_tcp(address: SocketAddr, timeouts: &Timeouts) -> io::Result<Socket> {
     Ok(socket)
 }
 
-fn start_tls(attempt: &Attempt<'_>, io: &mut Socket) -> Result<Option<ClientConnection>, Error> {
+fn start_tls(attempt: &Attempt, io: &mut Socket) -> Result<Option<ClientConnection>, Error> {
     if attempt.ssl == SslMode::Disable {
         return Ok(None);
     }
@@ -87,7 +114,7 @@ fn start_tls(attempt: &Attempt<'_>, io: &mut Socket) -> Result<Option<ClientConn
     io.write_all(&request)?;
     // One byte only: whatever else came before the handshake must not pass for protected data.
     let mut answer = [0];
-    io.read_exact(&mut answer).map_err(silence_or)?;
+    io.read_exact(&mut answer).map_err(|error| silence_or(attempt, error))?;
     match answer {
         [b'S'] => {}
         [b'N'] if attempt.ssl == SslMode::Prefer => return Ok(None),
@@ -98,17 +125,22 @@ fn start_tls(attempt: &Attempt<'_>, io: &mut Socket) -> Result<Option<ClientConn
     let mut session = ClientConnection::new(attempt.tls.clone(), name)
         .map_err(|error| Error::new(Class::Tls, error.to_string()))?;
     while session.is_handshaking() {
-        session.complete_io(io).map_err(silence_or)?;
+        session.complete_io(io).map_err(|error| silence_or(attempt, error))?;
     }
     Ok(Some(session))
 }
 
-fn log_in(attempt: &Attempt<'_>, wire: &mut Wire, end_point: Option<Vec<u8>>) -> Result<(), Error> {
+fn authenticate(
+    attempt: &Attempt,
+    wire: &mut Wire,
+    end_point: Option<Vec<u8>>,
+) -> Result<(), Error> {
     const DONE: u32 = 0;
     const CLEAR_TEXT: u32 = 3;
     const MD5: u32 = 5;
     const SASL: u32 = 10;
-    let password = attempt.password.map(str::as_bytes).ok_or_else(|| Error::settings(NO_PASSWORD));
+    let password =
+        attempt.password.as_deref().map(str::as_bytes).ok_or_else(|| Error::settings(NO_PASSWORD));
     let (method, data) = challenge(attempt, wire)?;
     let binding = attempt.target.channel_binding;
     let offers_binding =
@@ -152,29 +184,32 @@ fn unsupported_method() -> Error {
     Error::new(Class::Other, message)
 }
 
-fn challenge(attempt: &Attempt<'_>, wire: &mut Wire) -> Result<(u32, Vec<u8>), Error> {
+fn challenge(attempt: &Attempt, wire: &mut Wire) -> Result<(u32, Vec<u8>), Error> {
     let (tag, body) = next(attempt, wire)?;
     match body.split_first_chunk() {
         Some((method, data)) if tag == b'R' => Ok((u32::from_be_bytes(*method), data.to_vec())),
-        _ => Err(Error::new(Class::Other, "what answers is not PostgreSQL; check the port")),
+        _ => Err(not_postgres()),
     }
 }
 
-fn next(attempt: &Attempt<'_>, wire: &mut Wire) -> Result<(u8, Vec<u8>), Error> {
+fn next(attempt: &Attempt, wire: &mut Wire) -> Result<(u8, Vec<u8>), Error> {
     loop {
         if let Some(frame) = wire.next_frame()? {
             return Ok((frame.tag, frame.body.to_vec()));
         }
-        if !wire.receive(attempt.target.timeouts.connect)? {
-            return Err(silence());
+        if !wire.receive(attempt.target.login_limit())? {
+            return Err(Error::no_answer(attempt.target.login_limit()));
         }
     }
 }
 
-fn silence() -> Error {
-    Error::new(Class::Network, "no answer within connect_timeout")
+fn not_postgres() -> Error {
+    Error::new(Class::Other, "what answers is not PostgreSQL; check the port")
 }
 
-fn silence_or(error: io::Error) -> Error {
-    if error.kind() == io::ErrorKind::WouldBlock { silence() } else { error.into() }
+fn silence_or(attempt: &Attempt, error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::WouldBlock => Error::no_answer(attempt.target.login_limit()),
+        _ => error.into(),
+    }
 }

@@ -1,9 +1,9 @@
 //! Blocking PostgreSQL connections, configured as libpq users expect.
 //!
 //! A [`Target`] takes its settings from a URL, then the service file, then the `PG*` variables, and
-//! a password from the password file. It gives a [`postgres::Client`] for SQL, or a [`Wire`] for
-//! the replication protocol, which that client does not speak. Neither a target nor an error ever
-//! shows a password.
+//! a password from the password file. It gives a [`Wire`], which speaks SQL and the replication
+//! protocol and never waits in silence, or a [`postgres::Client`], whose statements have no
+//! deadline. Neither a target nor an error ever shows a password.
 //!
 //! ```
 //! let target = tjnl_pg_connect::Target::parse("postgres://ann:secret@db.example:5433/shop")?;
@@ -11,6 +11,7 @@
 //! # Ok::<(), tjnl_pg_connect::Error>(())
 //! ```
 
+mod backend;
 mod client;
 mod error;
 mod files;
@@ -18,6 +19,7 @@ mod handshake;
 mod parameters;
 mod target;
 mod tls;
+mod watch;
 mod wire;
 
 pub use error::Error;

@@ -8,12 +8,15 @@ use std::time::Duration;
 
 use postgres::config::{ChannelBinding, SslMode};
 
+use crate::handshake::Kind;
 use crate::parameters::{Parameters, invalid};
 use crate::tls::Tls;
+use crate::watch::in_background;
 use crate::{Error, Wire, client, files, handshake};
 
 /// Where distributions put the server's socket, and then where its own build does.
 const SOCKET_DIRECTORIES: [&str; 2] = ["/var/run/postgresql", "/tmp"];
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A database and how to connect to it. It prints as a URL without password or parameters.
 #[derive(Clone)]
@@ -27,8 +30,17 @@ pub struct Target {
     pub(crate) application_name: String,
     pub(crate) options: String,
     pub(crate) channel_binding: ChannelBinding,
-    pub(crate) needs_primary: bool,
+    pub(crate) sessions: Sessions,
+    pub(crate) patience: Duration,
     pub(crate) timeouts: Timeouts,
+}
+
+/// The servers that will do.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Sessions {
+    Any,
+    Primary,
+    ReadWrite,
 }
 
 #[derive(Clone)]
@@ -51,10 +63,11 @@ pub(crate) struct Timeouts {
 }
 
 /// One way to one server.
-pub(crate) struct Attempt<'a> {
-    pub(crate) target: &'a Target,
-    pub(crate) server: &'a Server,
-    pub(crate) password: Option<&'a str>,
+#[derive(Clone)]
+pub(crate) struct Attempt {
+    pub(crate) target: Target,
+    pub(crate) server: Server,
+    pub(crate) password: Option<String>,
     pub(crate) ssl: SslMode,
     pub(crate) tls: Arc<rustls::ClientConfig>,
 }
@@ -74,7 +87,11 @@ impl Target {
         let user = user.ok_or_else(|| Error::settings("name a user in the URL or in PGUSER"))?;
         given.choice("gssencmode", &[("prefer", ()), ("disable", ())])?;
         let bindings = [("prefer", Prefer), ("disable", Disable), ("require", Require)];
-        let sessions = [("any", false), ("read-write", true), ("primary", true)];
+        let sessions = [
+            ("any", Sessions::Any),
+            ("read-write", Sessions::ReadWrite),
+            ("primary", Sessions::Primary),
+        ];
         Ok(Self {
             servers: servers(&given)?,
             password: text("password"),
@@ -85,7 +102,8 @@ impl Target {
             application_name: text("application_name").unwrap_or_else(|| "tjnl".to_owned()),
             options: text("options").unwrap_or_default(),
             channel_binding: given.choice("channel_binding", &bindings)?,
-            needs_primary: given.choice("target_session_attrs", &sessions)?,
+            patience: PATIENCE,
+            sessions: given.choice("target_session_attrs", &sessions)?,
             timeouts: timeouts(&given)?,
         })
     }
@@ -98,35 +116,65 @@ impl Target {
         self
     }
 
-    /// Connects for SQL.
+    /// Passes over a server that is in recovery. If only such answer, the error is transient.
+    #[must_use]
+    pub fn primary_only(mut self) -> Self {
+        self.sessions = self.sessions.max(Sessions::Primary);
+        self
+    }
+
+    /// How long to wait with neither an answer nor proof of work. It is 30 s unless set.
+    #[must_use]
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.patience = patience.clamp(Duration::from_millis(10), Duration::from_secs(1 << 30));
+        self
+    }
+
+    /// Connects for SQL through the `postgres` crate, whose statements have no deadline.
     pub fn connect(&self) -> Result<postgres::Client, Error> {
         self.first_that_works(client::connect)
     }
 
+    /// Connects for SQL, as an ordinary session.
+    pub fn connect_for_queries(&self) -> Result<Wire, Error> {
+        self.first_that_works(|attempt| handshake::connect(attempt, Kind::Queries))
+    }
+
     /// Connects for logical replication. Such a connection also takes SQL, as simple queries.
     pub fn connect_for_replication(&self) -> Result<Wire, Error> {
-        self.first_that_works(handshake::connect)
+        self.first_that_works(|attempt| handshake::connect(attempt, Kind::Replication))
+    }
+
+    /// How long one host may take. The hosts share the patience, so that a silent one leaves time
+    /// for the next.
+    pub(crate) fn login_limit(&self) -> Duration {
+        self.timeouts.connect.min(self.patience / self.servers.len().clamp(1, 6) as u32)
     }
 
     /// Files are read anew each time, so that a long run outlives a password or a certificate.
-    fn first_that_works<T>(
+    fn first_that_works<T: Send + 'static>(
         &self,
-        connect: impl Fn(&Attempt<'_>) -> Result<T, Error>,
+        connect: fn(&Attempt) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let tls = self.tls.load()?;
+        let (tls, limit) = (self.tls.load()?, self.login_limit());
         let mut failure: Option<Error> = None;
+        let mut standby = None;
         for server in &self.servers {
             let password = self.password.clone().or_else(|| self.password_on_file(server));
-            let password = password.as_deref();
             let modes = if server.is_socket() { &[SslMode::Disable] } else { self.tls.modes() };
             for &ssl in modes {
-                let attempt = Attempt { target: self, server, password, ssl, tls: tls.clone() };
-                let error = match connect(&attempt) {
-                    Ok(connection) => return Ok(connection),
-                    Err(error) => error,
+                let (target, server, password) = (self.clone(), server.clone(), password.clone());
+                let attempt = Attempt { target, server, password, ssl, tls: tls.clone() };
+                // Looking up a name has no timeout, and nor has the login of the `postgres` crate.
+                let error = match in_background(move || connect(&attempt)).recv_timeout(limit) {
+                    Ok(Ok(connection)) => return Ok(connection),
+                    Ok(Err(error)) => error,
+                    Err(_) => Error::no_answer(limit),
                 };
                 let try_other_mode = error.depends_on_tls();
-                if failure.as_ref().is_none_or(|f| f.depends_on_tls() && !try_other_mode) {
+                if error.is_standby() {
+                    standby = Some(error);
+                } else if failure.as_ref().is_none_or(|f| f.depends_on_tls() && !try_other_mode) {
                     failure = Some(error);
                 }
                 if !try_other_mode {
@@ -134,7 +182,15 @@ impl Target {
                 }
             }
         }
-        Err(failure.unwrap_or_else(|| invalid("host")).connecting_to(self))
+        let error = match (failure, standby) {
+            (Some(failure), Some(standby))
+                if failure.is_transient() || failure.depends_on_tls() =>
+            {
+                standby.besides(&failure)
+            }
+            (failure, standby) => failure.or(standby).unwrap_or_else(|| invalid("host")),
+        };
+        Err(error.connecting_to(self))
     }
 
     fn password_on_file(&self, server: &Server) -> Option<String> {
@@ -142,6 +198,17 @@ impl Target {
         let host = if is_usual_socket { "localhost" } else { &server.host };
         let wanted = [host, &server.port.to_string(), &self.database, &self.user];
         files::password(self.password_file.as_ref()?, wanted)
+    }
+}
+
+impl Sessions {
+    /// An SQL condition that holds on a server that will not do.
+    pub(crate) fn unfit(self) -> Option<&'static str> {
+        match self {
+            Self::Any => None,
+            Self::Primary => Some("pg_catalog.pg_is_in_recovery()"),
+            Self::ReadWrite => Some("pg_catalog.current_setting('transaction_read_only')::bool"),
+        }
     }
 }
 
@@ -192,16 +259,19 @@ fn timeouts(given: &Parameters) -> Result<Timeouts, Error> {
     })
 }
 
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port, .. } = self;
+        match host.contains(':') {
+            true => write!(f, "[{}]:{port}", host.escape_debug()),
+            false => write!(f, "{}:{port}", host.replace('/', "%2F").escape_debug()),
+        }
+    }
+}
+
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let servers: Vec<_> = self
-            .servers
-            .iter()
-            .map(|Server { host, port, .. }| match host.contains(':') {
-                true => format!("[{}]:{port}", host.escape_debug()),
-                false => format!("{}:{port}", host.replace('/', "%2F").escape_debug()),
-            })
-            .collect();
+        let servers: Vec<_> = self.servers.iter().map(Server::to_string).collect();
         let (user, database) = (self.user.escape_debug(), self.database.escape_debug());
         write!(f, "postgres://{user}@{}/{database}", servers.join(","))
     }

@@ -1,7 +1,8 @@
 //! The messages of one connection, read in place from one buffer.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::time::Duration;
+use std::net::{IpAddr, Shutdown};
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use postgres_protocol::message::frontend;
@@ -10,20 +11,34 @@ use socket2::Socket;
 
 use crate::Error;
 use crate::error::Class;
+use crate::watch::{Locks, Watch};
 
 const BUFFER_BYTES: usize = 256 << 10;
 const HEADER_BYTES: usize = 5;
+const QUOTED_CHARS: usize = 60;
 
 /// A connection at the level of protocol messages, as replication needs.
 ///
 /// It reads only when told to, and holds 256 KiB or one message, whichever is more, so a slow
 /// reader slows the server down.
+///
+/// No call waits for ever. After the target's [patience](crate::Target::patience) with neither an
+/// answer nor proof that the server works on one, it fails with a transient error. The connection
+/// is then closed, and its process on the server is ended as soon as the server can be reached.
 pub struct Wire {
     socket: Socket,
     tls: Option<ClientConnection>,
     buffer: Vec<u8>,
     start: usize,
     end: usize,
+    watch: Watch,
+    last_received: Instant,
+    /// What the last statement is called in an error.
+    request: String,
+    /// The ReadyForQuery messages that are still to come.
+    unfinished: u32,
+    /// The error after which nothing more can be sent or received.
+    fatal: Option<Error>,
 }
 
 /// A message from the server.
@@ -37,30 +52,98 @@ pub struct Frame<'a> {
 }
 
 impl Wire {
-    pub(crate) fn new(socket: Socket, tls: Option<ClientConnection>) -> Self {
-        Self { socket, tls, buffer: vec![0; BUFFER_BYTES], start: 0, end: 0 }
+    pub(crate) fn new(socket: Socket, tls: Option<ClientConnection>, watch: Watch) -> Self {
+        Self {
+            socket,
+            tls,
+            buffer: vec![0; BUFFER_BYTES],
+            start: 0,
+            end: 0,
+            watch,
+            last_received: Instant::now(),
+            request: String::new(),
+            unfinished: 0,
+            fatal: None,
+        }
     }
 
-    /// Runs statements to their end, and returns their rows as text.
+    /// Runs statements to their end, and returns their rows as text. The connection stays usable
+    /// after an error that the server's session survives. A wait for a lock is no proof of work.
     pub fn query(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>, Error> {
         self.send_query(sql)?;
         let mut rows = Vec::new();
         loop {
-            match self.next_frame()? {
-                Some(Frame { tag: b'Z', .. }) => return Ok(rows),
-                Some(frame @ Frame { tag: b'D', .. }) => {
+            match self.await_frame() {
+                Ok(Frame { tag: b'Z', .. }) => return Ok(rows),
+                Ok(frame @ Frame { tag: b'D', .. }) => {
                     let text = |field: &[u8]| String::from_utf8_lossy(field).into_owned();
                     rows.push(frame.fields().map(|field| field.map(text)).collect());
                 }
-                Some(_) => {}
-                None => drop(self.receive(Duration::from_secs(60))?),
+                Ok(_) => {}
+                Err(error) => return self.finish_query().and(Err(error)),
             }
         }
     }
 
     /// Sends statements, and leaves their answers to [`next_frame`](Self::next_frame).
     pub fn send_query(&mut self, sql: &str) -> Result<(), Error> {
-        self.send(|out| frontend::query(sql, out))
+        self.send_request(sql, |out| frontend::query(sql, out))
+    }
+
+    /// Sends the messages that `write` gives, which must lead to one ReadyForQuery, as those of the
+    /// extended protocol up to a Sync do. An error quotes the first words of `sql`.
+    pub fn send_request(
+        &mut self,
+        sql: &str,
+        write: impl FnOnce(&mut BytesMut) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        // Up to the first string, which may hold a value of the user's.
+        let start = sql.trim_start().chars().take_while(|&c| c != '\'').take(QUOTED_CHARS);
+        self.request.clear();
+        self.request.extend(start);
+        self.watch.restart();
+        self.send(write)?;
+        self.unfinished += 1;
+        Ok(())
+    }
+
+    /// Passes over what is left of the answer, so that the connection can be used again after
+    /// [`next_frame`](Self::next_frame) gave an error. It fails if the connection is lost.
+    pub fn finish_query(&mut self) -> Result<(), Error> {
+        while self.unfinished > 0 && self.fatal.is_none() {
+            // An error that matters here is kept as the fatal one.
+            let _ = self.await_frame();
+        }
+        self.fatal.clone().map_or(Ok(()), Err)
+    }
+
+    /// Waits for the next message, as [`query`](Self::query) does.
+    pub fn await_frame(&mut self) -> Result<Frame<'_>, Error> {
+        while !self.has_frame() {
+            if !self.receive(self.watch.tick())? {
+                let words: Vec<_> = self.request.split_whitespace().collect();
+                self.check(&format!("the statement `{} ...`", words.join(" ")), Locks::AreSilence)?;
+            }
+        }
+        self.next_frame()?.ok_or_else(malformed)
+    }
+
+    /// For a caller that polls with [`receive`](Self::receive) while an answer is due. It fails,
+    /// naming `awaited`, once the patience has passed since the last statement sent, byte received
+    /// or proof of work. A wait for a lock counts as work. It does not wait for the server.
+    ///
+    /// CopyData that is sent proves nothing. On a replication stream, ask for a reply when the
+    /// [`silence`](Self::silence) reaches a third of the patience.
+    pub fn check_alive(&mut self, awaited: &str) -> Result<(), Error> {
+        if !self.watch.is_uneasy() || self.receive(Duration::ZERO)? {
+            return Ok(());
+        }
+        self.check(awaited, Locks::AreWork)
+    }
+
+    /// The time since the last byte was received.
+    pub fn silence(&self) -> Duration {
+        self.last_received.elapsed()
     }
 
     /// Sends one CopyData message.
@@ -82,7 +165,7 @@ impl Wire {
     }
 
     /// The next message among those received, if it is whole. A server's error is returned as one,
-    /// and the connection should then be dropped.
+    /// after which the connection needs [`finish_query`](Self::finish_query).
     pub fn next_frame(&mut self) -> Result<Option<Frame<'_>>, Error> {
         let Some(bytes) = self.frame_bytes().filter(|&bytes| bytes <= self.end - self.start) else {
             return Ok(None);
@@ -90,9 +173,18 @@ impl Wire {
         let message = &self.buffer[self.start..][..bytes];
         self.start += bytes;
         match (message[0], message.get(HEADER_BYTES..)) {
-            (_, None) => Err(Error::new(Class::Other, "the server sent a malformed message")),
-            (b'E', Some(body)) => Err(server_error(body)),
-            (tag, Some(body)) => Ok(Some(Frame { tag, body })),
+            (_, None) => Err(self.fatal.insert(malformed()).clone()),
+            (b'E', Some(body)) => {
+                let (error, is_fatal) = server_error(body);
+                if is_fatal {
+                    self.fatal = Some(error.clone());
+                }
+                Err(error)
+            }
+            (tag, Some(body)) => {
+                self.unfinished = self.unfinished.saturating_sub((tag == b'Z').into());
+                Ok(Some(Frame { tag, body }))
+            }
         }
     }
 
@@ -102,6 +194,45 @@ impl Wire {
         if self.has_frame() {
             return Ok(true);
         }
+        self.unless_lost(|wire| wire.read(timeout))
+    }
+
+    pub(crate) fn send(
+        &mut self,
+        write: impl FnOnce(&mut BytesMut) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        let mut out = BytesMut::new();
+        write(&mut out).map_err(|error| Error::new(Class::Other, error.to_string()))?;
+        self.unless_lost(|wire| wire.write_all(&out))
+    }
+
+    pub(crate) fn set_watch(&mut self, watch: Watch) {
+        self.watch = watch;
+    }
+
+    pub(crate) fn peer_address(&self) -> Option<IpAddr> {
+        Some(self.socket.peer_addr().ok()?.as_socket()?.ip())
+    }
+
+    fn check(&mut self, awaited: &str, locks: Locks) -> Result<(), Error> {
+        self.unless_lost(|wire| wire.watch.check(awaited, locks))
+    }
+
+    /// A failure of `work` is the end of the connection.
+    fn unless_lost<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if let Some(error) = &self.fatal {
+            return Err(error.clone());
+        }
+        work(self).inspect_err(|error| {
+            self.fatal = Some(error.clone());
+            let _ = self.socket.shutdown(Shutdown::Both);
+        })
+    }
+
+    fn read(&mut self, timeout: Duration) -> Result<bool, Error> {
         self.make_room();
         self.socket.set_nonblocking(timeout.is_zero())?;
         if !timeout.is_zero() {
@@ -120,24 +251,40 @@ impl Wire {
             Err(ErrorKind::Interrupted) => Ok(true),
             _ => {
                 self.end += result?;
+                self.last_received = Instant::now();
+                self.watch.restart();
                 Ok(true)
             }
         }
     }
 
-    pub(crate) fn send(
-        &mut self,
-        write: impl FnOnce(&mut BytesMut) -> io::Result<()>,
-    ) -> Result<(), Error> {
-        let mut out = BytesMut::new();
-        write(&mut out).map_err(|error| Error::new(Class::Other, error.to_string()))?;
+    fn write_all(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
         self.socket.set_nonblocking(false)?;
-        let Some(tls) = &mut self.tls else {
-            return Ok(self.socket.write_all(&out)?);
-        };
-        let mut stream = Stream::new(tls, &mut self.socket);
-        stream.write_all(&out)?;
-        Ok(stream.flush()?)
+        self.socket.set_write_timeout(Some(self.watch.tick()))?;
+        while !bytes.is_empty() || self.tls.as_ref().is_some_and(|tls| tls.wants_write()) {
+            match self.write_some(bytes) {
+                // A short message fits in the socket's buffer even if nobody reads it.
+                Ok(count) if count == bytes.len() => bytes = &[],
+                Ok(count) => {
+                    bytes = &bytes[count..];
+                    self.watch.restart();
+                }
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    self.watch.check("the server to take what is sent", Locks::AreSilence)?;
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    fn write_some(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.tls {
+            Some(tls) if tls.wants_write() => tls.write_tls(&mut self.socket).map(|_| 0),
+            Some(tls) => tls.writer().write(bytes),
+            None => self.socket.write(bytes),
+        }
     }
 
     fn frame_bytes(&self) -> Option<usize> {
@@ -164,11 +311,11 @@ impl Wire {
 impl Drop for Wire {
     fn drop(&mut self) {
         // A farewell keeps a complaint out of the server's log, and is not worth waiting for.
-        let _ = self.socket.set_write_timeout(Some(Duration::from_millis(100)));
-        let _ = self.send(|out| {
-            frontend::terminate(out);
-            Ok(())
-        });
+        if self.fatal.is_none() && self.socket.set_nonblocking(true).is_ok() {
+            let mut farewell = BytesMut::new();
+            frontend::terminate(&mut farewell);
+            let _ = self.write_some(&farewell).and_then(|_| self.write_some(&[]));
+        }
     }
 }
 
@@ -186,8 +333,14 @@ impl<'a> Frame<'a> {
     }
 }
 
-fn server_error(body: &[u8]) -> Error {
+fn malformed() -> Error {
+    Error::new(Class::Other, "the server sent a malformed message")
+}
+
+/// The error, and whether it ends the session.
+fn server_error(body: &[u8]) -> (Error, bool) {
     let text = String::from_utf8_lossy(body);
     let field = |kind| text.split('\0').find_map(|field: &str| field.strip_prefix(kind));
-    Error::server(field('C').unwrap_or(""), field('M').unwrap_or(""), field('D'), field('H'))
+    let (code, message) = (field('C').unwrap_or(""), field('M').unwrap_or(""));
+    (Error::server(code, message, field('D'), field('H')), field('V') != Some("ERROR"))
 }

@@ -13,10 +13,12 @@ pub mod source_contract;
 pub mod sqlite;
 
 mod owned;
+mod proxy;
 mod recorder;
 mod replay;
 
 pub use owned::{OwnedChange, OwnedValue};
+pub use proxy::Proxy;
 pub use recorder::{Counter, Recorded, Recorder};
 pub use replay::{ReplayError, Replayer, Row};
 

@@ -141,6 +141,34 @@ impl Cluster {
         }
     }
 
+    /// Suspends one process of the server, until the result is dropped.
+    pub fn suspend_process(&self, pid: u32) -> Suspension<'_> {
+        assert!(self.processes().contains(&pid), "{pid} is no process of this server");
+        Suspension::of(self, vec![pid])
+    }
+
+    /// Suspends the whole server, until the result is dropped.
+    pub fn suspend(&self) -> Suspension<'_> {
+        // The postmaster goes first, so that it starts no process that would be missed.
+        let mut suspension = Suspension::of(self, self.processes()[..1].to_vec());
+        suspension.pids = self.processes();
+        suspension.signal("STOP");
+        suspension
+    }
+
+    /// The postmaster, and then its children.
+    fn processes(&self) -> Vec<u32> {
+        let file = fs::read_to_string(self.dir.join("data/postmaster.pid")).unwrap();
+        let postmaster = file.lines().next().unwrap();
+        let child = |entry: fs::DirEntry| {
+            let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
+            let parent = stat.rsplit_once(") ")?.1.split(' ').nth(1)?;
+            entry.file_name().to_str().filter(|_| parent == postmaster)?.parse().ok()
+        };
+        let children = fs::read_dir("/proc").unwrap().flatten().filter_map(child);
+        std::iter::once(postmaster.parse().unwrap()).chain(children).collect()
+    }
+
     /// All that the server has logged.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.dir.join("log")).unwrap_or_default()).into_owned()
@@ -194,6 +222,34 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         // Waiting closes its input first.
         let _ = self.watchdog.wait();
+    }
+}
+
+/// Processes of a [`Cluster`] that have had SIGSTOP. They continue when it is dropped.
+#[must_use]
+pub struct Suspension<'a> {
+    cluster: &'a Cluster,
+    pids: Vec<u32>,
+}
+
+impl<'a> Suspension<'a> {
+    fn of(cluster: &'a Cluster, pids: Vec<u32>) -> Self {
+        let suspension = Self { cluster, pids };
+        suspension.signal("STOP");
+        suspension
+    }
+
+    /// A process may have ended meanwhile, so the outcome does not count.
+    fn signal(&self, name: &str) {
+        let mut kill = command_in(&self.cluster.dir, self.cluster.is_root, "sh");
+        kill.args(["-c", r#"kill -s "$0" "$@""#, name]).args(self.pids.iter().map(u32::to_string));
+        kill.output().expect("a shell");
+    }
+}
+
+impl Drop for Suspension<'_> {
+    fn drop(&mut self) {
+        self.signal("CONT");
     }
 }
 
