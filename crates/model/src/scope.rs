@@ -158,6 +158,17 @@ impl Scope {
         responses.max().unwrap_or(Response::Report)
     }
 
+    /// Whether every definition that takes this table wants it sent anew after a change.
+    pub fn resends_to_all(&self, schema: Option<&str>, name: &str) -> bool {
+        let mut definitions = self.definitions.iter().filter(|d| d.has_table(schema, name));
+        definitions.all(|d| d.on_table_change == OnTableChange::Resend)
+    }
+
+    /// Whether a change to some table would hold capture.
+    pub fn may_hold(&self) -> bool {
+        self.definitions.iter().any(|d| d.on_table_change == OnTableChange::Stop)
+    }
+
     /// The patterns of the tables for which some queue wants whole old rows.
     pub fn old_row_patterns(&self) -> impl Iterator<Item = &str> {
         self.definitions.iter().filter(|d| d.old_rows).flat_map(|d| &d.tables).map(String::as_str)

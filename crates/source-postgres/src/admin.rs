@@ -1,34 +1,40 @@
-//! The way in.
+//! Sets capture up, and asks things of it through the database.
 
+use serde_json::json;
 use tjnl_model::admin::{
     Admin, Finding, Install, Installed, Lag, Owner, Severity, SnapshotRequest,
 };
 use tjnl_model::scope::table_matches;
 use tjnl_model::source::Source;
 use tjnl_model::{Checkpoint, Fault, FaultKind};
+use tjnl_pg_connect::Wire;
 
-use crate::catalog::{self, Entry};
-use crate::marker::{MAX_REQUEST_BYTES, Marker};
-use crate::position::{Lsn, Position, Request};
-use crate::site::{Site, Sql};
+use crate::catalog::{Catalog, Entry};
+use crate::lsn::Lsn;
+use crate::marker::{self, MAX_REQUEST_BYTES};
+use crate::objects::{self, Notice};
+use crate::position::{Position, Request};
+use crate::site::Site;
 use crate::source::PostgresSource;
-use crate::{check, continuity, install, publication};
+use crate::{check, continuity, install, publication, status};
 
 /// Administers one system's capture in one PostgreSQL database.
 ///
-/// Its slot and its publication are both named `tjnl_SYSTEM_JOURNALID`, so no other system's are
+/// Its slot, its publication and its schema are all named `tjnl_SYSTEM_JOURNALID`, so no other system's are
 /// ever touched. It holds no connection between calls.
 #[derive(Debug)]
 pub struct PostgresAdmin {
     site: Site,
     /// Where our last request for a snapshot lies in the log.
     requested: Option<Lsn>,
+    /// A place just after our last checkpoint, and its name and id.
+    issued: Option<(Lsn, (String, Option<String>))>,
 }
 
 impl PostgresAdmin {
     /// Reads a `postgres://` URL as libpq would, and does not connect yet.
     pub fn new(url: &str, owner: Owner) -> Result<Self, Fault> {
-        Ok(Self { site: Site::new(url, owner)?, requested: None })
+        Ok(Self { site: Site::new(url, owner)?, requested: None, issued: None })
     }
 
     /// Sets how much WAL one step through a backlog takes in, and so about how much room the server
@@ -39,9 +45,10 @@ impl PostgresAdmin {
         self
     }
 
-    /// Writes a marker, unless there is no slot that would bring it to us.
-    fn emit(&self, sql: &mut dyn Sql, marker: &Marker) -> Result<Lsn, Fault> {
-        if continuity::slot(sql, &self.site)?.is_none_or(|slot| slot.is_lost) {
+    /// Connects to write a marker, unless there is no slot that would bring it to us.
+    fn for_markers(&self) -> Result<Wire, Fault> {
+        let mut sql = self.site.client()?;
+        if continuity::slot(&mut sql, &self.site)?.is_none_or(|slot| slot.loss.is_some()) {
             let message = format!(
                 "{} has no working replication slot for this system; run `tjnl init`, with \
                  `--restart --snapshot` if it had one before",
@@ -49,7 +56,8 @@ impl PostgresAdmin {
             );
             return Err(Fault::new(FaultKind::Failed, message));
         }
-        sql.row(&marker.sql(&self.site.name))?.parse(0)
+        objects::ensure(&mut sql, &self.site)?;
+        Ok(sql)
     }
 }
 
@@ -73,7 +81,28 @@ impl Admin for PostgresAdmin {
     }
 
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        self.emit(&mut self.site.client()?, &Marker::Checkpoint(checkpoint.clone())).map(drop)
+        let (name, id) = (checkpoint.name(), checkpoint.id());
+        let issued = json!({"name": name, "id": id, "may_wait": true});
+        let lsn = marker::issue(&mut self.for_markers()?, &self.site, "checkpoint", &issued)?;
+        self.issued = Some((lsn, (name.to_owned(), id.map(str::to_owned))));
+        Ok(())
+    }
+
+    fn checkpoint_is_pending(&mut self, position: &[u8]) -> Result<bool, Fault> {
+        let position = Position::decode_without_ledger(position)?;
+        Ok(self.issued.as_ref().is_some_and(|(lsn, checkpoint)| {
+            !position.has_read(*lsn) || position.waiting_checkpoints.contains(checkpoint)
+        }))
+    }
+
+    fn withdraw_snapshots(&mut self) -> Result<bool, Fault> {
+        Notice::Withdrawn.post(&mut self.for_markers()?, &self.site).map(|()| true)
+    }
+
+    fn accept_table_changes(&mut self) -> Result<bool, Fault> {
+        let sql = &mut self.for_markers()?;
+        marker::issue(sql, &self.site, "accept", &json!(null))?;
+        Notice::Answered.post(sql, &self.site).map(|()| true)
     }
 
     fn snapshot(&mut self, request: &SnapshotRequest) -> Result<(), Fault> {
@@ -81,9 +110,9 @@ impl Admin for PostgresAdmin {
         if request.tables.iter().map(|table| table.len() + 3).sum::<usize>() > MAX_REQUEST_BYTES {
             return refuse("the list of tables is over 64 KiB; use patterns".to_owned());
         }
-        let (site, sql) = (&self.site, &mut self.site.client()?);
+        let (site, sql) = (&self.site, &mut self.for_markers()?);
         let server = check::server(sql, site)?;
-        let mut tables = catalog::tables(sql, site)?;
+        let mut tables = Catalog::read(sql, site)?.tables;
         tables.retain(|table| check::is_candidate(&site.scope, table));
         let matches = |pattern: &str, t: &Entry| table_matches(pattern, Some(&t.schema), &t.name);
         if let Some(pattern) = request.tables.iter().find(|p| !tables.iter().any(|t| matches(p, t)))
@@ -94,16 +123,18 @@ impl Admin for PostgresAdmin {
         let mut lacks = server.for_snapshots;
         for table in &tables {
             let is_named = request.tables.iter().any(|pattern| matches(pattern, table));
-            if table.is_published && (is_named || request.tables.is_empty()) {
+            if table.is_published() && (is_named || request.tables.is_empty()) {
                 lacks.extend(check::unreadable(&server.role, table));
             } else if is_named {
                 lacks.extend(publication::obstacles(site, &server.role, table));
             }
         }
         check::refuse(&lacks)?;
-        let request =
-            Request { tables: request.tables.clone(), only_queue: request.only_queue.clone() };
-        self.requested = Some(self.emit(sql, &Marker::Snapshot(request))?);
+        let (tables, only_queue) = (request.tables.clone(), request.only_queue.clone());
+        let lsn =
+            marker::request(sql, site, &Request { tables, only_queue, ..Request::default() })?;
+        Notice::Answered.post(sql, site)?;
+        self.requested = Some(lsn);
         Ok(())
     }
 
@@ -111,8 +142,8 @@ impl Admin for PostgresAdmin {
         let (site, position) = (&self.site, Position::decode(position)?);
         let mut lag = Lag::default();
         // The request is safe in the position only once its whole transaction has been read.
-        let is_read = |request| position.last_commit.is_some_and(|commit| commit.lsn >= request);
-        lag.snapshot_pending = position.owes_snapshot() || !self.requested.is_none_or(is_read);
+        let is_read = self.requested.is_none_or(|request| position.has_read(request));
+        lag.snapshot_pending = position.owes_snapshot() || !is_read;
         let wire = &mut site.wire()?;
         let server = continuity::identify(wire)?;
         match continuity::verify(wire, site, &server, &position) {
@@ -127,17 +158,7 @@ impl Admin for PostgresAdmin {
             }
             Err(fault) => return Err(fault),
         }
-        let check::Server { role, for_snapshots, .. } = check::server(wire, site)?;
-        lag.findings
-            .extend(for_snapshots.into_iter().map(|f| check::at_most(Severity::Warning, f)));
-        let tables = catalog::tables(wire, site)?;
-        lag.findings.extend(check::exclusions(&site.scope, &tables));
-        lag.findings.extend(check::vanished(&site.scope, &tables));
-        for table in tables {
-            let obstacles = publication::obstacles(site, &role, &table).into_iter();
-            lag.findings.extend(obstacles.map(|f| check::at_most(Severity::Warning, f)));
-        }
-        lag.findings.extend(position.refused.map(|why| Finding::new(Severity::Warning, why)));
+        lag.findings.extend(status::findings(wire, site, &position)?);
         Ok(lag)
     }
 }

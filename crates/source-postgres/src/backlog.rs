@@ -15,9 +15,9 @@ use tjnl_model::{Fault, FaultKind};
 use tjnl_pg_connect::Wire;
 
 use crate::continuity::{self, Slot};
-use crate::position::Lsn;
-use crate::site::{Site, Sql, fault, unexpected};
-use crate::stream::{Event, Stream, has_frame};
+use crate::lsn::Lsn;
+use crate::site::{Site, Sql, fault, stop_when_we_die, unexpected};
+use crate::stream::{COULD_BE_SYNCHRONOUS, Event, Stream, has_frame};
 
 /// The server gathers the answer for a whole step in a temporary file before it sends any.
 pub(crate) const DEFAULT_STEP_BYTES: u64 = 1 << 30;
@@ -89,6 +89,7 @@ impl Backlog {
         }
         let Peek { wire, end, has_begun } = &mut self.peek;
         if !has_frame(wire)? {
+            wire.check_alive("the changes of a backlog").map_err(fault)?;
             return Ok(None);
         }
         let frame = match wire.next_frame() {
@@ -131,8 +132,7 @@ impl Peek {
             let message = "the server has less WAL than it had a moment ago, as after a failover";
             return Err(Fault::new(FaultKind::Transient, message));
         }
-        // If we die, the server is to stop and give the slot back.
-        wire.rows("SET client_connection_check_interval = '200ms'")?;
+        stop_when_we_die(&mut wire)?;
         let query = format!(
             "COPY (SELECT data FROM pg_logical_slot_peek_binary_changes('{slot}', '{end}', NULL,
                    'proto_version', '1', 'publication_names', '{}', 'messages', 'true'))
@@ -158,10 +158,15 @@ impl Peek {
                AND coalesce(current_setting('synchronized_standby_slots', true), '') = ''"
         ))?)
         .parse(0)?;
-        let mut stream = Stream::start(wire, site, &copy, range.start)?;
-        stream.confirm(range.start)?;
-        stream.finish()?;
-        Self::start(stream.into_wire(), site, &copy, range.end)
+        if wire.row(&format!("SELECT {COULD_BE_SYNCHRONOUS}"))?.flag(0) {
+            wire.rows(&format!("SELECT pg_replication_slot_advance('{copy}', '{}')", range.start))?;
+        } else {
+            let mut stream = Stream::start(wire, site, &copy, range.start)?;
+            stream.confirm(range.start)?;
+            stream.finish()?;
+            wire = stream.into_wire();
+        }
+        Self::start(wire, site, &copy, range.end)
     }
 }
 
@@ -172,7 +177,7 @@ mod tests {
     #[test]
     fn steps_reach_the_end_of_a_transaction_that_spans_them_all() {
         for mebibytes in (8..9000).step_by(7) {
-            let mut slot = Slot { confirmed: Lsn(0), restart: Lsn(0), is_lost: false };
+            let mut slot = Slot { confirmed: Lsn(0), restart: Lsn(0), loss: None };
             let flushed = Lsn(mebibytes << 20);
             while let Some(step) = Backlog::step(&slot, slot.confirmed, flushed, DEFAULT_STEP_BYTES)
             {

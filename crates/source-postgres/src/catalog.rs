@@ -1,70 +1,262 @@
-//! What the system catalogs say about the tables in scope.
+//! What the system catalogs say about the tables in scope, at one moment.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tjnl_model::scope::Scope;
 use tjnl_model::{Fault, printable};
 use tjnl_pg_connect::identifier;
 
+use crate::lsn::Lsn;
 use crate::pgoutput::{Attribute, Relation};
-use crate::site::{Row, Site, Sql};
+use crate::site::{Site, Sql, unexpected};
+use crate::sql;
+use crate::xid::{Visibility, Xid};
+
+/// The tables that are in scope or published.
+#[derive(Debug)]
+pub(crate) struct Catalog {
+    pub(crate) heading: Heading,
+    /// By name. A partition is here, beside its place in its table, only if a pattern names it.
+    pub(crate) tables: Vec<Entry>,
+    /// For each table and each partition, the index of the table at the top.
+    tops: HashMap<u32, usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub(crate) struct Heading {
+    pub(crate) snapshot: Visibility,
+    /// The oid of our publication and the transaction that last set its options, as one number.
+    pub(crate) publication: Option<u64>,
+    /// Changes whenever one of our event triggers does. `None` unless all of them fire.
+    pub(crate) triggers: Option<u64>,
+    /// The transaction that last set who may write logical messages, unless everybody may.
+    pub(crate) messages_closed_by: Option<Xid>,
+    /// The operator's last snapshot request or acceptance lies before this.
+    pub(crate) answered: Lsn,
+    /// Snapshot requests before this are withdrawn.
+    pub(crate) withdrawn: Lsn,
+}
+
+/// A catalog as the server gives it.
+#[derive(Debug, PartialEq, Eq, Deserialize)]
+pub(crate) struct Description {
+    heading: Heading,
+    entries: Vec<Entry>,
+}
 
 /// A table, partition or view.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub(crate) struct Entry {
     pub(crate) oid: u32,
     pub(crate) schema: String,
     pub(crate) name: String,
     /// `pg_class.relkind`.
-    pub(crate) kind: u8,
+    pub(crate) kind: char,
     pub(crate) is_logged: bool,
-    pub(crate) identity_is_full: bool,
-    /// The table that it is a partition of.
-    pub(crate) parent: Option<u32>,
+    /// `pg_class.relreplident`.
+    pub(crate) identity: char,
+    pub(crate) is_partition: bool,
+    parent: Option<u32>,
+    pub(crate) attached_by: Xid,
+    /// The number of the command, within that transaction.
+    pub(crate) attached_at: u32,
+    /// It is known never to have been attached or detached.
+    pub(crate) has_never_moved: bool,
+    /// The last transaction that wrote its row of `pg_class`.
+    pub(crate) altered_by: Xid,
     /// Changes when it is rewritten or truncated.
-    file: u32,
+    pub(crate) file: u32,
+    /// Its table of large values, or 0. VACUUM FULL and TRUNCATE keep it, and ALTER TABLE's rewrites
+    /// make another.
+    pub(crate) toast: u32,
+    /// The oid of its row in the publication, which is new each time that it is added, or 0.
+    pub(crate) place: u32,
+    /// The publication takes only some of its rows or columns.
+    pub(crate) is_narrowed: bool,
     pub(crate) owner: String,
     pub(crate) is_owned: bool,
     pub(crate) is_readable: bool,
     pub(crate) hides_rows: bool,
-    pub(crate) is_published: bool,
     pub(crate) is_of_extension: bool,
-    pub(crate) columns: Columns,
-    /// The partitions that hold its rows, at any depth.
-    pub(crate) leaves: Vec<Entry>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Columns {
-    /// Those that the stream carries.
-    pub(crate) streamed: Vec<Attribute>,
-    /// The generated ones that it does not.
-    pub(crate) left_out: Vec<String>,
-    pub(crate) has_virtual: bool,
     /// Rows may share such a key until a statement or transaction ends, so it is no identity.
     pub(crate) key_is_deferrable: bool,
+    pub(crate) key_made_by: Option<Xid>,
+    pub(crate) columns: Vec<CatalogColumn>,
+    /// The highest number that a column has had, dropped ones included.
+    pub(crate) last_column: i16,
+    /// Changes whenever anything is done to one of its columns.
+    pub(crate) column_stamp: u64,
+    pub(crate) types: Vec<UserType>,
+    /// At any depth.
+    #[serde(skip)]
+    pub(crate) partitions: Vec<Entry>,
 }
 
-impl Columns {
-    pub(crate) fn key(&self) -> Vec<&str> {
-        let mut key: Vec<_> = self.streamed.iter().filter(|a| a.key).map(|a| &*a.name).collect();
-        key.sort_unstable();
-        key
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub(crate) struct CatalogColumn {
+    pub(crate) number: i16,
+    pub(crate) name: String,
+    type_oid: u32,
+    type_modifier: i32,
+    /// Of the replica identity, or under FULL of the primary key.
+    is_in_key: bool,
+    /// The stream does not carry every generated column.
+    pub(crate) is_streamed: bool,
+    pub(crate) is_virtual: bool,
+    /// Rows that are older than the column have its first default.
+    pub(crate) fills_old_rows: bool,
+}
+
+/// A type that a table's values are made of, at any depth, and that is not built in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct UserType {
+    pub(crate) oid: u32,
+    /// It is inside a composite or a range.
+    pub(crate) is_nested: bool,
+    /// The types of a composite's fields, with 0 for a dropped one.
+    pub(crate) fields: Option<String>,
+    /// An enum's labels, each with the transaction that last wrote it.
+    pub(crate) labels: BTreeMap<String, Xid>,
+}
+
+impl Catalog {
+    pub(crate) fn read(sql: &mut dyn Sql, site: &Site) -> Result<Self, Fault> {
+        Ok(Self::new(Description::read(sql, site, &sql::of_interest(site))?, &site.scope))
+    }
+
+    pub(crate) fn new(Description { heading, entries }: Description, scope: &Scope) -> Self {
+        let parents: HashMap<_, _> =
+            entries.iter().filter_map(|entry| Some((entry.oid, entry.parent?))).collect();
+        let (mut tables, mut partitions) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        for entry in entries {
+            if entry.parent.is_none() {
+                tables.push(entry);
+                continue;
+            }
+            if scope.names_table(Some(&entry.schema), &entry.name) {
+                tables.push(entry.clone());
+            }
+            let ancestors = std::iter::successors(entry.parent, |oid| parents.get(oid).copied());
+            partitions.entry(ancestors.take(parents.len()).last()).or_default().push(entry);
+        }
+        for table in &mut tables {
+            table.partitions = partitions.remove(&Some(table.oid)).unwrap_or_default();
+            table.partitions.sort_unstable_by_key(|partition| partition.oid);
+        }
+        tables.retain(|t| t.is_in_publication() || scope.has_table(Some(&t.schema), &t.name));
+        tables.sort_unstable_by(|a, b| (&a.schema, &a.name).cmp(&(&b.schema, &b.name)));
+        let at_the_top = tables.iter().enumerate().filter(|(_, table)| table.parent.is_none());
+        let tops = at_the_top.flat_map(|(index, t)| t.family().map(move |m| (m.oid, index)));
+        Self { heading, tops: tops.collect(), tables }
+    }
+
+    /// The table itself, or the one that it is a partition of.
+    pub(crate) fn top_of(&self, oid: u32) -> Option<&Entry> {
+        self.tops.get(&oid).map(|&index| &self.tables[index])
+    }
+
+    /// Whether nothing in it differs, but for its moment.
+    pub(crate) fn says_the_same(&self, other: &Self) -> bool {
+        let snapshot = self.heading.snapshot.clone();
+        self.tables == other.tables && self.heading == Heading { snapshot, ..other.heading.clone() }
+    }
+
+    pub(crate) fn table(&self, oid: u32) -> Option<&Entry> {
+        self.top_of(oid).filter(|table| table.oid == oid)
+    }
+}
+
+impl Heading {
+    pub(crate) fn read(sql: &mut dyn Sql, site: &Site) -> Result<Self, Fault> {
+        parse(sql.row(&sql::heading(site))?.text(0))
+    }
+}
+
+fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Fault> {
+    serde_json::from_str(json).map_err(|error| unexpected(format_args!("a catalog ({error})")))
+}
+
+impl Description {
+    /// The relations that `filter` takes, each alone.
+    pub(crate) fn read(sql: &mut dyn Sql, site: &Site, filter: &str) -> Result<Self, Fault> {
+        let (mut heading, mut entries) = (None, Vec::new());
+        for row in sql.rows(&sql::describe(site, filter))? {
+            match row.text(0).starts_with(r#"{"snapshot""#) {
+                true => heading = Some(parse(row.text(0))?),
+                false => entries.push(parse(row.text(0))?),
+            }
+        }
+        Ok(Self { heading: heading.ok_or_else(|| unexpected("no row"))?, entries })
+    }
+
+    pub(crate) fn into_entries(self) -> Vec<Entry> {
+        self.entries
     }
 }
 
 impl Entry {
     pub(crate) fn is_partitioned(&self) -> bool {
-        self.kind == b'p'
+        self.kind == 'p'
+    }
+
+    pub(crate) fn identity_is_full(&self) -> bool {
+        self.identity == 'f'
+    }
+
+    pub(crate) fn has_virtual_column(&self) -> bool {
+        self.columns.iter().any(|column| column.is_virtual)
+    }
+
+    /// Itself and its partitions.
+    pub(crate) fn family(&self) -> impl Iterator<Item = &Self> + Clone {
+        [self].into_iter().chain(&self.partitions)
+    }
+
+    /// Those of its family that hold its rows.
+    pub(crate) fn leaves(&self) -> impl Iterator<Item = &Self> + Clone {
+        self.family().filter(|member| !member.is_partitioned())
+    }
+
+    pub(crate) fn member(&self, oid: u32) -> Option<&Self> {
+        let found = self.partitions.binary_search_by_key(&oid, |partition| partition.oid);
+        found.ok().map(|index| &self.partitions[index]).or((self.oid == oid).then_some(self))
+    }
+
+    /// Whether the publication lists any of its family.
+    pub(crate) fn is_in_publication(&self) -> bool {
+        self.family().any(|member| member.place != 0)
+    }
+
+    /// Whether the stream brings every change to its rows.
+    pub(crate) fn is_published(&self) -> bool {
+        let is_sent = |leaf: &Self| (self.place != 0 || leaf.place != 0) && leaf.is_logged;
+        self.leaves().all(|leaf| leaf.kind == 'r' && is_sent(leaf))
+            && !self.family().any(|member| member.is_narrowed)
+    }
+
+    /// The columns that the stream carries, with their numbers. A key that it does not carry whole is
+    /// no key.
+    pub(crate) fn streamed(&self) -> impl Iterator<Item = (i16, Attribute)> {
+        let key_is_whole = self.columns.iter().all(|c| c.is_streamed || !c.is_in_key);
+        self.columns.iter().filter(|column| column.is_streamed).map(move |column| {
+            let &CatalogColumn { number, type_oid, type_modifier, .. } = column;
+            let (name, key) = (column.name.clone(), key_is_whole && column.is_in_key);
+            (number, Attribute { name, type_oid, type_modifier, key })
+        })
+    }
+
+    /// The names of its key's columns, sorted.
+    pub(crate) fn key(&self) -> Vec<String> {
+        let mut key: Vec<_> = self.streamed().filter(|(_, a)| a.key).map(|(_, a)| a.name).collect();
+        key.sort_unstable();
+        key
     }
 
     pub(crate) fn quoted(&self) -> String {
         format!("{}.{}", identifier(&self.schema), identifier(&self.name))
-    }
-
-    /// Names its rows in SQL: with those of partitions, without those of tables that inherit.
-    pub(crate) fn rows_in_sql(&self) -> String {
-        format!("{}{}", if self.is_partitioned() { "" } else { "ONLY " }, self.quoted())
     }
 
     /// As the stream would describe it.
@@ -73,8 +265,8 @@ impl Entry {
             oid: self.oid,
             schema: self.schema.clone(),
             name: self.name.clone(),
-            identity_is_full: self.identity_is_full,
-            attributes: self.columns.streamed.clone(),
+            identity_is_full: self.identity_is_full(),
+            attributes: self.streamed().map(|(_, attribute)| attribute).collect(),
         }
     }
 }
@@ -83,105 +275,4 @@ impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", printable(&self.schema), printable(&self.name))
     }
-}
-
-/// All that is in scope or in the publication, by name.
-pub(crate) fn tables(sql: &mut dyn Sql, site: &Site) -> Result<Vec<Entry>, Fault> {
-    let rows = sql.rows(&format!(
-        "SELECT c.oid, nspname, relname, relkind, relpersistence = 'p', relreplident = 'f',
-                (SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid AND relispartition),
-                relfilenode, pg_get_userbyid(relowner), pg_has_role(relowner, 'USAGE'),
-                has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
-                row_security_active(c.oid),
-                c.oid IN (SELECT prrelid FROM pg_publication_rel
-                          JOIN pg_publication p ON p.oid = prpubid WHERE pubname = '{}'),
-                c.oid IN (SELECT objid FROM pg_depend
-                          WHERE classid = 'pg_class'::regclass AND deptype = 'e')
-         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-         WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't' AND c.oid >= 16384
-           AND nspname NOT IN ('information_schema', 'tjnl_queue')
-         ORDER BY nspname, relname",
-        site.name
-    ))?;
-    let all = rows.iter().map(entry).collect::<Result<Vec<_>, _>>()?;
-    let parents: HashMap<_, _> = all.iter().filter_map(|e| Some((e.oid, e.parent?))).collect();
-    let mut leaves: HashMap<u32, Vec<Entry>> = HashMap::new();
-    for leaf in all.iter().filter(|entry| entry.parent.is_some() && !entry.is_partitioned()) {
-        let ancestors = std::iter::successors(leaf.parent, |oid| parents.get(oid).copied());
-        leaves.entry(ancestors.last().unwrap_or_default()).or_default().push(leaf.clone());
-    }
-    let is_wanted = |e: &Entry| e.is_published || site.scope.has_table(Some(&e.schema), &e.name);
-    let mut wanted: Vec<_> = all.into_iter().filter(is_wanted).collect();
-    for entry in &mut wanted {
-        entry.leaves = leaves.remove(&entry.oid).unwrap_or_default();
-    }
-    let family = wanted.iter().flat_map(|entry| entry.leaves.iter().chain([entry]));
-    let columns = columns(sql, family.map(|entry| entry.oid))?;
-    let of = |oid| columns.get(&oid).cloned().unwrap_or_default();
-    for entry in &mut wanted {
-        entry.columns = of(entry.oid);
-        entry.leaves.iter_mut().for_each(|leaf| leaf.columns = of(leaf.oid));
-    }
-    Ok(wanted)
-}
-
-/// The key is the replica identity, or under FULL the primary key. One that the stream does not
-/// carry whole is no key.
-pub(crate) fn columns(
-    sql: &mut dyn Sql,
-    tables: impl Iterator<Item = u32>,
-) -> Result<HashMap<u32, Columns>, Fault> {
-    let oids = tables.map(|oid| oid.to_string()).collect::<Vec<_>>().join(",");
-    let rows = sql.rows(&format!(
-        "SELECT attrelid, attname, atttypid, atttypmod,
-                attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]),
-                attgenerated = ''
-                    OR attgenerated = 's' AND current_setting('server_version_num')::int >= 180000,
-                attgenerated = 'v', NOT indimmediate
-         FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
-         LEFT JOIN pg_index ON indrelid = attrelid AND (indisvalid OR relkind = 'p')
-              AND CASE relreplident WHEN 'i' THEN indisreplident WHEN 'n' THEN false
-                  ELSE indisprimary END
-         WHERE attrelid = ANY ('{{{oids}}}'::oid[]) AND attnum > 0 AND NOT attisdropped
-         ORDER BY attrelid, attnum"
-    ))?;
-    let mut all = HashMap::new();
-    for rows in rows.chunk_by(|a, b| a.text(0) == b.text(0)) {
-        let key_is_whole = rows.iter().all(|row| row.flag(5) || !row.flag(4));
-        let mut columns = Columns { key_is_deferrable: rows[0].flag(7), ..Columns::default() };
-        for row in rows {
-            let name = row.text(1).to_owned();
-            columns.has_virtual |= row.flag(6);
-            if row.flag(5) {
-                let (type_oid, type_modifier) = (row.parse(2)?, row.parse(3)?);
-                let key = key_is_whole && row.flag(4);
-                columns.streamed.push(Attribute { name, type_oid, type_modifier, key });
-            } else {
-                columns.left_out.push(name);
-            }
-        }
-        all.insert(rows[0].parse(0)?, columns);
-    }
-    Ok(all)
-}
-
-fn entry(row: &Row) -> Result<Entry, Fault> {
-    Ok(Entry {
-        oid: row.parse(0)?,
-        schema: row.text(1).to_owned(),
-        name: row.text(2).to_owned(),
-        kind: row.letter(3),
-        is_logged: row.flag(4),
-        identity_is_full: row.flag(5),
-        parent: row.parse(6).ok(),
-        file: row.parse(7)?,
-        owner: row.text(8).to_owned(),
-        is_owned: row.flag(9),
-        is_readable: row.flag(10),
-        hides_rows: row.flag(11),
-        is_published: row.flag(12),
-        is_of_extension: row.flag(13),
-        columns: Columns::default(),
-        leaves: Vec::new(),
-    })
 }

@@ -8,6 +8,7 @@ use tjnl_pg_connect::identifier;
 
 use crate::catalog::Entry;
 use crate::site::{Site, Sql};
+use crate::sql::WORK_TABLES;
 
 /// The server's settings and the role's rights.
 pub(crate) struct Server {
@@ -22,17 +23,19 @@ pub(crate) struct Server {
 pub(crate) fn server(sql: &mut dyn Sql, site: &Site) -> Result<Server, Fault> {
     let row = sql.row(&format!(
         "SELECT current_setting('server_version_num'), current_user, current_database(),
-                current_setting('wal_level'), pg_is_in_recovery(),
+                current_setting('wal_level'), current_setting('max_wal_senders'),
                 (SELECT rolsuper OR rolreplication FROM pg_roles WHERE rolname = current_user),
                 (SELECT pg_has_role(oid, 'MEMBER') FROM pg_roles WHERE rolname = 'rds_replication'),
                 has_database_privilege(current_database(), 'CREATE'),
                 current_setting('max_replication_slots'),
                 (SELECT count(*) FROM pg_replication_slots WHERE NOT starts_with(slot_name, '{0}')),
-                current_setting('max_wal_senders'),
                 (SELECT count(*) FROM pg_stat_replication
                  WHERE pid <> pg_backend_pid() AND pid NOT IN (SELECT active_pid
                  FROM pg_replication_slots WHERE active AND starts_with(slot_name, '{0}'))),
-                current_setting('max_slot_wal_keep_size')",
+                current_setting('max_slot_wal_keep_size'),
+                (SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
+                 WHERE proname = 'pg_logical_emit_message' AND oid < 16384
+                   AND NOT has_function_privilege(oid, 'EXECUTE'))",
         site.name
     ))?;
     let (version, role) = (row.parse(0)?, identifier(row.text(1)));
@@ -46,9 +49,6 @@ pub(crate) fn server(sql: &mut dyn Sql, site: &Site) -> Result<Server, Fault> {
             set("wal_level = logical".into()),
         );
     }
-    if row.flag(4) {
-        lack("the server is a standby", "set `source` to the primary".into());
-    }
     if !row.flag(5) && !row.flag(6) {
         let remedy = match row.text(6) {
             "" => format!("ALTER ROLE {role} REPLICATION;"),
@@ -60,8 +60,12 @@ pub(crate) fn server(sql: &mut dyn Sql, site: &Site) -> Result<Server, Fault> {
         let remedy = format!("GRANT CREATE ON DATABASE {} TO {role};", identifier(row.text(2)));
         lack(&format!("the role {role} may not create a publication"), remedy);
     }
-    for (setting, index) in [("max_replication_slots", 8), ("max_wal_senders", 10)] {
-        let (most, used): (u32, u32) = (row.parse(index)?, row.parse(index + 1)?);
+    if !row.text(12).is_empty() {
+        let remedy = format!("GRANT EXECUTE ON FUNCTION {} TO {role};", row.text(12));
+        lack(&format!("the role {role} may not write logical messages"), remedy);
+    }
+    for (setting, most, used) in [("max_replication_slots", 8, 9), ("max_wal_senders", 4, 10)] {
+        let (most, used): (u32, u32) = (row.parse(most)?, row.parse(used)?);
         let what = format!(
             "{setting} is {most} and others use {used}; capture needs one, and a snapshot one more"
         );
@@ -72,7 +76,7 @@ pub(crate) fn server(sql: &mut dyn Sql, site: &Site) -> Result<Server, Fault> {
             _ => {}
         }
     }
-    if row.text(12) == "-1" {
+    if row.text(11) == "-1" {
         let what = "while tjnl is stopped the server keeps its WAL, without limit; watch \
                     `tjnl status`, or set max_slot_wal_keep_size";
         findings.push(Finding::new(Note, what));
@@ -96,7 +100,8 @@ pub(crate) fn namesakes(sql: &mut dyn Sql, site: &Site) -> Result<Vec<Finding>, 
              and the slot keeps WAL until it is dropped"
         );
         Finding::new(Warning, what).remedy(format!(
-            "SELECT pg_drop_replication_slot('{slot}'); DROP PUBLICATION IF EXISTS {slot};"
+            "SELECT pg_drop_replication_slot('{slot}'); DROP PUBLICATION IF EXISTS {slot}; \
+             DROP SCHEMA IF EXISTS {slot} CASCADE;"
         ))
     };
     Ok(slots.iter().map(|row| finding(row.text(0))).collect())
@@ -129,8 +134,7 @@ pub(crate) fn vanished(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
 /// The patterns of `exclude_columns` that match nothing, as after a typo or a rename.
 pub(crate) fn exclusions(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
     scope.idle_exclusions(tables.iter().flat_map(|table| {
-        let streamed = table.columns.streamed.iter().map(|attribute| &attribute.name);
-        let names = streamed.chain(&table.columns.left_out);
+        let names = table.columns.iter().map(|column| &column.name);
         names.map(|name| (Some(table.schema.as_str()), table.name.as_str(), name.as_str()))
     }))
 }
@@ -141,45 +145,25 @@ pub(crate) fn table(scope: &Scope, role: &str, table: &Entry) -> Vec<Finding> {
         return Vec::new();
     }
     if let Some(why) = unfit(scope, table) {
-        return match (scope.names_table(schema, name), table.parent) {
+        return match (scope.names_table(schema, name), table.is_partition) {
             (true, _) => vec![Finding::new(Lack, format!("{table} cannot be captured: {why}"))],
-            (false, Some(_)) => Vec::new(),
-            (false, None) => vec![Finding::new(Note, format!("{table} is passed over: {why}"))],
+            (false, true) => Vec::new(),
+            (false, false) => vec![Finding::new(Note, format!("{table} is passed over: {why}"))],
         };
     }
     let mut findings = identity(scope, table);
     let mut add = |severity, what: String| findings.push(Finding::new(severity, what));
-    if let Some(key) = table.columns.key().iter().find(|c| !scope.has_column(schema, name, c)) {
+    if let Some(key) = table.key().iter().find(|c| !scope.has_column(schema, name, c)) {
         add(Lack, format!("exclude_columns matches {key:?}, which is part of the key of {table}"));
     }
-    if let Some(leaf) = table.leaves.iter().find(|leaf| !leaf.is_logged || leaf.kind != b'r') {
+    if let Some(leaf) = table.leaves().find(|leaf| !leaf.is_logged || leaf.kind != 'r') {
         add(Lack, format!("the partition {leaf} of {table} is unlogged or foreign"));
     }
-    if table.is_partitioned() {
-        add(
-            Warning,
-            format!(
-                "PostgreSQL does not report it when a partition of {table} is truncated, attached, \
-             detached or dropped; run `tjnl snapshot {table}` after that"
-            ),
-        );
+    let left_out = table.columns.iter().filter(|column| !column.is_streamed);
+    if let names @ [_, ..] = &left_out.map(|column| &column.name).collect::<Vec<_>>()[..] {
+        add(Note, format!("the generated columns {names:?} of {table} are left out"));
     }
-    if table.is_partitioned() && (table.identity_is_full || table.columns.key().is_empty()) {
-        add(
-            Warning,
-            format!(
-                "give each new partition of {table} REPLICA IDENTITY FULL as you create it; it is \
-             published at once, and without a key its UPDATE and DELETE fail"
-            ),
-        );
-    }
-    if !table.columns.left_out.is_empty() {
-        add(
-            Note,
-            format!("the generated columns {:?} of {table} are left out", table.columns.left_out),
-        );
-    }
-    if !table.is_owned && !table.is_published {
+    if !table.is_owned && !table.is_in_publication() {
         let what = format!("only its owner may publish {table}");
         let remedy = format!("ALTER TABLE {} OWNER TO {role};", table.quoted());
         let other = format!("GRANT {} TO {role};", identifier(&table.owner));
@@ -225,25 +209,30 @@ pub(crate) fn refuse<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Res
 
 fn unfit(scope: &Scope, table: &Entry) -> Option<&'static str> {
     let is_named = || scope.names_table(Some(&table.schema), &table.name);
+    let is_work_table = || {
+        let mut starts = WORK_TABLES.iter();
+        starts.any(|start| table_matches(&format!("{start}*"), Some(&table.schema), &table.name))
+    };
     Some(match table.kind {
-        _ if table.parent.is_some() => "it is a partition; name the table at the top",
-        b'v' | b'm' => "it is a view",
-        b'f' => "it is a foreign table",
+        _ if table.is_partition => "it is a partition; name the table at the top",
+        'v' | 'm' => "it is a view",
+        'f' => "it is a foreign table",
         _ if !table.is_logged => "it is unlogged",
         _ if table.is_of_extension && !is_named() => "it belongs to an extension",
+        _ if is_work_table() && !is_named() => "a maintenance tool works in it",
         _ => return None,
     })
 }
 
 /// Once a table without an identity is published, the application's UPDATE and DELETE fail. A
-/// partition logs old rows by its own identity, and the stream labels them by its parent's.
-fn identity(scope: &Scope, table: &Entry) -> Vec<Finding> {
-    let key = table.columns.key();
+/// partition logs old rows by its own identity, which must name a row of the whole table.
+pub(crate) fn identity(scope: &Scope, table: &Entry) -> Vec<Finding> {
+    let key = table.key();
     let all_need_full = if scope.wants_old_rows(Some(&table.schema), &table.name) {
         Some("`delete-insert` needs its whole old rows")
-    } else if table.identity_is_full {
+    } else if table.identity_is_full() {
         Some("its parent has that identity")
-    } else if table.columns.key_is_deferrable {
+    } else if table.key_is_deferrable {
         Some(
             "its key is deferrable, so publishing it would make the application's UPDATE and \
              DELETE fail",
@@ -255,10 +244,10 @@ fn identity(scope: &Scope, table: &Entry) -> Vec<Finding> {
         )
     };
     let finding = |member: &Entry| {
-        let differs = member.columns.key() != key || member.columns.key_is_deferrable;
+        let differs = member.key() != key || member.key_is_deferrable;
         let differs = differs.then_some("its key is not its parent's");
-        let why = all_need_full.or(differs).filter(|_| !member.identity_is_full);
-        if member.columns.has_virtual && (why.is_some() || member.identity_is_full) {
+        let why = all_need_full.or(differs).filter(|_| !member.identity_is_full());
+        if member.has_virtual_column() && (why.is_some() || member.identity_is_full()) {
             return Some(Finding::new(
                 Lack,
                 format!(
@@ -272,5 +261,5 @@ fn identity(scope: &Scope, table: &Entry) -> Vec<Finding> {
         let remedy = format!("ALTER TABLE {} REPLICA IDENTITY FULL;", member.quoted());
         Some(Finding::new(if member.is_owned { Mendable } else { Lack }, what).remedy(remedy))
     };
-    [table].into_iter().chain(&table.leaves).filter_map(finding).collect()
+    table.leaves().filter(|leaf| leaf.kind == 'r').filter_map(finding).collect()
 }

@@ -3,14 +3,18 @@
 use tjnl_model::Fault;
 use tjnl_pg_connect::Wire;
 
-use crate::position::{Lsn, Position};
+use crate::catalog::Heading;
+use crate::lsn::Lsn;
+use crate::position::Position;
 use crate::site::{Site, Sql, gap};
+use crate::upgrade;
 
 pub(crate) struct Slot {
     pub(crate) confirmed: Lsn,
     /// The oldest WAL that it keeps.
     pub(crate) restart: Lsn,
-    pub(crate) is_lost: bool,
+    /// Why the server has given it up, if it has.
+    pub(crate) loss: Option<String>,
 }
 
 /// What `IDENTIFY_SYSTEM` says.
@@ -28,51 +32,25 @@ pub(crate) fn identify(wire: &mut dyn Sql) -> Result<Identity, Fault> {
 pub(crate) fn slot(sql: &mut dyn Sql, site: &Site) -> Result<Option<Slot>, Fault> {
     let rows = sql.rows(&format!(
         "SELECT confirmed_flush_lsn, restart_lsn,
-                wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL
+                coalesce(to_jsonb(s) ->> 'invalidation_reason',
+                         CASE WHEN wal_status = 'lost' OR restart_lsn IS NULL THEN 'wal_removed' END)
          FROM pg_replication_slots s WHERE slot_name = '{}' AND database = current_database()",
         site.name
     ))?;
     Ok(rows.first().map(|row| Slot {
         confirmed: row.parse(0).unwrap_or_default(),
         restart: row.parse(1).unwrap_or_default(),
-        is_lost: row.flag(2) || row.text(1).is_empty(),
+        loss: Some(row.text(2).to_owned()).filter(|reason| !reason.is_empty()),
     }))
 }
 
-/// A statement that records the publication's members in its comment. A table that anyone else
-/// adds, drops or narrows then shows, even once the change is undone, because its row is a new one.
-pub(crate) fn seal_sql(name: &str) -> String {
-    format!(
-        "DO $$ BEGIN EXECUTE format('COMMENT ON PUBLICATION {name} IS %L', concat(
-             'tjnl keeps this publication, and stops if it is altered. ',
-             (SELECT string_agg(prrelid || ':' || r.oid, ' ') FROM pg_publication_rel r
-              JOIN pg_publication p ON p.oid = prpubid WHERE pubname = '{name}'))); END $$"
-    )
-}
-
-/// The oid of our publication and the transaction that last set its options, as one number, if
-/// its members are those that we sealed, less the tables that are gone.
+/// The oid of our publication and the transaction that last set its options, as one number.
 pub(crate) fn publication(sql: &mut dyn Sql, site: &Site) -> Result<Option<u64>, Fault> {
-    let rows = sql.rows(&format!(
-        "SELECT oid, xmin FROM pg_publication p WHERE pubname = '{}'
-         AND pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot
-         AND ARRAY(SELECT prrelid || ':' || oid FROM pg_publication_rel
-                   WHERE prpubid = p.oid ORDER BY oid)
-           = ARRAY(SELECT m[1] || ':' || m[2]
-                   FROM regexp_matches(obj_description(p.oid, 'pg_publication'),
-                                       '([0-9]+):([0-9]+)', 'g') m
-                   WHERE m[1]::oid IN (SELECT oid FROM pg_class) ORDER BY m[2]::oid)",
-        site.name
-    ))?;
-    rows.first().map(|row| Ok(row.parse::<u64>(0)? << 32 | row.parse::<u64>(1)?)).transpose()
+    Ok(Heading::read(sql, site)?.publication)
 }
 
-pub(crate) fn verify_publication(
-    sql: &mut dyn Sql,
-    site: &Site,
-    at: &Position,
-) -> Result<(), Fault> {
-    match publication(sql, site)? == Some(at.publication) {
+pub(crate) fn verify_publication(site: &Site, now: Option<u64>, then: u64) -> Result<(), Fault> {
+    match now == Some(then) {
         true => Ok(()),
         false => Err(gap(format_args!("the publication {} was dropped or altered", site.name))),
     }
@@ -108,13 +86,21 @@ pub(crate) fn verify(
     let slot = slot(wire, site)?.ok_or_else(|| {
         gap(format_args!("the replication slot {name} is gone, as after a drop or a failover"))
     })?;
-    if slot.is_lost {
+    if let Some(reason) = &slot.loss {
+        let setting = match reason.as_str() {
+            "wal_removed" => ", as it does past max_slot_wal_keep_size",
+            "idle_timeout" => ", as it does after idle_replication_slot_timeout",
+            _ => "",
+        };
         return Err(gap(format_args!(
-            "the server has invalidated the replication slot {name}, as it does past \
-             max_slot_wal_keep_size"
+            "the server has invalidated the replication slot {name} ({reason}){setting}"
         )));
     }
-    verify_publication(wire, site, at)?;
+    let now = match at.needs_upgrade() {
+        true => upgrade::publication_of_version_1(wire, site)?,
+        false => publication(wire, site)?,
+    };
+    verify_publication(site, now, at.publication)?;
     Ok(slot)
 }
 

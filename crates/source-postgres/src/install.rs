@@ -1,19 +1,27 @@
-//! Makes and removes the publication and the slot.
+//! Makes and removes the publication, the slot and our schema.
 
 use std::time::{Duration, Instant};
 
 use tjnl_model::admin::{Finding, Install, Installed, Severity};
 use tjnl_model::{Fault, FaultKind};
 
-use crate::catalog::{self, Entry};
+use crate::catalog::{Catalog, Entry};
+use crate::form::Form;
+use crate::ledger::Account;
+use crate::objects::{self, Notice};
 use crate::position::Position;
-use crate::publication::BRIEF_LOCKS;
-use crate::site::{Site, Sql, code};
-use crate::{check, continuity};
+use crate::publication::{self, Plan};
+use crate::site::{Site, Sql, code, stop_when_we_die};
+use crate::{check, continuity, marker, review};
+
+/// Ends a wait for a table's lock before it holds up the application, which queues behind us.
+const BRIEF_LOCKS: &str = "SET LOCAL lock_timeout = '3s'";
+/// One transaction locks no more tables than this, since the server has room for only so many locks.
+pub(crate) const MAX_LOCKS: usize = 100;
 
 /// All that `check` found.
 pub(crate) struct Survey {
-    version: u32,
+    server: check::Server,
     tables: Vec<Entry>,
     pub(crate) findings: Vec<Finding>,
     /// Lacks that matter only to a snapshot.
@@ -21,24 +29,28 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    fn remedies(&self) -> String {
+    fn mend(&self, sql: &mut dyn Sql) -> Result<(), Fault> {
         let mendable = self.findings.iter().filter(|f| f.severity == Severity::Mendable);
-        mendable.filter_map(|finding| finding.remedy.as_deref()).collect()
+        let remedies: Vec<_> = mendable.filter_map(|finding| finding.remedy.as_deref()).collect();
+        let mut chunks = remedies.chunks(MAX_LOCKS);
+        chunks
+            .try_for_each(|chunk| sql.rows(&format!("{BRIEF_LOCKS}; {}", chunk.concat())).map(drop))
     }
 }
 
 pub(crate) fn survey(sql: &mut dyn Sql, site: &Site) -> Result<Survey, Fault> {
-    let check::Server { version, role, mut findings, mut for_snapshots } =
-        check::server(sql, site)?;
+    let server = check::server(sql, site)?;
+    let (mut findings, mut for_snapshots) = (server.findings.clone(), server.for_snapshots.clone());
     findings.extend(check::namesakes(sql, site)?);
-    let mut tables = catalog::tables(sql, site)?;
+    let mut tables = Catalog::read(sql, site)?.tables;
     findings.extend(check::patterns(&site.scope, &tables));
-    findings.extend(tables.iter().flat_map(|table| check::table(&site.scope, &role, table)));
+    findings.extend(tables.iter().flat_map(|t| check::table(&site.scope, &server.role, t)));
     tables.retain(|table| check::is_candidate(&site.scope, table));
     findings.extend(check::exclusions(&site.scope, &tables));
+    findings.extend(objects::notes(sql, site)?);
     let owned = tables.iter().filter(|table| table.is_owned);
-    for_snapshots.extend(owned.filter_map(|table| check::unreadable(&role, table)));
-    Ok(Survey { version, tables, findings, for_snapshots })
+    for_snapshots.extend(owned.filter_map(|table| check::unreadable(&server.role, table)));
+    Ok(Survey { server, tables, findings, for_snapshots })
 }
 
 pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault> {
@@ -57,33 +69,78 @@ pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault
     {
         if !options.snapshot {
             tracing::warn!("the slot is sound, so capture goes on where it was");
-            sql.rows(&format!("{BRIEF_LOCKS}; {}", survey.remedies()))?;
+            survey.mend(sql)?;
             installed.position = previous.to_vec();
             return Ok(installed);
         }
         tracing::info!("the old slot is dropped, and the snapshot follows what was captured of it");
     }
 
-    let has_slot = continuity::slot(sql, site)?.is_some_and(|slot| !slot.is_lost);
+    let has_slot = continuity::slot(sql, site)?.is_some_and(|slot| slot.loss.is_none());
     if options.restart || !has_slot || continuity::publication(sql, site)?.is_none() {
-        remove(sql, site)?;
+        stop_publishing(sql, site)?;
         if let Err(fault) = create(sql, site, &survey) {
-            // The first fault is the one to report, and the next `init` clears what this leaves.
-            let _ = site.client().and_then(|mut sql| remove(&mut sql, site));
+            // The first fault is the one to report, and the next `init` clears what this leaves. A
+            // restart keeps the schema, for the grants on its function.
+            let undo = if options.restart { stop_publishing } else { remove };
+            let _ = site.client().and_then(|mut sql| undo(&mut sql, site));
             return Err(fault);
         }
     }
-    let vanished = || Fault::new(FaultKind::Transient, "the new slot is gone already; try again");
-    let position = Position {
+    let mut position = Position {
         system_id: server.system_id,
         timeline: server.timeline,
-        publication: continuity::publication(sql, site)?.ok_or_else(vanished)?,
         lsn: continuity::slot(sql, site)?.ok_or_else(vanished)?.confirmed,
         first_snapshot: options.snapshot,
         ..Position::default()
     };
+    open_ledger(sql, site, &mut position)?;
+    if let Some(Ok(previous)) = previous.map(Position::decode) {
+        inherit_names(&mut position, &previous, site);
+    }
+    position.ledger.seal();
     installed.position = position.encode();
     Ok(installed)
+}
+
+/// Gives each table that is in the publication an account, under the form that it has now.
+pub(crate) fn open_ledger(
+    sql: &mut dyn Sql,
+    site: &Site,
+    position: &mut Position,
+) -> Result<(), Fault> {
+    let (Catalog { heading, tables, .. }, mut leaves) = (Catalog::read(sql, site)?, Vec::new());
+    for table in tables.iter().filter(|table| check::is_candidate(&site.scope, table)) {
+        if table.is_in_publication() || table.is_published() {
+            position.ledger.insert(table.oid, Account::new(Form::of(table, &site.scope)));
+            leaves.extend(table.leaves().map(|leaf| (table.oid, leaf.oid)));
+        }
+    }
+    review::note_empty_leaves(sql, &mut position.ledger, &leaves)?;
+    position.publication = heading.publication.ok_or_else(vanished)?;
+    position.note_look(&heading);
+    position.accounted_from = marker::flush(sql, site)?;
+    Ok(())
+}
+
+/// The copies still have the rows of the tables that went during a gap, and lack the checkpoints that
+/// waited when it came.
+fn inherit_names(position: &mut Position, previous: &Position, site: &Site) {
+    let ledger = &mut position.ledger;
+    for (_, account) in previous.ledger.accounts() {
+        if ledger.holder_of(&account.form.name).is_none() {
+            let reason = "it was dropped or renamed before capture was restarted".to_owned();
+            ledger.vacate_name_of(account, &site.scope, reason);
+        }
+    }
+    for (name, vacated) in previous.ledger.vacated() {
+        ledger.vacate(name.clone(), vacated.clone());
+    }
+    position.waiting_checkpoints.clone_from(&previous.waiting_checkpoints);
+}
+
+fn vanished() -> Fault {
+    Fault::new(FaultKind::Transient, "the new slot or publication is gone already; try again")
 }
 
 /// Whether the server shows no gap. One that only the stream can show is not seen here.
@@ -96,8 +153,15 @@ fn can_go_on(site: &Site, position: &[u8]) -> Result<bool, Fault> {
     }
 }
 
-/// Drops the slot and the publication, and says which there were.
+/// Drops all that we made, and says what there was.
 pub(crate) fn remove(sql: &mut dyn Sql, site: &Site) -> Result<Vec<String>, Fault> {
+    let mut removed = stop_publishing(sql, site)?;
+    removed.extend(objects::remove(sql, site)?);
+    Ok(removed)
+}
+
+/// Drops the slot and the publication, and says which there were.
+fn stop_publishing(sql: &mut dyn Sql, site: &Site) -> Result<Vec<String>, Fault> {
     let name = &site.name;
     let mut removed = Vec::new();
     // In whichever database it is: `source` may have moved on to a restored copy.
@@ -133,19 +197,20 @@ pub(crate) fn once_slot_is_free<T>(mut work: impl FnMut() -> Result<T, Fault>) -
 
 /// The publication comes first, because the slot reads it as it was at each change.
 fn create(sql: &mut dyn Sql, site: &Site, survey: &Survey) -> Result<(), Fault> {
-    let name = &site.name;
-    let remedies = survey.remedies();
-    let tables: Vec<_> = survey.tables.iter().map(Entry::rows_in_sql).collect();
-    let keyword = if tables.is_empty() { "" } else { "FOR TABLE" };
+    let (name, version) = (&site.name, survey.server.version);
+    survey.mend(sql)?;
+    objects::renew(sql, site)?;
+    Notice::clear_all(sql, site)?;
     // From 18 on, an UPDATE fails if a generated column is in the identity and is not published.
-    let generated =
-        if survey.version >= 180_000 { ", publish_generated_columns = stored" } else { "" };
-    sql.rows(&format!(
-        "{BRIEF_LOCKS}; {remedies} CREATE PUBLICATION {name} {keyword} {}
-         WITH (publish_via_partition_root = true{generated}); {}",
-        tables.join(", "),
-        continuity::seal_sql(name)
-    ))?;
+    let options = if version >= 180_000 { "WITH (publish_generated_columns = stored)" } else { "" };
+    sql.rows(&format!("CREATE PUBLICATION {name} {options}"))?;
+    let catalog = Catalog::read(sql, site)?;
+    let plans = catalog.tables.iter().filter_map(|t| Plan::of(site, &survey.server, &catalog, t));
+    let members: Vec<_> = plans.flat_map(Plan::ready_to_add).collect();
+    for members in members.chunks(MAX_LOCKS) {
+        let tables = publication::names(members);
+        sql.rows(&format!("{BRIEF_LOCKS}; ALTER PUBLICATION {name} ADD TABLE {tables}"))?;
+    }
     let old = sql.row(
         "SELECT string_agg(pid::text, ', '), EXISTS (SELECT FROM pg_prepared_xacts)
          FROM pg_stat_activity
@@ -157,9 +222,9 @@ fn create(sql: &mut dyn Sql, site: &Site, survey: &Survey) -> Result<(), Fault> 
     if !old.text(0).is_empty() {
         tracing::warn!("capture starts once the transactions of processes {} end", old.text(0));
     }
-    let failover = if survey.version >= 170_000 { ", failover => true" } else { "" };
-    // The check lets the server give up if we are interrupted while it waits, and leave no slot.
-    sql.rows("SET client_connection_check_interval = '200ms'")?;
+    let failover = if version >= 170_000 { ", failover => true" } else { "" };
+    // If we are interrupted while it waits, it leaves no slot.
+    stop_when_we_die(sql)?;
     sql.rows(&format!(
         "SELECT pg_create_logical_replication_slot('{name}', 'pgoutput'{failover})"
     ))?;

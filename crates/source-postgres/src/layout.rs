@@ -8,6 +8,7 @@ use tjnl_model::{Column, ColumnType, Fault, Table};
 use crate::pgoutput::{Attribute, Relation};
 use crate::site::Sql;
 
+pub(crate) const FIRST_USER_OID: u32 = 16_384;
 const BPCHAR: u32 = 1042;
 const VARCHAR: u32 = 1043;
 const NUMERIC: u32 = 1700;
@@ -76,6 +77,11 @@ impl Layouts {
         let table = projection.table;
         let has_binary = table.columns().iter().any(|c| c.column_type == ColumnType::Blob);
         Ok(Some(Layout { table, columns, has_binary }))
+    }
+
+    /// A type may have been renamed since it was looked up.
+    pub(crate) fn forget_user_types(&mut self) {
+        self.types.retain(|(oid, _), _| *oid < FIRST_USER_OID);
     }
 
     fn column(&mut self, sql: &mut dyn Sql, attribute: &Attribute) -> Result<Column, Fault> {

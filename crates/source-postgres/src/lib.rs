@@ -14,26 +14,52 @@
 //!
 //! The slot is never confirmed past the position that the journal holds. The server therefore
 //! still has all that the journal lacks, and a slot that is further on proves a gap.
+//!
+//! The stream says nothing of what DDL does to existing rows. So the position holds a ledger of the
+//! tables' forms, and capture lays the catalog beside it: when the catalog changes, and before each
+//! checkpoint. A table whose rows may differ owes a snapshot.
 
 mod admin;
+mod admission;
 mod backlog;
 mod catalog;
 mod check;
+mod compare;
 mod continuity;
+mod debts;
+mod evidence;
+mod form;
 mod held;
+mod hold;
 mod install;
+mod job;
+mod labels;
+mod large_values;
 mod layout;
+mod ledger;
+mod lsn;
 mod marker;
+mod obey;
+mod objects;
 mod pgoutput;
 mod position;
 mod publication;
 mod relations;
+mod resend;
+mod review;
+mod route;
 mod row;
 mod site;
 mod snapshot;
 mod source;
+mod sql;
+mod status;
 mod stream;
 mod transactions;
+mod transport;
+mod upgrade;
+mod watch;
+mod xid;
 
 pub use admin::PostgresAdmin;
 

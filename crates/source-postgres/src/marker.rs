@@ -1,49 +1,72 @@
-//! The logical messages by which checkpoints and snapshots take their place in the stream.
+//! The logical messages by which checkpoints, requests and new tables take their place in the stream.
 //!
-//! Every slot of a database sees every message. The prefix `tjnl.checkpoint` is for all systems,
-//! and one that starts with a slot's name is for that system alone.
+//! Any role may write a logical message, and every slot of the database sees it. So ours are written
+//! by functions in our schema, which sign them with a key that only their owner can read.
 
-use tjnl_model::Checkpoint;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use tjnl_model::{Checkpoint, Fault};
 use tjnl_pg_connect::literal;
 
+use crate::catalog::{Description, Entry};
+use crate::lsn::Lsn;
 use crate::position::Request;
+use crate::site::{Site, Sql};
+use crate::xid::Xid;
 
-/// Requests wait in the position, whose size is limited.
+/// Requests wait in the position, which is written at each commit.
 pub(crate) const MAX_REQUEST_BYTES: usize = 64 << 10;
 
-#[derive(Debug, PartialEq, Eq)]
+/// What a signed message says, as JSON. A description is of the moment of its commit.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Marker {
-    Checkpoint(Checkpoint),
+    Checkpoint(Issued, Option<Description>),
     Snapshot(Request),
-    /// This table joined the publication in the same transaction.
-    NewTable(u32),
+    /// The operator accepts the table changes so far.
+    Accept((), Option<Description>),
+    /// This table or partition was made, or attached, with no row. The oid of its top comes first.
+    Born(u32, Box<Entry>),
+    /// A partition of this table became unlogged.
+    Unlogged(u32),
+    /// Version 1 added this table to the publication.
+    #[serde(skip)]
+    Joined(u32),
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Issued {
+    pub(crate) name: String,
+    pub(crate) id: Option<String>,
+    /// Whoever issued it waits for it, so it may follow the tables that are due.
+    #[serde(default)]
+    pub(crate) may_wait: bool,
+}
+
+/// A logical message that is meant for us.
+pub(crate) enum Envelope<'a> {
+    Signed {
+        signature: &'a [u8; 32],
+        body: &'a [u8],
+    },
+    /// Anybody may have written it.
+    Bare(Box<Marker>),
     /// Says nothing. Its commit flushes every commit before it.
     Flush,
 }
 
 impl Marker {
-    /// A statement that writes it, and returns its place in the log.
-    pub(crate) fn sql(&self, slot: &str) -> String {
-        let (kind, content) = match self {
-            Self::Checkpoint(checkpoint) => match checkpoint.id() {
-                Some(id) => ("checkpoint", format!("{} {id}", checkpoint.name())),
-                None => ("checkpoint", checkpoint.name().to_owned()),
-            },
-            Self::Snapshot(request) => ("snapshot", serde_json::json!(request).to_string()),
-            Self::NewTable(oid) => ("table", oid.to_string()),
-            Self::Flush => ("flush", String::new()),
-        };
-        let content = literal(&content);
-        format!(
-            "SELECT pg_logical_emit_message(true, '{slot}.{kind}', convert_to({content}, 'UTF8'))"
-        )
+    pub(crate) fn parse(body: &[u8]) -> Option<Self> {
+        serde_json::from_str(&String::from_utf8_lossy(body)).ok()
     }
+}
 
+impl<'a> Envelope<'a> {
     /// `None` if the message is for somebody else. An error says why it is refused.
-    pub(crate) fn read(
+    pub(crate) fn open(
         slot: &str,
         prefix: &[u8],
-        content: &[u8],
+        content: &'a [u8],
         transactional: bool,
     ) -> Option<Result<Self, String>> {
         let prefix = str::from_utf8(prefix).ok()?.to_ascii_lowercase();
@@ -51,25 +74,74 @@ impl Marker {
         if addressee != slot && addressee != "tjnl" {
             return None;
         }
-        let marker = match (kind, str::from_utf8(content)) {
+        let bare = |marker| Ok(Self::Bare(Box::new(marker)));
+        let envelope = match (kind, str::from_utf8(content)) {
             _ if !transactional => Err("its first argument must be true".to_owned()),
+            ("v2", _) if let Some((signature, body)) = content.split_first_chunk() => {
+                Ok(Self::Signed { signature, body })
+            }
             (_, Err(_)) => Err("it is not UTF-8".to_owned()),
             ("checkpoint", Ok(text)) => {
                 let (name, id) = text.split_once(' ').map_or((text, None), |(n, i)| (n, Some(i)));
-                Checkpoint::new(name, id).map(Self::Checkpoint).map_err(|why| why.to_string())
+                let issued = Issued { name: name.into(), id: id.map(Into::into), may_wait: false };
+                let checked = Checkpoint::new(name, id).map_err(|why| why.to_string());
+                checked.and_then(|_| bare(Marker::Checkpoint(issued, None)))
             }
             _ if addressee != slot => Err("its prefix must be tjnl.checkpoint".to_owned()),
             ("snapshot", Ok(text))
                 if text.len() <= 2 * MAX_REQUEST_BYTES
                     && let Ok(request) = serde_json::from_str(text) =>
             {
-                Ok(Self::Snapshot(request))
+                bare(Marker::Snapshot(request))
             }
-            ("table", Ok(text)) if let Ok(oid) = text.parse() => Ok(Self::NewTable(oid)),
+            ("table", Ok(text)) if let Ok(oid) = text.parse() => bare(Marker::Joined(oid)),
             ("flush", _) => Ok(Self::Flush),
             _ => Err("this version of tjnl does not know it".to_owned()),
         };
-        let excerpt = String::from_utf8_lossy(&content[..content.len().min(80)]);
-        Some(marker.map_err(|why| format!("the logical message {excerpt:?} was ignored: {why}")))
+        Some(envelope.map_err(|why| ignored(content, &why)))
     }
+}
+
+/// Says that a message was ignored, and why.
+pub(crate) fn ignored(content: &[u8], why: &str) -> String {
+    let excerpt = String::from_utf8_lossy(&content[..content.len().min(80)]);
+    format!("the logical message {excerpt:?} was ignored: {why}")
+}
+
+/// What signs our messages. It has no `Debug`, and is never stored.
+pub(crate) struct Key(String);
+
+impl Key {
+    pub(crate) fn read(sql: &mut dyn Sql, site: &Site) -> Result<Self, Fault> {
+        Ok(Self(sql.row(&format!("TABLE {}.key", site.name))?.text(0).to_owned()))
+    }
+
+    /// As the function `emit` reckons it.
+    pub(crate) fn has_signed(&self, signature: &[u8; 32], xid: Xid, body: &[u8]) -> bool {
+        let keyed = || Sha256::new().chain_update(&self.0);
+        let inner = keyed().chain_update(format!("{} ", xid.0)).chain_update(body).finalize();
+        keyed().chain_update(inner).finalize()[..] == signature[..]
+    }
+}
+
+/// Writes a message that says nothing, and returns its place in the log.
+pub(crate) fn flush(sql: &mut dyn Sql, site: &Site) -> Result<Lsn, Fault> {
+    sql.row(&format!("SELECT pg_logical_emit_message(true, '{}.flush', '')", site.name))?.parse(0)
+}
+
+/// Writes a marker that is to have a description, and returns a place after its commit.
+pub(crate) fn issue(
+    sql: &mut dyn Sql,
+    site: &Site,
+    kind: &str,
+    marker: &serde_json::Value,
+) -> Result<Lsn, Fault> {
+    sql.rows(&format!("SELECT {}.issue('{kind}', {})", site.name, literal(&marker.to_string())))?;
+    flush(sql, site)
+}
+
+/// Writes a request for a snapshot, and returns its place in the log.
+pub(crate) fn request(sql: &mut dyn Sql, site: &Site, request: &Request) -> Result<Lsn, Fault> {
+    let marker = literal(&serde_json::json!({ "snapshot": request }).to_string());
+    sql.row(&format!("SELECT {}.emit({marker})", site.name))?.parse(0)
 }

@@ -6,7 +6,8 @@ use nom::multi::{length_data, many_m_n};
 use nom::number::complete::{be_i32, be_i64, be_u16, be_u32, be_u64, u8 as byte};
 use nom::{IResult, Parser};
 
-use crate::position::{CommitId, Lsn};
+use crate::lsn::Lsn;
+use crate::position::CommitId;
 
 type Parsed<'a, T> = IResult<&'a [u8], T, ()>;
 
@@ -80,16 +81,32 @@ impl Tuple<'_> {
         let mut bytes = Vec::with_capacity(self.0.len());
         for field in self {
             match (field, old.as_mut().and_then(Iterator::next)) {
-                (Field::Text(text), _) | (Field::Unchanged, Some(Field::Text(text))) => {
-                    bytes.push(b't');
-                    bytes.extend((text.len() as u32).to_be_bytes());
-                    bytes.extend(text);
-                }
-                (Field::Null, _) => bytes.push(b'n'),
-                (Field::Unchanged, _) => bytes.push(b'u'),
+                (Field::Unchanged, Some(known @ Field::Text(_))) => known.write(&mut bytes),
+                _ => field.write(&mut bytes),
             }
         }
         bytes
+    }
+
+    /// The bytes of a row that has the fields at these indexes.
+    pub(crate) fn in_order(self, order: &[usize]) -> Vec<u8> {
+        let (fields, mut bytes) = (self.collect::<Vec<_>>(), Vec::with_capacity(self.0.len()));
+        order.iter().filter_map(|&index| fields.get(index)).for_each(|f| f.write(&mut bytes));
+        bytes
+    }
+}
+
+impl Field<'_> {
+    pub(crate) fn write(self, tuple: &mut Vec<u8>) {
+        match self {
+            Self::Text(text) => {
+                tuple.push(b't');
+                tuple.extend((text.len() as u32).to_be_bytes());
+                tuple.extend(text);
+            }
+            Self::Null => tuple.push(b'n'),
+            Self::Unchanged => tuple.push(b'u'),
+        }
     }
 }
 

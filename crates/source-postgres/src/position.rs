@@ -1,19 +1,21 @@
 //! What the journal keeps for us.
 
 use std::collections::BTreeSet;
-use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use tjnl_model::scope::table_matches;
 use tjnl_model::{Fault, FaultKind};
 
-const VERSION: u8 = 1;
+use crate::catalog::Heading;
+use crate::form::Name;
+use crate::ledger::Ledger;
+use crate::lsn::Lsn;
+use crate::xid::Xid;
 
-/// A place in the write-ahead log.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Lsn(pub(crate) u64);
+const VERSION: u8 = 2;
 
-/// Stored as a version byte, then JSON.
+/// Stored as a version byte, the ledger's lines, and then the rest as JSON. Version 1 has no ledger,
+/// and none of the fields that have a default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Position {
     pub(crate) system_id: u64,
@@ -21,14 +23,40 @@ pub(crate) struct Position {
     pub(crate) publication: u64,
     /// Every transaction whose commit record starts before this is dealt with.
     pub(crate) lsn: Lsn,
+    /// The last that the server sent. It sent none between that and `lsn`, and must not now.
     pub(crate) last_commit: Option<CommitId>,
     /// No change may be delivered until every table has had its snapshot.
     pub(crate) first_snapshot: bool,
-    /// Tables whose changes are passed over until they have had a snapshot.
-    pub(crate) new_tables: BTreeSet<u32>,
     pub(crate) requests: Vec<Request>,
     /// Why the last marker was refused, until a good checkpoint follows it.
     pub(crate) refused: Option<String>,
+    /// The tables that version 1 owed a snapshot. The upgrade moves them to the ledger.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) new_tables: BTreeSet<u32>,
+    #[serde(default)]
+    pub(crate) last_xid: Option<Xid>,
+    /// The ledger was opened with the tables as they were here. It is 0 until the upgrade.
+    #[serde(default)]
+    pub(crate) accounted_from: Lsn,
+    /// Before this the log is as version 1 had it: its markers are not signed, and a partition's
+    /// changes bear its table's name.
+    #[serde(default)]
+    pub(crate) upgraded_at: Lsn,
+    /// These three are as of the last look at the catalog: see [`Heading`].
+    #[serde(default)]
+    pub(crate) horizon: u64,
+    #[serde(default)]
+    pub(crate) triggers: Option<u64>,
+    #[serde(default)]
+    pub(crate) messages_are_closed: bool,
+    /// The name and id of each checkpoint that waits for tables to be sent.
+    #[serde(default)]
+    pub(crate) waiting_checkpoints: Vec<(String, Option<String>)>,
+    /// What capture keeps failing to do, for `status`.
+    #[serde(default)]
+    pub(crate) troubles: Vec<String>,
+    #[serde(skip)]
+    pub(crate) ledger: Ledger,
 }
 
 /// Tells a commit from another that a restored server wrote at the same place.
@@ -43,47 +71,78 @@ pub(crate) struct CommitId {
 pub(crate) struct Request {
     pub(crate) tables: Vec<String>,
     pub(crate) only_queue: Option<String>,
+    /// Where it lies in the log.
+    #[serde(default)]
+    pub(crate) lsn: Lsn,
+    /// The tables that are still to be sent, once a snapshot has sent the others.
+    #[serde(default)]
+    pub(crate) left: Option<BTreeSet<u32>>,
 }
 
 impl Position {
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Fault> {
-        let message = match bytes.split_first() {
-            Some((&VERSION, json)) if let Ok(position) = serde_json::from_slice(json) => {
-                return Ok(position);
+        let mut position = Self::decode_without_ledger(bytes)?;
+        let mut lines = bytes[1..].split(|&byte| byte == b'\n');
+        lines.next_back();
+        position.ledger = Ledger::decode(lines).ok_or_else(foreign)?;
+        Ok(position)
+    }
+
+    /// Takes no longer for many tables than for one.
+    pub(crate) fn decode_without_ledger(bytes: &[u8]) -> Result<Self, Fault> {
+        match bytes.split_first() {
+            Some((1..=VERSION, lines)) => {
+                let last = lines.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+                serde_json::from_slice(last).map_err(|_| foreign())
             }
-            Some((&version, [b'{', ..])) if version > VERSION => {
-                "the journal's PostgreSQL position was written by a newer tjnl; upgrade this one"
-            }
-            _ => "the journal's position is not one of PostgreSQL; check `source` and `state_dir`",
-        };
-        Err(Fault::new(FaultKind::Failed, message))
+            Some((&version, [b'{', ..])) if version > VERSION => Err(Fault::new(
+                FaultKind::Failed,
+                "the journal's PostgreSQL position was written by a newer tjnl; upgrade this one",
+            )),
+            _ => Err(foreign()),
+        }
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut bytes = vec![VERSION];
+        self.ledger.encode(&mut bytes);
         serde_json::to_writer(&mut bytes, self).expect("numbers and strings are JSON");
         bytes
     }
 
+    pub(crate) fn note_look(&mut self, heading: &Heading) {
+        self.horizon = heading.snapshot.horizon;
+        self.triggers = heading.triggers;
+        self.messages_are_closed = heading.messages_closed_by.is_some();
+    }
+
+    pub(crate) fn needs_upgrade(&self) -> bool {
+        self.accounted_from == Lsn(0)
+    }
+
+    /// Whether the transaction that wrote at `lsn` has been read to its end.
+    pub(crate) fn has_read(&self, lsn: Lsn) -> bool {
+        self.last_commit.is_some_and(|commit| commit.lsn >= lsn)
+    }
+
     pub(crate) fn owes_snapshot(&self) -> bool {
-        self.first_snapshot || !self.new_tables.is_empty() || !self.requests.is_empty()
+        self.first_snapshot || !self.requests.is_empty() || self.ledger.owes_anything()
     }
 }
 
-impl fmt::Display for Lsn {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:X}/{:X}", self.0 >> 32, self.0 as u32)
+impl Request {
+    pub(crate) fn names(&self, Name { schema, table }: &Name) -> bool {
+        self.tables.is_empty() || self.tables.iter().any(|p| table_matches(p, Some(schema), table))
+    }
+
+    pub(crate) fn wants(&self, oid: u32, name: &Name) -> bool {
+        self.left.as_ref().map_or_else(|| self.names(name), |left| left.contains(&oid))
     }
 }
 
-impl FromStr for Lsn {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        let half = |digits| u32::from_str_radix(digits, 16).map(u64::from).map_err(drop);
-        let (high, low) = text.split_once('/').ok_or(())?;
-        Ok(Self(half(high)? << 32 | half(low)?))
-    }
+fn foreign() -> Fault {
+    let message = "the journal's position is not one of PostgreSQL; check `source` and `state_dir`";
+    Fault::new(FaultKind::Failed, message)
 }
 
 #[cfg(test)]
@@ -108,8 +167,13 @@ mod tests {
             last_commit: Some(CommitId { lsn: Lsn(5), time_micros: 6 }),
             first_snapshot: true,
             new_tables: [7, 8].into(),
-            requests: vec![Request { tables: vec!["a*".into()], only_queue: Some("Q".into()) }],
+            requests: vec![Request {
+                tables: vec!["a*".into()],
+                only_queue: Some("Q".into()),
+                ..Request::default()
+            }],
             refused: Some("why".into()),
+            ..Position::default()
         };
         assert_eq!(Position::decode(STORED_1.as_bytes()).unwrap(), expected);
         let mut newer = expected.encode();

@@ -6,7 +6,6 @@ use std::str::FromStr;
 use tjnl_model::admin::Owner;
 use tjnl_model::scope::Scope;
 use tjnl_model::{Fault, FaultKind};
-use tjnl_pg_connect::postgres::{Client, SimpleQueryMessage};
 use tjnl_pg_connect::{Error, Target, Wire};
 
 use crate::backlog::DEFAULT_STEP_BYTES;
@@ -20,6 +19,8 @@ const SETTINGS: &[(&str, &str)] = &[
     ("bytea_output", "hex"),
     ("extra_float_digits", "3"),
     ("search_path", "pg_catalog"),
+    // Compiling a catalog query takes far longer than running it.
+    ("jit", "off"),
     ("quote_all_identifiers", "off"),
     // A policy then fails a snapshot instead of hiding rows from it.
     ("row_security", "off"),
@@ -50,7 +51,7 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) fn new(url: &str, owner: Owner) -> Result<Self, Fault> {
-        let target = Target::parse(url).map_err(fault)?;
+        let target = Target::parse(url).map_err(fault)?.primary_only();
         let target = SETTINGS.iter().fold(target, |t, (name, value)| t.setting(name, value));
         let letters = owner.system.chars().filter(char::is_ascii_alphanumeric).take(8);
         let system = letters.collect::<String>().to_ascii_lowercase();
@@ -58,24 +59,18 @@ impl Site {
         Ok(Self { target, name, scope: owner.scope, backlog_step_bytes: DEFAULT_STEP_BYTES })
     }
 
-    pub(crate) fn client(&self) -> Result<Client, Fault> {
-        let mut client = self.target.connect().map_err(fault)?;
-        self.greet(&mut client)?;
-        Ok(client)
+    /// An ordinary session.
+    pub(crate) fn client(&self) -> Result<Wire, Fault> {
+        self.greet(self.target.connect_for_queries().map_err(fault)?)
     }
 
+    /// A session for replication.
     pub(crate) fn wire(&self) -> Result<Wire, Fault> {
-        let mut wire = self.target.connect_for_replication().map_err(fault)?;
-        // Such a database holds any bytes, and would fail on those that are not UTF-8.
-        if self.greet(&mut wire)? == "SQL_ASCII" {
-            wire.rows("SET client_encoding = SQL_ASCII")?;
-        }
-        Ok(wire)
+        self.greet(self.target.connect_for_replication().map_err(fault)?)
     }
 
-    /// Checks the version, lifts the timeouts that only some versions have, and returns the
-    /// database's encoding.
-    fn greet(&self, sql: &mut dyn Sql) -> Result<String, Fault> {
+    /// Checks the version, and lifts the timeouts that only some versions have.
+    fn greet(&self, mut sql: Wire) -> Result<Wire, Fault> {
         let row = sql.row(
             "SELECT current_setting('server_version_num')::int / 10000,
                     current_setting('server_encoding'), count(set_config(name, '0', false))
@@ -86,30 +81,31 @@ impl Site {
                 format!("{} is PostgreSQL {version}; upgrade it to 14 or later", self.target);
             return Err(Fault::new(FaultKind::Failed, message));
         }
-        Ok(row.text(1).to_owned())
+        // Such a database holds any bytes, and would fail on those that are not UTF-8.
+        if row.text(1) == "SQL_ASCII" {
+            sql.rows("SET client_encoding = SQL_ASCII")?;
+        }
+        Ok(sql)
     }
 }
 
-/// Either kind of connection, as far as both go.
+/// Has the server give up what it does for this session soon after we die. One on Windows cannot,
+/// and goes on until it has an answer to send.
+pub(crate) fn stop_when_we_die(sql: &mut dyn Sql) -> Result<(), Fault> {
+    const INVALID_PARAMETER_VALUE: &str = "22023";
+    match sql.rows("SET client_connection_check_interval = '200ms'") {
+        Err(fault) if code(&fault) != Some(INVALID_PARAMETER_VALUE) => Err(fault),
+        _ => Ok(()),
+    }
+}
+
+/// A connection, as far as statements go.
 pub(crate) trait Sql {
     /// Runs statements, as one transaction unless they say otherwise.
     fn rows(&mut self, sql: &str) -> Result<Vec<Row>, Fault>;
 
     fn row(&mut self, sql: &str) -> Result<Row, Fault> {
         self.rows(sql)?.pop().ok_or_else(|| unexpected("no row"))
-    }
-}
-
-impl Sql for Client {
-    fn rows(&mut self, sql: &str) -> Result<Vec<Row>, Fault> {
-        let messages = self.simple_query(sql).map_err(|error| fault(error.into()))?;
-        let rows = messages.iter().filter_map(|message| match message {
-            SimpleQueryMessage::Row(row) => {
-                Some(Row((0..row.len()).map(|i| row.get(i).map(str::to_owned)).collect()))
-            }
-            _ => None,
-        });
-        Ok(rows.collect())
     }
 }
 
@@ -131,8 +127,8 @@ impl Row {
         self.text(index) == "t"
     }
 
-    pub(crate) fn letter(&self, index: usize) -> u8 {
-        self.text(index).bytes().next().unwrap_or(0)
+    pub(crate) fn fields(&self) -> impl Iterator<Item = Option<&str>> {
+        self.0.iter().map(Option::as_deref)
     }
 
     pub(crate) fn parse<T: FromStr>(&self, index: usize) -> Result<T, Fault> {
@@ -153,6 +149,11 @@ pub(crate) fn fault(error: Error) -> Fault {
 /// The SQLSTATE behind a fault.
 pub(crate) fn code(fault: &Fault) -> Option<&str> {
     fault.downcast_ref::<Error>()?.code()
+}
+
+/// Whether the server refused a statement, and the session goes on.
+pub(crate) fn is_refusal(fault: &Fault) -> bool {
+    code(fault).is_some_and(|code| !code.starts_with("08") && !code.starts_with("57P"))
 }
 
 pub(crate) fn gap(what: impl Display) -> Fault {

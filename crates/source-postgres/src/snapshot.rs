@@ -2,84 +2,54 @@
 //!
 //! Creating a temporary slot gives a transaction that sees every commit before the slot's point
 //! and none after. The stream is delivered up to that point, then the rows, then the rest.
+//!
+//! TRUNCATE and table rewrites ignore that transaction's view, and would show it an empty table. A lock
+//! keeps them off, and the catalog tells whether one came before the lock. Such a table is left for the
+//! next snapshot. Locking first would deadlock: the slot waits for a transaction that waits for the lock.
 
-use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::time::Duration;
 
-use tjnl_model::scope::table_matches;
-use tjnl_model::source::{Change, Commit, Sink, SnapshotProgress, TxKey};
+use tjnl_model::source::{Change, Sink, SnapshotProgress};
 use tjnl_model::{Fault, FaultKind, Table, Value};
 use tjnl_pg_connect::{Error, Frame, Wire, identifier};
 
-use crate::catalog::{self, Entry};
-use crate::check;
+use crate::catalog::{Catalog, Description, Entry};
+use crate::install::MAX_LOCKS;
+use crate::job::{SNAPSHOT, Sent};
 use crate::layout::{Layout, Layouts};
+use crate::lsn::Lsn;
 use crate::pgoutput::Field;
-use crate::position::{Lsn, Position};
-use crate::publication::BRIEF_LOCKS;
+use crate::publication::names;
 use crate::row::Scratch;
-use crate::site::{Site, Sql, code, fault, unexpected};
-
-const SNAPSHOT: TxKey = TxKey(1);
-const WARN_AFTER: Duration = Duration::from_secs(5);
-
-/// The snapshot that a position owes next.
-pub(crate) struct Job {
-    pub(crate) oids: Vec<u32>,
-    /// The new tables that it settles, among them those that turned out not to be captured.
-    settles: Vec<u32>,
-    is_request: bool,
-    only_queue: Option<String>,
-}
-
-impl Job {
-    pub(crate) fn next(position: &Position, captured: &[Entry]) -> Self {
-        let is_for_new_tables = position.first_snapshot || !position.new_tables.is_empty();
-        let request = position.requests.first().filter(|_| !is_for_new_tables);
-        let is_wanted = |table: &&Entry| match request {
-            Some(request) => {
-                let matches = |p: &String| table_matches(p, Some(&table.schema), &table.name);
-                request.tables.is_empty() || request.tables.iter().any(matches)
-            }
-            None => position.first_snapshot || position.new_tables.contains(&table.oid),
-        };
-        let oids: Vec<_> = captured.iter().filter(is_wanted).map(|table| table.oid).collect();
-        let only_queue = request.and_then(|request| request.only_queue.clone());
-        let seen_by_all = oids.iter().filter(|_| only_queue.is_none());
-        let settles = position.new_tables.iter().chain(seen_by_all).copied().collect();
-        Self { oids, settles, is_request: request.is_some(), only_queue }
-    }
-
-    pub(crate) fn settle(&self, position: &mut Position) {
-        for oid in &self.settles {
-            position.new_tables.remove(oid);
-        }
-        if self.is_request {
-            position.requests.remove(0);
-        }
-    }
-}
+use crate::site::{Site, Sql, fault, is_refusal, stop_when_we_die, unexpected};
+use crate::sql::oid_array;
+use crate::watch::Watch;
 
 pub(crate) struct Snapshot {
-    pub(crate) job: Job,
     pub(crate) progress: SnapshotProgress,
+    pub(crate) sent: Sent,
+    /// Of the server's process.
+    pub(crate) pid: u32,
     wire: Wire,
     point: Option<Lsn>,
-    is_ready: bool,
-    warn_at: Option<Instant>,
-    /// Each table still to be read, with its query.
-    tables: VecDeque<(Layout, String)>,
-    is_querying: bool,
+    has_slot: bool,
+    /// What is still to be read. The first `locked` of them are locked, and as they were at the point.
+    parts: VecDeque<Part>,
+    locked: usize,
+    /// So many of the first parts are to be locked a table at a time, as one of them is busy.
+    to_lock_singly: usize,
+    /// The rows of the first part so far, once it has been asked for.
+    rows: Option<u64>,
     scratch: Scratch,
 }
 
-/// How far [`Snapshot::prepare`] has come.
-pub(crate) enum Readiness {
-    /// The server waits for the transactions that were open to end.
-    Waiting,
-    At(Lsn),
-    /// A table changed its form before we could lock it.
-    Spoiled,
+/// A table, or one of its partitions.
+struct Part {
+    table: u32,
+    layout: Layout,
+    /// What is read, and then whatever else must be unchanged.
+    entries: Vec<Entry>,
 }
 
 /// What [`Snapshot::deliver`] came to.
@@ -88,169 +58,235 @@ pub(crate) enum Delivery {
     More,
     Starved,
     Done,
+    /// A table changed after some of its partitions were delivered.
+    Spoiled,
 }
 
 impl Snapshot {
-    pub(crate) fn begin(site: &Site, job: Job) -> Result<Self, Fault> {
+    pub(crate) fn begin(site: &Site) -> Result<Self, Fault> {
         let mut wire = site.wire()?;
-        // If we die, the server is to stop waiting and give the slot back.
-        let pid =
-            wire.row("SET client_connection_check_interval = '1s'; SELECT pg_backend_pid()")?;
-        let slot = format!("{}_{}", site.name, pid.parse::<u32>(0)?);
+        stop_when_we_die(&mut wire)?;
+        let pid = wire.row("SELECT pg_backend_pid()")?.parse(0)?;
         wire.rows("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")?;
-        let create =
-            format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT");
+        let create = format!(
+            "CREATE_REPLICATION_SLOT {}_{pid} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT",
+            site.name
+        );
         wire.send_query(&create).map_err(fault)?;
         Ok(Self {
-            job,
             progress: SnapshotProgress::default(),
+            sent: Sent::new(),
+            pid,
             wire,
             point: None,
-            is_ready: false,
-            warn_at: Some(Instant::now() + WARN_AFTER),
-            tables: VecDeque::new(),
-            is_querying: false,
+            has_slot: false,
+            parts: VecDeque::new(),
+            locked: 0,
+            to_lock_singly: 0,
+            rows: None,
             scratch: Scratch::default(),
         })
     }
 
-    pub(crate) fn prepare(
-        &mut self,
-        site: &Site,
-        sql: &mut dyn Sql,
-        layouts: &mut Layouts,
-    ) -> Result<Readiness, Fault> {
-        while !self.is_ready {
+    /// `None` while the server waits for the transactions that were open to end.
+    pub(crate) fn point(&mut self) -> Result<Option<Lsn>, Fault> {
+        while !self.has_slot {
             match self.wire.next_frame().map_err(fault)? {
                 Some(frame @ Frame { tag: b'D', .. }) => {
                     let text = frame.fields().nth(1).flatten().unwrap_or_default();
                     self.point = String::from_utf8_lossy(text).parse().ok();
                 }
-                Some(Frame { tag: b'Z', .. }) => match self.lock(site, sql)? {
-                    Some(tables) => self.plan(site, sql, layouts, &tables)?,
-                    None => return Ok(Readiness::Spoiled),
-                },
-                Some(_) => {}
+                Some(frame) => self.has_slot = frame.tag == b'Z',
                 None => {
-                    if self.wait(Duration::ZERO)? {
-                        continue;
+                    if !self.has_more("the slot of a snapshot")? {
+                        return Ok(None);
                     }
-                    if self.warn_at.take_if(|at| *at < Instant::now()).is_some() {
-                        tracing::warn!(
-                            "a snapshot waits, and capture with it, for the transactions that were \
-                             open to end; see pg_stat_activity and pg_prepared_xacts"
-                        );
-                    }
-                    return Ok(Readiness::Waiting);
                 }
             }
         }
-        self.point.map(Readiness::At).ok_or_else(|| unexpected("a slot with no starting point"))
+        self.point.map(Some).ok_or_else(|| unexpected("a slot with no starting point"))
+    }
+
+    /// The catalog at the point.
+    pub(crate) fn catalog(&mut self, site: &Site) -> Result<Catalog, Fault> {
+        Catalog::read(&mut self.wire, site)
+    }
+
+    pub(crate) fn plan<'a>(
+        &mut self,
+        tables: impl Iterator<Item = &'a Entry>,
+        watch: &mut Watch,
+        layouts: &mut Layouts,
+    ) -> Result<(), Fault> {
+        let mut leaves = Vec::new();
+        for table in tables {
+            let layout = layouts.of(&mut watch.sql, &watch.site.scope, &table.relation())?;
+            let Some(mut layout) = layout else { continue };
+            layout.columns.retain(Option::is_some);
+            let part = |entries| Part { table: table.oid, layout: layout.clone(), entries };
+            // Reading through the parent locks every partition and index at once.
+            if table.leaves().next().is_some()
+                && table.leaves().all(|l| l.is_readable && !l.hides_rows)
+            {
+                self.parts.extend(table.leaves().map(|leaf| part(vec![leaf.clone()])));
+            } else {
+                self.parts.push_back(part(table.family().cloned().collect()));
+            }
+            leaves.extend(table.leaves().map(|leaf| leaf.oid));
+        }
+        let estimate = watch.sql.row(&format!(
+            "SELECT nullif(sum(greatest(reltuples::int8, pg_stat_get_live_tuples(oid))), 0)
+             FROM pg_class WHERE oid = ANY ({})",
+            oid_array(leaves)
+        ))?;
+        self.progress.estimated_rows = estimate.parse(0).ok();
+        self.wire.rows("SAVEPOINT locks").map(drop)
     }
 
     pub(crate) fn wait(&mut self, at_most: Duration) -> Result<bool, Fault> {
         self.wire.receive(at_most).map_err(fault)
     }
 
-    /// Delivers about `budget` bytes of rows at most, and commits after the last.
+    /// Delivers about `budget` bytes of rows at most, and does not commit.
     pub(crate) fn deliver(
         &mut self,
         mut budget: usize,
+        watch: &mut Watch,
         sink: &mut dyn Sink,
     ) -> Result<Delivery, Fault> {
-        while let Some((layout, query)) = self.tables.front() {
+        while let Some(part) = self.parts.front() {
             if budget == 0 {
                 return Ok(Delivery::More);
             }
-            if !self.is_querying {
-                self.wire.send_query(query).map_err(fault)?;
-                self.is_querying = true;
-                sink.table(&layout.table)?;
-                sink.change(SNAPSHOT, &layout.table, Change::Truncate)?;
+            if self.locked == 0 {
+                return self.lock_next(watch);
             }
-            match self.wire.next_frame().map_err(|error| reading(&layout.table, error))? {
+            let (layout, table) = (&part.layout, &part.layout.table);
+            if self.rows.is_none() {
+                // The rollback frees the locks on its indexes.
+                let query =
+                    format!("SAVEPOINT part; {}; ROLLBACK TO part; RELEASE part", part.query());
+                self.wire.send_query(&query).map_err(fault)?;
+                self.rows = Some(0);
+                if let std::collections::btree_map::Entry::Vacant(first) =
+                    self.sent.entry(part.table)
+                {
+                    first.insert(BTreeSet::new());
+                    sink.table(table)?;
+                    sink.change(SNAPSHOT, table, Change::Truncate)?;
+                }
+            }
+            match self.wire.next_frame().map_err(|error| reading(table, error))? {
                 Some(frame @ Frame { tag: b'D', .. }) => {
                     budget = budget.saturating_sub(frame.body.len());
                     self.progress.rows += 1;
+                    self.rows = self.rows.map(|rows| rows + 1);
                     let fields = frame.fields().map(|field| field.map_or(Field::Null, Field::Text));
                     self.scratch.with_row(layout, fields, Value::Null, |row| {
-                        sink.change(SNAPSHOT, &layout.table, Change::Snapshot { row })
+                        sink.change(SNAPSHOT, table, Change::Snapshot { row })
                     })?;
                 }
                 Some(Frame { tag: b'Z', .. }) => {
-                    self.tables.pop_front();
-                    self.is_querying = false;
+                    if self.rows.take() == Some(0) {
+                        let leaves = part.entries.iter().filter(|entry| !entry.is_partitioned());
+                        self.sent
+                            .entry(part.table)
+                            .or_default()
+                            .extend(leaves.map(|leaf| leaf.oid));
+                    }
+                    self.parts.pop_front();
+                    self.locked -= 1;
                 }
                 Some(_) => {}
                 None => {
-                    if !self.wire.receive(Duration::ZERO).map_err(fault)? {
+                    if !self.has_more("the rows of a snapshot")? {
                         return Ok(Delivery::Starved);
                     }
                 }
             }
         }
-        let mut commit = Commit::default();
-        commit.only_queue = self.job.only_queue.clone();
-        sink.commit(SNAPSHOT, commit)?;
         Ok(Delivery::Done)
     }
 
-    /// TRUNCATE and table rewrites ignore our transaction's view, and would show it an empty table.
-    /// A lock keeps them off from now on, and the catalog tells whether one came in between.
-    /// Locking first would deadlock: the slot waits for a transaction that waits for the lock.
-    fn lock(&mut self, site: &Site, sql: &mut dyn Sql) -> Result<Option<Vec<Entry>>, Fault> {
-        let ours = |mut tables: Vec<Entry>| {
-            tables.retain(|table| self.job.oids.contains(&table.oid));
-            tables
-        };
-        let then = ours(catalog::tables(&mut self.wire, site)?);
-        if then.len() != self.job.oids.len() {
-            return Ok(None);
+    fn has_more(&mut self, awaited: &str) -> Result<bool, Fault> {
+        let has_more = self.wait(Duration::ZERO)?;
+        if !has_more {
+            self.wire.check_alive(awaited).map_err(fault)?;
         }
-        if then.iter().any(|table| !table.is_readable || table.hides_rows) {
-            let role = check::server(sql, site)?.role;
-            let lacks: Vec<_> = then.iter().filter_map(|t| check::unreadable(&role, t)).collect();
-            check::refuse(&lacks)?;
-        }
-        let names = then.iter().map(Entry::rows_in_sql).collect::<Vec<_>>().join(", ");
-        match self.wire.rows(&format!("{BRIEF_LOCKS}; LOCK TABLE {names} IN ACCESS SHARE MODE")) {
-            // A table or a schema has gone, or we lost a deadlock.
-            Err(fault) if matches!(code(&fault), Some("42P01" | "3F000" | "40P01")) => Ok(None),
-            Err(fault) if code(&fault) == Some("55P03") => Err(Fault::new(
-                FaultKind::Transient,
-                "a snapshot cannot start while one of its tables is locked; see pg_locks",
-            )),
-            Err(fault) => Err(fault),
-            Ok(_) => Ok((ours(catalog::tables(sql, site)?) == then).then_some(then)),
-        }
+        Ok(has_more)
     }
 
-    fn plan(
-        &mut self,
-        site: &Site,
-        sql: &mut dyn Sql,
-        layouts: &mut Layouts,
-        tables: &[Entry],
-    ) -> Result<(), Fault> {
-        for table in tables {
-            if let Some(mut layout) = layouts.of(sql, &site.scope, &table.relation())? {
-                layout.columns.retain(Option::is_some);
-                let names = layout.table.columns().iter().map(|column| identifier(&column.name));
-                let names = names.collect::<Vec<_>>().join(", ");
-                self.tables
-                    .push_back((layout, format!("SELECT {names} FROM {}", table.rows_in_sql())));
-            }
+    /// Frees the locks, locks the next parts, and leaves out the tables that are not as they were.
+    fn lock_next(&mut self, watch: &mut Watch) -> Result<Delivery, Fault> {
+        let (count, is_single) = self.next_group();
+        let entries: Vec<_> = self.parts.range(..count).flat_map(|part| &part.entries).collect();
+        // To wait for one table while holding another could make the application lose a deadlock.
+        let wait = if is_single { "" } else { "NOWAIT" };
+        let is_locked = match self.wire.rows(&format!(
+            "ROLLBACK TO locks; SET LOCAL lock_timeout = '500ms';
+             LOCK {} IN ACCESS SHARE MODE {wait}",
+            names(&entries)
+        )) {
+            Err(fault) if is_refusal(&fault) => false,
+            locked => locked.map(|_| true)?,
+        };
+        if !is_locked && !is_single {
+            self.to_lock_singly = count;
+            return Ok(Delivery::More);
         }
-        let family = tables.iter().flat_map(|table| table.leaves.iter().chain([table]));
-        let oids = family.map(|table| table.oid.to_string()).collect::<Vec<_>>().join(", ");
-        let estimate = sql.row(&format!(
-            "SELECT nullif(sum(greatest(reltuples::int8, pg_stat_get_live_tuples(oid))), 0)
-             FROM pg_class WHERE oid IN ({oids}) AND relkind = 'r'"
-        ))?;
-        self.progress.estimated_rows = estimate.parse(0).ok();
-        self.is_ready = true;
-        Ok(())
+        self.to_lock_singly = self.to_lock_singly.saturating_sub(count);
+        let filter = format!("c.oid = ANY ({})", oid_array(entries.iter().map(|entry| entry.oid)));
+        let now = Description::read(&mut watch.sql, &watch.site, &filter)?.into_entries();
+        let now: HashMap<_, _> = now.iter().map(|entry| (entry.oid, entry)).collect();
+        let is_sound = |then: &Entry| now.get(&then.oid).is_some_and(|now| reads_alike(then, now));
+        let spoiled =
+            self.parts.range(..count).filter(|p| !is_locked || !p.entries.iter().all(is_sound));
+        let spoiled: BTreeSet<_> = spoiled.map(|part| part.table).collect();
+        if spoiled.iter().any(|table| self.sent.contains_key(table)) {
+            return Ok(Delivery::Spoiled);
+        }
+        self.locked = self.parts.range(..count).filter(|p| !spoiled.contains(&p.table)).count();
+        self.parts.retain(|part| !spoiled.contains(&part.table));
+        Ok(Delivery::More)
     }
+
+    /// How many parts to lock at once, and whether they are all of one table. A table is divided only
+    /// if it alone has too many.
+    fn next_group(&self) -> (usize, bool) {
+        let is_first = |part: &&Part| part.table == self.parts[0].table;
+        let of_first = self.parts.iter().take(MAX_LOCKS).take_while(is_first).count();
+        let mut count = self.parts.len().min(MAX_LOCKS);
+        while self.parts.get(count).is_some_and(|next| next.table == self.parts[count - 1].table)
+            && count > of_first
+        {
+            count -= 1;
+        }
+        match self.to_lock_singly > 0 || count == of_first {
+            true => (of_first, true),
+            false => (count, false),
+        }
+    }
+}
+
+impl Part {
+    fn query(&self) -> String {
+        let columns = self.layout.table.columns().iter().map(|column| identifier(&column.name));
+        let (columns, from) = (columns.collect::<Vec<_>>().join(", "), self.entries[0].quoted());
+        if !self.entries[0].is_partitioned() {
+            return format!("SELECT {columns} FROM ONLY {from}");
+        }
+        // A partition can be attached while its table is locked.
+        let members = oid_array(self.entries.iter().map(|entry| entry.oid));
+        format!("SELECT {columns} FROM {from} WHERE tableoid = ANY ({members})")
+    }
+}
+
+/// Whether a query gives the rows that the relation had then.
+fn reads_alike(then: &Entry, now: &Entry) -> bool {
+    (&then.schema, &then.name, then.file) == (&now.schema, &now.name, now.file)
+        && (then.attached_by, &then.types) == (now.attached_by, &now.types)
+        && now.columns.starts_with(&then.columns)
+        && (then.is_readable, then.hides_rows) == (now.is_readable, now.hides_rows)
 }
 
 fn reading(table: &Table, error: Error) -> Fault {
@@ -259,6 +295,8 @@ fn reading(table: &Table, error: Error) -> Fault {
             FaultKind::Failed,
             format!("a row of {table} cannot be read: {error}; correct it, then run `tjnl run`"),
         ),
+        // A schema can be renamed, and a right revoked, while its table is locked.
+        Some("42P01" | "3F000" | "42501") => Fault::new(FaultKind::Transient, error),
         _ => fault(error),
     }
 }

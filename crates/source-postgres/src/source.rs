@@ -1,331 +1,249 @@
-//! Takes turns between the stream, snapshots and the upkeep of the publication.
+//! Takes turns between the stream, looks at the catalog, and snapshots.
 
-use std::collections::HashSet;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use tjnl_model::source::{Batch, Sink, Source};
 use tjnl_model::stage::Wait;
-use tjnl_model::{Fault, TableId};
-use tjnl_pg_connect::Wire;
-use tjnl_pg_connect::postgres::Client;
+use tjnl_model::{Fault, FaultKind, TableChange};
 
-use crate::backlog::Backlog;
-use crate::catalog::Entry;
-use crate::continuity::{Slot, connect};
-use crate::install::once_slot_is_free;
-use crate::marker::Marker;
-use crate::position::{Lsn, Position};
-use crate::publication::Keeper;
-use crate::site::{Site, Sql};
-use crate::snapshot::{Delivery, Job, Readiness, Snapshot};
-use crate::stream::{Event, Stream};
+use crate::lsn::Lsn;
+use crate::position::Position;
+use crate::resend::Resender;
+use crate::site::Site;
+use crate::stream::Event;
 use crate::transactions::Transactions;
-use crate::{check, continuity};
+use crate::transport::Transport;
+use crate::watch::Watch;
+use crate::{check, continuity, hold, objects, status, upgrade};
 
 /// The most that waits for one sync of the journal. A batch ends sooner when nothing more has arrived.
-const BATCH_BYTES: usize = 8 << 20;
-/// How often to look for new tables, and to move the slot past WAL that holds nothing for us.
+pub(crate) const BATCH_BYTES: usize = 8 << 20;
+/// How often to move the slot past WAL that holds nothing for us.
 const UPKEEP_EVERY: Duration = Duration::from_secs(10);
 /// So much WAL is worth a sync of the journal at once.
 const IDLE_ADVANCE_BYTES: u64 = 16 << 20;
-
-enum Transport {
-    Backlog(Backlog),
-    Stream(Stream),
-}
+/// The catalog is probed between two waits.
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
+/// After so long with nothing from the stream, we ask whether the server holds it back.
+const STALLED_AFTER: Duration = Duration::from_secs(30);
 
 pub(crate) struct PostgresSource {
-    site: Site,
-    client: Client,
-    transport: Transport,
-    /// The stream is new, and has yet to be weighed against another peek.
-    may_peek_again: bool,
-    transactions: Transactions,
-    keeper: Keeper,
-    snapshot: Option<Snapshot>,
-    waits_for_snapshot: bool,
-    to_announce: Vec<Entry>,
-    announced: HashSet<TableId>,
+    flow: Flow,
+    resender: Resender,
+    is_announced: bool,
     /// All that had committed when we opened lies before this.
     goal: Lsn,
-    caught_up: bool,
+    /// Once it has caught up, the tables that a replay did not give then.
+    caught_up: Option<Vec<TableChange>>,
+    /// The next acknowledgement may be the last of the run.
+    must_confirm: bool,
+    last_upkeep: Instant,
+}
+
+/// The stream, and all that reading it takes.
+pub(crate) struct Flow {
+    pub(crate) watch: Watch,
+    pub(crate) transactions: Transactions,
+    transport: Transport,
     /// The last position given to the journal.
     reported: Lsn,
-    acknowledged: Lsn,
-    last_upkeep: Instant,
+    last_progress: Instant,
 }
 
 impl PostgresSource {
     pub(crate) fn open(site: Site, mut position: Position) -> Result<Self, Fault> {
-        let (wire, slot) = connect(&site, &mut position)?;
-        // A slot falls back in a crash, and also when the server's files are restored. Only after
-        // a crash can it send our last commit again.
-        let expected = position.last_commit.filter(|commit| slot.confirmed <= commit.lsn);
-        let mut client = site.client()?;
-        let mut keeper = Keeper::new(check::server(&mut client, &site)?.role);
-        let to_announce = keeper.reconcile(&mut client, &site, true)?;
+        let (wire, slot) = continuity::connect(&site, &mut position)?;
+        let mut sql = site.client()?;
+        let server = check::server(&mut sql, &site)?;
+        objects::renew(&mut sql, &site)?;
+        if position.needs_upgrade() {
+            upgrade::alter_publication(&mut sql, &site, &position)?;
+            upgrade::open_ledger(&mut sql, &site, &server, &mut position)?;
+        }
+        let mut watch = Watch::open(site, sql, server, position.publication)?;
+        position.first_snapshot &= watch.latest.heading.withdrawn == Lsn(0);
         // The marker ends where its commit record starts, or before.
-        let goal = Lsn(client.row(&Marker::Flush.sql(&site.name))?.parse::<Lsn>(0)?.0 + 1);
-        let (reported, may_peek_again) = (position.lsn, site.backlog_step_bytes > 0);
-        let step = backlog_step(&site, &mut client, &slot, &position)?;
-        let mut transactions = Transactions::new(position, expected);
-        let transport = match step {
-            Some(step) => Transport::Backlog(Backlog::start(wire, &site, step)?),
-            None => Transport::Stream(stream(&site, &mut transactions, Some(wire))?),
-        };
+        let goal = Lsn(watch.place()?.unwrap_or_default().0 + 1);
+        let reported = position.lsn;
+        let mut transactions = Transactions::new(position, slot.confirmed);
+        let transport = Transport::start((wire, slot), &mut watch, &mut transactions)?;
         Ok(Self {
-            reported,
-            acknowledged: Lsn(0),
-            transactions,
-            site,
-            client,
-            transport,
-            may_peek_again,
-            keeper,
-            snapshot: None,
-            waits_for_snapshot: false,
-            to_announce,
-            announced: HashSet::new(),
+            flow: Flow { watch, transactions, transport, reported, last_progress: Instant::now() },
+            resender: Resender::default(),
+            is_announced: false,
             goal,
-            caught_up: false,
+            caught_up: None,
+            must_confirm: false,
             last_upkeep: Instant::now(),
         })
     }
 
-    fn reconcile(&mut self) -> Result<Vec<Entry>, Fault> {
-        continuity::verify_publication(&mut self.client, &self.site, &self.transactions.position)?;
-        self.keeper.reconcile(&mut self.client, &self.site, false)
-    }
-
     fn announce(&mut self, sink: &mut dyn Sink) -> Result<(), Fault> {
-        let layouts = &mut self.transactions.relations.layouts;
-        for table in self.to_announce.drain(..) {
-            if let Some(layout) =
-                layouts.of(&mut self.client, &self.site.scope, &table.relation())?
-                && self.announced.insert(layout.table.id())
-            {
+        let Flow { watch, transactions, .. } = &mut self.flow;
+        let (scope, ledger) = (&watch.site.scope, &transactions.position.ledger);
+        let tables = watch.latest.tables.iter().filter(|table| check::is_candidate(scope, table));
+        for table in tables.filter(|table| table.is_published() && ledger.get(table.oid).is_some())
+        {
+            let layouts = &mut transactions.relations.layouts;
+            if let Some(layout) = layouts.of(&mut watch.sql, scope, &table.relation())? {
                 sink.table(&layout.table)?;
             }
         }
         Ok(())
     }
 
-    /// Delivers from the stream until it runs dry, which is returned, or something else is due.
-    fn follow(&mut self, until: Option<Lsn>, sink: &mut dyn Sink) -> Result<bool, Fault> {
-        let transactions = &mut self.transactions;
-        let mut bytes = 0;
-        while bytes < BATCH_BYTES {
-            let is_due = match until {
-                Some(point) => transactions.has_reached(point),
-                // Snapshots wait for the backlog, so that one serves all the tables that are new.
-                None => transactions.is_between() && snapshot_is_due(transactions, self.goal),
-            };
-            if is_due {
-                break;
-            }
-            let event = match &mut self.transport {
-                Transport::Backlog(backlog) => backlog.next()?,
-                Transport::Stream(stream) => stream.next()?,
-            };
-            match event {
-                Some(Event::Data(data)) => {
-                    bytes += data.len();
-                    transactions.take(data, &self.site, &mut self.client, sink)?;
-                }
-                Some(Event::Reached { lsn, wants_reply }) => {
-                    transactions.advance(lsn)?;
-                    if wants_reply {
-                        // A server that shuts down waits until we have confirmed all of its log.
-                        transactions.has_news |= transactions.position.lsn > self.reported;
-                        if let Transport::Stream(stream) = &mut self.transport {
-                            stream.send_status()?;
-                        }
-                        break;
-                    }
-                }
-                Some(Event::BacklogEnded(reached)) => {
-                    reached.map_or(Ok(()), |lsn| transactions.advance(lsn))?;
-                    let mut stream = stream(&self.site, transactions, None)?;
-                    stream.confirm(self.acknowledged)?;
-                    self.transport = Transport::Stream(stream);
-                    // The next peek starts where the slot is confirmed, so the journal comes first.
-                    transactions.has_news |= transactions.position.lsn > self.reported;
-                    self.may_peek_again = reached.is_some();
-                    break;
-                }
-                Some(Event::Other) => {}
-                None => return Ok(true),
-            }
+    /// Looks at the catalog if it is time to, and acts on what has changed there.
+    fn look(&mut self, sink: &mut dyn Sink) -> Result<(), Fault> {
+        let Flow { watch, transactions, .. } = &mut self.flow;
+        watch.poll()?;
+        self.is_announced &= !watch.take_news();
+        watch.place()?;
+        let position = &mut transactions.position;
+        let (withdrawn, requests) = (watch.latest.heading.withdrawn, position.requests.len());
+        if position.first_snapshot && withdrawn > Lsn(0) {
+            let message =
+                "the first snapshot is withdrawn, so the changes since `init` are read again";
+            return Err(Fault::new(FaultKind::Transient, message));
         }
-        Ok(false)
-    }
-
-    /// Gives up the stream for another peek, if enough of the backlog is left.
-    fn peek_again(&mut self) -> Result<(), Fault> {
-        let Transport::Stream(stream) = &mut self.transport else { return Ok(()) };
-        let Some(mut slot) = continuity::slot(&mut self.client, &self.site)? else { return Ok(()) };
-        // The server may not have read our last confirmation yet.
-        slot.confirmed = slot.confirmed.max(self.acknowledged);
-        let position = &mut self.transactions.position;
-        if let Some(step) = backlog_step(&self.site, &mut self.client, &slot, position)? {
-            stream.finish()?;
-            let (wire, _) = connect(&self.site, position)?;
-            self.transport = Transport::Backlog(Backlog::start(wire, &self.site, step)?);
+        position.requests.retain(|request| request.lsn >= withdrawn);
+        transactions.has_news |= position.requests.len() < requests;
+        if !self.is_announced && !transactions.is_inside() && self.resender.is_at_rest() {
+            hold::check(watch, &transactions.position)?;
+            self.announce(sink)?;
+            self.is_announced = true;
         }
         Ok(())
-    }
-
-    fn begin_snapshot(&mut self, sink: &mut dyn Sink) -> Result<(), Fault> {
-        let captured = self.reconcile()?;
-        let job = Job::next(&self.transactions.position, &captured);
-        if job.oids.is_empty() {
-            return self.settle(&job, sink);
-        }
-        self.snapshot = Some(Snapshot::begin(&self.site, job)?);
-        Ok(())
-    }
-
-    fn go_on_with(&mut self, mut snapshot: Snapshot, sink: &mut dyn Sink) -> Result<Batch, Fault> {
-        let mut batch = Batch::default();
-        let layouts = &mut self.transactions.relations.layouts;
-        match snapshot.prepare(&self.site, &mut self.client, layouts)? {
-            Readiness::Spoiled => return Ok(batch),
-            // The point is not known yet, and the stream must not pass it.
-            Readiness::Waiting => self.waits_for_snapshot = true,
-            Readiness::At(point) if !self.transactions.has_reached(point) => {
-                batch.idle = self.follow(Some(point), sink)?;
-            }
-            Readiness::At(point) => match snapshot.deliver(BATCH_BYTES, sink)? {
-                Delivery::Done => {
-                    let position = &mut self.transactions.position;
-                    position.lsn = position.lsn.max(point);
-                    self.settle(&snapshot.job, sink)?;
-                    batch.snapshot = Some(snapshot.progress);
-                    return Ok(batch);
-                }
-                delivery => self.waits_for_snapshot = delivery == Delivery::Starved,
-            },
-        }
-        batch.idle |= self.waits_for_snapshot;
-        batch.snapshot = Some(snapshot.progress);
-        self.snapshot = Some(snapshot);
-        Ok(batch)
-    }
-
-    fn settle(&mut self, job: &Job, sink: &mut dyn Sink) -> Result<(), Fault> {
-        job.settle(&mut self.transactions.position);
-        self.transactions.has_news = true;
-        self.transactions.release_checkpoints(sink)
     }
 
     /// The position, if it is worth a sync.
     fn report(&mut self, upkeep_is_due: bool) -> Option<Vec<u8>> {
-        let Transactions { position, has_news, .. } = &mut self.transactions;
-        let advance = position.lsn.0 - self.reported.0;
+        let Flow { transactions, reported, watch, .. } = &mut self.flow;
+        let Transactions { position, has_news, .. } = transactions;
+        let advance = position.lsn.0 - reported.0;
         let is_worth_it =
             *has_news || advance >= IDLE_ADVANCE_BYTES || advance > 0 && upkeep_is_due;
-        // Checkpoints that wait for the first snapshot are in no position, so a crash must bring
-        // them again.
+        position.horizon = watch.settled_horizon().unwrap_or(position.horizon);
+        // The first snapshot can be withdrawn, and then the changes that it stands for are needed.
         (is_worth_it && !position.first_snapshot).then(|| {
-            (*has_news, self.reported) = (false, position.lsn);
+            (*has_news, *reported) = (false, position.lsn);
             position.encode()
         })
     }
 }
 
-fn backlog_step(
-    site: &Site,
-    client: &mut Client,
-    slot: &Slot,
-    journaled: &Position,
-) -> Result<Option<Range<Lsn>>, Fault> {
-    if site.backlog_step_bytes == 0 {
-        return Ok(None);
+impl Flow {
+    /// Delivers from the stream until it runs dry, which is returned, or something else is due.
+    pub(crate) fn follow(
+        &mut self,
+        until: Option<Lsn>,
+        sink: &mut dyn Sink,
+    ) -> Result<bool, Fault> {
+        let Self { watch, transactions, transport, reported, .. } = self;
+        let (mut bytes, before, mut is_dry) = (0, transactions.position.lsn, false);
+        while bytes < BATCH_BYTES && !until.is_some_and(|point| transactions.has_reached(point)) {
+            // Much that is due can be done only between two transactions.
+            if bytes >= BATCH_BYTES / 8 * 7 && transactions.is_between() {
+                break;
+            }
+            match transport.next()? {
+                Some(Event::Data(data)) => {
+                    bytes += data.len();
+                    transactions.take(data, watch, sink)?;
+                }
+                Some(Event::Reached { lsn, wants_reply }) => {
+                    transactions.advance(lsn)?;
+                    if wants_reply {
+                        // A server that shuts down waits until we have confirmed all of its log.
+                        transactions.has_news |= transactions.position.lsn > *reported;
+                        transport.stream().map_or(Ok(()), |stream| stream.send_status())?;
+                        break;
+                    }
+                }
+                Some(Event::BacklogEnded(reached)) => {
+                    reached.map_or(Ok(()), |lsn| transactions.advance(lsn))?;
+                    transport.start_streaming(reached.is_some(), watch, transactions)?;
+                    // The next peek starts where the slot is confirmed, so the journal comes first.
+                    transactions.has_news |= transactions.position.lsn > *reported;
+                    break;
+                }
+                Some(Event::Other) => {}
+                None => {
+                    is_dry = true;
+                    break;
+                }
+            }
+        }
+        if bytes > 0 || transactions.position.lsn > before {
+            self.last_progress = Instant::now();
+        }
+        Ok(is_dry)
     }
-    // A peek and the stream overlap for a moment, so they need a WAL sender each. A snapshot may
-    // begin before they do.
-    let needed = 1 + i64::from(journaled.owes_snapshot());
-    let server = client.row(
-        "SELECT pg_current_wal_flush_lsn(),
-                current_setting('max_wal_senders')::int - (SELECT count(*) FROM pg_stat_replication)",
-    )?;
-    let spare: i64 = server.parse(1)?;
-    let step = Backlog::step(slot, journaled.lsn, server.parse(0)?, site.backlog_step_bytes);
-    Ok(step.filter(|_| spare >= needed))
-}
 
-fn stream(
-    site: &Site,
-    transactions: &mut Transactions,
-    mut wire: Option<Wire>,
-) -> Result<Stream, Fault> {
-    once_slot_is_free(|| {
-        let wire = match wire.take() {
-            Some(wire) => wire,
-            None => connect(site, &mut transactions.position)?.0,
-        };
-        Stream::start(wire, site, &site.name, transactions.resumes_at())
-    })
-}
-
-fn snapshot_is_due(transactions: &Transactions, goal: Lsn) -> bool {
-    transactions.position.owes_snapshot() && transactions.position.lsn >= goal
+    /// Fails if the server has been holding the stream back for a standby.
+    fn check_progress(&mut self) -> Result<(), Fault> {
+        if self.last_progress.elapsed() < STALLED_AFTER {
+            return Ok(());
+        }
+        self.last_progress = Instant::now();
+        match status::idle_standby(&mut self.watch.sql, &self.watch.site)? {
+            Some(finding) => Err(Fault::new(FaultKind::Transient, check::describe(&finding))),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Source for PostgresSource {
     fn read(&mut self, sink: &mut dyn Sink) -> Result<Batch, Fault> {
         // Only reading needs the stream, and will find out if it is gone. A snapshot goes on.
-        if let Transport::Stream(stream) = &mut self.transport {
-            let _ = stream.keep_alive();
+        let _ = self.flow.transport.stream().map(|stream| stream.keep_alive());
+        self.look(sink)?;
+        let flow = &mut self.flow;
+        // Snapshots wait for the backlog, so that one serves all the tables that are due.
+        let has_backlog = flow.transactions.position.lsn < self.goal;
+        if !has_backlog && flow.transactions.is_at_boundary() {
+            self.resender.settle(flow, self.caught_up.is_none(), sink)?;
         }
-        self.waits_for_snapshot = false;
-        let is_between = self.snapshot.is_none() && self.transactions.is_between();
+        let is_between = self.resender.is_at_rest() && flow.transactions.is_between();
+        if is_between && flow.transport.acknowledged == flow.reported {
+            flow.transport.peek_again(&mut flow.watch, &mut flow.transactions)?;
+        }
+        if self.resender.is_at_rest() {
+            flow.transport.confirm(false, &mut flow.watch, &mut flow.transactions)?;
+        }
+        let mut batch = self.resender.go_on(flow, sink)?;
+        flow.check_progress()?;
         let upkeep_is_due = is_between && self.last_upkeep.elapsed() >= UPKEEP_EVERY;
         if upkeep_is_due {
-            self.to_announce = self.reconcile()?;
             self.last_upkeep = Instant::now();
         }
-        self.announce(sink)?;
-        if is_between && snapshot_is_due(&self.transactions, self.goal) {
-            self.begin_snapshot(sink)?;
-        } else if is_between && self.may_peek_again && self.acknowledged == self.reported {
-            self.may_peek_again = false;
-            self.peek_again()?;
-        }
-        let mut batch = match self.snapshot.take() {
-            Some(snapshot) => self.go_on_with(snapshot, sink)?,
-            None => {
-                let mut batch = Batch::default();
-                batch.idle = self.follow(None, sink)?;
-                batch
-            }
-        };
-        batch.position = self.report(upkeep_is_due);
-        let position = &self.transactions.position;
         // Only the stream can confirm the slot, so a run must not end before it has taken over.
-        let is_streaming = matches!(self.transport, Transport::Stream(_));
-        self.caught_up |= is_streaming && self.reported >= self.goal && !position.owes_snapshot();
-        batch.caught_up = self.caught_up;
+        let is_streaming = flow.transport.stream().is_some();
+        if self.caught_up.is_none() && is_streaming && !has_backlog {
+            self.caught_up = self.resender.outcome(flow);
+            self.must_confirm = self.caught_up.is_some();
+            flow.transactions.has_news |= self.must_confirm;
+        }
+        batch.position = self.report(upkeep_is_due);
+        batch.caught_up = self.caught_up.is_some();
+        batch.stale_tables = self.caught_up.clone().unwrap_or_default();
         Ok(batch)
     }
 
     fn acknowledge(&mut self, position: &[u8]) -> Result<(), Fault> {
-        if self.transactions.is_verified() {
-            self.acknowledged = Position::decode(position)?.lsn;
+        let Flow { watch, transactions, transport, .. } = &mut self.flow;
+        if !transactions.is_verified() {
+            return Ok(());
         }
-        match &mut self.transport {
-            Transport::Stream(stream) => stream.confirm(self.acknowledged),
-            Transport::Backlog(_) => Ok(()),
-        }
+        let lsn = Position::decode_without_ledger(position)?.lsn;
+        transport.acknowledged = lsn;
+        transport.stream().map_or(Ok(()), |stream| stream.note(lsn))?;
+        transport.confirm(std::mem::take(&mut self.must_confirm), watch, transactions)
     }
 
     fn wait(&mut self, at_most: Duration) -> Result<Wait, Fault> {
-        let at_most = at_most.min(UPKEEP_EVERY);
-        match (&mut self.snapshot, &mut self.transport) {
-            (Some(snapshot), _) if self.waits_for_snapshot => drop(snapshot.wait(at_most)?),
-            (_, Transport::Backlog(backlog)) => backlog.wait(at_most)?,
-            (_, Transport::Stream(stream)) => stream.wait(at_most)?,
+        let at_most = at_most.min(LONGEST_WAIT);
+        if !self.resender.wait(at_most)? {
+            self.flow.transport.wait(at_most)?;
         }
         Ok(Wait::Done)
     }

@@ -5,10 +5,17 @@ use std::time::{Duration, Instant};
 use tjnl_model::Fault;
 use tjnl_pg_connect::{Error, Wire};
 
-use crate::position::Lsn;
+use crate::lsn::Lsn;
 use crate::site::{Site, fault, gap, unexpected};
 
-const STATUS_EVERY: Duration = Duration::from_secs(10);
+const STATUS_EVERY: Duration = Duration::from_secs(5);
+
+/// Whether the server would take this session for a synchronous standby, if it said that it had
+/// flushed anything.
+pub(crate) const COULD_BE_SYNCHRONOUS: &str = "(
+    SELECT strpos(names, '*') > 0 OR names <> '' AND strpos(names, own) > 0
+    FROM lower(current_setting('synchronous_standby_names')) names,
+         lower(replace(current_setting('application_name'), '\"', '\"\"')) own)";
 
 pub(crate) enum Event<'a> {
     /// A message of `pgoutput`.
@@ -25,7 +32,8 @@ pub(crate) enum Event<'a> {
 
 pub(crate) struct Stream {
     wire: Wire,
-    confirmed: Lsn,
+    /// How far the journal has come. A server that shuts down waits to hear that.
+    received: Lsn,
     last_status: Instant,
 }
 
@@ -38,7 +46,7 @@ impl Stream {
             site.name
         );
         wire.send_query(&command).map_err(fault)?;
-        let mut stream = Self { wire, confirmed: Lsn(0), last_status: Instant::now() };
+        let mut stream = Self { wire, received: Lsn(0), last_status: Instant::now() };
         stream.pass_over_all_until(b'W')?;
         Ok(stream)
     }
@@ -46,6 +54,7 @@ impl Stream {
     /// `None` if nothing more has arrived.
     pub(crate) fn next(&mut self) -> Result<Option<Event<'_>>, Fault> {
         if !has_frame(&mut self.wire)? {
+            self.wire.check_alive("the replication stream").map_err(fault)?;
             return Ok(None);
         }
         let Some(frame) = self.wire.next_frame().map_err(stream_fault)? else {
@@ -67,9 +76,18 @@ impl Stream {
         self.wire.receive(at_most).map(drop).map_err(fault)
     }
 
-    /// Lets the server forget what lies before `lsn`. Nothing else ever moves the slot.
+    /// Says how far the journal has come, which does not move the slot.
+    pub(crate) fn note(&mut self, lsn: Lsn) -> Result<(), Fault> {
+        self.received = self.received.max(lsn);
+        self.send_status()
+    }
+
+    /// Lets the server forget what lies before `lsn`. It must not be called while we
+    /// [could be synchronous](COULD_BE_SYNCHRONOUS). The server chooses among the standbys that have
+    /// flushed something, so the word is taken back at once, in case the setting changes.
     pub(crate) fn confirm(&mut self, lsn: Lsn) -> Result<(), Fault> {
-        self.confirmed = self.confirmed.max(lsn);
+        self.received = self.received.max(lsn);
+        self.send(lsn)?;
         self.send_status()
     }
 
@@ -84,9 +102,7 @@ impl Stream {
     }
 
     fn pass_over_all_until(&mut self, tag: u8) -> Result<(), Fault> {
-        while self.wire.next_frame().map_err(stream_fault)?.is_none_or(|frame| frame.tag != tag) {
-            self.wire.receive(STATUS_EVERY).map_err(fault)?;
-        }
+        while self.wire.await_frame().map_err(stream_fault)?.tag != tag {}
         Ok(())
     }
 
@@ -95,12 +111,16 @@ impl Stream {
     }
 
     pub(crate) fn send_status(&mut self) -> Result<(), Fault> {
-        // Written, flushed and applied; then a time, and a wish for a reply, which stay zero.
+        self.send(Lsn(0))
+    }
+
+    fn send(&mut self, flushed: Lsn) -> Result<(), Fault> {
+        // Written, flushed and applied; then a time, which stays zero, and a wish for a reply.
         let mut status = [0; 34];
         status[0] = b'r';
-        for field in status[1..25].chunks_mut(8) {
-            field.copy_from_slice(&self.confirmed.0.to_be_bytes());
-        }
+        status[1..9].copy_from_slice(&self.received.0.to_be_bytes());
+        status[9..17].copy_from_slice(&flushed.0.to_be_bytes());
+        status[33] = u8::from(self.wire.silence() >= STATUS_EVERY);
         self.last_status = Instant::now();
         self.wire.send_copy_data(&status).map_err(fault)
     }

@@ -1,20 +1,26 @@
 //! Turns `pgoutput`'s messages into transactions and a position, whatever transport brought them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use tjnl_model::source::{Commit, Sink};
 use tjnl_model::time::Timestamp;
-use tjnl_model::{Checkpoint, Fault};
+use tjnl_model::{Fault, TableChange};
 
+use crate::admission::Reading;
+use crate::catalog::Catalog;
+use crate::ledger::Debt;
+use crate::lsn::Lsn;
 use crate::marker::Marker;
 use crate::pgoutput::{self, Message};
-use crate::position::{CommitId, Lsn, Position, Request};
+use crate::position::{CommitId, Position};
 use crate::relations::{Relations, STREAMED};
-use crate::site::{Site, Sql, unexpected};
-use crate::{catalog, check, continuity, publication};
+use crate::review::{Finding, Review, Timing};
+use crate::site::unexpected;
+use crate::watch::Watch;
+use crate::xid::Xid;
+use crate::{continuity, hold, obey};
 
 const MICROS_FROM_1970_TO_2000: i64 = 946_684_800_000_000;
-
-/// With the limit on one request, this keeps a position under the journal's 1 MiB.
-const MAX_WAITING_REQUEST_BYTES: usize = 512 << 10;
 
 pub(crate) struct Transactions {
     /// Covers exactly what has been committed to the sink.
@@ -23,31 +29,38 @@ pub(crate) struct Transactions {
     pub(crate) has_news: bool,
     pub(crate) relations: Relations,
     open: Option<Open>,
-    /// The journal's last commit, which the server is to send again as proof of the same past.
+    /// The server reads its log again from where the slot is confirmed. Up to the position, it must
+    /// find what it found before: that proves the same past, for an idle advance too.
+    is_proving: bool,
+    /// The journal's last commit, if the server is to send that again.
     expected: Option<CommitId>,
-    /// Those that came before the first snapshot, and follow it.
-    held_checkpoints: Vec<Checkpoint>,
     /// The relations of the last two messages, if they described any, the latest last.
     just_described: [Option<u32>; 2],
 }
 
-struct Open {
+pub(crate) struct Open {
     commit: CommitId,
-    xid: u32,
+    pub(crate) xid: Xid,
     is_repeat: bool,
-    has_changes: bool,
-    markers: Vec<Result<Marker, String>>,
+    /// Nothing of it has been read but its beginning.
+    is_untouched: bool,
+    pub(crate) has_changes: bool,
+    has_described: bool,
+    pub(crate) markers: Vec<Result<Marker, String>>,
+    pub(crate) table_changes: Vec<TableChange>,
+    truncated: Vec<u32>,
 }
 
 impl Transactions {
-    pub(crate) fn new(position: Position, expected: Option<CommitId>) -> Self {
+    /// `confirmed` is the slot's place. It falls back in a crash, and when the server is restored.
+    pub(crate) fn new(position: Position, confirmed: Lsn) -> Self {
         Self {
+            is_proving: confirmed < position.lsn,
+            expected: position.last_commit.filter(|commit| confirmed <= commit.lsn),
             position,
             has_news: false,
             relations: Relations::default(),
             open: None,
-            expected,
-            held_checkpoints: Vec::new(),
             just_described: [None; 2],
         }
     }
@@ -56,13 +69,27 @@ impl Transactions {
         self.open.is_none() && self.is_verified()
     }
 
+    /// Whether another transaction may go to the sink now.
+    pub(crate) fn is_at_boundary(&self) -> bool {
+        !self.is_inside() && self.is_verified()
+    }
+
+    /// Whether a part of a transaction has been read.
+    pub(crate) fn is_inside(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| !open.is_untouched)
+    }
+
     pub(crate) fn is_verified(&self) -> bool {
-        self.expected.is_none()
+        !self.is_proving
     }
 
     /// Where a stream must start, between two transactions.
     pub(crate) fn resumes_at(&self) -> Lsn {
-        self.expected.map_or(self.position.lsn, |commit| commit.lsn)
+        match (self.is_proving, self.expected) {
+            (false, _) => self.position.lsn,
+            (true, Some(expected)) => expected.lsn,
+            (true, None) => Lsn(0),
+        }
     }
 
     /// Whether every transaction that committed before `lsn` has been dealt with.
@@ -76,168 +103,210 @@ impl Transactions {
             return Err(continuity::restored(self.position.lsn));
         }
         if self.open.is_none() {
+            self.is_proving &= lsn < self.position.lsn;
             self.position.lsn = self.position.lsn.max(lsn);
         }
         Ok(())
     }
 
-    /// The first snapshot has been committed to the sink.
-    pub(crate) fn release_checkpoints(&mut self, sink: &mut dyn Sink) -> Result<(), Fault> {
-        self.position.first_snapshot = false;
-        self.held_checkpoints.drain(..).try_for_each(|checkpoint| sink.checkpoint(&checkpoint))
+    /// Brings the ledger up to a catalog that the stream has reached.
+    pub(crate) fn enter(
+        &mut self,
+        watch: &mut Watch,
+        catalog: &Catalog,
+        timing: Timing,
+    ) -> Result<(), Fault> {
+        let (position, scope) = (&mut self.position, &watch.site.scope);
+        let review = Review::new(&mut watch.sql, scope, position, catalog, timing)?;
+        hold::guard_exclusions(&review, position)?;
+        for finding in &review.findings {
+            if let Finding::Altered { table, .. } = finding
+                && let Some(account) = position.ledger.get(table.oid)
+            {
+                self.relations.rename_schema(table.oid, &account.form.name.schema, &table.schema);
+            }
+        }
+        review.enter(&mut watch.sql, scope, position)?;
+        position.ledger.seal();
+        self.relations.forget_routes();
+        self.has_news = true;
+        Ok(())
     }
 
     pub(crate) fn take(
         &mut self,
         bytes: &[u8],
-        site: &Site,
-        sql: &mut dyn Sql,
+        watch: &mut Watch,
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
         let message = pgoutput::parse(bytes).ok_or_else(|| unexpected("a malformed change"))?;
         let described = std::mem::take(&mut self.just_described);
+        self.open.iter_mut().for_each(|open| open.is_untouched = false);
         match message {
-            Message::Begin { commit, xid } => self.begin(commit, xid)?,
-            Message::Commit { end } => self.commit(end, sink)?,
+            Message::Begin { commit, xid } => self.begin(commit, Xid(xid))?,
+            Message::Commit { end } => self.commit(end, watch, sink)?,
             Message::Relation(relation) => {
                 self.just_described = [described[1], Some(relation.oid)];
+                self.open.iter_mut().for_each(|open| open.has_described = true);
                 self.relations.describe(relation, sink)?;
             }
             Message::Change { oid, is_insert, old, new } => {
-                // A partition is described after its parent, under whose name its change comes.
+                // A partition is described after its parent, if its change comes under that name.
                 if let [Some(parent), Some(partition)] = described
                     && parent == oid
                 {
                     self.relations.note_partition(parent, partition);
                 }
-                if self.admits(oid, site, sql, sink)? {
-                    self.relations.change(oid, is_insert, (old, new), sink)?;
+                if let Some((open, relations, reading)) = &mut self.reading(watch)? {
+                    open.has_changes |=
+                        relations.change(oid, is_insert, (old, new), reading, sink)?;
                 }
             }
-            Message::Truncate(tables) => {
-                for oid in tables {
-                    if self.admits(oid, site, sql, sink)? {
-                        self.relations.truncate(oid, sink)?;
-                    }
+            Message::Truncate(oids) => {
+                if let Some((open, relations, reading)) = &mut self.reading(watch)? {
+                    truncate(&oids, open, relations, reading, sink)?;
                 }
             }
             Message::Logical { transactional, lsn, prefix, content } => {
-                match (Marker::read(&site.name, prefix, content, transactional), &mut self.open) {
-                    (Some(marker), Some(open)) => open.markers.push(marker),
-                    (Some(marker), None) if lsn > self.position.lsn => {
-                        self.advance(lsn)?;
-                        self.obey(marker, sink)?;
-                    }
-                    _ => {}
-                }
+                obey::message(self, (prefix, content, transactional), lsn, watch, sink)?;
             }
             Message::Other => self.just_described = described,
         }
         Ok(())
     }
 
-    fn begin(&mut self, commit: CommitId, xid: u32) -> Result<(), Fault> {
+    /// The open transaction, unless the journal has it already.
+    pub(crate) fn unread(&mut self) -> Result<Option<(&mut Open, Lsn)>, Fault> {
+        let open =
+            self.open.as_mut().ok_or_else(|| unexpected("a change outside a transaction"))?;
+        let commit = open.commit.lsn;
+        if open.is_repeat && !self.position.has_read(commit) {
+            return Err(continuity::restored(self.position.lsn));
+        }
+        Ok((!open.is_repeat).then_some((open, commit)))
+    }
+
+    /// What it takes to deliver a change, unless changes are passed over just now.
+    pub(crate) fn reading<'a>(
+        &'a mut self,
+        watch: &'a mut Watch,
+    ) -> Result<Option<(&'a mut Open, &'a mut Relations, Reading<'a>)>, Fault> {
+        if self.unread()?.is_none() || self.position.first_snapshot {
+            return Ok(None);
+        }
+        let (position, relations) = (&mut self.position, &mut self.relations);
+        Ok(self.open.as_mut().map(|open| {
+            let reading = Reading { xid: open.xid, commit: open.commit.lsn, position, watch };
+            (open, relations, reading)
+        }))
+    }
+
+    fn begin(&mut self, commit: CommitId, xid: Xid) -> Result<(), Fault> {
         let expected = self.expected.take_if(|expected| expected.lsn <= commit.lsn);
         if expected.is_some_and(|expected| expected != commit) {
             return Err(continuity::restored(self.position.lsn));
         }
         let is_repeat = commit.lsn < self.position.lsn;
-        match self.open.replace(Open {
+        self.is_proving &= is_repeat;
+        let open = Open {
             commit,
             xid,
             is_repeat,
+            is_untouched: true,
             has_changes: false,
+            has_described: false,
             markers: Vec::new(),
-        }) {
+            table_changes: Vec::new(),
+            truncated: Vec::new(),
+        };
+        match self.open.replace(open) {
             Some(_) => Err(unexpected("a transaction inside another")),
             None => Ok(()),
         }
     }
 
-    /// Whether a change to this table is to be delivered.
-    fn admits(
-        &mut self,
-        oid: u32,
-        site: &Site,
-        sql: &mut dyn Sql,
-        sink: &mut dyn Sink,
-    ) -> Result<bool, Fault> {
-        let open =
-            self.open.as_mut().ok_or_else(|| unexpected("a change outside a transaction"))?;
-        if open.is_repeat || self.position.first_snapshot || self.position.new_tables.contains(&oid)
-        {
-            return Ok(false);
-        }
-        if self.relations.prepare(oid, open.xid, sql, &site.scope, sink)? {
-            open.has_changes = true;
-            return Ok(true);
-        }
-        // It has left the scope, perhaps by a rename. Should it come back, it needs a snapshot.
-        let marker = Ok(Marker::NewTable(oid));
-        if !open.markers.contains(&marker) {
-            let table = self.relations.name(oid);
-            let vanished = check::vanished(&site.scope, &catalog::tables(sql, site)?);
-            publication::refuse_to_leave(&table, &vanished)?;
-            tracing::warn!(
-                "`tables` does not match {table}, so its changes are passed over. If it comes back \
-                 under a name that matches, they are until it has had a snapshot, and no \
-                 checkpoint before that covers it"
-            );
-            open.markers.push(marker);
-        }
-        Ok(false)
-    }
-
-    fn commit(&mut self, end: Lsn, sink: &mut dyn Sink) -> Result<(), Fault> {
-        let mut open = self.open.take().ok_or_else(|| unexpected("a commit with no beginning"))?;
+    fn commit(&mut self, end: Lsn, watch: &mut Watch, sink: &mut dyn Sink) -> Result<(), Fault> {
+        let open = self.open.take().ok_or_else(|| unexpected("a commit with no beginning"))?;
         if open.is_repeat {
             return Ok(());
         }
-        for table in self.relations.end_transaction(sink)? {
-            tracing::warn!(
-                "a transaction wrote so much to {table}, whose key is deferrable, that some of its \
-                 inserts precede deletes that may name the same key; a snapshot of it follows"
-            );
-            let pattern = format!("\"{}.{}\"", table.schema().unwrap_or_default(), table.name());
-            let request = Request { tables: vec![pattern], only_queue: None };
-            open.markers.push(Ok(Marker::Snapshot(request)));
+        self.relations.end_transaction(sink)?;
+        let position = &mut self.position;
+        let has_edits = position.ledger.has_edits();
+        position.ledger.seal();
+        if (has_edits || open.has_described) && watch.site.scope.may_hold() {
+            let known = watch.latest.clone();
+            // A relation is described after any DDL, which a look may not have found yet.
+            if !std::sync::Arc::ptr_eq(&known, &watch.after(open.xid)?) || has_edits {
+                hold::check(watch, position)?;
+            }
         }
-        if open.has_changes {
+        if open.has_changes || !open.table_changes.is_empty() {
             let mut commit = Commit::default();
             let micros = open.commit.time_micros.saturating_add(MICROS_FROM_1970_TO_2000);
             commit.time = Some(Timestamp::from_micros(micros));
+            commit.table_changes = open.table_changes;
             sink.commit(STREAMED, commit)?;
             self.has_news = true;
         }
-        self.position.lsn = end;
-        self.position.last_commit = Some(open.commit);
-        open.markers.into_iter().try_for_each(|marker| self.obey(marker, sink))
+        for left in position.requests.iter_mut().filter_map(|request| request.left.as_mut()) {
+            left.retain(|oid| !open.truncated.contains(oid));
+        }
+        self.has_news |= has_edits;
+        (position.lsn, position.last_commit) = (end, Some(open.commit));
+        let previous = position.last_xid.replace(open.xid);
+        if let Some(catalog) = watch.reached(open.commit.lsn) {
+            self.enter(watch, &catalog, Timing::Loose)?;
+            hold::check(watch, &self.position)?;
+        }
+        let at = obey::Committed { xid: open.xid, previous, lsn: open.commit.lsn };
+        open.markers.into_iter().try_for_each(|marker| obey::marker(self, marker, at, watch, sink))
     }
+}
 
-    fn obey(&mut self, marker: Result<Marker, String>, sink: &mut dyn Sink) -> Result<(), Fault> {
-        let position = &mut self.position;
-        self.has_news = true;
-        match marker {
-            Ok(Marker::Checkpoint(checkpoint)) => {
-                position.refused = None;
-                match position.first_snapshot {
-                    true => self.held_checkpoints.push(checkpoint),
-                    false => sink.checkpoint(&checkpoint)?,
-                }
+/// The stream names the partitions that were truncated. That is a truncate of their table only if
+/// they are all of it.
+fn truncate(
+    oids: &[u32],
+    open: &mut Open,
+    relations: &mut Relations,
+    reading: &mut Reading<'_>,
+    sink: &mut dyn Sink,
+) -> Result<(), Fault> {
+    let (mut tops, mut members) = (Vec::new(), BTreeMap::<u32, Vec<u32>>::new());
+    for &oid in oids {
+        relations.table(oid, reading, sink)?;
+        let top = reading.owner(oid);
+        tops.extend((!members.contains_key(&top)).then_some(top));
+        members.entry(top).or_default().push(oid);
+    }
+    for top in tops {
+        let (oids, ledger) = (&members[&top], &mut reading.position.ledger);
+        let named: BTreeSet<_> = oids.iter().copied().collect();
+        let is_named = |leaf: &u32| named.contains(leaf) || named.contains(&top);
+        let mut is_whole = true;
+        if let Some(account) = ledger.edit(top) {
+            let leaves: Vec<_> = account.form.leaves().collect();
+            is_whole = leaves.iter().all(is_named);
+            let had_rows = oids.iter().any(|oid| !account.empty.contains(oid));
+            for leaf in leaves.into_iter().filter(is_named) {
+                account.empty.insert(leaf);
+                account.truncated.extend((leaf != top).then_some((leaf, open.xid)));
             }
-            Ok(Marker::Snapshot(_)) if position.encode().len() > MAX_WAITING_REQUEST_BYTES => {
-                let why = "a snapshot request was ignored, because too many wait; ask again";
-                return self.obey(Err(why.to_owned()), sink);
-            }
-            Ok(Marker::Snapshot(request)) => position.requests.push(request),
-            Ok(Marker::NewTable(oid)) => drop(position.new_tables.insert(oid)),
-            Ok(Marker::Flush) => {}
-            // Nobody can take a message out of the log, so stopping here would be for ever.
-            Err(why) => {
-                tracing::error!("{why}");
-                position.refused = Some(why);
+            if let Some(debt) = account.debt.take_if(|debt| is_whole && debt.eludes_snapshots) {
+                let mut change = debt.report(&account.form.name);
+                (change.resent, change.by_policy) = (true, false);
+                open.table_changes.push(change);
+            } else if !is_whole && had_rows {
+                ledger.owe(top, Debt::because("a partition was truncated"));
             }
         }
-        Ok(())
+        oids.iter().try_for_each(|oid| relations.release(*oid, sink))?;
+        oids.iter().for_each(|oid| relations.forget_route(*oid));
+        if is_whole && relations.truncate(oids[0], reading, sink)? {
+            open.has_changes = true;
+            open.truncated.push(top);
+        }
     }
+    Ok(())
 }

@@ -4,7 +4,7 @@
 use tjnl_model::{Column, Fault, Table, Value};
 
 use crate::layout::{Layout, PLAIN_TYPES, Reading};
-use crate::marker::Marker;
+use crate::marker::{Envelope, Marker};
 use crate::pgoutput::{self, Field, Message};
 use crate::position::Position;
 use crate::row::Scratch;
@@ -45,7 +45,8 @@ pub fn fuzz_message(bytes: &[u8]) {
             }
         }
         Some(Message::Logical { prefix, content, transactional, .. }) => {
-            let _ = Marker::read("tjnl", prefix, content, transactional);
+            let _ = Envelope::open("tjnl", prefix, content, transactional);
+            let _ = Marker::parse(content);
         }
         _ => {}
     }
@@ -54,6 +55,7 @@ pub fn fuzz_message(bytes: &[u8]) {
 /// Reads any bytes as a position.
 pub fn fuzz_position(bytes: &[u8]) {
     if let Ok(position) = Position::decode(bytes) {
-        assert_eq!(Position::decode(&position.encode()).ok(), Some(position));
+        let again = Position::decode(&position.encode()).map(|again| again.encode());
+        assert_eq!(again.ok(), Some(position.encode()));
     }
 }

@@ -1,0 +1,224 @@
+//! Decides whose rows a relation of the stream holds, and notes in the ledger how it differs from
+//! that table's form. A change that was undone before the catalog was read shows only here.
+
+use tjnl_model::Fault;
+use tjnl_model::scope::Scope;
+
+use crate::catalog::Entry;
+use crate::compare::{has_no_foreign_branch, is_pristine};
+use crate::form::{Form, FormColumn, Member, Name, reads_alike};
+use crate::ledger::{Account, Arrival, Debt, Ledger, Sighting};
+use crate::lsn::Lsn;
+use crate::pgoutput::{Attribute, Relation};
+use crate::position::Position;
+use crate::review::renamed_to;
+use crate::watch::Watch;
+use crate::xid::Xid;
+
+/// The transaction that is being read, and what it can ask and alter.
+pub(crate) struct Reading<'a> {
+    pub(crate) xid: Xid,
+    pub(crate) commit: Lsn,
+    pub(crate) position: &'a mut Position,
+    pub(crate) watch: &'a mut Watch,
+}
+
+/// A relation as its changes are delivered.
+pub(crate) struct Admitted {
+    pub(crate) top: u32,
+    /// Under the name of the table at the top, with the columns in its order.
+    pub(crate) shape: Relation,
+    /// For each of those columns, its index in the stream's rows. `None` if they are in order.
+    pub(crate) order: Option<Vec<usize>>,
+    /// Its identity is a key that does not name one row of the whole table.
+    pub(crate) is_keyed_otherwise: bool,
+}
+
+impl Reading<'_> {
+    /// Whether the ledger's forms are older than this transaction.
+    pub(crate) fn is_accounted(&self) -> bool {
+        self.commit >= self.position.accounted_from
+    }
+
+    /// The table under which a relation's changes come, once it has been admitted.
+    pub(crate) fn owner(&self, oid: u32) -> u32 {
+        let later = || self.watch.latest.top_of(oid).map(|table| table.oid);
+        let top = || self.position.ledger.top_of(oid).or_else(later);
+        (self.commit >= self.position.upgraded_at).then(top).flatten().unwrap_or(oid)
+    }
+
+    /// `None` if its changes are passed over.
+    pub(crate) fn admit(&mut self, relation: &Relation) -> Result<Option<Admitted>, Fault> {
+        let (oid, shape) = (relation.oid, relation.clone());
+        let mut admitted = Admitted { top: oid, shape, order: None, is_keyed_otherwise: false };
+        if self.commit >= self.position.upgraded_at {
+            let Some(top) = self.top_of(relation)? else { return Ok(None) };
+            if top != oid {
+                admitted = self.as_partition(top, relation)?;
+            }
+        }
+        let (top, is_accounted) = (admitted.top, self.is_accounted());
+        let (ledger, scope) = (&mut self.position.ledger, &self.watch.site.scope);
+        let name = Name::of_relation(&admitted.shape);
+        let now = self.watch.latest.table(top);
+        let is_safe = !is_accounted
+            || ledger
+                .get(top)
+                .is_none_or(|a| keeps_exclusions(&a.form, &admitted.shape, now, scope));
+        // An account keeps the name under which its exclusions hold.
+        if is_accounted && is_safe && name.is_in(scope) {
+            note_name(ledger, top, &name, scope);
+            note_columns(ledger, top, &admitted.shape, scope, self.xid);
+        }
+        if !name.is_in(scope) {
+            ledger.owe(top, Debt::missed(format!("rows were written while it was named {name}")));
+        } else if !is_safe {
+            ledger.owe(top, Debt::missed("an excluded column could not be told from the others"));
+        }
+        let is_unsent = ledger.get(top).is_some_and(Account::is_unsent);
+        Ok((name.is_in(scope) && is_safe && !is_unsent).then_some(admitted))
+    }
+
+    /// `None` for a table that has no account. It starts with a snapshot once a look finds it.
+    fn top_of(&mut self, relation: &Relation) -> Result<Option<u32>, Fault> {
+        if let Some(top) = self.position.ledger.top_of(relation.oid) {
+            return Ok(Some(top));
+        }
+        let (catalog, ledger) = (self.watch.after(self.xid)?, &mut self.position.ledger);
+        let known = |oid| Some((catalog.top_of(oid)?, ledger.get(catalog.top_of(oid)?.oid)?));
+        let Some((table, account)) = known(relation.oid) else {
+            if !catalog.top_of(relation.oid).is_some_and(|top| has_always_held(top, relation.oid)) {
+                note_stray(ledger, relation);
+            }
+            return Ok(None);
+        };
+        match table.member(relation.oid) {
+            Some(leaf) if is_pristine(leaf) && has_no_foreign_branch(table, &account.form) => {
+                let arrival = Arrival { xid: self.xid, attached_at: leaf.attached_at };
+                ledger.add_member(table.oid, leaf.oid, Member::of(leaf), arrival);
+            }
+            _ => {
+                let name = Name::of_relation(relation);
+                ledger.owe(table.oid, Debt::missed(format!("the partition {name} came with rows")));
+            }
+        }
+        Ok(Some(table.oid))
+    }
+
+    fn as_partition(&mut self, top: u32, relation: &Relation) -> Result<Admitted, Fault> {
+        let form = &self.position.ledger.get(top).expect("a top has an account").form;
+        let attributes = &relation.attributes;
+        let rank = |index: &usize| {
+            let place = form.columns.iter().position(|c| c.name == attributes[*index].name);
+            place.unwrap_or(usize::MAX)
+        };
+        let mut order: Vec<_> = (0..attributes.len()).collect();
+        // A column that was renamed has no rank, and would move in a partition that is in order.
+        if !order.iter().map(rank).filter(|rank| *rank != usize::MAX).is_sorted() {
+            order.sort_by_key(rank);
+        }
+        let mut shape = Relation {
+            schema: form.name.schema.clone(),
+            name: form.name.table.clone(),
+            attributes: order.iter().map(|&index| attributes[index].clone()).collect(),
+            ..relation.clone()
+        };
+        let (mut is_keyed_otherwise, key) = (false, key_of(&shape.attributes));
+        if !relation.identity_is_full && !form.key().eq(key.iter().map(String::as_str)) {
+            let now = self.watch.after(self.xid)?.table(top).map(|table| table.relation());
+            is_keyed_otherwise = now.is_none_or(|now| key_of(&now.attributes) != key);
+        }
+        for attribute in shape.attributes.iter_mut().filter(|_| is_keyed_otherwise) {
+            attribute.key = form.key().any(|name| name == attribute.name);
+        }
+        Ok(Admitted {
+            top,
+            shape,
+            order: (!order.is_sorted()).then_some(order),
+            is_keyed_otherwise,
+        })
+    }
+}
+
+fn has_always_held(table: &Entry, oid: u32) -> bool {
+    table.member(oid).is_some_and(|member| member.has_never_moved)
+}
+
+fn key_of(attributes: &[Attribute]) -> Vec<String> {
+    attributes.iter().filter(|attribute| attribute.key).map(|a| a.name.clone()).collect()
+}
+
+/// A relation that is no partition now may have been one, made and taken away between two looks.
+/// The stream does not say whose, so each table that it fits may have missed changes.
+fn note_stray(ledger: &mut Ledger, relation: &Relation) {
+    let has = |name: &str| relation.attributes.iter().any(|attribute| attribute.name == name);
+    let fits = |(oid, account): &(u32, &Account)| {
+        let is_whole = account.form.members.get(oid).is_some_and(|m| m.file == 0 && m.place != 0);
+        is_whole && account.form.columns.iter().all(|column| has(&column.name))
+    };
+    let tables: Vec<_> = ledger.accounts().filter(fits).map(|(oid, _)| oid).collect();
+    let reason = format!("{} may have been a partition of it", Name::of_relation(relation));
+    tables.into_iter().for_each(|oid| ledger.owe(oid, Debt::missed(reason.clone())));
+}
+
+fn note_name(ledger: &mut Ledger, top: u32, name: &Name, scope: &Scope) {
+    if ledger.get(top).is_some_and(|account| account.form.name != *name)
+        && let Some(mut account) = ledger.remove(top)
+    {
+        ledger.vacate_name_of(&account, scope, renamed_to(name));
+        let old = std::mem::replace(&mut account.form.name, name.clone());
+        ledger.insert(top, Account { has_lost_name: false, ..account });
+        ledger.owe(top, Debt::because(format!("it was renamed from {old}")));
+    }
+}
+
+/// A row may have more columns than the form, at its end. Those are checked at the next look.
+fn note_columns(ledger: &mut Ledger, top: u32, shape: &Relation, scope: &Scope, xid: Xid) {
+    let Some(Account { form, sightings, .. }) = ledger.get(top) else { return };
+    let captured = form.columns.iter().filter(|column| !column.is_excluded);
+    let sighted = sightings.iter().filter_map(|(sighting, _)| match sighting {
+        Sighting::Column { name, type_oid } => Some((name, *type_oid)),
+        Sighting::Label { .. } => None,
+    });
+    let mut brought = shape.attributes.iter().filter(|a| !form.name.excludes(scope, &a.name));
+    let is_same = captured.map(|c| (&c.name, c.type_oid)).chain(sighted).all(|(name, type_oid)| {
+        brought.next().is_some_and(|a| a.name == *name && reads_alike(a.type_oid, type_oid))
+    });
+    let sighting = |a: &Attribute| Sighting::Column { name: a.name.clone(), type_oid: a.type_oid };
+    let new: Vec<_> = brought.map(|attribute| (sighting(attribute), xid)).collect();
+    if !is_same {
+        ledger.owe(top, Debt::because("rows were written under other columns"));
+    } else if !new.is_empty()
+        && let Some(account) = ledger.edit(top)
+    {
+        account.sightings.extend(new);
+    }
+}
+
+/// Whether no column that is captured of `shape` can be an excluded one under another name. Columns
+/// keep their order and new ones come last, so only those up to the last excluded one are in doubt.
+fn keeps_exclusions(form: &Form, shape: &Relation, now: Option<&Entry>, scope: &Scope) -> bool {
+    let name = Name::of_relation(shape);
+    // The pattern may have followed a rename that the stream has yet to reach.
+    let is_secret_now = |number| {
+        now.is_some_and(|table| {
+            let column = table.columns.iter().find(|column| column.number == number);
+            column.is_some_and(|column| Name::of(table).excludes(scope, &column.name))
+        })
+    };
+    let is_secret = |c: &FormColumn| {
+        c.is_excluded && (form.name.excludes(scope, &c.name) || is_secret_now(c.number))
+    };
+    let Some(last) = form.columns.iter().rposition(is_secret) else { return true };
+    let mut later = form.columns.iter();
+    shape.attributes.iter().take(last + 1).all(|attribute| {
+        let is_excluded = name.excludes(scope, &attribute.name);
+        match later.clone().position(|column| column.name == attribute.name) {
+            Some(skipped) => {
+                let passed: Vec<_> = later.by_ref().take(skipped + 1).collect();
+                is_excluded || !passed.into_iter().any(is_secret)
+            }
+            None => is_excluded || !later.clone().any(is_secret),
+        }
+    })
+}

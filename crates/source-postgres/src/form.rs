@@ -1,0 +1,154 @@
+//! All that decides what a table's rows are, beside the row events: its name, its columns by number,
+//! their types, its partitions, its storage, and its place in the publication.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use tjnl_model::scope::Scope;
+use tjnl_model::{Response, TableChange, printable};
+
+use crate::catalog::{Entry, UserType};
+use crate::pgoutput::{Attribute, Relation};
+use crate::xid::Xid;
+
+const TEXT: u32 = 25;
+const VARCHAR: u32 = 1043;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Form {
+    pub(crate) name: Name,
+    /// Those that the stream carries.
+    pub(crate) columns: Vec<FormColumn>,
+    pub(crate) last_column: i16,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) types: Vec<UserType>,
+    /// The table itself and its partitions, by oid.
+    pub(crate) members: BTreeMap<u32, Member>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Name {
+    pub(crate) schema: String,
+    pub(crate) table: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FormColumn {
+    pub(crate) number: i16,
+    pub(crate) name: String,
+    #[serde(rename = "type")]
+    pub(crate) type_oid: u32,
+    #[serde(rename = "modifier")]
+    pub(crate) type_modifier: i32,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) key: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_excluded: bool,
+}
+
+/// [`Entry`] says what each field is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub(crate) attached_by: Xid,
+    pub(crate) place: u32,
+    /// 0 for a partitioned table, which holds no rows itself.
+    pub(crate) file: u32,
+    pub(crate) toast: u32,
+    pub(crate) column_stamp: u64,
+}
+
+impl Form {
+    pub(crate) fn of(table: &Entry, scope: &Scope) -> Self {
+        let name = Name::of(table);
+        let column = |(number, attribute): (_, Attribute)| FormColumn {
+            number,
+            is_excluded: name.excludes(scope, &attribute.name),
+            name: attribute.name,
+            type_oid: attribute.type_oid,
+            type_modifier: attribute.type_modifier,
+            key: attribute.key,
+        };
+        Self {
+            columns: table.streamed().map(column).collect(),
+            last_column: table.last_column,
+            types: table.types.clone(),
+            members: table.family().map(|member| (member.oid, Member::of(member))).collect(),
+            name,
+        }
+    }
+
+    pub(crate) fn column(&self, number: i16) -> Option<&FormColumn> {
+        let found = self.columns.binary_search_by_key(&number, |column| column.number);
+        found.ok().map(|index| &self.columns[index])
+    }
+
+    pub(crate) fn leaves(&self) -> impl Iterator<Item = u32> {
+        self.members.iter().filter(|(_, member)| member.file != 0).map(|(&oid, _)| oid)
+    }
+
+    pub(crate) fn key(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().filter(|column| column.key).map(|column| column.name.as_str())
+    }
+}
+
+impl Member {
+    pub(crate) fn of(entry: &Entry) -> Self {
+        let &Entry { attached_by, place, file, toast, column_stamp, .. } = entry;
+        Self { attached_by, place, file, toast, column_stamp }
+    }
+}
+
+impl Name {
+    pub(crate) fn of(table: &Entry) -> Self {
+        Self { schema: table.schema.clone(), table: table.name.clone() }
+    }
+
+    pub(crate) fn of_relation(relation: &Relation) -> Self {
+        Self { schema: relation.schema.clone(), table: relation.name.clone() }
+    }
+
+    pub(crate) fn is_in(&self, scope: &Scope) -> bool {
+        scope.has_table(Some(&self.schema), &self.table)
+    }
+
+    pub(crate) fn excludes(&self, scope: &Scope, column: &str) -> bool {
+        !scope.has_column(Some(&self.schema), &self.table, column)
+    }
+
+    pub(crate) fn response(&self, scope: &Scope, is_accepted: bool) -> Response {
+        scope.response(Some(&self.schema), &self.table, is_accepted)
+    }
+
+    pub(crate) fn change(&self, what: impl Into<String>) -> TableChange {
+        TableChange::new(Some(&self.schema), &self.table, what)
+    }
+
+    /// As the stream would describe a table of this name with these columns.
+    pub(crate) fn relation(&self, columns: &[FormColumn]) -> Relation {
+        let attribute = |&FormColumn { ref name, type_oid, type_modifier, key, .. }| Attribute {
+            name: name.clone(),
+            type_oid,
+            type_modifier,
+            key,
+        };
+        Relation {
+            oid: 0,
+            schema: self.schema.clone(),
+            name: self.table.clone(),
+            identity_is_full: false,
+            attributes: columns.iter().map(attribute).collect(),
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", printable(&self.schema), printable(&self.table))
+    }
+}
+
+/// Whether a stored value has the same text under both types.
+pub(crate) fn reads_alike(one: u32, other: u32) -> bool {
+    one == other || [one, other].iter().all(|oid| matches!(*oid, TEXT | VARCHAR))
+}

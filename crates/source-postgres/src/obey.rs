@@ -1,0 +1,250 @@
+//! Does what the markers in the stream say.
+
+use tjnl_model::source::{Change, Sink};
+use tjnl_model::{Checkpoint, Fault};
+
+use crate::admission::Reading;
+use crate::catalog::{Catalog, Description, Entry};
+use crate::form::{Form, Member};
+use crate::ledger::{Account, Arrival, Debt};
+use crate::lsn::Lsn;
+use crate::marker::{Envelope, Issued, Marker, ignored};
+use crate::position::{Position, Request};
+use crate::relations::{Relations, STREAMED};
+use crate::review::{Review, Timing};
+use crate::transactions::{Open, Transactions};
+use crate::watch::Watch;
+use crate::xid::Xid;
+use crate::{check, continuity, debts};
+
+/// With the limit on one request, this keeps the last line of a position short.
+const MAX_WAITING_REQUEST_BYTES: usize = 512 << 10;
+
+/// The transaction that a marker came in.
+#[derive(Clone, Copy)]
+pub(crate) struct Committed {
+    pub(crate) xid: Xid,
+    pub(crate) lsn: Lsn,
+    /// The one before it in the stream.
+    pub(crate) previous: Option<Xid>,
+}
+
+/// Takes a logical message. Most markers wait for their transaction's commit.
+pub(crate) fn message(
+    transactions: &mut Transactions,
+    (prefix, content, is_transactional): (&[u8], &[u8], bool),
+    lsn: Lsn,
+    watch: &mut Watch,
+    sink: &mut dyn Sink,
+) -> Result<(), Fault> {
+    let Some(envelope) = Envelope::open(&watch.site.name, prefix, content, is_transactional) else {
+        return Ok(());
+    };
+    if !is_transactional {
+        if let Err(why) = envelope
+            && lsn > transactions.position.lsn
+        {
+            transactions.advance(lsn)?;
+            refuse(transactions, why);
+        }
+        return Ok(());
+    }
+    let (upgraded_at, was_closed) =
+        (transactions.position.upgraded_at, transactions.position.messages_are_closed);
+    let Some((&mut Open { xid, .. }, commit)) = transactions.unread()? else { return Ok(()) };
+    let marker = match envelope {
+        Ok(Envelope::Flush) => None,
+        Ok(Envelope::Signed { signature, body }) => {
+            Some(match watch.is_signed(signature, xid, body)? {
+                true => Marker::parse(body).ok_or_else(|| ignored(body, "it is malformed")),
+                false => Err(ignored(body, "it does not bear this system's signature")),
+            })
+        }
+        Ok(Envelope::Bare(marker)) if commit < upgraded_at => Some(Ok(*marker)),
+        Ok(Envelope::Bare(marker)) => {
+            let closed_by = watch.after(xid)?.heading.messages_closed_by;
+            let is_closed = closed_by.is_some_and(|by| was_closed || !xid.precedes(by));
+            let why = "any role may write such a message; issue a checkpoint with `tjnl checkpoint` \
+                       or SELECT tjnl.checkpoint(NAME, ID), or revoke EXECUTE on \
+                       pg_logical_emit_message from PUBLIC";
+            let is_honoured = is_closed && matches!(*marker, Marker::Checkpoint(..));
+            Some(if is_honoured { Ok(*marker) } else { Err(ignored(content, why)) })
+        }
+        Err(why) => Some(Err(why)),
+    };
+    transactions.has_news = true;
+    match marker {
+        Some(Ok(Marker::Born(top, entry))) => {
+            if let Some((open, relations, reading)) = &mut transactions.reading(watch)? {
+                welcome(top, &entry, open, relations, reading, sink)?;
+            }
+        }
+        marker => {
+            if let Some((open, _)) = transactions.unread()? {
+                open.markers.extend(marker);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Obeys a marker whose transaction has committed.
+pub(crate) fn marker(
+    transactions: &mut Transactions,
+    marker: Result<Marker, String>,
+    at: Committed,
+    watch: &mut Watch,
+    sink: &mut dyn Sink,
+) -> Result<(), Fault> {
+    let position = &mut transactions.position;
+    match marker {
+        Ok(Marker::Checkpoint(issued, description)) => {
+            match Checkpoint::new(&issued.name, issued.id.as_deref()) {
+                Ok(_) => checkpoint(position, issued, description, at, watch, sink)?,
+                Err(why) => refuse(transactions, format!("a checkpoint was ignored: {why}")),
+            }
+        }
+        Ok(Marker::Snapshot(_)) if waiting_request_bytes(position) > MAX_WAITING_REQUEST_BYTES => {
+            let why = "a snapshot request was ignored, because too many wait; ask again";
+            refuse(transactions, why.to_owned());
+        }
+        Ok(Marker::Snapshot(request)) => {
+            position.requests.push(Request { lsn: at.lsn, left: None, ..request });
+        }
+        Ok(Marker::Accept((), description)) => accept(position, description, at, watch)?,
+        Ok(Marker::Joined(oid)) => {
+            position.ledger.owe(oid, Debt::of_new_table());
+            transactions.relations.forget_routes();
+        }
+        Ok(Marker::Unlogged(oid)) => {
+            position.ledger.owe(oid, Debt::missed("a partition was unlogged"))
+        }
+        Ok(Marker::Born(..)) => {}
+        Err(why) => refuse(transactions, why),
+    }
+    transactions.position.ledger.seal();
+    Ok(())
+}
+
+/// Nobody can take a message out of the log, so stopping at one would be for ever.
+fn refuse(transactions: &mut Transactions, why: String) {
+    tracing::error!("{why}");
+    (transactions.position.refused, transactions.has_news) = (Some(why), true);
+}
+
+fn waiting_request_bytes(position: &Position) -> usize {
+    let patterns = position.requests.iter().flat_map(|request| &request.tables);
+    patterns.map(|pattern| pattern.len() + 3).sum::<usize>() + 64 * position.requests.len()
+}
+
+fn checkpoint(
+    position: &mut Position,
+    Issued { name, id, may_wait }: Issued,
+    description: Option<Description>,
+    at: Committed,
+    watch: &mut Watch,
+    sink: &mut dyn Sink,
+) -> Result<(), Fault> {
+    let catalogs = catalogs_at(position, description, at, watch)?;
+    let stale = debts::stale(position, &catalogs, watch)?;
+    position.refused = None;
+    position.waiting_checkpoints.push((name, id));
+    let is_first = position.waiting_checkpoints.len() == 1;
+    // One that cannot wait takes those before it along, so that they keep their order.
+    if !position.first_snapshot && (!may_wait || is_first && stale.is_empty()) {
+        debts::release_checkpoints(position, &stale, sink)?;
+    }
+    Ok(())
+}
+
+fn accept(
+    position: &mut Position,
+    description: Option<Description>,
+    at: Committed,
+    watch: &mut Watch,
+) -> Result<(), Fault> {
+    let mut tables: Vec<_> = position.ledger.debts().map(|(oid, ..)| oid).collect();
+    for catalog in catalogs_at(position, description, at, watch)? {
+        let scope = &watch.site.scope;
+        let review = Review::new(&mut watch.sql, scope, position, &catalog, Timing::Exact)?;
+        tables.extend(review.changes(&position.ledger, scope).into_iter().map(|(oid, _)| oid));
+    }
+    position.ledger.accept(tables);
+    Ok(())
+}
+
+/// The catalogs that between them show every table change before a marker. Its own description does,
+/// unless another transaction committed between that and the marker. A later one always does, and
+/// may show later changes too.
+fn catalogs_at(
+    position: &Position,
+    description: Option<Description>,
+    at: Committed,
+    watch: &mut Watch,
+) -> Result<Vec<std::sync::Arc<Catalog>>, Fault> {
+    let (mut catalogs, mut is_exact) = (Vec::new(), false);
+    if at.lsn < position.accounted_from || position.first_snapshot {
+        return Ok(catalogs);
+    }
+    if let Some(description) = description {
+        let catalog = Catalog::new(description, &watch.site.scope);
+        let heading = &catalog.heading;
+        continuity::verify_publication(&watch.site, heading.publication, position.publication)?;
+        is_exact = at.previous.is_none_or(|xid| heading.snapshot.sees(xid));
+        catalogs.push(catalog.into());
+    }
+    if !is_exact {
+        catalogs.push(watch.after(at.xid)?);
+    }
+    Ok(catalogs)
+}
+
+/// Opens an account for a table, or enters a partition, that an event trigger published while it had
+/// no row.
+fn welcome(
+    top: u32,
+    entry: &Entry,
+    open: &mut Open,
+    relations: &mut Relations,
+    reading: &mut Reading<'_>,
+    sink: &mut dyn Sink,
+) -> Result<(), Fault> {
+    let (ledger, watch) = (&mut reading.position.ledger, &mut *reading.watch);
+    let (oid, scope) = (entry.oid, &watch.site.scope);
+    let arrival = Arrival { xid: open.xid, attached_at: entry.attached_at };
+    if top != oid && ledger.top_of(oid).is_none_or(|known| known == oid) {
+        relations.release(oid, sink)?;
+        relations.forget_route(oid);
+        ledger.add_member(top, oid, Member::of(entry), arrival);
+    }
+    if top != oid || ledger.get(oid).is_some() || !check::is_candidate(scope, entry) {
+        return Ok(());
+    }
+    let mut account = Account::new(Form::of(entry, scope));
+    account.newcomers.insert(oid, arrival);
+    account.empty.insert(oid);
+    let (name, reason) = (account.form.name.clone(), "a new table has taken the name");
+    let holder =
+        ledger.holder_of(&name).filter(|&o| ledger.get(o).is_some_and(|a| a.occupies_name(scope)));
+    if holder.is_some() || ledger.vacated().contains_key(&name) {
+        let layout = relations.layouts.of(&mut watch.sql, scope, &entry.relation())?;
+        match layout.filter(|_| scope.resends_to_all(Some(&name.schema), &name.table)) {
+            Some(layout) => {
+                relations.release_all(sink)?;
+                sink.change(STREAMED, &layout.table, Change::Truncate)?;
+                ledger.clear_name(&name);
+                if let Some(holder) = holder.and_then(|holder| ledger.edit(holder)) {
+                    holder.has_lost_name = true;
+                }
+                let mut change = name.change(reason);
+                (change.resent, open.has_changes) = (true, true);
+                open.table_changes
+                    .retain(|c| (&c.schema, &c.table) != (&change.schema, &change.table));
+                open.table_changes.push(change);
+            }
+            None => account.debt = Some(Debt::because(reason)),
+        }
+    }
+    ledger.insert(oid, account);
+    Ok(())
+}
