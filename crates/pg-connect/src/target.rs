@@ -250,7 +250,7 @@ fn timeouts(given: &Parameters) -> Result<Timeouts, Error> {
     };
     let seconds = |n: u32| Duration::from_secs(n.into());
     Ok(Timeouts {
-        connect: seconds(positive("connect_timeout", 30, i32::MAX as u32)?),
+        connect: seconds(positive("connect_timeout", 10, i32::MAX as u32)?),
         keepalives: given.number("keepalives", 1)? != 0,
         keepalive_idle: seconds(positive("keepalives_idle", 30, 30)?),
         keepalive_interval: seconds(positive("keepalives_interval", 10, 10)?),

@@ -3,10 +3,14 @@
 //! Halfway through its patience, a watch asks the server what the silent process is doing. It asks
 //! on a thread, so that a server that answers nobody delays neither the caller nor the verdict.
 
+use std::io::{self, ErrorKind, Read};
+use std::net::Shutdown;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread;
 use std::time::{Duration, Instant};
+
+use socket2::Socket;
 
 use crate::Error;
 use crate::backend::{Activity, Backend};
@@ -14,6 +18,8 @@ use crate::error::Class;
 
 /// At the usual patience, an hour or more.
 const TRIES_TO_END: u32 = 720;
+/// More than the buffers of two sockets hold.
+const UNREAD_BYTES: u64 = 16 << 20;
 
 /// Whether a wait for a lock counts as work.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,18 +94,30 @@ impl Watch {
         Ok(())
     }
 
+    /// Sees to it that the process ends, after its connection has said farewell. Behind a proxy
+    /// that no longer forwards, it would keep its slot or its locks.
+    pub(crate) fn see_off(&mut self, socket: &Socket) -> io::Result<()> {
+        let Some(backend) = self.backend.take() else { return Ok(()) };
+        let (mut socket, pause) = (socket.try_clone()?, self.patience / 6);
+        socket.shutdown(Shutdown::Write)?;
+        socket.set_nonblocking(false)?;
+        socket.set_read_timeout(Some(pause))?;
+        in_background(move || {
+            // A server that sends this much has a path to us, and will notice that we have gone.
+            let rest = io::copy(&mut (&mut socket).take(UNREAD_BYTES), &mut io::sink());
+            drop(socket);
+            if rest.is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+                end_when_reachable(&backend, pause);
+            }
+        });
+        Ok(())
+    }
+
     fn give_up(&mut self, awaited: &str, finding: Option<Activity>) -> Error {
         let pause = self.patience / 6;
         let mut message = format!("no answer in {:?} while waiting for {awaited}", self.patience);
         if let Some(backend) = self.backend.take() {
-            let ended = in_background(move || {
-                for _ in 0..TRIES_TO_END {
-                    match backend.end() {
-                        Err(error) if error.is_transient() => thread::sleep(pause),
-                        _ => break,
-                    }
-                }
-            });
+            let ended = in_background(move || end_when_reachable(&backend, pause));
             let no_answer = || Activity::Unknown(Error::new(Class::Network, "no answer"));
             let finding = finding.unwrap_or_else(no_answer);
             // A command may exit on this error, and the thread with it.
@@ -120,6 +138,15 @@ impl Inquiry {
                 self.finding = result.ok();
                 self.probe = None;
             }
+        }
+    }
+}
+
+fn end_when_reachable(backend: &Backend, pause: Duration) {
+    for _ in 0..TRIES_TO_END {
+        match backend.end() {
+            Err(error) if error.is_transient() => thread::sleep(pause),
+            _ => break,
         }
     }
 }

@@ -315,6 +315,7 @@ impl Drop for Wire {
             let mut farewell = BytesMut::new();
             frontend::terminate(&mut farewell);
             let _ = self.write_some(&farewell).and_then(|_| self.write_some(&[]));
+            let _ = self.watch.see_off(&self.socket);
         }
     }
 }

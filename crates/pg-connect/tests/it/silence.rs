@@ -113,6 +113,20 @@ fn a_proxy_that_stops_forwarding_is_noticed_and_the_session_behind_it_ended() {
 }
 
 #[test]
+fn the_session_of_a_connection_that_is_dropped_unheard_is_ended() {
+    let cluster = Cluster::shared();
+    let proxy = Proxy::start(cluster.port());
+    drop(through(&proxy, "postgres").connect_for_queries().unwrap());
+    std::thread::sleep(PATIENCE / 4);
+    let mut wire = through(&proxy, "postgres").connect_for_queries().unwrap();
+    let pid = value(&mut wire, "SELECT pg_backend_pid()");
+    proxy.stall_existing();
+    drop(wire);
+    wait_until_gone(cluster, &pid);
+    assert_eq!(proxy.connections(), 3, "a farewell that is heard needs no second connection");
+}
+
+#[test]
 fn a_stream_that_only_sends_is_not_taken_for_alive() {
     let cluster = Cluster::shared();
     let proxy = Proxy::start(cluster.port());
