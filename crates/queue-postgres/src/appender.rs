@@ -3,13 +3,11 @@
 //! A commit is one request, which the server runs to its end with no further word from us. So the
 //! row of the write cursor, which orders the senders, is never held by one that has stalled.
 
-use std::io::Write;
-
-use tjnl_pg_connect::postgres::Statement;
 use tjnl_queue::store::{Appender, Depth, Mode, Resume, Role, Stamp};
 
+use crate::client::value;
 use crate::reader::depth;
-use crate::session::{Failure, Session};
+use crate::session::Session;
 use crate::tables::{BODY, Tables, bytes};
 
 const BUFFER_BYTES: usize = 1 << 20;
@@ -36,7 +34,7 @@ pub(crate) struct PgAppender {
     tables: Tables,
     sender: String,
     mode: Mode,
-    copy: Statement,
+    copy: String,
     rows: Vec<u8>,
     in_transaction: bool,
     /// The end of the queue, which only a direct sender knows.
@@ -77,7 +75,8 @@ impl PgAppender {
             Mode::Direct => format!("{messages} (fifo_id, {number}, {BODY})"),
             Mode::Staged => format!("{staged} ({BODY})"),
         };
-        let (copy, [tail, put, shown], resume) = session.run(|client| {
+        let copy = format!("COPY {into} FROM STDIN BINARY");
+        let (tail, put, shown, resume) = session.run(|client| {
             let sql = format!(
                 "SELECT w.next_number, w.total_bytes,
                     coalesce(s.next_number, 1), coalesce(s.total_bytes, 0),
@@ -88,12 +87,12 @@ impl PgAppender {
                  FROM {write} w LEFT JOIN {fifos} s ON s.queue_name = $1 AND s.group_name = $2
                  WHERE w.{own}"
             );
-            let row = client.query_opt(&sql, &[&queue.name.as_str(), &sender])?;
-            let row = row.ok_or(Failure::NoRow)?;
-            let counts = [0, 2, 4].map(|at| Count { number: row.get(at), bytes: row.get(at + 1) });
+            let row = client.query_one(&sql, &[value(&queue.name), value(sender)])?;
+            let count =
+                |at| row.get(at).and_then(|number| Ok(Count { number, bytes: row.get(at + 1)? }));
             let resume =
-                Resume { position: row.get(6), mid_unit: row.get(7), open_unit: row.get(8) };
-            Ok((client.prepare(&format!("COPY {into} FROM STDIN BINARY"))?, counts, resume))
+                Resume { position: row.get(6)?, mid_unit: row.get(7)?, open_unit: row.get(8)? };
+            Ok((count(0)?, count(2)?, count(4)?, resume))
         })?;
         let this = Self {
             session,
@@ -124,11 +123,7 @@ impl PgAppender {
                 client.batch_execute("BEGIN")?;
             }
             if !self.rows.is_empty() {
-                let mut copy = client.copy_in(&self.copy)?;
-                copy.write_all(COPY_HEADER)?;
-                self.rows.chunks(64 << 10).try_for_each(|chunk| copy.write_all(chunk))?;
-                copy.write_all(&(-1i16).to_be_bytes())?;
-                copy.finish()?;
+                client.copy_in(&self.copy, &[COPY_HEADER, &self.rows, &(-1i16).to_be_bytes()])?;
             }
             Ok(())
         })?;
@@ -229,7 +224,7 @@ impl Appender for PgAppender {
                 self.tables.staged, self.sender, self.ready.number
             );
         }
-        self.session.run(|client| Ok(client.batch_execute(&(sql + "COMMIT"))?))?;
+        self.session.run(|client| client.batch_execute(&(sql + "COMMIT")))?;
         (self.shown, self.in_transaction, self.discarded) = (self.ready, false, false);
         Ok(())
     }

@@ -1,14 +1,15 @@
 //! Definitions and addresses, as rows of the management tables.
+//!
+//! A connection is dropped after a failure, which rolls back the transaction that it was in.
 
-use tjnl_pg_connect::postgres::types::Type;
-use tjnl_pg_connect::postgres::{Client, GenericClient, Row, Transaction};
 use tjnl_queue::store::{Change, Stamp, missing, unsettled};
 use tjnl_queue::{
     Address, Attributes, Destination, Error, ErrorKind, Kind, Name, Queue, QueueId, Secret,
 };
 
+use crate::client::{Client, Row, value};
 use crate::session::{Failure, Result};
-use crate::tables::{BODY, System, Tables};
+use crate::tables::{BODY, System, Tables, bytes};
 
 /// All queues, or the one of this name. It takes one round trip, since running roles ask it often.
 pub(crate) fn queues(
@@ -17,10 +18,10 @@ pub(crate) fn queues(
     name: Option<&Name>,
 ) -> Result<Vec<Queue>> {
     let sql = format!(
-        "SELECT * FROM {} WHERE deleted_note IS NULL AND ($1 IS NULL OR queue_name = $1)",
+        "SELECT * FROM {} WHERE deleted_note IS NULL AND ($1::text IS NULL OR queue_name = $1)",
         system.table("QUEUEINFORMATION")
     );
-    client.query_typed(&sql, &[(&name.map(Name::as_str), Type::TEXT)])?.iter().map(queue).collect()
+    client.query(&sql, &[name.and_then(value)])?.iter().map(queue).collect()
 }
 
 pub(crate) fn tables(client: &mut Client, system: &System, queue: &Queue) -> Result<Tables> {
@@ -33,17 +34,18 @@ pub(crate) fn tables(client: &mut Client, system: &System, queue: &Queue) -> Res
         queue.name,
         queue.id
     );
-    let row = client.query_typed(&sql, &[])?.pop().ok_or_else(|| missing(&queue.name))?;
-    Ok(Tables::new(system, queue, row.get::<_, Option<i32>>(0).ok_or(Failure::NoRow)?))
+    let row = client.query(&sql, &[])?.pop().ok_or_else(|| missing(&queue.name))?;
+    Ok(Tables::new(system, queue, row.get::<Option<i32>>(0)?.ok_or(Failure::NoRow)?))
 }
 
 pub(crate) fn create(client: &mut Client, system: &System, queue: &Queue) -> Result<bool> {
     let (table, name) = (system.table("QUEUEINFORMATION"), queue.name.as_str());
-    let mut transaction = client.transaction()?;
-    transaction.batch_execute(&format!("LOCK {table} IN SHARE ROW EXCLUSIVE MODE"))?;
+    client.batch_execute("BEGIN")?;
+    client.batch_execute(&format!("LOCK {table} IN SHARE ROW EXCLUSIVE MODE"))?;
     let sql = format!("DELETE FROM {table} WHERE queue_name = $1 RETURNING deleted_note");
-    let note: Option<String> = match transaction.query_opt(&sql, &[&name])?.map(|row| row.get(0)) {
-        Some(None) => return Ok(false),
+    let deleted = client.query(&sql, &[value(name)])?;
+    let note: Option<String> = match deleted.first().map(|row| row.get(0)).transpose()? {
+        Some(None) => return client.batch_execute("ROLLBACK").map(|()| false),
         note => note.flatten(),
     };
     let Queue { id, kind, .. } = queue;
@@ -51,32 +53,41 @@ pub(crate) fn create(client: &mut Client, system: &System, queue: &Queue) -> Res
         return Err(unsettled(&queue.name, note).into());
     }
     let to = kind.destination();
-    let (address, remote) = (to.map(|to| to.address.as_str()), to.map(|to| to.queue.as_str()));
+    let (address, remote) =
+        (to.and_then(|to| value(&to.address)), to.and_then(|to| value(&to.queue)));
     let length = match kind {
-        Kind::SharedReceive { message_bytes } => Some(*message_bytes as i32),
+        Kind::SharedReceive { message_bytes } => value(*message_bytes as i32),
         _ => None,
     };
-    transaction.execute(
+    client.execute(
         &format!("INSERT INTO {table} VALUES ($1, $2, $3, $4, $5, $6, $7)"),
-        &[&name, &id.to_string(), &kind.label(), &kind.is_persistent(), &address, &remote, &length],
+        &[
+            value(name),
+            value(id),
+            value(kind.label()),
+            value(kind.is_persistent()),
+            address,
+            remote,
+            length,
+        ],
     )?;
-    set_attributes(&mut transaction, system, queue, queue.attributes)?;
+    set_attributes(client, system, queue, queue.attributes)?;
     if kind.is_stored() {
-        create_tables(&mut transaction, system, queue, note)?;
+        create_tables(client, system, queue, note)?;
     }
-    transaction.commit()?;
+    client.batch_execute("COMMIT")?;
     Ok(true)
 }
 
 fn create_tables(
-    transaction: &mut Transaction<'_>,
+    client: &mut Client,
     system: &System,
     queue: &Queue,
     note: Option<String>,
 ) -> Result<()> {
     let (fifos, name) = (system.table("FIFOINFORMATION"), &queue.name);
     let left = format!("SELECT FROM {fifos} WHERE queue_name = '{name}'");
-    if !transaction.query(&left, &[])?.is_empty() {
+    if !client.query(&left, &[])?.is_empty() {
         let text = format!(
             "queue {name} has tables, and its row of {} is missing; restore the row or, to give up \
              all that the queue holds, drop its tables and delete its rows of {fifos}",
@@ -86,18 +97,18 @@ fn create_tables(
     }
     let sql =
         format!("INSERT INTO {fifos} (queue_name, group_name) VALUES ($1, '') RETURNING fifo_id");
-    let tables =
-        Tables::new(system, queue, transaction.query_one(&sql, &[&queue.name.as_str()])?.get(0));
-    transaction.batch_execute(&tables.create())?;
+    let tables = Tables::new(system, queue, client.query_one(&sql, &[value(name)])?.get(0)?);
+    client.batch_execute(&tables.create())?;
     if let Some(note) = note {
         let Tables { messages, number, write, fifo_id, own, .. } = &tables;
         let (length, flags) = (note.len(), Stamp::gap().flags);
         let sql = format!(
             "WITH moved AS (UPDATE {write} SET next_number = 2, total_bytes = {length} WHERE {own})
              INSERT INTO {messages} (fifo_id, {number}, {BODY})
-             VALUES ({fifo_id}, 1, '', 1, 0, {length}, 0, {flags}, now(), $1)"
+             VALUES ({fifo_id}, 1, '', 1, 0, {length}, 0, {flags}, now(), {})",
+            bytes(note.as_bytes())
         );
-        transaction.execute(&sql, &[&note.as_bytes()])?;
+        client.execute(&sql, &[])?;
     }
     Ok(())
 }
@@ -112,11 +123,11 @@ pub(crate) fn alter(
         "SELECT * FROM {} WHERE queue_id = $1 AND deleted_note IS NULL FOR UPDATE",
         system.table("QUEUEINFORMATION")
     );
-    let mut transaction = client.transaction()?;
-    let row = transaction.query_opt(&sql, &[&old.id.to_string()])?;
+    client.batch_execute("BEGIN")?;
+    let row = client.query(&sql, &[value(old.id)])?.pop();
     let attributes = change(queue(&row.ok_or_else(|| missing(&old.name))?)?.attributes)?;
-    set_attributes(&mut transaction, system, old, attributes)?;
-    Ok(transaction.commit()?)
+    set_attributes(client, system, old, attributes)?;
+    client.batch_execute("COMMIT")
 }
 
 /// Removes the definition, and runs `drop` with it.
@@ -129,21 +140,21 @@ pub(crate) fn delete(
 ) -> Result<()> {
     let table = system.table("QUEUEINFORMATION");
     let row = format!("queue_id = '{}' AND deleted_note IS NULL", queue.id);
-    let mut transaction = client.transaction()?;
+    client.batch_execute("BEGIN")?;
     let changed = match note {
-        None => transaction.execute(&format!("DELETE FROM {table} WHERE {row}"), &[])?,
-        Some(note) => transaction
-            .execute(&format!("UPDATE {table} SET deleted_note = $1 WHERE {row}"), &[&note])?,
+        None => client.execute(&format!("DELETE FROM {table} WHERE {row}"), &[])?,
+        Some(note) => client
+            .execute(&format!("UPDATE {table} SET deleted_note = $1 WHERE {row}"), &[Some(note)])?,
     };
     if changed == 0 {
         return Err(missing(&queue.name).into());
     }
-    transaction.batch_execute(drop)?;
-    Ok(transaction.commit()?)
+    client.batch_execute(drop)?;
+    client.batch_execute("COMMIT")
 }
 
 fn set_attributes(
-    client: &mut impl GenericClient,
+    client: &mut Client,
     system: &System,
     queue: &Queue,
     attributes: Attributes,
@@ -156,49 +167,49 @@ fn set_attributes(
         system.table("QUEUEINFORMATION"),
         queue.name
     );
-    let [messages, bytes] = [max_messages, max_bytes].map(|cap| cap.map(|cap| cap as i64));
-    client.execute(&sql, &[&messages, &bytes])?;
+    let caps = [max_messages, max_bytes].map(|cap| cap.and_then(|cap| value(cap as i64)));
+    client.execute(&sql, &caps)?;
     Ok(())
 }
 
 fn queue(row: &Row) -> Result<Queue> {
-    let name = Name::new(row.try_get("queue_name")?)?;
+    let name = Name::new(row.named("queue_name")?)?;
     let wrong = |column| {
         let text = format!("the {column} of queue {name} in the store is not one that tjnl wrote");
         Error::new(ErrorKind::Failed, text)
     };
     let to = || -> Result<_> {
-        let address = Name::new(row.try_get("logical_address")?)?;
-        Ok(Destination { address, queue: Name::new(row.try_get("remote_queue")?)? })
+        let address = Name::new(row.named("logical_address")?)?;
+        Ok(Destination { address, queue: Name::new(row.named("remote_queue")?)? })
     };
-    let persistent = row.try_get("persistent")?;
-    let kind = match row.try_get("kind")? {
+    let persistent = row.named("persistent")?;
+    let kind = match row.named("kind")? {
         "local" => Kind::Local { persistent },
         "transmit" => Kind::Transmit { persistent, to: to()? },
         "shared-receive" => {
-            Kind::SharedReceive { message_bytes: row.try_get::<_, i32>("message_bytes")? as u32 }
+            Kind::SharedReceive { message_bytes: row.named::<i32>("message_bytes")? as u32 }
         }
         "shared-send" => Kind::SharedSend { to: to()? },
         _ => return Err(wrong("kind").into()),
     };
-    let id = u128::from_str_radix(row.try_get("queue_id")?, 16).map_err(|_| wrong("id"))?;
-    let cap = |column| row.try_get::<_, Option<i64>>(column).map(|cap| cap.map(|cap| cap as u64));
+    let id = u128::from_str_radix(row.named("queue_id")?, 16).map_err(|_| wrong("id"))?;
+    let cap = |column| row.named::<Option<i64>>(column).map(|cap| cap.map(|cap| cap as u64));
     let mut attributes = Attributes::default();
     attributes.max_messages = cap("max_messages")?;
     attributes.max_bytes = cap("max_bytes")?;
-    attributes.put_paused = row.try_get("put_paused")?;
-    attributes.get_paused = row.try_get("get_paused")?;
-    attributes.transmit_paused = row.try_get("transmit_paused")?;
+    attributes.put_paused = row.named("put_paused")?;
+    attributes.get_paused = row.named("get_paused")?;
+    attributes.transmit_paused = row.named("transmit_paused")?;
     Ok(Queue::new(name, QueueId(id), kind, attributes))
 }
 
 pub(crate) fn addresses(client: &mut Client, system: &System) -> Result<Vec<Address>> {
     let address = |row: &Row| {
-        let name = Name::new(row.try_get("logical_address")?)?;
-        let mut address = Address::new(name, row.try_get::<_, String>("location")?);
-        address.system = row.try_get("system_name")?;
-        let file = row.try_get::<_, Option<String>>("password_file")?;
-        let variable = row.try_get::<_, Option<String>>("password_env")?;
+        let name = Name::new(row.named("logical_address")?)?;
+        let mut address = Address::new(name, row.named::<String>("location")?);
+        address.system = row.named("system_name")?;
+        let file = row.named::<Option<String>>("password_file")?;
+        let variable = row.named::<Option<String>>("password_env")?;
         address.secret = variable.map(Secret::Env).or(file.map(|path| Secret::File(path.into())));
         Ok(address)
     };
@@ -213,20 +224,22 @@ pub(crate) fn set_address(
     address: Option<&Address>,
 ) -> Result<()> {
     let (table, name) = (system.table("ADDRESS_MAPPING"), name.as_str());
-    let mut transaction = client.transaction()?;
-    transaction.execute(&format!("DELETE FROM {table} WHERE logical_address = $1"), &[&name])?;
+    client.batch_execute("BEGIN")?;
+    client.execute(&format!("DELETE FROM {table} WHERE logical_address = $1"), &[value(name)])?;
     if let Some(Address { location, system, secret, .. }) = address {
         let (variable, file) = match secret {
             None => (None, None),
-            Some(Secret::Env(variable)) => (Some(variable), None),
-            Some(Secret::File(path)) if path.to_str().is_some() => (None, path.to_str()),
+            Some(Secret::Env(variable)) => (value(variable), None),
+            Some(Secret::File(path)) if path.to_str().is_some() => {
+                (None, path.to_str().and_then(value))
+            }
             Some(secret) => {
                 let text = format!("this store cannot keep {secret:?}; use a name in UTF-8");
                 return Err(Error::new(ErrorKind::Invalid, text).into());
             }
         };
         let sql = format!("INSERT INTO {table} VALUES ($1, $2, $3, $4, $5)");
-        transaction.execute(&sql, &[&name, location, system, &variable, &file])?;
+        client.execute(&sql, &[value(name), value(location), system.clone(), variable, file])?;
     }
-    Ok(transaction.commit()?)
+    client.batch_execute("COMMIT")
 }

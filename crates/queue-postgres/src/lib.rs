@@ -14,9 +14,13 @@
 //! Each role has a connection of its own, which holds the role's advisory lock and does all of its
 //! writing. It is never made again, so a process that has lost its lock cannot write. A pooler that
 //! shares server connections between transactions would break that.
+//!
+//! A call fails as transient once the target's [patience](Target::patience) has passed with neither
+//! an answer nor proof that the server is working on one. A standby is never used.
 
 mod appender;
 mod catalog;
+mod client;
 mod reader;
 mod session;
 mod store;

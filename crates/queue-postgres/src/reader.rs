@@ -3,13 +3,12 @@
 use std::ops::Range;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use tjnl_pg_connect::postgres::fallible_iterator::FallibleIterator;
-use tjnl_pg_connect::postgres::{Client, Row, Statement};
 use tjnl_queue::SenderStatus;
 use tjnl_queue::store::{
     Bookmark, Claim, Contents, Depth, Entry, Mode, Reader, Stamp, Visit, Want,
 };
 
+use crate::client::{Client, Row, Statement, value};
 use crate::session::{Failure, Result, Session};
 use crate::tables::{Tables, bytes};
 
@@ -39,9 +38,9 @@ impl PgReader {
         );
         let (end, headers, payloads) = session.run(|client| {
             Ok((
-                client.prepare(&format!("SELECT next_number FROM {write} WHERE {own}"))?,
-                client.prepare(&format!("SELECT {number}, {ENTRY} {page} LIMIT $3"))?,
-                client.prepare(&format!(
+                client.prepare(format!("SELECT next_number FROM {write} WHERE {own}"))?,
+                client.prepare(format!("SELECT {number}, {ENTRY} {page} LIMIT $3"))?,
+                client.prepare(format!(
                     "SELECT {number}, {ENTRY}, payload FROM (SELECT * {page} LIMIT $3) page
                      WHERE bytes_before < {PAGE_BYTES} + (SELECT bytes_before {page} LIMIT 1)
                      ORDER BY {number}"
@@ -64,9 +63,9 @@ impl Reader for PgReader {
         (self.asked, self.quiet) = (Instant::now(), false);
         self.session.run(|client| {
             // The answer covers these, and they would pile up for a consumer that never waits.
-            client.notifications().iter().count()?;
-            let row = client.query_opt(&self.end, &[])?.ok_or(Failure::NoRow)?;
-            Ok(row.get::<_, i64>(0) as u64)
+            client.clear_notifications()?;
+            let row = client.query_prepared(&self.end, &[])?.pop().ok_or(Failure::NoRow)?;
+            Ok(row.get::<i64>(0)? as u64)
         })
     }
 
@@ -81,12 +80,12 @@ impl Reader for PgReader {
             (numbers.start as i64, numbers.end as i64, PAGE_MESSAGES.start);
         self.session.run(|client| {
             while next < end {
-                let rows = client.query(statement, &[&next, &end, &limit])?;
+                let rows = client.query_prepared(statement, &[next, end, limit].map(value))?;
                 let Some(last) = rows.last() else { break };
-                next = last.get::<_, i64>(0) + 1;
+                next = last.get::<i64>(0)? + 1;
                 limit = (2 * rows.len() as i64).clamp(PAGE_MESSAGES.start, PAGE_MESSAGES.end);
                 for row in &rows {
-                    let payload = if want == Want::Headers { &[] } else { row.get::<_, &[u8]>(5) };
+                    let payload = if want == Want::Headers { &[] } else { row.get::<&[u8]>(5)? };
                     if visit(entry(row)?, payload).is_break() {
                         return Ok(());
                     }
@@ -115,7 +114,7 @@ impl Claim for PgReader {
             bytes(state)
         );
         self.session.run(|client| {
-            match client.execute(&sql, &[&taken_from.map(|number| number as i64)])? {
+            match client.execute(&sql, &[taken_from.and_then(|number| value(number as i64))])? {
                 0 => Err(Failure::NoRow),
                 _ => Ok(()),
             }
@@ -124,8 +123,7 @@ impl Claim for PgReader {
 
     fn wait(&mut self, at_most: Duration) -> tjnl_queue::Result<bool> {
         self.session.run(|client| {
-            let told = client.notifications().timeout_iter(at_most).next()?.is_some();
-            self.quiet = !told && !client.is_closed();
+            self.quiet = !client.notified_within(at_most)?;
             Ok(true)
         })
     }
@@ -136,27 +134,27 @@ impl Claim for PgReader {
 }
 
 fn entry(row: &Row) -> Result<Entry> {
-    let since_1970 = row.try_get::<_, SystemTime>(4)?.duration_since(UNIX_EPOCH);
+    let since_1970 = row.get::<SystemTime>(4)?.duration_since(UNIX_EPOCH);
     let stamp = Stamp {
-        tag: row.get::<_, i16>(2) as u8,
-        flags: row.get::<_, i16>(3) as u8,
+        tag: row.get::<i16>(2)? as u8,
+        flags: row.get::<i16>(3)? as u8,
         put_micros: since_1970.unwrap_or_default().as_micros() as i64,
     };
-    Ok(Entry { number: unsigned(row, 0), payload_bytes: row.get::<_, i32>(1) as u32, stamp })
+    Ok(Entry { number: unsigned(row, 0)?, payload_bytes: row.get::<i32>(1)? as u32, stamp })
 }
 
-fn unsigned(row: &Row, column: usize) -> u64 {
-    row.get::<_, i64>(column).max(0) as u64
+fn unsigned(row: &Row, column: usize) -> Result<u64> {
+    Ok(row.get::<i64>(column)?.max(0) as u64)
 }
 
 fn bookmark(client: &mut Client, Tables { read, own, .. }: &Tables) -> Result<Bookmark> {
     let sql = format!(
         "SELECT read_number, skip_from, skip_to, state, taken_from FROM {read} WHERE {own}"
     );
-    let row = client.query_opt(&sql, &[])?.ok_or(Failure::NoRow)?;
-    let taken_from = row.get::<_, Option<i64>>(4).map(|number| number as u64);
-    let skip = unsigned(&row, 1)..unsigned(&row, 2);
-    Ok(Bookmark { cursor: unsigned(&row, 0), skip, taken_from, state: row.get(3) })
+    let row = client.query_one(&sql, &[])?;
+    let taken_from = row.get::<Option<i64>>(4)?.map(|number| number as u64);
+    let skip = unsigned(&row, 1)?..unsigned(&row, 2)?;
+    Ok(Bookmark { cursor: unsigned(&row, 0)?, skip, taken_from, state: row.get(3)? })
 }
 
 pub(crate) fn depth(
@@ -167,8 +165,8 @@ pub(crate) fn depth(
         "SELECT w.next_number - r.read_number, w.total_bytes - r.read_bytes
          FROM {write} w, {read} r WHERE w.{own} AND r.{own}"
     );
-    let row = client.query_opt(&sql, &[])?.ok_or(Failure::NoRow)?;
-    Ok(Depth { messages: unsigned(&row, 0), bytes: unsigned(&row, 1) })
+    let row = client.query_one(&sql, &[])?;
+    Ok(Depth { messages: unsigned(&row, 0)?, bytes: unsigned(&row, 1)? })
 }
 
 pub(crate) fn contents(client: &mut Client, tables: &Tables) -> Result<Contents> {
@@ -180,27 +178,28 @@ pub(crate) fn contents(client: &mut Client, tables: &Tables) -> Result<Contents>
          WHERE {own} AND {number} >= {} ORDER BY {number} LIMIT 1",
         bookmark.cursor
     );
-    let oldest = client.query_opt(&oldest, &[])?.as_ref().map(entry).transpose()?;
+    let oldest = client.query(&oldest, &[])?.first().map(entry).transpose()?;
     let senders = format!(
         "SELECT group_name, staged, state, mid_unit FROM {fifos}
          WHERE queue_name = $1 AND group_name <> ''"
     );
     let sender = |row: &Row| {
-        let mode = if row.get(1) { Mode::Staged } else { Mode::Direct };
-        SenderStatus::new(row.get(0), mode, row.get(2), row.get(3))
+        let mode = if row.get(1)? { Mode::Staged } else { Mode::Direct };
+        Ok(SenderStatus::new(row.get(0)?, mode, row.get(2)?, row.get(3)?))
     };
-    let senders = client.query(&senders, &[&queue.name.as_str()])?.iter().map(sender).collect();
+    let senders = client.query(&senders, &[value(&queue.name)])?;
+    let senders = senders.iter().map(sender).collect::<Result<_>>()?;
     let held = client.query_one(
         "SELECT bool_or(key = $1) IS TRUE, bool_or(key = $2) IS TRUE
          FROM pg_locks, LATERAL (SELECT classid::bigint << 32 | objid::bigint) AS joined (key)
          WHERE locktype = 'advisory' AND objsubid = 1 AND granted
            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
-        &[&tables.producer_key(), &tables.consumer_key()],
+        &[tables.producer_key(), tables.consumer_key()].map(value),
     )?;
     client.batch_execute("COMMIT")?;
     let mut contents = Contents::default();
     (contents.depth, contents.bookmark, contents.senders) = (depth, bookmark, senders);
-    (contents.has_producer, contents.has_consumer) = (held.get(0), held.get(1));
+    (contents.has_producer, contents.has_consumer) = (held.get(0)?, held.get(1)?);
     contents.oldest = oldest.map(|entry| entry.stamp);
     Ok(contents)
 }

@@ -5,15 +5,17 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tjnl_pg_connect::Target;
-use tjnl_pg_connect::postgres::{self, Client};
 use tjnl_queue::store::{Role, busy};
 use tjnl_queue::{Error, ErrorKind, Name};
 
+use crate::client::{Client, value};
 use crate::tables::System;
 
 const FORMAT_VERSION: i32 = 1;
 /// Longer than the server takes to notice a vanished client, with the settings below.
 const LINGER: Duration = Duration::from_secs(60);
+/// How long a role that ends waits to hear that its locks are free.
+const UNLOCK_WAIT: Duration = Duration::from_secs(1);
 
 /// A commit must be durable whatever the server's default. No timeout may end a role that is only
 /// idle, and the server must soon notice a client that has vanished, since that frees its locks. A
@@ -36,21 +38,14 @@ pub(crate) enum Failure {
     Database(tjnl_pg_connect::Error),
     /// A table's only row is gone.
     NoRow,
+    /// This column is missing, or holds what we would not write.
+    Column(String),
     Queue(Error),
 }
 
-impl From<postgres::Error> for Failure {
-    fn from(error: postgres::Error) -> Self {
-        Self::Database(error.into())
-    }
-}
-
-impl From<std::io::Error> for Failure {
-    fn from(error: std::io::Error) -> Self {
-        match error.downcast::<postgres::Error>() {
-            Ok(error) => error.into(),
-            Err(error) => Self::Database(error.into()),
-        }
+impl From<tjnl_pg_connect::Error> for Failure {
+    fn from(error: tjnl_pg_connect::Error) -> Self {
+        Self::Database(error)
     }
 }
 
@@ -70,12 +65,13 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn new(target: Target, system: System) -> Self {
-        Self { target, system, last_loss: Mutex::new(None) }
+        Self { target: target.primary_only(), system, last_loss: Mutex::new(None) }
     }
 
     /// Connects, whether or not the system is there.
     pub(crate) fn dial(&self) -> Result<Client> {
-        let mut client = self.target.connect().map_err(|error| Error::new(kind(&error), error))?;
+        let wire = self.target.connect_for_queries();
+        let mut client = Client::new(wire.map_err(|error| Error::new(kind(&error), error))?);
         client.batch_execute(SETTINGS)?;
         Ok(client)
     }
@@ -83,13 +79,13 @@ impl Server {
     pub(crate) fn has_system(&self, client: &mut Client) -> Result<bool> {
         let table = self.system.table("SYSTEMINFORMATION");
         if !client
-            .query_one("SELECT to_regclass($1) IS NOT NULL", &[&table])?
-            .try_get::<_, bool>(0)?
+            .query_one("SELECT to_regclass($1) IS NOT NULL", &[value(&table)])?
+            .get::<bool>(0)?
         {
             return Ok(false);
         }
         let row = client.query_one(&format!("SELECT max(format_version) FROM {table}"), &[])?;
-        match row.try_get::<_, Option<i32>>(0)? {
+        match row.get::<Option<i32>>(0)? {
             Some(version) if version > FORMAT_VERSION => {
                 let text = format!(
                     "the queue store {} has format version {version}, which is newer than this \
@@ -120,6 +116,10 @@ impl Server {
         let (kind, cause) = match failure {
             Failure::Queue(error) => return error,
             Failure::NoRow => (ErrorKind::Gap, "the row of a cursor is missing".to_owned()),
+            Failure::Column(name) => (
+                ErrorKind::Failed,
+                format!("its column {name} is not as tjnl made it; undo the change to the table"),
+            ),
             Failure::Database(error) => match error.code() {
                 Some("42P01") if queue.is_some() => (ErrorKind::Gap, error.to_string()),
                 Some("42501") => (
@@ -186,8 +186,8 @@ impl Session {
     pub(crate) fn lock(&mut self, call: &str, role: Role<'_>) -> tjnl_queue::Result<()> {
         let sql = format!("SELECT set_config('lock_timeout', '1s', true); SELECT {call}");
         let locked = self.run(|client| match client.batch_execute(&sql) {
-            Err(error) if error.code().is_some_and(|code| code.code() == "55P03") => Ok(false),
-            result => Ok(result.map(|()| true)?),
+            Err(Failure::Database(error)) if error.code() == Some("55P03") => Ok(false),
+            result => result.map(|()| true),
         })?;
         if locked {
             return Ok(());
@@ -209,7 +209,8 @@ impl Drop for Session {
     fn drop(&mut self) {
         // Closing frees the locks too, but a moment after it returns.
         if !self.failed {
-            let _ = self.client.batch_execute("BEGIN; ROLLBACK; SELECT pg_advisory_unlock_all()");
+            let sql = "BEGIN; ROLLBACK; SELECT pg_advisory_unlock_all()";
+            let _ = self.client.farewell(sql, UNLOCK_WAIT);
         }
     }
 }

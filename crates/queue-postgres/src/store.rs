@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tjnl_pg_connect::Target;
-use tjnl_pg_connect::postgres::Client;
 use tjnl_queue::store::{
     Appender, Bookmark, Change, Claim, Contents, Mode, Reader, Resume, Role, Store, Verdict,
 };
 use tjnl_queue::{Address, Name, Queue, Result};
 
 use crate::appender::PgAppender;
+use crate::client::Client;
 use crate::reader::{self, PgReader};
 use crate::session::{self, Server, Session};
 use crate::tables::{System, Tables, bytes};
@@ -146,12 +146,12 @@ impl Store for PostgresStore {
 
     fn attach(&self, queue: &Queue, name: &str, content: &[u8]) -> Result<()> {
         self.in_queue(queue, |client, Tables { attachments, write, own, .. }| {
-            Ok(client.batch_execute(&format!(
+            client.batch_execute(&format!(
                 "SELECT FROM {write} WHERE {own} FOR UPDATE;
                  INSERT INTO {attachments} SELECT coalesce(max(ordinal), 0) + 1, '{name}', {}
                  FROM {attachments} ON CONFLICT (name) DO NOTHING",
                 bytes(content)
-            ))?)
+            ))
         })
     }
 
@@ -159,7 +159,7 @@ impl Store for PostgresStore {
         self.in_queue(queue, |client, Tables { attachments, .. }| {
             let sql =
                 format!("SELECT name, content FROM {attachments} ORDER BY ordinal OFFSET {skip}");
-            Ok(client.query_typed(&sql, &[])?.iter().map(|row| (row.get(0), row.get(1))).collect())
+            client.query(&sql, &[])?.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect()
         })
     }
 
