@@ -101,7 +101,8 @@ pub(crate) fn postgres_store(
     system: &str,
 ) -> Result<tjnl_queue_postgres::PostgresStore> {
     let variable = |name: &str| {
-        password.clone().filter(|_| name == "PGPASSWORD").or_else(|| std::env::var(name).ok())
+        let password = password.clone().filter(|_| name == "PGPASSWORD");
+        password.or_else(|| tjnl_queue_postgres::environment(name))
     };
     let target = tjnl_queue_postgres::Target::parse_with(url, variable);
     let target = target.map_err(invalid)?;

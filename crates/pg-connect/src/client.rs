@@ -7,6 +7,7 @@ use crate::Error;
 use crate::target::Attempt;
 
 pub(crate) fn connect(attempt: &Attempt) -> Result<Client, Error> {
+    attempt.target.demands.check_none(attempt.server.is_socket())?;
     let tls = MakeRustlsConnect::new((*attempt.tls).clone());
     let mut client = configure(attempt).connect(tls)?;
     if let Some(unfit) = attempt.target.sessions.unfit()

@@ -101,7 +101,7 @@ impl Error {
         let remedy = match &self.class {
             Class::Network => "; check that the server runs, and its host and port",
             Class::Standby => "; name the primary in the URL, or wait until it is back",
-            Class::Tls => "; check sslmode and sslrootcert",
+            Class::Tls => "; check sslmode, sslrootcert and the other settings for TLS",
             Class::Server(code) if code == "28P01" => {
                 "; check the password in the URL, PGPASSWORD or ~/.pgpass"
             }

@@ -49,6 +49,9 @@ pub(crate) fn connect(attempt: &Attempt, kind: Kind) -> Result<Wire, Error> {
 pub(crate) fn log_in(attempt: &Attempt, kind: Kind) -> Result<Wire, Error> {
     let (target, limit) = (&attempt.target, attempt.target.login_limit());
     let mut socket = open_socket(attempt)?;
+    if attempt.server.is_socket() {
+        target.demands.check_peer(&socket)?;
+    }
     socket.set_read_timeout(Some(limit))?;
     socket.set_write_timeout(Some(limit))?;
     let session = start_tls(attempt, &mut socket)?;
@@ -142,6 +145,13 @@ fn authenticate(
     let password =
         attempt.password.as_deref().map(str::as_bytes).ok_or_else(|| Error::settings(NO_PASSWORD));
     let (method, data) = challenge(attempt, wire)?;
+    attempt.target.demands.check_method(match method {
+        DONE => "none",
+        CLEAR_TEXT => "password",
+        MD5 => "md5",
+        SASL => "scram-sha-256",
+        _ => return Err(unsupported_method()),
+    })?;
     let binding = attempt.target.channel_binding;
     let offers_binding =
         method == SASL && data.split(|&b| b == 0).any(|m| m == SCRAM_SHA_256_PLUS.as_bytes());

@@ -13,16 +13,20 @@
 
 mod backend;
 mod client;
+mod demands;
 mod error;
 mod files;
 mod handshake;
 mod parameters;
+mod revocation;
 mod target;
 mod tls;
+mod verifier;
 mod watch;
 mod wire;
 
 pub use error::Error;
+pub use parameters::environment;
 pub use postgres;
 pub use target::Target;
 pub use wire::{Frame, Wire};

@@ -1,6 +1,7 @@
 //! Gathers libpq's named parameters from a URL, the service file and the environment.
 
 use std::collections::HashMap;
+use std::env;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -10,7 +11,7 @@ use crate::{Error, files};
 
 pub(crate) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// Each parameter that we honour, and the variable that stands in for it.
+/// Each parameter that we know, and the variable that stands in for it.
 const KNOWN: &[(&str, &str)] = &[
     ("application_name", "PGAPPNAME"),
     ("channel_binding", "PGCHANNELBINDING"),
@@ -23,20 +24,36 @@ const KNOWN: &[(&str, &str)] = &[
     ("keepalives_count", ""),
     ("keepalives_idle", ""),
     ("keepalives_interval", ""),
+    ("min_protocol_version", "PGMINPROTOCOLVERSION"),
     ("options", "PGOPTIONS"),
     ("passfile", "PGPASSFILE"),
     ("password", "PGPASSWORD"),
     ("port", "PGPORT"),
+    ("require_auth", "PGREQUIREAUTH"),
+    ("requirepeer", "PGREQUIREPEER"),
     ("service", "PGSERVICE"),
+    ("ssl_max_protocol_version", "PGSSLMAXPROTOCOLVERSION"),
+    ("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION"),
     ("sslcert", "PGSSLCERT"),
+    ("sslcertmode", "PGSSLCERTMODE"),
     ("sslcrl", "PGSSLCRL"),
+    ("sslcrldir", "PGSSLCRLDIR"),
     ("sslkey", "PGSSLKEY"),
     ("sslmode", "PGSSLMODE"),
+    ("sslnegotiation", "PGSSLNEGOTIATION"),
     ("sslrootcert", "PGSSLROOTCERT"),
+    ("sslsni", "PGSSLSNI"),
     ("target_session_attrs", "PGTARGETSESSIONATTRS"),
     ("tcp_user_timeout", ""),
     ("user", "PGUSER"),
 ];
+
+/// A variable of the process, as [`Target::parse`](crate::Target::parse) reads it. Without `HOME`,
+/// the home directory is the account's, as it is for libpq.
+pub fn environment(name: &str) -> Option<String> {
+    let value = if name == "HOME" { env::home_dir().map(Into::into) } else { env::var_os(name) };
+    value.map(|value| value.to_string_lossy().into_owned())
+}
 
 /// No message here quotes a value: in a mistyped URL, any part may be a piece of the password.
 pub(crate) struct Parameters {
@@ -65,6 +82,9 @@ impl Parameters {
         for (name, variable) in KNOWN.iter().filter(|(_, variable)| !variable.is_empty()) {
             all.offer(name, environment(variable).unwrap_or_default())?;
         }
+        if environment("PGREQUIRESSL").is_some_and(|value| value.starts_with('1')) {
+            all.offer("sslmode", "require".to_owned())?;
+        }
         Ok(all)
     }
 
@@ -84,6 +104,19 @@ impl Parameters {
             let words: Vec<_> = choices.iter().map(|&(word, _)| word).collect();
             Error::settings(format!("PostgreSQL's {name} must be one of {}", words.join(", ")))
         })
+    }
+
+    /// Refuses the values of `name` that libpq has and we lack, rather than pass over them.
+    pub(crate) fn supported(&self, name: &str, values: &[&str]) -> Result<(), Error> {
+        let mut given = self.get(name).into_iter();
+        if given.all(|given| values.iter().any(|value| value.eq_ignore_ascii_case(given))) {
+            return Ok(());
+        }
+        let variable = KNOWN.iter().find(|(known, _)| *known == name).map_or("", |known| known.1);
+        Err(Error::settings(format!(
+            "this value of PostgreSQL's {name} ({variable}) is not supported; unset it, or use {}",
+            values.join(" or ")
+        )))
     }
 
     /// The file given for `name`, or else the usual one in the home directory if it exists.

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use postgres::config::{ChannelBinding, SslMode};
 
+use crate::demands::Demands;
 use crate::handshake::Kind;
-use crate::parameters::{Parameters, invalid};
+use crate::parameters::{Parameters, environment, invalid};
 use crate::tls::Tls;
 use crate::watch::in_background;
 use crate::{Error, Wire, client, files, handshake};
@@ -25,6 +26,7 @@ pub struct Target {
     password: Option<String>,
     password_file: Option<PathBuf>,
     tls: Tls,
+    pub(crate) demands: Demands,
     pub(crate) user: String,
     pub(crate) database: String,
     pub(crate) application_name: String,
@@ -75,7 +77,7 @@ pub(crate) struct Attempt {
 impl Target {
     /// Reads a `postgres://` URL. What it leaves out comes from the process's environment.
     pub fn parse(url: &str) -> Result<Self, Error> {
-        Self::parse_with(url, |name| std::env::var(name).ok())
+        Self::parse_with(url, environment)
     }
 
     /// As [`parse`](Self::parse), with this function in place of the environment.
@@ -85,7 +87,6 @@ impl Target {
         let text = |name| given.get(name).map(str::to_owned);
         let user = text("user").or_else(|| whoami::username().ok());
         let user = user.ok_or_else(|| Error::settings("name a user in the URL or in PGUSER"))?;
-        given.choice("gssencmode", &[("prefer", ()), ("disable", ())])?;
         let bindings = [("prefer", Prefer), ("disable", Disable), ("require", Require)];
         let sessions = [
             ("any", Sessions::Any),
@@ -97,6 +98,7 @@ impl Target {
             password: text("password"),
             password_file: given.file("passfile", ".pgpass"),
             tls: Tls::new(&given)?,
+            demands: Demands::new(&given)?,
             database: text("dbname").unwrap_or_else(|| user.clone()),
             user,
             application_name: text("application_name").unwrap_or_else(|| "tjnl".to_owned()),
@@ -130,7 +132,8 @@ impl Target {
         self
     }
 
-    /// Connects for SQL through the `postgres` crate, whose statements have no deadline.
+    /// Connects for SQL through the `postgres` crate, whose statements have no deadline. It is refused where
+    /// `require_auth` or `requirepeer` applies, which that crate cannot check.
     pub fn connect(&self) -> Result<postgres::Client, Error> {
         self.first_that_works(client::connect)
     }
@@ -156,7 +159,8 @@ impl Target {
         &self,
         connect: fn(&Attempt) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (tls, limit) = (self.tls.load()?, self.login_limit());
+        let tls = self.tls.load(!self.servers.iter().all(Server::is_socket))?;
+        let limit = self.login_limit();
         let mut failure: Option<Error> = None;
         let mut standby = None;
         for server in &self.servers {

@@ -1,25 +1,24 @@
-//! What each `sslmode` demands of the server's certificate.
+//! libpq's settings for TLS, and the files that they name.
 
 use std::fmt::Display;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use postgres::config::SslMode;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::version::{TLS12, TLS13};
+use rustls::{ClientConfig, RootCertStore, SupportedProtocolVersion, crypto};
 use sha2::{Digest, Sha256, Sha384, Sha512};
-use x509_cert::der::oid::db::{rfc4519, rfc5280, rfc5912};
-use x509_cert::der::{Decode, Encode};
-use x509_cert::ext::pkix::{BasicConstraints, NameConstraints};
-use x509_cert::{Certificate, Version};
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
+use x509_cert::der::oid::db::rfc5912;
 
 use crate::Error;
 use crate::parameters::Parameters;
+use crate::revocation::Revocation;
+use crate::verifier::Verifier;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mode {
@@ -37,6 +36,9 @@ pub(crate) struct Tls {
     roots: Option<PathBuf>,
     certificate: Option<PathBuf>,
     key: Option<PathBuf>,
+    revocation: Option<Revocation>,
+    versions: Vec<&'static SupportedProtocolVersion>,
+    sends_name: bool,
 }
 
 const SYSTEM_ROOTS: &str = "system";
@@ -61,12 +63,27 @@ impl Tls {
                  `system` for the authorities that this machine trusts",
             ));
         }
-        if given.get("sslcrl").is_some() {
-            return Err(Error::settings("revocation lists are not supported; unset sslcrl"));
+        let revocation = Revocation::new(given, roots.is_some() && !is_public);
+        if revocation.is_some() && roots.is_none() && mode != Mode::Disable {
+            return Err(Error::settings(
+                "a revocation list needs a root certificate; set sslrootcert, or unset sslcrl and \
+                 sslcrldir",
+            ));
         }
+        given.supported("sslnegotiation", &["postgres"])?;
+        given.supported("sslcertmode", &["allow", "disable"])?;
+        let sends_certificate =
+            given.choice("sslcertmode", &[("allow", true), ("disable", false)])?;
         let certificate = given.file("sslcert", ".postgresql/postgresql.crt");
-        let key = given.file("sslkey", ".postgresql/postgresql.key");
-        Ok(Self { mode, roots, certificate, key })
+        Ok(Self {
+            mode,
+            roots,
+            certificate: certificate.filter(|_| sends_certificate),
+            key: given.file("sslkey", ".postgresql/postgresql.key"),
+            revocation,
+            versions: versions(given)?,
+            sends_name: given.choice("sslsni", &[("1", true), ("0", false)])?,
+        })
     }
 
     /// What to ask of a server over TCP, in the order to try.
@@ -79,12 +96,14 @@ impl Tls {
         }
     }
 
-    pub(crate) fn load(&self) -> Result<Arc<ClientConfig>, Error> {
+    /// No file is read unless TLS may be used, which it is only `over_tcp`.
+    pub(crate) fn load(&self, over_tcp: bool) -> Result<Arc<ClientConfig>, Error> {
+        let is_used = over_tcp && self.mode != Mode::Disable;
         // rustls would have us use aws-lc for its post-quantum key exchange, at the cost of a far
         // heavier build.
         #[allow(deprecated)]
         let provider = Arc::new(crypto::ring::default_provider());
-        let trusted = match self.roots.as_deref().filter(|_| self.mode != Mode::Disable) {
+        let trusted = match self.roots.as_deref().filter(|_| is_used) {
             None => None,
             Some(path) if path == Path::new(SYSTEM_ROOTS) => {
                 Some(rustls_native_certs::load_native_certs().certs)
@@ -93,26 +112,58 @@ impl Tls {
         };
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().flatten().cloned());
+        let revocation = self.revocation.as_ref().filter(|_| is_used);
+        let revocation = revocation.map(|lists| lists.verifier(&roots, &provider)).transpose()?;
         let algorithms = provider.signature_verification_algorithms;
         let checks_name = self.mode == Mode::VerifyFull;
         let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
+            .with_protocol_versions(&self.versions)
             .map_err(|error| Error::settings(error.to_string()))?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(Verifier {
                 trusted,
                 roots,
+                revocation,
                 checks_name,
                 algorithms,
             }));
-        let Some(path) = self.certificate.as_ref().filter(|_| self.mode != Mode::Disable) else {
-            return Ok(Arc::new(builder.with_no_client_auth()));
+        let mut config = match self.certificate.as_ref().filter(|_| is_used) {
+            None => builder.with_no_client_auth(),
+            Some(path) => {
+                let key = private_key(self.key.as_ref().unwrap_or(path))?;
+                let config = builder.with_client_auth_cert(certificates(path)?, key);
+                config.map_err(|error| unusable(path, error))?
+            }
         };
-        let key = self.key.as_ref().unwrap_or(path);
-        let key = PrivateKeyDer::from_pem_file(key).map_err(|error| unusable(key, error))?;
-        let config = builder.with_client_auth_cert(certificates(path)?, key);
-        config.map(Arc::new).map_err(|error| unusable(path, error))
+        config.enable_sni = self.sends_name;
+        Ok(Arc::new(config))
     }
+}
+
+fn versions(given: &Parameters) -> Result<Vec<&'static SupportedProtocolVersion>, Error> {
+    let mut minors = [("TLSv1", 0), ("TLSv1.1", 1), ("TLSv1.2", 2), ("TLSv1.3", 3)];
+    let least = given.choice("ssl_min_protocol_version", &minors)?;
+    minors.reverse();
+    let allowed = least..=given.choice("ssl_max_protocol_version", &minors)?;
+    let ours = [(3, &TLS13), (2, &TLS12)].into_iter().filter(|(minor, _)| allowed.contains(minor));
+    let versions: Vec<_> = ours.map(|(_, version)| version).collect();
+    if versions.is_empty() {
+        return Err(Error::settings(
+            "ssl_min_protocol_version and ssl_max_protocol_version must allow TLSv1.2 or TLSv1.3",
+        ));
+    }
+    Ok(versions)
+}
+
+/// Like libpq, it refuses a key that others may use. A group may read one that root owns.
+fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, Error> {
+    let file = path.metadata().map_err(|error| unusable(path, error))?;
+    if file.mode() & if file.uid() == 0 { 0o037 } else { 0o077 } != 0 {
+        return Err(Error::settings(format!(
+            "others have access to the private key {path:?}; run `chmod 600` on it"
+        )));
+    }
+    PrivateKeyDer::from_pem_file(path).map_err(|error| unusable(path, error))
 }
 
 /// The hash of a certificate that binds SCRAM to the connection (RFC 5929), if it has one.
@@ -138,112 +189,4 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
 
 fn unusable(path: &Path, why: impl Display) -> Error {
     Error::settings(format!("cannot use {path:?} for TLS: {why}; name a readable PEM file"))
-}
-
-/// Follows libpq where it allows more than the web does: no check without a root certificate, a
-/// self-signed certificate as its own root, and a common name in place of alternative names.
-#[derive(Debug)]
-struct Verifier {
-    trusted: Option<Vec<CertificateDer<'static>>>,
-    roots: RootCertStore,
-    checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-fn parse(certificate: &[u8]) -> Result<x509_cert::TbsCertificate, CertificateError> {
-    let parsed = Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding)?;
-    Ok(parsed.tbs_certificate)
-}
-
-fn has_only_common_name(certificate: &x509_cert::TbsCertificate, host: &str) -> bool {
-    let mut extensions = certificate.extensions.iter().flatten();
-    let mut attributes = certificate.subject.0.iter().flat_map(|name| name.0.iter());
-    let is_host = |name: &[u8]| match (name.strip_prefix(b"*."), host.split_once('.')) {
-        (Some(domain), Some((_, rest))) => domain.eq_ignore_ascii_case(rest.as_bytes()),
-        _ => name.eq_ignore_ascii_case(host.as_bytes()),
-    };
-    !extensions.any(|extension| extension.extn_id == rfc5280::ID_CE_SUBJECT_ALT_NAME)
-        && attributes.find(|a| a.oid == rfc4519::CN).is_some_and(|a| is_host(a.value.value()))
-}
-
-impl Verifier {
-    /// rustls reads no version 1 certificate, which the PostgreSQL manual's recipe gives before
-    /// OpenSSL 3.2. We take one that an unconstrained authority among the roots has signed itself.
-    fn issued_version_1(&self, root: &[u8], certificate: &[u8]) -> Option<()> {
-        let certificate = Certificate::from_der(certificate).ok();
-        let certificate = certificate.filter(|c| c.tbs_certificate.version == Version::V1)?;
-        let root = parse(root).ok().filter(|r| r.subject == certificate.tbs_certificate.issuer)?;
-        root.get::<BasicConstraints>().ok()?.filter(|(_, constraints)| constraints.ca)?;
-        root.get::<NameConstraints>().ok()?.is_none().then_some(())?;
-        let key = &root.subject_public_key_info;
-        let (key_id, signature_id) =
-            (key.algorithm.to_der().ok()?, certificate.signature_algorithm.to_der().ok()?);
-        // rustls names an algorithm without the two bytes of its SEQUENCE's header.
-        let algorithm = self.algorithms.all.iter().find(|algorithm| {
-            key_id.get(2..) == Some(algorithm.public_key_alg_id().as_ref())
-                && signature_id.get(2..) == Some(algorithm.signature_alg_id().as_ref())
-        })?;
-        let (signed, signature) =
-            (certificate.tbs_certificate.to_der().ok()?, certificate.signature.as_bytes()?);
-        algorithm.verify_signature(key.subject_public_key.as_bytes()?, &signed, signature).ok()
-    }
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let Some(trusted) = &self.trusted else {
-            return Ok(ServerCertVerified::assertion());
-        };
-        let fields = parse(certificate)?;
-        let parsed = || ParsedCertificate::try_from(certificate);
-        let vouches = |root: &CertificateDer<'_>| {
-            root == certificate || self.issued_version_1(root, certificate).is_some()
-        };
-        if trusted.iter().any(vouches) {
-            let [from, to] = [fields.validity.not_before, fields.validity.not_after]
-                .map(|time| time.to_unix_duration().as_secs());
-            if !(from..=to).contains(&now.as_secs()) {
-                return Err(CertificateError::Expired.into());
-            }
-        } else {
-            let (roots, all) = (&self.roots, self.algorithms.all);
-            verify_server_cert_signed_by_trust_anchor(&parsed()?, roots, chain, now, all)?;
-        }
-        if self.checks_name && !has_only_common_name(&fields, &name.to_str()) {
-            verify_server_name(&parsed()?, name)?;
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        // By its key alone, so that a version 1 certificate will do.
-        let key = parse(certificate)?.subject_public_key_info.to_der();
-        let key = key.map_err(|_| CertificateError::BadEncoding)?.into();
-        crypto::verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<rustls::SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
 }

@@ -28,4 +28,4 @@ mod tables;
 
 pub use store::PostgresStore;
 pub use tables::{create_script, drop_script};
-pub use tjnl_pg_connect::Target;
+pub use tjnl_pg_connect::{Target, environment};

@@ -96,7 +96,7 @@ fn a_server_that_is_down_or_silent_is_a_transient_failure() {
     assert!(ask(&target(&url), WHO).unwrap_err().is_transient());
 }
 
-fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
+pub(crate) fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
     let mut parameters = CertificateParams::default();
     parameters.distinguished_name.push(DnType::CommonName, name);
     parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
