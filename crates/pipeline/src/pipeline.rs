@@ -45,8 +45,8 @@ pub enum State<'a> {
     Idle,
     /// Its output has been full or paused for a while.
     Blocked,
-    /// It is to be opened again after this fault. Nothing better is told until it has worked for a
-    /// while.
+    /// It is to be opened again after this fault. Nothing better is told until it has caught up, or
+    /// has worked well past the point where it failed.
     Retrying(&'a Fault),
     /// This fault has ended it.
     Failed(&'a Fault),

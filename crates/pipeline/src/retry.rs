@@ -35,8 +35,9 @@ pub(crate) enum Decision {
 pub(crate) fn decide(situation: Situation) -> Decision {
     let Situation { kind, faults, had_opened, finishing, essential } = situation;
     match kind {
-        FaultKind::Busy | FaultKind::Config if !had_opened => Decision::StopAll,
-        // A role that was ours can stay taken for a while, by our own lost connection.
+        FaultKind::Config if !had_opened => Decision::StopAll,
+        FaultKind::Busy if !had_opened && faults == 1 => Decision::StopAll,
+        // Between two tries a role may be taken by another command, or by our own lost connection.
         FaultKind::Transient | FaultKind::Busy if !finishing || faults < TRIES_WHEN_FINISHING => {
             let doublings = faults.saturating_sub(1).min(16);
             Decision::ReopenAfter((FIRST_PAUSE * (1 << doublings)).min(LONGEST_PAUSE))

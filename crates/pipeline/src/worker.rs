@@ -8,12 +8,9 @@ use parking_lot::Mutex;
 use tjnl_model::stage::{Stage, Step, Wait};
 use tjnl_model::{Fault, FaultKind};
 
+use crate::recovery::Recovery;
 use crate::retry::{Decision, Situation, decide};
-use crate::{DOZE_AFTER, DOZING_POLL, Failure, POLL, Role, State, Stop};
-
-/// A reopened stage has recovered once it has worked this long. One step proves little, since the
-/// fault may lie a few steps on. A stage that is blocked for less is only faster than the next.
-const STEADY: Duration = Duration::from_secs(1);
+use crate::{DOZE_AFTER, DOZING_POLL, Failure, POLL, Role, STEADY, State, Stop};
 
 pub(crate) type Open<'a> = Box<dyn FnMut() -> Result<Box<dyn Stage>, Fault> + Send + 'a>;
 
@@ -56,6 +53,7 @@ struct Trouble {
     faults: u32,
     recoveries: u32,
     last_message: String,
+    recovery: Recovery,
 }
 
 impl Worker<'_> {
@@ -94,6 +92,7 @@ impl Worker<'_> {
     fn work(&mut self, seat: &Seat<'_>, trouble: &mut Trouble) -> Result<(), Fault> {
         let mut stage = (self.open)()?;
         trouble.had_opened = true;
+        trouble.recovery.opened();
         tracing::debug!("{}: open", self.name);
         let (opened, mut blocked_since, mut stuck) = (Instant::now(), None, false);
         let mut last_progress = opened;
@@ -104,7 +103,8 @@ impl Worker<'_> {
                 stage.flush();
             }
             let step = stage.step()?;
-            if !trouble.last_message.is_empty() && opened.elapsed() >= STEADY {
+            let is_sound = trouble.recovery.stepped(opened.elapsed(), step, stage.caught_up());
+            if is_sound && !trouble.last_message.is_empty() {
                 trouble.last_message.clear();
                 trouble.recoveries += 1;
                 // A run that is to end must not relapse for ever.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use tjnl_model::stage::{Stage, Step};
 use tjnl_model::{Fault, FaultKind};
-use tjnl_pipeline::{Ending, Pipeline, Role, Stop};
+use tjnl_pipeline::{Ending, Pipeline, Role, State, Stop};
 
 type Store = Arc<AtomicU32>;
 
@@ -81,6 +82,52 @@ fn one_run_gives_up_on_a_fault_that_returns_after_each_reopening() {
         Ok(Box::new(Steps(move || steps.next().unwrap())))
     });
     assert_eq!(pipeline.run_once().unwrap_err().to_string(), "relapsing: full");
+}
+
+/// A stage that is behind until it is `mended`, and fails slowly until then.
+struct Held {
+    opened: Instant,
+    mended: bool,
+}
+
+impl Stage for Held {
+    fn step(&mut self) -> Result<Step, Fault> {
+        match self.opened.elapsed().as_millis() {
+            _ if self.mended => Ok(Step::Idle),
+            ..1200 => Ok(Step::Idle),
+            1200..1300 => Ok(Step::Progress),
+            _ => Err(Fault::new(FaultKind::Transient, "held")),
+        }
+    }
+
+    fn caught_up(&self) -> Option<bool> {
+        Some(self.mended)
+    }
+}
+
+#[test]
+fn a_held_stage_is_retrying_until_it_catches_up_whoever_takes_its_role_meanwhile() {
+    let (stop, mut tries, mut told) = (Stop::default(), 0, Vec::new());
+    let mut pipeline = Pipeline::new(stop.clone());
+    let open = || {
+        tries += 1;
+        match tries {
+            1 => Err(Fault::new(FaultKind::Transient, "down")),
+            2 | 4 => Err(Fault::new(FaultKind::Busy, "taken")),
+            _ => Ok(Box::new(Held { opened: Instant::now(), mended: tries > 4 }) as Box<dyn Stage>),
+        }
+    };
+    pipeline.add_observed(Role::Capture, "capture", open, |state| match state {
+        State::Retrying(fault) => told.push(fault.to_string()),
+        state => {
+            told.push(format!("{state:?}"));
+            stop.request();
+        }
+    });
+    let start = Instant::now();
+    assert_eq!(pipeline.run().unwrap(), Ending::Stopped);
+    assert_eq!(told, ["down", "taken", "held", "taken", "Idle", "Stopped"]);
+    assert!(start.elapsed() < Duration::from_secs(30));
 }
 
 #[test]
