@@ -1,12 +1,21 @@
-//! SIGINT and SIGTERM: the first stops the stages after their step, and a second ends the process.
-//! Either is safe, since any stage may die at any time.
+//! SIGINT and SIGTERM: the first stops the stages after their step. The process ends without them
+//! if they take too long, or at a second signal. All of that is safe, since any stage may die at
+//! any time.
 
+use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
+use signal_hook::{flag, low_level};
 use tjnl_pipeline::Stop;
+
+/// With the time for the last words, well within the five seconds that are promised.
+const GRACE: Duration = Duration::from_secs(4);
+const LAST_WORDS: Duration = Duration::from_millis(250);
 
 static STOP: OnceLock<Stop> = OnceLock::new();
 
@@ -16,14 +25,36 @@ pub(crate) fn was_received() -> bool {
 
 /// Until a command asks for this, a signal ends it at once.
 pub(crate) fn stop() -> Stop {
-    let install = || {
-        let requested = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
-            flag::register_conditional_default(signal, requested.clone())
-                .and_then(|_| flag::register(signal, requested.clone()))
-                .expect("these two signals can be handled");
+    STOP.get_or_init(|| install().expect("these two signals can be handled")).clone()
+}
+
+fn install() -> io::Result<Stop> {
+    let requested = Arc::new(AtomicBool::new(false));
+    let (mut signals, alarm) = UnixStream::pair()?;
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_default(signal, requested.clone())?;
+        flag::register(signal, requested.clone())?;
+        low_level::pipe::register(signal, alarm.try_clone()?)?;
+    }
+    thread::Builder::new().spawn(move || {
+        if signals.read_exact(&mut [0]).is_ok() {
+            thread::sleep(GRACE);
+            give_up();
         }
-        Stop::from(requested)
-    };
-    STOP.get_or_init(install).clone()
+    })?;
+    Ok(Stop::from(requested))
+}
+
+fn give_up() -> ! {
+    // What the command is blocked in may be standard error itself.
+    let (said, wait) = mpsc::channel::<()>();
+    let _ = thread::Builder::new().spawn(move || {
+        tracing::error!(
+            "gave up waiting for the current step {GRACE:?} after the signal; nothing is lost, and \
+             the next start goes on from what was committed"
+        );
+        drop(said);
+    });
+    let _ = wait.recv_timeout(LAST_WORDS);
+    low_level::exit(1)
 }

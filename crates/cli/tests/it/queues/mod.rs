@@ -5,6 +5,8 @@ mod commands;
 mod nats;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(feature = "postgres")]
+mod silence;
 
 use serde_json::Value;
 
