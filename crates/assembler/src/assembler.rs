@@ -7,7 +7,7 @@ use tjnl_model::journal::JournalWrite;
 use tjnl_model::scope::{Projection, Scope};
 use tjnl_model::source::{Change, Commit, Sink, TxKey};
 use tjnl_model::stage::Clock;
-use tjnl_model::{Checkpoint, Fault, Table, TableId};
+use tjnl_model::{Checkpoint, Fault, Table, TableChange, TableId};
 
 use crate::error::Error;
 use crate::spill::{Spill, Spilled};
@@ -132,8 +132,10 @@ impl Sink for Assembler {
     }
 
     fn commit(&mut self, tx: TxKey, mut commit: Commit) -> Result<(), Fault> {
-        let Some(Open { spilled, mut tail, changes }) = self.end(tx) else {
-            return Ok(());
+        let Open { spilled, mut tail, changes } = match self.end(tx) {
+            Some(open) => open,
+            None if commit.table_changes.is_empty() => return Ok(()),
+            None => Open::default(),
         };
         commit.time.get_or_insert_with(|| self.clock.now());
         self.journal.begin(&commit)?;
@@ -143,7 +145,8 @@ impl Sink for Assembler {
             self.journal.chunk(&chunk, false)?;
         }
         self.journal.chunk(&tail, true)?;
-        self.progress.transactions += 1;
+        self.progress.transactions += u64::from(changes > 0);
+        self.progress.table_changes += commit.table_changes.len() as u64;
         self.progress.changes += changes;
         tail.clear();
         self.spare = tail;
@@ -156,7 +159,15 @@ impl Sink for Assembler {
     }
 
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        if self.journal.checkpoint(checkpoint, self.clock.now())? {
+        self.stale_checkpoint(checkpoint, &[])
+    }
+
+    fn stale_checkpoint(
+        &mut self,
+        checkpoint: &Checkpoint,
+        stale: &[TableChange],
+    ) -> Result<(), Fault> {
+        if self.journal.stale_checkpoint(checkpoint, self.clock.now(), stale)? {
             self.progress.checkpoints += 1;
         } else {
             tracing::info!("checkpoint {checkpoint} was issued before, and is ignored");

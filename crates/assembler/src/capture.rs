@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tjnl_fs::Fs;
-use tjnl_model::Fault;
 use tjnl_model::journal::JournalWrite;
 use tjnl_model::scope::Scope;
 use tjnl_model::source::{SnapshotProgress, Source};
 use tjnl_model::stage::{Clock, Stage, Step, Wait};
 use tjnl_model::time::Timestamp;
+use tjnl_model::{Fault, FaultKind, TableChange};
 
 use crate::assembler::Assembler;
 use crate::error::Error;
@@ -21,8 +21,12 @@ use crate::spill::Spill;
 const PATIENCE_MICROS: u64 = 2_000_000;
 
 type Reopen = Box<dyn FnMut(&[u8]) -> Result<Box<dyn Source>, Fault> + Send>;
+type StaleObserver = Box<dyn FnMut(&[TableChange]) + Send>;
 
 /// Moves a source's committed transactions into a journal. It is blocked while that has no room.
+///
+/// A gap that it meets is [stored](JournalWrite::note_gap) in the journal. One that opening the first
+/// source meets is the caller's to store.
 pub struct Capture {
     /// `None` once it has been closed to wait for room.
     source: Option<Box<dyn Source>>,
@@ -35,6 +39,7 @@ pub struct Capture {
     progress: Progress,
     caught_up: bool,
     observer: Box<dyn FnMut(&Progress) + Send>,
+    stale_observer: StaleObserver,
 }
 
 /// What a [`Capture`] has durably journaled since it was made.
@@ -47,6 +52,8 @@ pub struct Progress {
     pub changes: u64,
     /// Checkpoints, other than repeats.
     pub checkpoints: u64,
+    /// Table changes that commits have reported.
+    pub table_changes: u64,
     /// Changes that it has read of transactions that have yet to end, and so are not journaled.
     pub open_changes: u64,
     /// How far a snapshot that is under way has come.
@@ -72,6 +79,7 @@ impl Capture {
             progress: Progress::default(),
             caught_up: false,
             observer: Box::new(|_| ()),
+            stale_observer: Box::new(|_| ()),
         }
     }
 
@@ -107,6 +115,16 @@ impl Capture {
         Self { observer: Box::new(observer), ..self }
     }
 
+    /// Has `observer` called after each batch of a source that has caught up, with the tables that a
+    /// replay does not give. Mostly there are none.
+    #[must_use]
+    pub fn observe_stale_tables(
+        self,
+        observer: impl FnMut(&[TableChange]) + Send + 'static,
+    ) -> Self {
+        Self { stale_observer: Box::new(observer), ..self }
+    }
+
     /// What it has done so far.
     pub fn progress(&self) -> Progress {
         self.progress
@@ -127,10 +145,8 @@ impl Capture {
         }
         Ok(true)
     }
-}
 
-impl Stage for Capture {
-    fn step(&mut self) -> Result<Step, Fault> {
+    fn take_batch(&mut self) -> Result<Step, Fault> {
         if self.is_blocked()? {
             return Ok(Step::Blocked);
         }
@@ -149,7 +165,7 @@ impl Stage for Capture {
             }
             None => {}
         }
-        let entries = |progress: Progress| progress.transactions + progress.checkpoints;
+        let entries = |of: Progress| of.transactions + of.checkpoints + of.table_changes;
         self.has_grown = entries(progress) > entries(self.progress);
         if std::mem::replace(&mut self.progress, progress) != progress {
             (self.observer)(&progress);
@@ -158,8 +174,27 @@ impl Stage for Capture {
             source.acknowledge(position)?;
             self.reopen.iter_mut().for_each(|(last, _)| last.clone_from(position));
         }
-        self.caught_up |= batch.caught_up;
+        if batch.caught_up {
+            self.caught_up = true;
+            (self.stale_observer)(&batch.stale_tables);
+        }
         Ok(if batch.idle && batch.position.is_none() { Step::Idle } else { Step::Progress })
+    }
+
+    /// Stores a gap, which the source might not show again.
+    fn noted(&mut self, fault: Fault) -> Fault {
+        if fault.kind() == FaultKind::Gap
+            && let Err(error) = self.assembler.journal.note_gap(&fault.to_string())
+        {
+            tracing::error!("the gap could not be stored, so a later run may miss it: {error}");
+        }
+        fault
+    }
+}
+
+impl Stage for Capture {
+    fn step(&mut self) -> Result<Step, Fault> {
+        self.take_batch().map_err(|fault| self.noted(fault))
     }
 
     fn caught_up(&self) -> Option<bool> {
@@ -168,7 +203,9 @@ impl Stage for Capture {
 
     fn wait(&mut self, at_most: Duration) -> Result<Wait, Fault> {
         match &mut self.source {
-            Some(source) if self.blocked_since.is_none() => source.wait(at_most),
+            Some(source) if self.blocked_since.is_none() => {
+                source.wait(at_most).map_err(|fault| self.noted(fault))
+            }
             _ => Ok(Wait::PollAfter(at_most)),
         }
     }

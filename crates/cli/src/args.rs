@@ -83,6 +83,8 @@ pub(crate) enum Command {
     Status(status::Status),
     /// Send the existing rows of tables down the stream
     Snapshot(snapshot::Snapshot),
+    /// Let capture go on past the table changes that hold it, without sending the tables anew
+    Accept(accept::Accept),
     /// Change a SQLite schema with no gap in capture
     #[cfg(feature = "sqlite")]
     Migrate(migrate::Migrate),
@@ -120,6 +122,7 @@ impl Command {
             Self::Layout(command) => command.run(global),
             Self::Status(command) => command.run(global),
             Self::Snapshot(command) => command.run(global),
+            Self::Accept(command) => command.run(global),
             #[cfg(feature = "sqlite")]
             Self::Migrate(command) => command.run(global),
             Self::Detach(command) => command.run(global),

@@ -29,6 +29,11 @@ impl Remark {
         self.severity == "error"
     }
 
+    /// Whether `text` says all that its message does.
+    pub(crate) fn is_part_of(&self, text: &str) -> bool {
+        text.contains(&self.message)
+    }
+
     /// Its message, with its remedy on a line that can be copied.
     pub(crate) fn with_remedy(&self) -> String {
         let remedy = self.remedy.iter().flat_map(|remedy| remedy.lines());

@@ -10,6 +10,7 @@ tjnl demo
 tjnl init sqlite:shop.db
 tjnl init postgres://app@localhost/shop --snapshot --dir out --format jsonl
 tjnl init --restart --snapshot   # after a gap
+tjnl init --recheck              # after a gap that came of a mistyped source
 tjnl run
 tjnl run --once                  # for cron: stops when it has caught up
 tjnl run --only capture,distribute --log-format json
@@ -32,6 +33,8 @@ tjnl status --check --allow-stopped   # where cron starts the stages
 tjnl status --prometheus > tjnl.tmp && mv tjnl.tmp tjnl.prom
 tjnl snapshot
 tjnl snapshot orders customers --queue QUE02
+tjnl snapshot --cancel
+tjnl accept
 tjnl migrate add-column.sql
 tjnl detach
 tjnl queue create JOBS --max-messages 1000

@@ -85,3 +85,14 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
     };
     format!("{number} {noun}{ending}")
 }
+
+/// The first few of `total` things, each escaped: `a, b and 3 more`.
+pub(crate) fn some_of(items: impl IntoIterator<Item = impl ToString>, total: u64) -> String {
+    let escaped =
+        items.into_iter().map(|item| tjnl_model::printable(&item.to_string()).to_string());
+    let shown: Vec<_> = escaped.take(10).collect();
+    match total.saturating_sub(shown.len() as u64) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

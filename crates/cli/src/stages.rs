@@ -1,7 +1,7 @@
 //! Putting a system's stages together.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, bail};
 use serde::Serialize;
@@ -10,18 +10,21 @@ use tjnl_distributor::Distributor;
 use tjnl_extractor::{Schedule, Summary};
 use tjnl_fs::RealFs;
 use tjnl_journal::{Journal, JournalWriter};
-use tjnl_model::Fault;
 use tjnl_model::source::Source;
 use tjnl_model::stage::{Stage, SystemClock};
+use tjnl_model::{Fault, TableChange};
 use tjnl_pipeline::{Ending, Pipeline};
 
 use crate::exit::{completed, usage};
-use crate::output::count;
+use crate::output::{count, some_of};
 use crate::progress::{Backlog, Bar, Gauge};
 use crate::sources::SourceUrl;
 use crate::system::{System, started};
 use crate::vitals::{Recorder, StageId};
 use crate::{signals, stores};
+
+pub(crate) const JOURNAL_FULL: &str = "the journal is at its max_journal_size, and the rest waits in \
+                                       the database; `tjnl run --once` passes it on";
 
 /// What capture has journaled, over all the times that it was opened.
 #[derive(Debug, Default, Serialize)]
@@ -32,6 +35,18 @@ pub(crate) struct Totals {
     /// Read, and not yet journaled.
     #[serde(skip)]
     open_changes: AtomicU64,
+    /// What the source last said, once it had caught up.
+    #[serde(skip)]
+    stale_tables: Mutex<Vec<TableChange>>,
+}
+
+/// Who captures.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turn {
+    /// One who waits for a command that captures for a request.
+    Awaited,
+    /// Such a command.
+    Held,
 }
 
 impl Totals {
@@ -41,6 +56,22 @@ impl Totals {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.transactions.load(Relaxed) + self.checkpoints() == 0
+    }
+
+    /// Fails if the source has caught up with tables that a replay does not give.
+    pub(crate) fn refuse_stale(&self) -> Result<()> {
+        let stale = self.stale_tables.lock().unwrap_or_else(PoisonError::into_inner);
+        if !stale.is_empty() {
+            let total = stale.len() as u64;
+            let named = stale.iter().map(|it| format!("{} ({})", it.qualified_name(), it.what));
+            bail!(
+                "all else is done, but a replay does not give {}: {}. Remove the cause and run \
+                 `tjnl run --once`, or leave such a table out of `tables`",
+                count(total, "table"),
+                some_of(named, total),
+            );
+        }
+        Ok(())
     }
 
     pub(crate) fn describe(&self) -> String {
@@ -84,10 +115,15 @@ impl System {
         totals: &Arc<Totals>,
     ) -> Capture {
         let (fs, clock) = (Arc::new(RealFs), Arc::new(SystemClock));
+        let of_source = totals.clone();
         let (totals, mut bar, mut seen) =
             (totals.clone(), Bar::new("snapshot"), Progress::default());
         Capture::new(source, Box::new(writer), fs, &self.config.state_dir, clock)
             .scope(self.config.scope.clone())
+            .observe_stale_tables(move |now| {
+                let stale = of_source.stale_tables.lock();
+                now.clone_into(&mut stale.unwrap_or_else(PoisonError::into_inner));
+            })
             .observe(move |now| {
                 bar.show_snapshot(now.snapshot);
                 totals.transactions.fetch_add(now.transactions - seen.transactions, Relaxed);
@@ -105,6 +141,15 @@ impl System {
         pipeline: &mut Pipeline<'a>,
         totals: &'a Arc<Totals>,
     ) -> Result<()> {
+        self.add_capture_as(Turn::Awaited, pipeline, totals)
+    }
+
+    fn add_capture_as<'a>(
+        &'a self,
+        turn: Turn,
+        pipeline: &mut Pipeline<'a>,
+        totals: &'a Arc<Totals>,
+    ) -> Result<()> {
         if self.config.source()?.is_none_or(|source| source == SourceUrl::Feed) {
             return Ok(());
         }
@@ -112,13 +157,25 @@ impl System {
         let stage = StageId::capture();
         let gauge = Gauge::remote(&stage.title, self.source_backlog(journal.clone(), totals));
         self.add_stage(pipeline, stage, Some(gauge), move || {
-            let writer = journal.writer()?;
+            let mut writer = {
+                let _turn = (turn == Turn::Awaited).then(|| self.await_turn());
+                journal.writer().map_err(|fault| self.explain(fault))?
+            };
             let mut admin = self.admin(&journal)?.ok_or_else(|| usage("the source is a feed"))?;
             let position = started(writer.source_position())?.to_vec();
-            let capture = self.capture(admin.open(&position)?, writer, totals);
+            let source = self.open_source(&mut *admin, &mut writer)?;
+            let capture = self.capture(source, writer, totals);
             Ok(Box::new(capture.reopen_with(position, move |position| admin.open(position))))
         });
         Ok(())
+    }
+
+    /// Captures until it has caught up or the journal is full, for a command that holds the turn.
+    pub(crate) fn capture_in_turn(&self) -> Result<Ending> {
+        let totals = Arc::default();
+        let mut pipeline = Pipeline::new(signals::stop());
+        self.add_capture_as(Turn::Held, &mut pipeline, &totals)?;
+        Ok(pipeline.run_once()?)
     }
 
     /// Captures from the database until it has caught up.
@@ -137,10 +194,7 @@ impl System {
         self.add_capture(&mut pipeline, &totals)?;
         match pipeline.run_once()? {
             Ending::Blocked(_) if is_done()? => {}
-            Ending::Blocked(_) => bail!(
-                "the journal is at its max_journal_size, and the rest waits in the database; `tjnl \
-                 run --once` passes it on"
-            ),
+            Ending::Blocked(_) => bail!(JOURNAL_FULL),
             ending => completed(ending)?,
         }
         Ok(totals)

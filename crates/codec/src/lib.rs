@@ -35,6 +35,7 @@ mod parse;
 mod record;
 mod rows;
 mod table;
+mod table_changes;
 
 pub use code_set::{CodeSet, Loss};
 pub use error::{Error, Result};
@@ -45,3 +46,4 @@ pub use record::{
 };
 pub use rows::{RowReader, Run};
 pub use table::{parse_table, write_table};
+pub use table_changes::{parse_table_changes, write_table_changes};

@@ -1,9 +1,11 @@
 //! The stage: put a bounded run of messages, commit them with the position, then acknowledge.
 
 use tjnl_codec::message::{CheckpointRecord, Tag};
-use tjnl_model::Fault;
+use tjnl_codec::{LayoutId, write_table_changes};
 use tjnl_model::journal::{Entry, JournalRead, Transaction};
 use tjnl_model::stage::{Stage, Step};
+use tjnl_model::time::Timestamp;
+use tjnl_model::{Checkpoint, Fault};
 use tjnl_queue::{Message, Producer};
 
 use crate::editor::{Editor, Slot};
@@ -70,14 +72,18 @@ impl Distributor {
                 (sending, in_force) = (Some(Sending::new(transaction, records)), options);
             }
         }
+        let (packer, mut editor) = (Packer::new(&in_force), Editor::new(origin, in_force));
+        if let Some(Sending { transaction, .. }) = &sending {
+            editor.begin(&transaction.table_changes);
+        }
         Ok(Self {
             origin: origin.to_owned(),
             queue: queue.to_owned(),
             options,
             journal,
             producer,
-            packer: Packer::new(&in_force),
-            editor: Editor::new(origin, in_force),
+            packer,
+            editor,
             step_bytes: 8 << 20,
             waiting: None,
             sending,
@@ -102,20 +108,35 @@ impl Distributor {
         match entry {
             Entry::Checkpoint(checkpoint, time) => {
                 if self.options.definition.has_checkpoint(&checkpoint) {
-                    let message =
-                        CheckpointRecord::new(&self.origin, time, checkpoint).to_message()?;
-                    let message = Message::new(&message).tag(Tag::Checkpoint as u8);
-                    self.producer.put(message)?;
+                    self.send_checkpoint(checkpoint, time)?;
                 }
             }
             Entry::Transaction(transaction) => match &transaction.only_queue {
                 Some(other) if !other.eq_ignore_ascii_case(&self.queue) => {
                     while self.journal.next_chunk(&mut self.record)? {}
                 }
-                _ => self.sending = Some(Sending::new(transaction, 0)),
+                _ => {
+                    self.editor.begin(&transaction.table_changes);
+                    self.packer.report(&self.options.reported(&transaction.table_changes));
+                    self.sending = Some(Sending::new(transaction, 0));
+                }
             },
         }
         Ok(())
+    }
+
+    /// Its stale tables are an attachment, so that it stays one short message however many they are.
+    fn send_checkpoint(&mut self, checkpoint: Checkpoint, time: Timestamp) -> Result<(), Fault> {
+        let (stale, mut list_id) = (self.options.stale(self.journal.stale_tables()), None);
+        if !stale.is_empty() {
+            let mut list = Vec::new();
+            write_table_changes(&mut list, &stale);
+            let id = *list_id.insert(LayoutId::of(&list));
+            self.producer.attach(&CheckpointRecord::attachment_name(id), &list)?;
+        }
+        let record = CheckpointRecord::new(&self.origin, time, checkpoint);
+        let message = record.to_message_with(list_id)?;
+        Ok(self.producer.put(Message::new(&message).tag(Tag::Checkpoint as u8))?)
     }
 
     /// Sends the transaction to its end, or until the budget is spent and the packer holds nothing,

@@ -7,7 +7,7 @@ use tjnl_codec::change::{self, StoredChange};
 use tjnl_codec::fixed::Framing;
 use tjnl_codec::{RecordHead, item, write_record_items};
 use tjnl_model::journal::{JournalRead, Transaction};
-use tjnl_model::{Fault, Operation, Table, TableId};
+use tjnl_model::{Fault, Operation, Table, TableChange, TableId};
 
 use crate::error::Error;
 use crate::plan::Plans;
@@ -17,8 +17,10 @@ use crate::{Options, UpdateMode};
 /// record, that record is still the next.
 pub(crate) struct Editor {
     pub(crate) plans: Plans,
-    /// Whether the queue takes each table.
+    /// Whether the queue takes each table's changes.
     wanted: BTreeMap<TableId, bool>,
+    /// The tables that this transaction sends anew, and whose policy keeps that from the queue.
+    withheld: BTreeSet<(Option<String>, String)>,
     /// Tables that have been warned of, for an insert that lacked values.
     warned: BTreeSet<TableId>,
     chunk: Vec<u8>,
@@ -37,15 +39,26 @@ pub(crate) struct Slot<'a> {
 
 impl Editor {
     pub(crate) fn new(origin: &str, options: Options) -> Self {
-        let (wanted, warned, chunk, chunk_offset, insert_pending) = Default::default();
+        let (wanted, withheld, warned, chunk, chunk_offset, insert_pending) = Default::default();
         Self {
             plans: Plans::new(origin, options),
             wanted,
+            withheld,
             warned,
             chunk,
             chunk_offset,
             insert_pending,
         }
+    }
+
+    /// Begins a transaction that reports these.
+    pub(crate) fn begin(&mut self, table_changes: &[TableChange]) {
+        if table_changes.is_empty() && self.withheld.is_empty() {
+            return;
+        }
+        let withheld = table_changes.iter().filter(|change| self.plans.options.withholds(change));
+        self.withheld = withheld.map(|it| (it.schema.clone(), it.table.clone())).collect();
+        self.wanted.clear();
     }
 
     /// Fills `slot` with the next record. Returns false at the transaction's end.
@@ -126,7 +139,9 @@ impl Editor {
             return Ok(wanted);
         }
         let table = journal.table(id).ok_or(Error::Missing("a table that it names"))?;
-        let wanted = self.plans.options.definition.has_table(table.schema(), table.name());
+        let name = (table.schema().map(str::to_owned), table.name().to_owned());
+        let wanted = self.plans.options.definition.has_table(table.schema(), table.name())
+            && !self.withheld.contains(&name);
         self.wanted.insert(id, wanted);
         Ok(wanted)
     }

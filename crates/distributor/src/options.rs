@@ -5,7 +5,7 @@ use tjnl_codec::Layout;
 use tjnl_codec::fixed::LayoutSet;
 use tjnl_codec::message::{MAX_BYTES, MIN_BYTES};
 use tjnl_model::scope::{Definition, Projection, Scope};
-use tjnl_model::{Fault, Table};
+use tjnl_model::{Fault, Table, TableChange};
 
 use crate::Fixed;
 use crate::error::Error;
@@ -103,23 +103,76 @@ impl Options {
         .map_err(Error::Layout)
     }
 
+    /// A transaction's table changes as the queue is told of them.
+    pub(crate) fn reported(&self, changes: &[TableChange]) -> Vec<TableChange> {
+        let told = |change: &TableChange| {
+            let mut told = change.clone();
+            told.resent = change.is_resent_under(self.definition.on_table_change);
+            told
+        };
+        changes.iter().filter(|change| self.takes(change)).map(told).collect()
+    }
+
+    /// Whether the queue gets none of a table's changes from the transaction that reports this.
+    pub(crate) fn withholds(&self, change: &TableChange) -> bool {
+        change.resent && !change.is_resent_under(self.definition.on_table_change)
+    }
+
+    /// Those of a checkpoint's stale tables that are stale in the queue.
+    pub(crate) fn stale(&self, changes: &[TableChange]) -> Vec<TableChange> {
+        let policy = self.definition.on_table_change;
+        changes.iter().filter(|it| self.takes(it) && it.is_stale_under(policy)).cloned().collect()
+    }
+
+    fn takes(&self, change: &TableChange) -> bool {
+        self.definition.has_table(change.schema.as_deref(), &change.table)
+    }
+
     /// Whether each record ends with an invalid checkpoint item.
     pub(crate) fn checkpoint_item(&self) -> bool {
         !self.omit_invalid && !self.definition.checkpoints.is_empty()
     }
 }
 
-/// As three lists: tables, excluded columns, checkpoints.
+/// As three lists, which are the tables, the excluded columns and the checkpoints, and then
+/// `on_table_change` unless it is the default.
 mod definition {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use tjnl_model::OnTableChange;
     use tjnl_model::scope::Definition;
 
+    #[derive(Serialize, Deserialize)]
+    struct Stored(
+        Vec<String>,
+        Vec<String>,
+        Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")] Option<Policy>,
+    );
+
+    #[derive(Serialize, Deserialize)]
+    #[serde(rename_all = "lowercase")]
+    enum Policy {
+        Stop,
+        Notify,
+    }
+
     pub(super) fn serialize<S: Serializer>(value: &Definition, to: S) -> Result<S::Ok, S::Error> {
-        [&value.tables, &value.exclude_columns, &value.checkpoints].serialize(to)
+        let Definition { tables, exclude_columns, checkpoints, .. } = value.clone();
+        let policy = match value.on_table_change {
+            OnTableChange::Stop => Some(Policy::Stop),
+            OnTableChange::Notify => Some(Policy::Notify),
+            _ => None,
+        };
+        Stored(tables, exclude_columns, checkpoints, policy).serialize(to)
     }
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Definition, D::Error> {
-        let [tables, excluded, checkpoints] = <[Vec<String>; 3]>::deserialize(from)?;
-        Ok(Definition::new(tables).exclude_columns(excluded).checkpoints(checkpoints))
+        let Stored(tables, excluded, checkpoints, policy) = Stored::deserialize(from)?;
+        let definition = Definition::new(tables).exclude_columns(excluded).checkpoints(checkpoints);
+        Ok(definition.on_table_change(match policy {
+            None => OnTableChange::Resend,
+            Some(Policy::Stop) => OnTableChange::Stop,
+            Some(Policy::Notify) => OnTableChange::Notify,
+        }))
     }
 }

@@ -3,9 +3,10 @@
 //! The newest message is always held back, since only what comes next tells whether it is the last
 //! of its transaction.
 
-use tjnl_codec::LayoutId;
 use tjnl_codec::fixed::{Framing, LayoutSet};
 use tjnl_codec::message::{Content, HEADER_BYTES, Header, MAX_RECORDS};
+use tjnl_codec::{LayoutId, write_table_changes};
+use tjnl_model::TableChange;
 use tjnl_queue::{Message, Result};
 
 use crate::Options;
@@ -23,6 +24,9 @@ pub(crate) struct Packer {
     held: Option<Header>,
     /// Room for the held message's header, then its body.
     message: Vec<u8>,
+    /// The transaction's table changes in their stored form, until they are sent. They go with its first
+    /// message, so a queue that holds any of its records holds them too, and one that holds none does not.
+    table_changes: Vec<u8>,
 }
 
 impl Packer {
@@ -34,6 +38,14 @@ impl Packer {
             fixed: None,
             held: None,
             message: vec![0; HEADER_BYTES],
+            table_changes: Vec::new(),
+        }
+    }
+
+    /// Has the transaction that begins now report these.
+    pub(crate) fn report(&mut self, changes: &[TableChange]) {
+        if !changes.is_empty() {
+            write_table_changes(&mut self.table_changes, changes);
         }
     }
 
@@ -92,6 +104,9 @@ impl Packer {
 
     /// Sends the held message, if there is one.
     pub(crate) fn send(&mut self, ends_transaction: bool, put: Put<'_>) -> Result<()> {
+        if !self.table_changes.is_empty() && (self.held.is_some() || ends_transaction) {
+            self.send_table_changes(put)?;
+        }
         let Some(mut header) = self.held.take() else {
             return Ok(());
         };
@@ -100,6 +115,19 @@ impl Packer {
         self.message[..HEADER_BYTES].copy_from_slice(&bytes);
         put(Message::new(&self.message).tag(header.tag() as u8).last(ends_transaction))?;
         self.message.truncate(HEADER_BYTES);
+        Ok(())
+    }
+
+    /// With no message held, they are all that the transaction has.
+    fn send_table_changes(&mut self, put: Put<'_>) -> Result<()> {
+        let list = std::mem::take(&mut self.table_changes);
+        let mut pieces = list.chunks(self.max_bytes - HEADER_BYTES).peekable();
+        while let Some(piece) = pieces.next() {
+            let mut header = Header::new(Content::TABLE_CHANGES);
+            header.ends_transaction = self.held.is_none() && pieces.peek().is_none();
+            let message = [&header.to_bytes(piece.len()), piece].concat();
+            put(Message::new(&message).tag(header.tag() as u8).last(header.ends_transaction))?;
+        }
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use tjnl_codec::fixed::{FixedBuffer, Place};
 use tjnl_codec::message::{CheckpointRecord, Content, Header, Joiner};
-use tjnl_codec::{LayoutId, Record, RowBuffer};
+use tjnl_codec::{LayoutId, Record, RowBuffer, parse_table_changes};
 use tjnl_model::encode::{Encoder, Row};
 use tjnl_queue::Consumer;
 
@@ -12,6 +12,7 @@ use crate::Summary;
 use crate::error::{Error, Result};
 use crate::layouts::{Layouts, Missing, Used};
 use crate::output::Output;
+use crate::table_changes::stale_names;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -29,6 +30,10 @@ pub(crate) struct BatchWriter<'a, 'fs> {
     /// Records that came after one whose layout is not known yet, and that one. A queue cannot be
     /// asked for a layout while it is being read.
     deferred: Vec<(Header, Vec<u8>)>,
+    /// The pieces so far of a transaction's list of table changes.
+    table_changes: Vec<u8>,
+    /// The id of the list that the checkpoint names.
+    stale_tables: Option<LayoutId>,
 }
 
 /// A failure inside one message.
@@ -66,7 +71,20 @@ impl<'a, 'fs> BatchWriter<'a, 'fs> {
         known: &'a mut Layouts,
     ) -> Self {
         let (used, rows, fixed_rows, buffer, deferred) = Default::default();
-        Self { encoder, output, summary, known, used, rows, fixed_rows, buffer, deferred }
+        let (table_changes, stale_tables) = Default::default();
+        Self {
+            encoder,
+            output,
+            summary,
+            known,
+            used,
+            rows,
+            fixed_rows,
+            buffer,
+            deferred,
+            table_changes,
+            stale_tables,
+        }
     }
 
     /// Writes the `count` messages at the consumer's cursor. Returns the layouts of their records.
@@ -94,9 +112,14 @@ impl<'a, 'fs> BatchWriter<'a, 'fs> {
             })?;
             let outcome = outcome.and_then(|()| self.write_deferred(consumer));
             outcome.map_err(|failure| failure.in_message(next - 1))?;
-            if next == from || next == end && joiner.inside_record() {
+            let is_inside = joiner.inside_record() || !self.table_changes.is_empty();
+            if next == from || next == end && is_inside {
                 return Err(Error::Foreign(next));
             }
+        }
+        if let Some(id) = self.stale_tables {
+            let names = stale_names(consumer, id);
+            self.summary.stale_tables = names.map_err(|failure| failure.in_message(end - 1))?;
         }
         match &mut self.encoder {
             Some(encoder) => {
@@ -123,12 +146,21 @@ impl<'a, 'fs> BatchWriter<'a, 'fs> {
             // The transaction that the last batch began may have lost its rest in a gap.
             self.summary.continued = false;
         }
+        let is_report = header.content == Content::TABLE_CHANGES;
+        if is_report {
+            self.table_changes.extend_from_slice(body);
+        }
+        if !self.table_changes.is_empty() && (!is_report || header.ends_transaction) {
+            let changes = parse_table_changes(&std::mem::take(&mut self.table_changes))?;
+            self.summary.table_changes.extend(changes.into_iter().map(Into::into));
+        }
         if header.content == Content::Checkpoint {
+            self.stale_tables = header.stale_tables;
             let CheckpointRecord { origin, checkpoint, .. } = CheckpointRecord::parse(body)?;
             self.summary.checkpoint = Some(checkpoint.name().to_owned());
             self.summary.checkpoint_id = checkpoint.id().map(str::to_owned);
             self.summary.checkpoint_system = Some(origin);
-        } else if header.ends_transaction {
+        } else if header.ends_transaction && !is_report {
             self.summary.transactions += 1;
             self.summary.merged_transactions += u64::from(header.merged);
         }

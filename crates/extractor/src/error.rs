@@ -42,6 +42,11 @@ pub(crate) enum Error {
     )]
     NoLayout(LayoutId),
     #[error(
+        "the queue lacks list {0} of the stale tables of a checkpoint; `tjnl verify` tells what else \
+         is lost, and `tjnl queue delete --force` gives up its messages as a gap"
+    )]
+    NoStaleTables(LayoutId),
+    #[error(
         "the queue's consumer state is not an extractor's, or is newer than this program; upgrade it"
     )]
     State,

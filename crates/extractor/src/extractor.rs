@@ -261,6 +261,8 @@ impl Extractor {
             merged_transactions: 0,
             damaged_items: 0,
             first_seq: self.state.records + 1,
+            table_changes: Vec::new(),
+            stale_tables: Vec::new(),
         };
         let mut output = Output::new(fs, &names.temporary, shape);
         let encoder = self.encoder.as_deref_mut();

@@ -25,6 +25,7 @@ mod output;
 mod publish;
 mod schedule;
 mod state;
+mod table_changes;
 mod until;
 mod verify;
 
@@ -32,5 +33,6 @@ pub use extractor::{Extractor, Resolve, Target};
 pub use manifest::{Manifest, Part, Summary};
 pub use schedule::Schedule;
 pub use state::History;
+pub use table_changes::{ReportedChange, StaleTables};
 pub use until::{Listed, Until};
 pub use verify::{Problem, Sequence, Verification, verify};

@@ -11,6 +11,7 @@ use tjnl_codec::{Layout, RowReader, Run};
 use tjnl_fs::{Fs, Kind};
 use tjnl_model::{Fault, Value};
 
+use crate::ReportedChange;
 use crate::cut::Stop;
 use crate::error::{Error, Result};
 use crate::layouts::Used;
@@ -54,6 +55,12 @@ pub struct Summary {
     pub damaged_items: u64,
     /// The `seq` of its first record. The others follow without a hole.
     pub first_seq: u64,
+    /// The table changes that the transactions which start in it report, in order.
+    #[serde(default)]
+    pub table_changes: Vec<ReportedChange>,
+    /// The tables, as `schema.table`, that a replay does not give as of its checkpoint.
+    #[serde(default)]
+    pub stale_tables: Vec<String>,
 }
 
 /// The description that is in place before its batch appears.

@@ -7,11 +7,15 @@ use serde::{Deserialize, Serialize};
 use tjnl_model::time::Timestamp;
 use tjnl_model::{Checkpoint, Fault};
 
-use crate::Summary;
 use crate::cut::Cut;
 use crate::error::{Error, Result};
+use crate::{StaleTables, Summary};
 
-const VERSION: u32 = 1;
+const PLAIN_VERSION: u32 = 1;
+/// The version of a state that tells of table changes or stale tables.
+const VERSION: u32 = 2;
+/// How many of the last checkpoints with stale tables keep some of their names.
+const NAMING_CHECKPOINTS: usize = 16;
 /// Over two years of daily checkpoints, in under 100 KiB.
 const REMEMBERED_CHECKPOINTS: usize = 1000;
 
@@ -41,6 +45,8 @@ struct Passed {
     id: Option<String>,
     first: u64,
     last: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stale: Option<StaleTables>,
 }
 
 /// A batch whose extent is fixed, and that is not yet consumed.
@@ -109,10 +115,11 @@ impl History {
 impl State {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         if bytes.is_empty() {
-            return Ok(Self { version: VERSION, ..Self::default() });
+            return Ok(Self::default());
         }
         let state = serde_json::from_slice::<Self>(bytes).ok();
-        state.filter(|state| state.version == VERSION && state.can_count_on()).ok_or(Error::State)
+        let is_known = |state: &Self| (PLAIN_VERSION..=VERSION).contains(&state.version);
+        state.filter(|state| is_known(state) && state.can_count_on()).ok_or(Error::State)
     }
 
     /// No queue comes near 2⁶³ of anything, and adding to such a count could wrap round.
@@ -124,7 +131,11 @@ impl State {
         [self.batches, self.records].into_iter().chain(pending).chain(passed).all(|n| n < 1 << 63)
     }
 
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+    pub(crate) fn to_bytes(&mut self) -> Vec<u8> {
+        let mut pending = self.pending.iter().map(|pending| &pending.intent.summary);
+        let is_plain = self.passed.iter().all(|passed| passed.stale.is_none())
+            && pending.all(|it| it.table_changes.is_empty() && it.stale_tables.is_empty());
+        self.version = if is_plain { PLAIN_VERSION } else { VERSION };
         serde_json::to_vec(self).expect("paths were checked to be UTF-8")
     }
 
@@ -149,7 +160,10 @@ impl State {
         self.checkpoint_time = self.batch_time;
         let (first, id) = (self.period_start(&name), summary.checkpoint_id.clone());
         self.passed.retain(|passed| passed.id.is_some() || passed.name != name);
-        self.passed.push(Passed { name, id, first, last: summary.batch });
+        let stale = StaleTables::of(&summary.stale_tables);
+        self.passed.push(Passed { name, id, first, last: summary.batch, stale });
+        let newest_first = self.passed.iter_mut().rev().filter_map(|passed| passed.stale.as_mut());
+        newest_first.skip(NAMING_CHECKPOINTS).for_each(|stale| stale.names.clear());
         if self.passed.len() > REMEMBERED_CHECKPOINTS {
             // Hourly checkpoints must not push out the only monthly one.
             let has_successor =
@@ -164,6 +178,16 @@ impl State {
         self.passed.iter().rfind(is_it).map(|passed| passed.first..passed.last + 1)
     }
 
+    /// The stale tables of the last checkpoint that was passed with the name of `goal`, and with its
+    /// id if it has one.
+    pub(crate) fn stale_at(&self, goal: &Checkpoint) -> Option<&StaleTables> {
+        let is_it = |passed: &&Passed| {
+            passed.name == goal.name()
+                && goal.id().is_none_or(|id| passed.id.as_deref() == Some(id))
+        };
+        self.passed.iter().rfind(is_it)?.stale.as_ref()
+    }
+
     /// The first batch after the last checkpoint of this name.
     pub(crate) fn period_start(&self, name: &str) -> u64 {
         self.passed.iter().rfind(|passed| passed.name == name).map_or(1, |passed| passed.last + 1)
@@ -176,7 +200,7 @@ mod tests {
 
     #[test]
     fn a_count_that_would_wrap_round_is_refused() {
-        let stored = |batches| State { version: VERSION, batches, ..State::default() }.to_bytes();
+        let stored = |batches| State { batches, ..State::default() }.to_bytes();
         assert!(State::parse(&stored(1 << 62)).is_ok());
         assert!(matches!(State::parse(&stored(u64::MAX)), Err(Error::State)));
     }

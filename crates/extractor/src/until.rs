@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::manifest::Identity;
 use crate::publish::batch_path;
 use crate::state::State;
-use crate::{Extractor, Manifest, Summary, Target};
+use crate::{Extractor, Manifest, StaleTables, Summary, Target};
 
 /// A batch on the way to a checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,6 +79,19 @@ impl Until {
         let identity = Identity::new("", queue, status.queue.id);
         let period = goal.id().and_then(|id| state.period(goal.name(), id));
         period.map(|batches| find(fs, dir, &identity, batches, &state.extension)).transpose()
+    }
+
+    /// The tables that were stale at the goal, if it has been reached and any were.
+    pub fn stale_tables(&self) -> Option<&StaleTables> {
+        self.extractor.state.stale_at(&self.goal).filter(|_| self.reached)
+    }
+
+    /// As [`stale_tables`](Self::stale_tables), for a goal that has been [`passed`](Self::passed).
+    pub fn stale_tables_at(
+        status: &QueueStatus,
+        goal: &Checkpoint,
+    ) -> Result<Option<StaleTables>, Fault> {
+        Ok(State::parse(&status.consumer_state)?.stale_at(goal).cloned())
     }
 }
 

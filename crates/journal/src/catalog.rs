@@ -1,5 +1,6 @@
-//! What the journal keeps for good, in a log of its own: every form of every table, and every
-//! checkpoint that had an id. A frame is `kind u8` and then the table or the checkpoint.
+//! What the journal keeps for good, in a log of its own: every form of every table, every
+//! checkpoint that had an id, and the bases of [long positions](crate::long_position). A frame is
+//! `kind u8` and then one of those.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,6 +12,7 @@ use crate::format::{get_checkpoint, put_checkpoint};
 
 const TABLE: u8 = 1;
 const CHECKPOINT: u8 = 2;
+pub(crate) const POSITION_BASE: u8 = 3;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
@@ -38,6 +40,7 @@ impl Catalog {
                 [CHECKPOINT, rest @ ..] => {
                     get_checkpoint(&mut &*rest).map(|seen| _ = self.checkpoints.insert(seen))
                 }
+                [POSITION_BASE, ..] => Some(()),
                 _ => None,
             };
             added.ok_or(Error::Malformed("catalog entry"))?;

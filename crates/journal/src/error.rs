@@ -22,6 +22,8 @@ pub(crate) enum Error {
     Removed(tjnl_log::Error),
     #[error("damage has cost the journal its record of how far the source was captured; {GO_ON}")]
     PositionLost,
+    #[error("{0}")]
+    SourceGap(String),
     #[error("this queue was filled from another capture journal, which has been replaced; {GO_ON}")]
     Foreign,
     #[error(
@@ -59,9 +61,11 @@ impl From<Error> for Fault {
         let kind = match &error {
             Error::Log(error) if error.is_transient() => FaultKind::Transient,
             Error::Busy(_) => FaultKind::Busy,
-            Error::Gap(_) | Error::Removed(_) | Error::Foreign | Error::PositionLost => {
-                FaultKind::Gap
-            }
+            Error::Gap(_)
+            | Error::Removed(_)
+            | Error::Foreign
+            | Error::PositionLost
+            | Error::SourceGap(_) => FaultKind::Gap,
             _ => FaultKind::Failed,
         };
         Self::new(kind, error)

@@ -12,7 +12,8 @@ use tjnl_model::{Fault, Table};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result, fault};
 use crate::format::{LOST_POSITION, Place, State};
-use crate::{JournalReader, JournalWriter, acknowledged};
+use crate::long_position::Base;
+use crate::{JournalReader, JournalWriter, acknowledged, gap};
 
 /// At 24 bytes each, this keeps a reader's sort to 6 MiB.
 const DEFAULT_RANGE_TRANSACTIONS: u32 = 1 << 18;
@@ -22,14 +23,16 @@ const SMALL_CAP_BYTES: u64 = 4 * tjnl_log::DEFAULT_SEGMENT_BYTES;
 /// A handle on a capture journal. It holds no lock, and is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Journal {
-    fs: Arc<dyn Fs>,
-    dir: PathBuf,
+    pub(crate) fs: Arc<dyn Fs>,
+    pub(crate) dir: PathBuf,
     pub(crate) entries: Log,
     pub(crate) catalog: Log,
     pub(crate) range_transactions: u32,
     pub(crate) max_bytes: Option<u64>,
     /// For each reader that the journal is kept for, what it has acknowledged in this process.
     floors: Arc<Mutex<BTreeMap<String, Option<Position>>>>,
+    /// Spares one who watches a long position the reading of the catalog at each look.
+    last_base: Arc<Mutex<Base>>,
 }
 
 /// A journal as of its last commit.
@@ -119,19 +122,27 @@ impl Journal {
         self.entries.id()
     }
 
-    /// Takes the capture role, or fails with [`FaultKind::Busy`](tjnl_model::FaultKind::Busy).
+    /// Takes the capture role, or fails with [`FaultKind::Busy`](tjnl_model::FaultKind::Busy). While a
+    /// [gap](Self::gap) is stored, it fails with that.
     pub fn writer(&self) -> std::result::Result<JournalWriter, Fault> {
         let writer = JournalWriter::open(self)?;
-        match writer.has_lost_position() {
-            true => Err(Error::PositionLost.into()),
-            false => Ok(writer),
+        if writer.has_lost_position() {
+            return Err(Error::PositionLost.into());
         }
+        self.gap()?.map_or(Ok(writer), |message| Err(Error::SourceGap(message).into()))
     }
 
     /// As [`writer`](Self::writer), for capture that starts afresh. It takes a journal whose
-    /// [repair](crate::repair) found the source's position lost, as one that has none.
+    /// [repair](crate::repair) found the source's position lost, as one that has none, and one with a
+    /// stored gap, which it can [close](JournalWriter::close_gap).
     pub fn restarting_writer(&self) -> std::result::Result<JournalWriter, Fault> {
         Ok(JournalWriter::open(self)?)
+    }
+
+    /// The gap in the source that capture has [met](tjnl_model::journal::JournalWrite::note_gap), and
+    /// that has not been closed.
+    pub fn gap(&self) -> std::result::Result<Option<String>, Fault> {
+        Ok(gap::read(&*self.fs, &self.dir)?)
     }
 
     /// Opens a reader at the first transaction that is still kept.
@@ -142,10 +153,10 @@ impl Journal {
     /// Looks at the journal without taking a role.
     pub fn status(&self) -> std::result::Result<Status, Fault> {
         let state = self.state()?;
+        let position = self.last_base.lock().position(&self.catalog, &state)?;
         Ok(Status {
             full: self.room_bytes(state.entries_end)?.is_none(),
-            source_position: (state.catalog_end.map(|_| state.source_position))
-                .filter(|at| at != LOST_POSITION),
+            source_position: state.catalog_end.map(|_| position).filter(|at| at != LOST_POSITION),
             last_transaction_id: state.last_transaction_id,
             stored_bytes: self.entries.stored_bytes().map_err(fault)?,
             capturing: self.entries.has_writer().map_err(fault)?,
@@ -269,6 +280,7 @@ impl Journal {
             range_transactions,
             max_bytes: None,
             floors: Arc::default(),
+            last_base: Arc::default(),
         }
     }
 }

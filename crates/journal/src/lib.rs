@@ -22,9 +22,12 @@
 
 mod acknowledged;
 mod catalog;
+mod delta;
 mod error;
 mod format;
+mod gap;
 mod journal;
+mod long_position;
 mod reader;
 pub mod repair;
 mod writer;

@@ -6,7 +6,7 @@
 
 use tjnl_log::{Position, Reader};
 use tjnl_model::journal::{Entry, JournalRead};
-use tjnl_model::{Fault, Table, TableId};
+use tjnl_model::{Fault, Table, TableChange, TableId};
 
 use crate::Journal;
 use crate::catalog::Catalog;
@@ -30,6 +30,8 @@ pub struct JournalReader {
     order: Vec<(u64, Position)>,
     current: Option<Current>,
     first_chunk: Vec<u8>,
+    /// Those of the last checkpoint that was given.
+    stale_tables: Vec<TableChange>,
     acknowledged: Option<Box<dyn tjnl_fs::File>>,
     /// Its last acknowledgement may have left files that could go.
     owes_release: bool,
@@ -57,6 +59,7 @@ impl JournalReader {
             order: Vec::new(),
             current: None,
             first_chunk: Vec::new(),
+            stale_tables: Vec::new(),
             acknowledged: None,
             owes_release: false,
             observer: Box::new(|_| ()),
@@ -179,7 +182,8 @@ impl JournalReader {
                         Some(Current { first_chunk_given: false, last_chunk_read: last });
                     return Ok(Some(Entry::Transaction(transaction)));
                 }
-                Frame::Checkpoint(checkpoint, time) => {
+                Frame::Checkpoint(checkpoint, time, stale) => {
+                    self.stale_tables = stale;
                     self.place = Place::at(self.entries.position());
                     return Ok(Some(Entry::Checkpoint(checkpoint, time)));
                 }
@@ -254,6 +258,10 @@ impl JournalRead for JournalReader {
 
     fn next_chunk(&mut self, changes: &mut Vec<u8>) -> std::result::Result<bool, Fault> {
         Ok(self.next_changes(changes)?)
+    }
+
+    fn stale_tables(&self) -> &[TableChange] {
+        &self.stale_tables
     }
 
     fn table(&self, id: TableId) -> Option<Table> {

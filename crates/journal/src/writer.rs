@@ -4,12 +4,13 @@ use tjnl_log::Writer;
 use tjnl_model::journal::{JournalWrite, Transaction};
 use tjnl_model::source::Commit;
 use tjnl_model::time::Timestamp;
-use tjnl_model::{Checkpoint, Fault, Table};
+use tjnl_model::{Checkpoint, Fault, Table, TableChange};
 
-use crate::Journal;
 use crate::catalog::{Catalog, checkpoint_frame, table_frame};
 use crate::error::{Error, Result, fault};
 use crate::format::{Frame, LOST_POSITION, State};
+use crate::long_position::LastPosition;
+use crate::{Journal, gap};
 
 /// Holds the capture role. What is not committed when it is dropped is lost, whole.
 pub struct JournalWriter {
@@ -18,6 +19,7 @@ pub struct JournalWriter {
     catalog: Catalog,
     catalog_unsynced: bool,
     state: State,
+    position: LastPosition,
     open: Open,
     head: Vec<u8>,
     journal: Journal,
@@ -44,6 +46,7 @@ impl JournalWriter {
             catalog_log,
             catalog,
             catalog_unsynced: false,
+            position: LastPosition::read(&journal.catalog, &state)?,
             state,
             open: Open::Nothing,
             head: Vec::new(),
@@ -61,11 +64,11 @@ impl JournalWriter {
     /// The source's position in the last commit. `None` until capture has been started.
     pub fn source_position(&self) -> Option<&[u8]> {
         let started = self.state.catalog_end.is_some() && !self.has_lost_position();
-        started.then_some(&self.state.source_position[..])
+        started.then_some(self.position.whole())
     }
 
     pub(crate) fn has_lost_position(&self) -> bool {
-        self.state.source_position == LOST_POSITION
+        self.position.whole() == LOST_POSITION
     }
 
     /// Makes later transaction ids exceed the microseconds from 1970 to `now`. A journal that was
@@ -73,6 +76,12 @@ impl JournalWriter {
     pub fn skip_transaction_ids(&mut self, now: Timestamp) {
         let last = &mut self.state.last_transaction_id;
         *last = now.micros().unsigned_abs().max(*last);
+    }
+
+    /// Removes the stored [gap](Journal::gap), if there is one. Where capture starts afresh, commit its
+    /// position first, so that a crash leaves the gap open.
+    pub fn close_gap(&mut self) -> std::result::Result<(), Fault> {
+        Ok(gap::remove(&*self.journal.fs, &self.journal.dir)?)
     }
 
     fn append(&mut self, frame: &Frame<'_>) -> Result<()> {
@@ -132,6 +141,10 @@ impl JournalWrite for JournalWriter {
         transaction.time = commit.time.unwrap_or_default();
         transaction.merged = commit.merged;
         transaction.only_queue.clone_from(&commit.only_queue);
+        if !commit.table_changes.is_empty() {
+            transaction.table_changes.clone_from(&commit.table_changes);
+            self.state.is_extended = true;
+        }
         self.open = Open::Begun(transaction, commit.order_key.unwrap_or(self.state.highest_key));
         Ok(())
     }
@@ -157,6 +170,15 @@ impl JournalWrite for JournalWriter {
         checkpoint: &Checkpoint,
         time: Timestamp,
     ) -> std::result::Result<bool, Fault> {
+        self.stale_checkpoint(checkpoint, time, &[])
+    }
+
+    fn stale_checkpoint(
+        &mut self,
+        checkpoint: &Checkpoint,
+        time: Timestamp,
+        stale: &[TableChange],
+    ) -> std::result::Result<bool, Fault> {
         self.between_transactions()?;
         if checkpoint.id().is_some() {
             if !self.catalog.checkpoints.insert(checkpoint.clone()) {
@@ -164,18 +186,25 @@ impl JournalWrite for JournalWriter {
             }
             self.state.new_checkpoints.push(checkpoint.clone());
         }
-        self.append(&Frame::Checkpoint(checkpoint.clone(), time))?;
+        self.state.is_extended |= !stale.is_empty();
+        self.append(&Frame::Checkpoint(checkpoint.clone(), time, stale.to_vec()))?;
         Ok(true)
+    }
+
+    fn note_gap(&mut self, message: &str) -> std::result::Result<(), Fault> {
+        Ok(gap::write(&*self.journal.fs, &self.journal.dir, message)?)
     }
 
     fn commit(&mut self, source_position: &[u8]) -> std::result::Result<(), Fault> {
         self.between_transactions()?;
+        for frame in self.position.advance(source_position, &mut self.state) {
+            self.add_to_catalog(&frame)?;
+        }
         if self.catalog_unsynced {
             self.catalog_log.commit(&[]).map_err(fault)?;
             self.catalog_unsynced = false;
         }
         let catalog_end = self.catalog_log.position();
-        source_position.clone_into(&mut self.state.source_position);
         self.entries.commit(&self.state.encode(catalog_end)).map_err(fault)?;
         self.state.catalog_end = Some(catalog_end);
         // The commit that was just made names these until the next, which syncs the catalog first.

@@ -55,6 +55,13 @@ pub trait Admin: Send {
         Ok(false)
     }
 
+    /// Why the last snapshot that was asked for through this value is not whole in the journal, if it
+    /// is not: it was withdrawn, or a table could not be sent. It is asked once no snapshot is
+    /// [pending](Lag::snapshot_pending) at `position`. The text names the cause and the remedy.
+    fn snapshot_failure(&mut self, _position: &[u8]) -> Result<Option<String>, Fault> {
+        Ok(None)
+    }
+
     /// Withdraws every snapshot that has been asked for and has not reached the journal. Returns
     /// false if this source cannot.
     fn withdraw_snapshots(&mut self) -> Result<bool, Fault> {
@@ -166,6 +173,7 @@ pub struct Lag {
     /// Whether the database has handed over changes that lie past the position. Unless capture has moved
     /// on since that was read, the journal is an older copy.
     pub is_past_position: bool,
-    /// Anything else that `status` should say, a gap included.
+    /// Anything else that `status` should say. A gap is a [`Severity::Lack`] that names
+    /// `tjnl init --restart` in its message or its remedy, and `status` stores it.
     pub findings: Vec<Finding>,
 }

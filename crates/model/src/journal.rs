@@ -5,7 +5,7 @@
 
 use crate::source::Commit;
 use crate::time::Timestamp;
-use crate::{Checkpoint, Fault, Table, TableId};
+use crate::{Checkpoint, Fault, Table, TableChange, TableId};
 
 /// The end that capture writes. Nothing is visible or durable before [`commit`](Self::commit).
 pub trait JournalWrite: Send {
@@ -30,8 +30,28 @@ pub trait JournalWrite: Send {
     /// Adds a checkpoint. Returns false, and adds nothing, if its name and id were seen before.
     fn checkpoint(&mut self, checkpoint: &Checkpoint, time: Timestamp) -> Result<bool, Fault>;
 
+    /// As [`checkpoint`](Self::checkpoint), for one that comes before these table changes were made
+    /// good. A journal that cannot store them refuses it.
+    fn stale_checkpoint(
+        &mut self,
+        checkpoint: &Checkpoint,
+        time: Timestamp,
+        stale: &[TableChange],
+    ) -> Result<bool, Fault> {
+        match stale.first() {
+            Some(first) => Err(first.refusal_of(checkpoint)),
+            None => self.checkpoint(checkpoint, time),
+        }
+    }
+
     /// Stores all that was added, atomically with the source's position, and syncs.
     fn commit(&mut self, source_position: &[u8]) -> Result<(), Fault>;
+
+    /// Durably stores that the source has a [gap](crate::FaultKind::Gap), in the words of its fault, so
+    /// that no later capture steps over it. It commits nothing. By default it is not stored.
+    fn note_gap(&mut self, _message: &str) -> Result<(), Fault> {
+        Ok(())
+    }
 }
 
 /// The end that a distributor reads, in the order of the order keys.
@@ -51,6 +71,12 @@ pub trait JournalRead: Send {
 
     /// Replaces `changes` with the current transaction's next chunk. Returns false after the last.
     fn next_chunk(&mut self, changes: &mut Vec<u8>) -> Result<bool, Fault>;
+
+    /// The table changes that had not been made good at the checkpoint that
+    /// [`next_entry`](Self::next_entry) last gave.
+    fn stale_tables(&self) -> &[TableChange] {
+        &[]
+    }
 
     /// The table that a change names.
     fn table(&self, id: TableId) -> Option<Table>;
@@ -80,4 +106,6 @@ pub struct Transaction {
     pub merged: bool,
     /// The only queue that receives it.
     pub only_queue: Option<String>,
+    /// The table changes that it reports. With these it may have no changes.
+    pub table_changes: Vec<TableChange>,
 }

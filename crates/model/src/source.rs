@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::stage::Wait;
 use crate::time::Timestamp;
-use crate::{Checkpoint, Fault, FaultKind, Table, TableChange, Value};
+use crate::{Checkpoint, Fault, Table, TableChange, Value};
 
 /// A stream of changes, opened at a position.
 pub trait Source: Send {
@@ -55,10 +55,10 @@ pub trait Sink {
         checkpoint: &Checkpoint,
         stale: &[TableChange],
     ) -> Result<(), Fault> {
-        let Some(first) = stale.first() else { return self.checkpoint(checkpoint) };
-        let message =
-            format!("checkpoint {checkpoint} comes before a table is sent anew ({first})");
-        Err(Fault::new(FaultKind::Failed, message))
+        match stale.first() {
+            Some(first) => Err(first.refusal_of(checkpoint)),
+            None => self.checkpoint(checkpoint),
+        }
     }
 }
 

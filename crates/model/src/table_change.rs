@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use crate::printable;
+use crate::{Checkpoint, Fault, FaultKind, printable};
 
 /// Something that altered the values, the names or the membership of a table's rows, and of which the
 /// database sent no row events: a new column with a default, say, or a dropped partition.
@@ -64,6 +64,14 @@ impl TableChange {
         }
     }
 
+    /// `schema.table`, or the table's name alone where there are no schemas. Nothing is escaped.
+    pub fn qualified_name(&self) -> String {
+        match &self.schema {
+            Some(schema) => format!("{schema}.{}", self.table),
+            None => self.table.clone(),
+        }
+    }
+
     /// Whether a queue with this policy gets the rows that are sent anew.
     pub fn is_resent_under(&self, policy: OnTableChange) -> bool {
         self.resent && (!self.by_policy || policy == OnTableChange::Resend)
@@ -72,6 +80,12 @@ impl TableChange {
     /// Whether it makes a checkpoint incomplete for a queue with this policy, while it is not made good.
     pub fn is_stale_under(&self, policy: OnTableChange) -> bool {
         !self.by_policy || policy != OnTableChange::Notify
+    }
+
+    /// The fault of whatever cannot pass on that `checkpoint` comes before this is made good.
+    pub(crate) fn refusal_of(&self, checkpoint: &Checkpoint) -> Fault {
+        let message = format!("checkpoint {checkpoint} comes before a table is sent anew ({self})");
+        Fault::new(FaultKind::Failed, message)
     }
 }
 

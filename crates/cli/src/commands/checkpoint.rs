@@ -1,15 +1,19 @@
 //! `tjnl checkpoint`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
 use serde_json::json;
+use tjnl_journal::Journal;
 use tjnl_model::Checkpoint;
+use tjnl_model::admin::Admin;
 use tjnl_source_feed::FeedSource;
 
 use crate::args::Global;
 use crate::exit::{Done, completed, usage};
+use crate::request::{Outcome, Request};
 use crate::signals;
 use crate::system::System;
 
@@ -35,8 +39,13 @@ impl Issue {
 /// Issues it through the source. Returns the queues that it will reach.
 pub(crate) fn issue(system: &System, checkpoint: &Checkpoint) -> Result<Vec<String>> {
     let journal = system.started_journal()?;
+    system.refuse_gap(&journal)?;
     match system.admin(&journal)? {
-        Some(mut database) => database.checkpoint(checkpoint)?,
+        Some(mut database) => {
+            let issued = database.checkpoint(checkpoint);
+            issued.map_err(|fault| system.met(fault, &journal, &mut *database))?;
+            give_place(system, &journal, &mut *database, checkpoint)?;
+        }
         None => {
             // A checkpoint is a few bytes, and may be what the reader of a full queue waits for.
             let journal = journal.max_bytes(u64::MAX);
@@ -57,4 +66,33 @@ pub(crate) fn issue(system: &System, checkpoint: &Checkpoint) -> Result<Vec<Stri
         );
     }
     Ok(queues)
+}
+
+/// Some sources place a checkpoint only once capture has sent anew what is due before it.
+fn give_place(
+    system: &System,
+    journal: &Journal,
+    database: &mut dyn Admin,
+    checkpoint: &Checkpoint,
+) -> Result<()> {
+    let request = Request {
+        system,
+        journal,
+        is_pending: &mut |position| database.checkpoint_is_pending(position),
+        look_every: Duration::ZERO,
+        patience_when_full: Duration::ZERO,
+    };
+    let outcome = request.see_through().map_err(|error| {
+        anyhow!(
+            "{error:#}. Checkpoint {checkpoint} is issued and stands: it reaches the journal when \
+             capture goes on"
+        )
+    })?;
+    if outcome == Outcome::JournalFull {
+        tracing::warn!(
+            "the journal is full, so checkpoint {checkpoint} waits in the database; `tjnl run` \
+             passes it on"
+        );
+    }
+    Ok(())
 }

@@ -37,6 +37,7 @@ impl Detach {
                 writer.skip_transaction_ids(SystemClock.now());
             }
             writer.commit(&[])?;
+            writer.close_gap()?;
         }
         let lines: String = removed.iter().map(|item| format!("removed {item}\n")).collect();
         let text = format!(

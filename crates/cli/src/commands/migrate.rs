@@ -32,7 +32,9 @@ impl Migrate {
                 usage("only SQLite needs `migrate`; change this source's tables as usual").into()
             );
         };
-        let owner = system.owner(&system.started_journal()?);
+        let journal = system.started_journal()?;
+        system.refuse_gap(&journal)?;
+        let owner = system.owner(&journal);
         let Migrated { statements, altered, reloaded, dropped, .. } =
             sqlite::configured(&database, &system.config, owner).migrate(&read(&self.file)?)?;
 

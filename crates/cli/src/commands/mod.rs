@@ -1,5 +1,6 @@
 //! The commands, a file each.
 
+pub(crate) mod accept;
 pub(crate) mod address;
 pub(crate) mod cat;
 pub(crate) mod checkpoint;

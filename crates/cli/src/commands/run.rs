@@ -67,6 +67,7 @@ impl Run {
         }
         if self.once {
             completed(ending)?;
+            totals.refuse_stale()?;
         }
         Ok(Done::Ok)
     }

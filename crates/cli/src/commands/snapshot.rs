@@ -1,23 +1,26 @@
 //! `tjnl snapshot`.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use serde_json::json;
 use tjnl_journal::Journal;
 use tjnl_model::admin::{Admin, SnapshotRequest};
-use tjnl_model::stage::{Stage, Step};
 use tjnl_model::{Fault, FaultKind};
 
 use crate::args::Global;
 use crate::config::{QueueName, did_you_mean};
-use crate::exit::{self, Done, completed, usage};
+use crate::exit::{self, Done, usage};
+use crate::request::{Outcome, Request};
+use crate::stages::JOURNAL_FULL;
 use crate::system::{System, started};
-use crate::{signals, stores};
+use crate::{gap, stores};
 
 /// Each look costs the database a query, and perhaps a connection.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// Distribution that is merely slower than capture makes room sooner than this.
+const PATIENCE_WHEN_FULL: Duration = Duration::from_secs(13);
 
 #[derive(Args)]
 pub(crate) struct Snapshot {
@@ -27,11 +30,17 @@ pub(crate) struct Snapshot {
     /// Send it to this queue only
     #[arg(long)]
     queue: Option<QueueName>,
+    /// Withdraw every snapshot that has been asked for and has not reached the journal
+    #[arg(long, conflicts_with_all = ["tables", "queue"])]
+    cancel: bool,
 }
 
 impl Snapshot {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
         let system = System::open(global)?;
+        if self.cancel {
+            return cancel(&system, global);
+        }
         if let Some(queue) = self.queue.as_ref().filter(|q| system.config.distribution(q).is_none())
         {
             let names: Vec<_> =
@@ -45,8 +54,8 @@ impl Snapshot {
         let mut request = SnapshotRequest::default();
         request.tables = self.tables;
         request.only_queue = self.queue.map(|queue| queue.to_string());
-        admin.snapshot(&request)?;
-        take(&system, journal, admin)?;
+        system.request_snapshot(&journal, &mut *admin, &request)?;
+        take(&system, &journal, &mut *admin)?;
         let result = json!({"tables": request.tables, "queue": request.only_queue});
         global.output().result("the snapshot is in the journal", &result)?;
         Ok(Done::Ok)
@@ -80,46 +89,48 @@ pub(crate) fn no_snapshots() -> Fault {
 /// Whether every snapshot that was asked for is in the journal.
 pub(super) fn is_taken(journal: &Journal, admin: &mut dyn Admin) -> Result<bool, Fault> {
     let position = journal.status()?.source_position;
-    Ok(!admin.lag(started(position.as_deref())?)?.snapshot_pending)
+    Ok(!is_pending(admin, started(position.as_deref())?)?)
+}
+
+/// A source that has a gap cannot tell, and no capture will get as far as the request.
+fn is_pending(admin: &mut dyn Admin, position: &[u8]) -> Result<bool, Fault> {
+    let lag = admin.lag(position)?;
+    Ok(lag.snapshot_pending || gap::found_in(&lag).is_some())
 }
 
 /// Captures the requested snapshot, or waits while another process does.
-fn take(system: &System, journal: Journal, admin: Box<dyn Admin>) -> Result<()> {
-    let interrupted = |error: anyhow::Error| match signals::stop().is_requested() {
-        true => {
-            anyhow::anyhow!("stopped; the request stands, and `tjnl run` will take the snapshot")
-        }
-        false => error,
+fn take(system: &System, journal: &Journal, admin: &mut dyn Admin) -> Result<()> {
+    let request = Request {
+        system,
+        journal,
+        is_pending: &mut |position| is_pending(admin, position),
+        look_every: LOOK_EVERY,
+        patience_when_full: PATIENCE_WHEN_FULL,
     };
-    let mut watch = Watch { journal, admin, pending: true, looked: None };
-    while watch.pending {
-        match system.capture_at_least(|| is_taken(&watch.journal, &mut *watch.admin)) {
-            Err(error) if exit::kind(&error) == FaultKind::Busy => {}
-            taken => return taken.map(drop).map_err(interrupted),
-        }
-        tracing::info!("waiting for the running capture to take the snapshot");
-        completed(tjnl_pipeline::drive(&mut watch, &signals::stop(), None)?)
-            .map_err(interrupted)?;
+    let stands = "the request stands, and `tjnl run` will take the snapshot";
+    let explain = |error| match exit::kind(&error) {
+        FaultKind::Gap => error,
+        _ => anyhow!("{error:#}; {stands}"),
+    };
+    match request.see_through().map_err(explain)? {
+        Outcome::Journaled => {}
+        Outcome::JournalFull => bail!("{JOURNAL_FULL}, with the snapshot, whose request stands"),
     }
-    Ok(())
+    let position = journal.status()?.source_position;
+    match admin.snapshot_failure(started(position.as_deref())?)? {
+        Some(failure) => bail!(failure),
+        None => Ok(()),
+    }
 }
 
-/// Blocked for as long as another process is capturing and the snapshot is pending.
-struct Watch {
-    journal: Journal,
-    admin: Box<dyn Admin>,
-    pending: bool,
-    looked: Option<Instant>,
-}
-
-impl Stage for Watch {
-    fn step(&mut self) -> Result<Step, Fault> {
-        if self.looked.is_some_and(|looked| looked.elapsed() < LOOK_EVERY) {
-            return Ok(Step::Blocked);
-        }
-        let capturing = self.journal.status()?.capturing;
-        self.pending = !is_taken(&self.journal, &mut *self.admin)?;
-        self.looked = Some(Instant::now());
-        Ok(if self.pending && capturing { Step::Blocked } else { Step::Idle })
+fn cancel(system: &System, global: &Global) -> Result<Done> {
+    let mut admin = system.admin(&system.started_journal()?)?.ok_or_else(no_snapshots)?;
+    if !admin.withdraw_snapshots()? {
+        bail!(usage(
+            "this source cannot withdraw a snapshot; `tjnl run` takes those that were asked for"
+        ));
     }
+    let text = "every snapshot that had not reached the journal is withdrawn";
+    global.output().result(text, &json!({"withdrawn": true}))?;
+    Ok(Done::Ok)
 }

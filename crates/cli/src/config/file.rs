@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use clap::ValueEnum;
 use serde::Deserialize;
 use tjnl_extractor::cut::Limits;
 use tjnl_model::scope::{Definition, Scope};
-use tjnl_model::{Checkpoint, Fault};
+use tjnl_model::{Checkpoint, Fault, OnTableChange};
 use toml::Spanned;
 
-use super::values::Size;
+use super::values::{Size, Word};
 use super::{Config, Interval, SystemName, Text, distribute, extract, queues};
 
 const MIN_JOURNAL_BYTES: u64 = 1_000_000;
@@ -49,6 +50,14 @@ struct Capture {
     exclude_columns: Vec<String>,
     #[serde(default)]
     checkpoints: Vec<Spanned<String>>,
+    on_table_change: Option<Word<Policy>>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Policy {
+    Resend,
+    Stop,
+    Notify,
 }
 
 pub(super) fn check(text: Text) -> Result<Config, Fault> {
@@ -120,6 +129,11 @@ impl Capture {
             }
         }
         let checkpoints = self.checkpoints.into_iter().map(Spanned::into_inner);
-        Ok(Definition::new(tables).exclude_columns(self.exclude_columns).checkpoints(checkpoints))
+        let definition = Definition::new(tables).exclude_columns(self.exclude_columns);
+        Ok(definition.checkpoints(checkpoints).on_table_change(match self.on_table_change {
+            None | Some(Word(Policy::Resend)) => OnTableChange::Resend,
+            Some(Word(Policy::Stop)) => OnTableChange::Stop,
+            Some(Word(Policy::Notify)) => OnTableChange::Notify,
+        }))
     }
 }

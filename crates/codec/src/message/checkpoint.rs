@@ -10,7 +10,7 @@ use crate::item::{self, at, code, short, validity};
 use crate::layout::MAX_ORIGIN_BYTES;
 use crate::parse::{Parsed, entirely, fail};
 use crate::record::{PREFIX_BYTES, system_item};
-use crate::{Error, Result};
+use crate::{Error, LayoutId, Result};
 
 const NAME_BYTES: usize = Checkpoint::MAX_NAME_BYTES;
 const ITEM: ItemType = ItemType::Char(NAME_BYTES as u16);
@@ -56,8 +56,19 @@ impl CheckpointRecord {
         Self { origin: origin.to_owned(), time, checkpoint }
     }
 
+    /// The name under which a queue keeps the [list](crate::write_table_changes) of stale tables
+    /// with this id.
+    pub fn attachment_name(stale_tables: LayoutId) -> String {
+        format!("stale-{stale_tables}")
+    }
+
     /// The whole message, with its journal header.
     pub fn to_message(&self) -> Result<Vec<u8>> {
+        self.to_message_with(None)
+    }
+
+    /// As [`to_message`](Self::to_message), with the id of the list of its stale tables, if any.
+    pub fn to_message_with(&self, stale_tables: Option<LayoutId>) -> Result<Vec<u8>> {
         within_limit("system name", self.origin.len(), MAX_ORIGIN_BYTES)?;
         let mut record = [&[0; 4][..], &ITEMS.to_le_bytes()].concat();
         item::write(&mut record, ColumnType::Text, &Value::Text(&self.origin))?;
@@ -67,7 +78,8 @@ impl CheckpointRecord {
         let name = format!("{:NAME_BYTES$}", self.checkpoint.name());
         short::<NAME_BYTES>(&mut record, code::CHAR, at(name.as_bytes(), 0));
         Framing::default().set_length(&mut record);
-        Ok([&Header::new(Content::Checkpoint).to_bytes(record.len())[..], &record].concat())
+        let header = Header { stale_tables, ..Header::new(Content::Checkpoint) };
+        Ok([&header.to_bytes(record.len())[..], &record].concat())
     }
 
     /// Reads the body of a checkpoint's message.

@@ -3,6 +3,9 @@
 //! `body length i32 | header length i32 | identifier i16 | capturing system i16 | transaction count
 //! i16 | record count i16 | version u8 | flags u8 | place u48 | set of layouts u64`.
 //! It is little-endian whatever its records are.
+//!
+//! Only two kinds of message have version 2: a piece of a transaction's table changes, whose record
+//! count is 0, and a checkpoint with stale tables, whose last field names their list.
 
 use bytes::BufMut;
 use nom::Parser;
@@ -25,7 +28,8 @@ pub const MAX_RECORDS: u16 = 32_767;
 
 const IDENTIFIER: u16 = 1;
 const LINUX: u16 = 0x0301;
-const VERSION: u8 = 1;
+const PLAIN_VERSION: u8 = 1;
+const VERSION: u8 = 2;
 
 const CHECKPOINT: u8 = 1;
 /// The record began in an earlier message.
@@ -41,7 +45,8 @@ const BIG_ENDIAN: u8 = 1 << 7;
 /// What a message's body is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
-    /// This many whole records, from 1 to [`MAX_RECORDS`].
+    /// This many whole records, up to [`MAX_RECORDS`]. With none it is
+    /// [`TABLE_CHANGES`](Self::TABLE_CHANGES).
     Records(u16),
     /// The first piece of a record.
     FirstPiece,
@@ -53,13 +58,19 @@ pub enum Content {
     Checkpoint,
 }
 
+impl Content {
+    /// A piece of the [list](crate::write_table_changes) of table changes that a transaction reports.
+    /// The pieces come before its records, and it may have none of those.
+    pub const TABLE_CHANGES: Self = Self::Records(0);
+}
+
 /// What the cut rule must know of a message, in the one byte that a queue shows without its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Tag {
     /// It ends with a record's end.
     EndsRecord = 1,
-    /// It ends inside a record.
+    /// It ends inside a record, or among the table changes that stay with the record after them.
     InsideRecord = 2,
     /// It is a checkpoint.
     Checkpoint = 3,
@@ -90,6 +101,9 @@ pub struct Header {
     pub checkpoint_item: bool,
     /// For fixed records, the id of the set of layouts that they are read under, and their framing.
     pub fixed: Option<(LayoutId, Framing)>,
+    /// For a checkpoint, the id of the list of its stale tables, if it has any. The queue keeps the
+    /// list as an [attachment](super::CheckpointRecord::attachment_name).
+    pub stale_tables: Option<LayoutId>,
 }
 
 impl Header {
@@ -102,6 +116,7 @@ impl Header {
             merged: false,
             checkpoint_item: false,
             fixed: None,
+            stale_tables: None,
         }
     }
 
@@ -113,6 +128,7 @@ impl Header {
     /// The tag to put the message with.
     pub fn tag(&self) -> Tag {
         match self.content {
+            Content::TABLE_CHANGES if !self.ends_transaction => Tag::InsideRecord,
             Content::Records(_) | Content::LastPiece => Tag::EndsRecord,
             Content::FirstPiece | Content::MiddlePiece => Tag::InsideRecord,
             Content::Checkpoint => Tag::Checkpoint,
@@ -142,8 +158,11 @@ impl Header {
         for field in [IDENTIFIER, LINUX, transactions, records] {
             out.put_u16_le(field);
         }
-        out.put_u64_le(self.place << 16 | u64::from(flags) << 8 | u64::from(VERSION));
-        out.put_slice(&self.fixed.map_or([0; 8], |(set, _)| set.0));
+        let is_plain = self.content != Content::TABLE_CHANGES && self.stale_tables.is_none();
+        let version = if is_plain { PLAIN_VERSION } else { VERSION };
+        out.put_u64_le(self.place << 16 | u64::from(flags) << 8 | u64::from(version));
+        let attachment = self.stale_tables.or(self.fixed.map(|(set, _)| set));
+        out.put_slice(&attachment.map_or([0; 8], |id| id.0));
         bytes
     }
 
@@ -160,6 +179,7 @@ impl Header {
             return Err(Error::Newer { what: "message", version });
         }
         let content = match flags & (CHECKPOINT | CONTINUED | CONTINUES) {
+            0 if version == VERSION => Content::TABLE_CHANGES,
             0 => Content::Records(records.clamp(1, MAX_RECORDS)),
             CONTINUES => Content::FirstPiece,
             CONTINUED => Content::LastPiece,
@@ -168,13 +188,16 @@ impl Header {
         };
         let byte_order = if flags & BIG_ENDIAN == 0 { ByteOrder::Little } else { ByteOrder::Big };
         let framing = Framing { tags: flags & NO_TAGS == 0, byte_order };
+        let attachment = (set != [0; 8]).then(|| LayoutId(at(set, 0)));
+        let is_stale = content == Content::Checkpoint && version == VERSION;
         let header = Self {
             content,
             place,
             ends_transaction: flags & ENDS_TRANSACTION != 0,
             merged: flags & MERGED != 0,
             checkpoint_item: flags & CHECKPOINT_ITEM != 0,
-            fixed: (set != [0; 8]).then(|| (LayoutId(at(set, 0)), framing)),
+            fixed: attachment.filter(|_| !is_stale).map(|set| (set, framing)),
+            stale_tables: attachment.filter(|_| is_stale),
         };
         // There is one way to write a header, so writing it again checks every other field.
         match header.to_bytes(body.len()).iter().zip(message).position(|(a, b)| a != b) {

@@ -30,7 +30,7 @@ impl Joiner {
             return Err(damaged(0, "the pieces of a split record are out of order").into());
         }
         match header.content {
-            Content::Checkpoint => Ok(()),
+            Content::Checkpoint | Content::TABLE_CHANGES => Ok(()),
             Content::Records(count) => {
                 let mut rest = body;
                 for _ in 0..count {

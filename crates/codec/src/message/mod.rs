@@ -1,5 +1,5 @@
-//! Messages: a journal header of 32 bytes, then whole records, one piece of a record, or a
-//! checkpoint.
+//! Messages: a journal header of 32 bytes, then whole records, one piece of a record, a
+//! piece of a list of table changes, or a checkpoint.
 
 mod checkpoint;
 mod header;

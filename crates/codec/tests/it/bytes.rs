@@ -100,8 +100,8 @@ fn newer_versions_are_refused_as_newer() {
     stored[4] = 2;
     assert!(matches!(Layout::parse(&stored), Err(Error::Newer { version: 2, .. })));
     let mut header = Header::new(Content::Records(1)).to_bytes(0);
-    header[16] = 2;
-    assert!(matches!(Header::parse(&header), Err(Error::Newer { version: 2, .. })));
+    header[16] = 3;
+    assert!(matches!(Header::parse(&header), Err(Error::Newer { version: 3, .. })));
 }
 
 #[test]

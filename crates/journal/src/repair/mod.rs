@@ -124,6 +124,7 @@ fn close(fs: &Arc<dyn Fs>, dir: &Path, segment_bytes: u64) -> Result<Vec<PathBuf
     };
     let mut kept = vec![survey.entries.copy_aside()?];
     let state = survey.state.unwrap_or_else(|| State {
+        is_extended: survey.is_extended,
         catalog_end: Some(unchecked(0)),
         last_transaction_id: survey.last_id,
         // Whatever is left may be out of order, and whoever has read it may still have missed some.

@@ -12,8 +12,10 @@ use tjnl_model::Fault;
 
 use super::unchecked;
 use crate::acknowledged;
+use crate::catalog::POSITION_BASE;
 use crate::error::{Error, Result};
 use crate::format::{Frame, LOST_POSITION, Place, State};
+use crate::long_position::BaseReader;
 
 /// The condition of a journal.
 pub struct Survey {
@@ -29,6 +31,8 @@ pub struct Survey {
     /// The first place after the last hole, if anything follows that.
     pub(super) resume: Option<Position>,
     pub(super) last_id: u64,
+    /// Whether anything that is left of it needs version 2.
+    pub(super) is_extended: bool,
     first: Position,
     transactions: u64,
 }
@@ -162,9 +166,10 @@ impl Survey {
             return Ok(None);
         }
         let entries = Salvage::open(fs.clone(), &dir.join("entries"), segment_bytes)?;
-        let state = entries.state().map(State::decode).transpose()?;
+        let mut state = entries.state().map(State::decode).transpose()?;
         let (mut holes, mut first, mut resume) = (Vec::<Range<u64>>::new(), None, None);
         let (mut begun, mut transactions, mut last_id) = (None, 0, 0);
+        let mut is_extended = false;
         let mut damage = entries.walk(&mut |piece| {
             let (at, frame) = match piece {
                 Piece::Hole(offset) => {
@@ -175,6 +180,7 @@ impl Survey {
                 Piece::Commit(at, _) => (at, None),
                 Piece::Frame(at, frame) => (at, Some(Frame::decode(frame)?)),
             };
+            is_extended |= frame.as_ref().is_some_and(Frame::has_table_changes);
             if resume.is_none() {
                 let open = holes.iter_mut().rev().take_while(|hole| hole.end == u64::MAX);
                 open.for_each(|hole| hole.end = at.offset());
@@ -188,10 +194,14 @@ impl Survey {
             }
             Ok(())
         })?;
-        let need = state.as_ref().and_then(|state| state.catalog_end);
-        let of_catalog = catalog_damage(&fs, &dir.join("catalog"), need)?;
-        let catalog_damaged = !of_catalog.is_empty();
-        damage.extend(of_catalog);
+        let catalog = CatalogSurvey::take(&fs, &dir.join("catalog"), state.as_ref())?;
+        if let Some(state) = state.as_mut().filter(|_| catalog.lacks_base) {
+            state.position_head = None;
+            state.source_position = LOST_POSITION.to_vec();
+        }
+        is_extended |= catalog.has_bases;
+        let catalog_damaged = !catalog.damage.is_empty();
+        damage.extend(catalog.damage);
         let (dir, start) = (dir.to_owned(), entries.start());
         let first = first.filter(|first| first.offset() == start).unwrap_or(unchecked(start));
         Ok(Some(Self {
@@ -204,6 +214,7 @@ impl Survey {
             holes,
             resume,
             last_id,
+            is_extended,
             first,
             transactions,
         }))
@@ -268,12 +279,34 @@ impl Survey {
     }
 }
 
-fn catalog_damage(fs: &Arc<dyn Fs>, dir: &Path, need: Option<Position>) -> Result<Vec<Damage>> {
-    let catalog = Salvage::open(fs.clone(), dir, DEFAULT_SEGMENT_BYTES)?;
-    let mut damage = catalog.walk(&mut |_| Ok::<_, Error>(()))?;
-    let end = catalog.last_commit().map_or(0, |last| last.end);
-    if damage.is_empty() && (catalog.start() > 0 || need.is_some_and(|need| need.offset() > end)) {
-        damage.push(Damage::new(dir, 0, "it lacks part of what the journal's entries need"));
+struct CatalogSurvey {
+    damage: Vec<Damage>,
+    /// Whether it has ever been given the base of a long position.
+    has_bases: bool,
+    /// Whether it cannot give the one that the last commit names.
+    lacks_base: bool,
+}
+
+impl CatalogSurvey {
+    fn take(fs: &Arc<dyn Fs>, dir: &Path, state: Option<&State>) -> Result<Self> {
+        let catalog = Salvage::open(fs.clone(), dir, DEFAULT_SEGMENT_BYTES)?;
+        let head = state.and_then(|state| state.position_head.as_ref());
+        let mut base = BaseReader::new(head.map(|head| head.base).unwrap_or_default());
+        let mut has_bases = false;
+        let mut damage = catalog.walk(&mut |piece| {
+            if let Piece::Frame(_, frame @ [POSITION_BASE, ..]) = piece {
+                has_bases = true;
+                base.add(frame);
+            }
+            Ok::<_, Error>(())
+        })?;
+        let lacks_base = base.finish().is_none();
+        let end = catalog.last_commit().map_or(0, |last| last.end);
+        let need = state.and_then(|state| state.catalog_end);
+        let is_short = catalog.start() > 0 || need.is_some_and(|need| need.offset() > end);
+        if damage.is_empty() && (is_short || lacks_base) {
+            damage.push(Damage::new(dir, 0, "it lacks part of what the journal's entries need"));
+        }
+        Ok(Self { damage, has_bases, lacks_base })
     }
-    Ok(damage)
 }

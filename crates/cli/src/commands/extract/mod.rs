@@ -9,19 +9,21 @@ use anyhow::{Result, bail};
 use clap::{ArgGroup, Args, ValueEnum};
 use tjnl_distributor::SenderPosition;
 use tjnl_extractor::cut::Stop;
-use tjnl_extractor::{Extractor, Resolve, Summary, Target};
-use tjnl_model::{Checkpoint, Fault, FaultKind};
+use tjnl_extractor::{Extractor, ReportedChange, Resolve, Summary, Target};
+use tjnl_model::{Checkpoint, Fault, FaultKind, TableChange};
 use tjnl_pipeline::Ending;
 
 use crate::args::Global;
 use crate::config::{Interval, QueueName};
 use crate::exit::{Done, completed, usage};
 use crate::formats::{Dialect, Format};
-use crate::output::{Output, count, unless_closed};
+use crate::output::{Output, count, some_of, unless_closed};
 use crate::system::System;
 use crate::vitals::{Recorder, StageId};
 use crate::{progress, signals};
 use until::Job;
+
+const SHOWN_TABLE_CHANGES: usize = 20;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("target").required(true))]
@@ -210,14 +212,28 @@ pub(crate) fn report(output: Output, batch: &Summary) -> Result<()> {
         0 => String::new(),
         items => format!(", {}", count(items, "damaged item")),
     };
-    let text = format!(
+    let mut text = format!(
         "{}: {}, {}, {}{damaged}; stop: {ending}",
         batch.path.display(),
         count(batch.transactions, "transaction"),
         count(batch.records, "record"),
         count(batch.messages, "message"),
     );
+    text.extend(batch.table_changes.iter().take(SHOWN_TABLE_CHANGES).map(table_change_line));
+    if let more @ 1.. = batch.table_changes.len().saturating_sub(SHOWN_TABLE_CHANGES) {
+        text += &format!("\n  and {more} more, which --json and the manifest list");
+    }
+    if let total @ 1.. = batch.stale_tables.len() as u64 {
+        text += &format!("\n  stale tables: {}", some_of(&batch.stale_tables, total));
+    }
     output.result(&text, batch)
+}
+
+fn table_change_line(change: &ReportedChange) -> String {
+    let told = TableChange::new(change.schema.as_deref(), &change.table, &change.what);
+    let resent = if change.resent { "sent anew" } else { "not sent anew" };
+    let missed = if change.changes_missed { "; single changes may have been missed" } else { "" };
+    format!("\n  table change: {told} ({resent}{missed})")
 }
 
 fn nothing(system: &System, queue: &QueueName, extractor: &mut Extractor) -> Result<Done> {

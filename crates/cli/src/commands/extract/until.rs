@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde_json::json;
-use tjnl_extractor::{Extractor, Listed, Until};
+use tjnl_extractor::{Extractor, Listed, StaleTables, Until};
 use tjnl_fs::RealFs;
 use tjnl_model::stage::{Stage, Step};
 use tjnl_model::{Checkpoint, Fault};
@@ -16,7 +16,7 @@ use tjnl_queue::Manager;
 use super::{report, waiting_hint};
 use crate::config::QueueName;
 use crate::exit::{Done, completed};
-use crate::output::{Output, unless_closed};
+use crate::output::{Output, count, some_of, unless_closed};
 use crate::signals;
 use crate::system::System;
 
@@ -37,6 +37,7 @@ impl Job<'_> {
             let _ = print(output, listed).map_err(|error| failed.send(error));
         })?;
         self.wait_for(&mut until)?;
+        self.refuse_stale(until.stale_tables())?;
         failures.try_recv().map_or(Ok(Done::Ok), Err)
     }
 
@@ -53,10 +54,27 @@ impl Job<'_> {
     pub(super) fn follow(&self) -> Result<Done> {
         let name = self.system.find_queue(self.queue)?;
         let queues = &self.system.queues;
-        let mut watch = Watch { queues, name, dir: self.dir, goal: &self.goal, period: None };
+        let (dir, goal) = (self.dir, &self.goal);
+        let mut watch = Watch { queues, name, dir, goal, period: None, stale: None };
         self.wait_for(&mut watch)?;
         watch.period.into_iter().flatten().try_for_each(|listed| print(self.output, listed))?;
+        self.refuse_stale(watch.stale.as_ref())?;
         Ok(Done::Ok)
+    }
+
+    fn refuse_stale(&self, stale: Option<&StaleTables>) -> Result<()> {
+        let Some(StaleTables { count: total, names, .. }) = stale else { return Ok(()) };
+        let which = match names.is_empty() {
+            true => "`stale_tables` in the manifest of its batch names them".to_owned(),
+            false => some_of(names, *total),
+        };
+        bail!(
+            "the batches up to checkpoint {} are published, but leave {} stale: {which}. What \
+             could not be sent anew before the checkpoint follows in the next period, unless `tjnl \
+             status` names an obstacle; load the two periods together",
+            self.goal,
+            count(*total, "table"),
+        )
     }
 
     fn wait_for(&self, stage: &mut dyn Stage) -> Result<()> {
@@ -78,12 +96,14 @@ struct Watch<'a> {
     dir: &'a Path,
     goal: &'a Checkpoint,
     period: Option<Vec<Listed>>,
+    stale: Option<StaleTables>,
 }
 
 impl Stage for Watch<'_> {
     fn step(&mut self) -> Result<Step, Fault> {
         let status = self.queues.status(&self.name)?;
         self.period = Until::passed(&RealFs, self.dir, &self.name, &status, self.goal)?;
+        self.stale = Until::stale_tables_at(&status, self.goal)?;
         Ok(Step::Idle)
     }
 

@@ -49,6 +49,10 @@ pub(crate) struct Init {
     /// Accept a gap, and start capture afresh. The journal and the queues are kept
     #[arg(long)]
     pub(crate) restart: bool,
+    /// Close a gap that came of naming the wrong database, if the right one shows that nothing was
+    /// missed
+    #[arg(long, conflicts_with_all = ["source", "snapshot", "mend", "restart", "print_sql"])]
+    pub(crate) recheck: bool,
     /// Change nothing, and print the T-SQL for a DBA to run before `init` (SQL Server only)
     #[arg(long, conflicts_with_all = ["snapshot", "mend", "restart"])]
     pub(crate) print_sql: bool,
@@ -66,6 +70,9 @@ impl Init {
         if self.print_sql {
             return self.print_script(global);
         }
+        if self.recheck {
+            return recheck(global);
+        }
         let (system, Started { tables, findings }) = self.start(global)?;
         let (name, path, source) = (&system.config.system, &system.config.path, system.source()?);
         if self.snapshot {
@@ -78,6 +85,7 @@ impl Init {
                 "capture has started, but its snapshot did not finish; `tjnl run` takes it anew",
             )?;
             tracing::info!("snapshot: {}", totals.describe());
+            totals.refuse_stale().context("capture has started")?;
         }
         let (what, first) = match source {
             SourceUrl::Feed if self.restart => {
@@ -252,6 +260,9 @@ impl Init {
             let mut options = Install::default();
             (options.snapshot, options.mend) = (self.snapshot, self.mend);
             (options.restart, options.previous_position) = (self.restart, previous);
+            if restart::hides_gap(system, &journal)? {
+                options.previous_position = None;
+            }
             let installed = database.install(&options)?;
             (position, result.tables) = (installed.position, installed.tables);
         }
@@ -261,6 +272,9 @@ impl Init {
         if let Err(fault) = writer.commit(&position) {
             let _ = database.filter(|_| !self.restart).map(|mut database| database.detach());
             return Err(fault.into());
+        }
+        if self.restart {
+            writer.close_gap()?;
         }
         // Last, so that a restart that fails leaves each queue's gap in sight.
         crossings.into_iter().try_for_each(|crossing| crossing.make(self.snapshot))?;
@@ -291,4 +305,16 @@ impl Init {
             _ => Ok(remarks),
         }
     }
+}
+
+fn recheck(global: &Global) -> Result<Done> {
+    let closed = System::open(global)?.recheck_gap()?;
+    let text = match closed {
+        true => {
+            "the source goes on from the journal's position, so the gap is closed\nnext: `tjnl run`"
+        }
+        false => "no gap in the source is stored",
+    };
+    global.output().result(text, &json!({"closed": closed}))?;
+    Ok(Done::Ok)
 }

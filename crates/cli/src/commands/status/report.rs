@@ -19,6 +19,7 @@ use tjnl_queue::Attributes;
 use crate::commands::queue::pauses;
 use crate::config::QueueName;
 use crate::findings::Remark;
+use crate::gap;
 use crate::output::utc;
 use crate::queue_stages::forwarded_to;
 use crate::sources::SourceUrl;
@@ -223,18 +224,7 @@ impl Capture {
                 return Ok(Lag::default());
             }
             let position = started(status.as_ref().and_then(|s| s.source_position.as_deref()))?;
-            let admin = journal.map(|journal| system.admin(journal)).transpose()?.flatten();
-            let mut lag = admin.map_or(Ok(Lag::default()), |mut admin| admin.lag(position))?;
-            let is_told = lag.findings.iter().any(|finding| finding.severity == Severity::Lack);
-            if let Some(journal) = journal.filter(|_| lag.is_past_position && !is_told)
-                && journal.status()?.source_position.as_deref() == Some(position)
-            {
-                let gap = "the database has handed over changes that the journal lacks, as after \
-                           the state directory was restored from a backup";
-                let finding = Finding::new(Severity::Lack, gap);
-                lag.findings.push(finding.remedy("tjnl init --restart --snapshot"));
-            }
-            Ok::<_, Fault>(lag)
+            journal.map_or(Ok(Lag::default()), |journal| lag_at(system, journal, position))
         };
         let mut capture = match lag() {
             Err(fault) => Self { error: Some(fault.to_string()), ..Self::default() },
@@ -247,6 +237,12 @@ impl Capture {
                 ..Self::default()
             },
         };
+        if let Some(Err(gap)) = journal.map(|journal| system.refuse_gap(journal)) {
+            let gap = gap.to_string();
+            // It is told once, in its stored words.
+            capture.findings.retain(|finding| !finding.is_part_of(&gap));
+            capture.findings.insert(0, Remark::from(&Finding::new(Severity::Lack, gap)));
+        }
         capture.journal_max_bytes = system.config.max_journal_bytes;
         if let Some(status) = status {
             (capture.running, capture.journal_full) = (status.capturing, status.full);
@@ -331,6 +327,22 @@ impl Disk {
         }
         disks
     }
+}
+
+/// Asks the database, and stores a gap that it shows.
+fn lag_at(system: &System, journal: &Journal, position: &[u8]) -> Result<Lag, Fault> {
+    let Some(mut admin) = system.admin(journal)? else { return Ok(Lag::default()) };
+    let mut lag = admin.lag(position)?;
+    if gap::found_in(&lag).is_none()
+        && let Some(gap) = gap::behind_source(&lag)
+        && journal.status()?.source_position.as_deref() == Some(position)
+    {
+        lag.findings.push(Finding::new(Severity::Lack, gap));
+    }
+    if gap::found_in(&lag).is_some() && journal.gap()?.is_none() {
+        system.confirm_gap(journal, &mut *admin);
+    }
+    Ok(lag)
 }
 
 /// A system makes its store when it first needs it. One that is named alone must be there, or a

@@ -39,12 +39,12 @@ fn raise_sealed(block: &mut [u8], at: usize) {
     *checksum = crc_fast::crc32_iscsi(content).to_le_bytes();
 }
 
-/// Commits a log's state again, with the byte raised that ends the first `ending` in it.
+/// Commits a log's state again, with the byte that ends the first `ending` in it raised from 1 to 3.
 fn raise_state(site: &Site, log: &str, ending: &[u8]) {
     let mut writer = Log::open(Arc::new(RealFs), &site.path(log)).unwrap().writer().unwrap();
     let mut state = writer.state().to_vec();
     let at = state.windows(ending.len()).position(|window| window == ending).unwrap();
-    state[at + ending.len() - 1] += 1;
+    state[at + ending.len() - 1] += 2;
     writer.commit(&state).unwrap();
 }
 

@@ -1,0 +1,175 @@
+//! Seeing a request that was made through the database into the journal: by capturing, or by waiting
+//! for the process that does.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use tjnl_fs::{Fs, Lock, RealFs};
+use tjnl_journal::Journal;
+use tjnl_model::stage::{Stage, Step};
+use tjnl_model::{Fault, FaultKind};
+use tjnl_pipeline::Ending;
+
+use crate::system::{System, started};
+use crate::vitals::{Condition, StageId, Vitals};
+use crate::{exit, signals};
+
+/// A command holds this file locked while it captures for a request.
+const TURN_FILE: &str = "request.lock";
+/// How long a run waits for such a command to end.
+const TURN_PATIENCE: Duration = Duration::from_secs(10);
+/// A running capture that is in trouble tries again at least every ten seconds, and the request may be
+/// what it needs. So its trouble counts once it has lasted this long.
+const TROUBLE_PATIENCE: Duration = Duration::from_secs(13);
+/// Keeps a command that finds nobody capturing, and yet cannot itself, from spinning.
+const LEAST_PAUSE: Duration = Duration::from_millis(10);
+/// A source that has caught up has dealt with every request, so a second capture is already a spare.
+const MAX_CAPTURES: u32 = 2;
+
+type IsPending<'a> = dyn FnMut(&[u8]) -> Result<bool, Fault> + Send + 'a;
+
+/// Something that is on its way from the database to the journal.
+pub(crate) struct Request<'a> {
+    pub(crate) system: &'a System,
+    pub(crate) journal: &'a Journal,
+    /// Whether it has yet to reach a journal with this position.
+    pub(crate) is_pending: &'a mut IsPending<'a>,
+    /// How often that may be asked.
+    pub(crate) look_every: Duration,
+    /// How long to wait for a running capture whose journal is full.
+    pub(crate) patience_when_full: Duration,
+}
+
+/// What became of a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Journaled,
+    /// It waits in the database for room.
+    JournalFull,
+}
+
+impl Request<'_> {
+    /// Fails, with the reason, if capture does.
+    pub(crate) fn see_through(mut self) -> Result<Outcome> {
+        let mut captures = 0;
+        while !self.is_journaled()? {
+            if captures == MAX_CAPTURES {
+                bail!("capture has caught up without it; `tjnl status` may tell why");
+            }
+            match self.capture() {
+                Ok(Some(Ending::CaughtUp)) => captures += 1,
+                Ok(None) => {
+                    if let Some(outcome) = self.watch()? {
+                        return Ok(outcome);
+                    }
+                }
+                // What came after the request is not this command's concern.
+                _ if self.is_journaled().unwrap_or(false) => break,
+                Ok(Some(Ending::Blocked(_))) => return Ok(Outcome::JournalFull),
+                Ok(Some(_)) => bail!("stopped"),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Outcome::Journaled)
+    }
+
+    fn is_journaled(&mut self) -> Result<bool, Fault> {
+        let position = self.journal.status()?.source_position;
+        Ok(!(self.is_pending)(started(position.as_deref())?)?)
+    }
+
+    /// Captures until it has caught up. Gives `None` if that is another process's to do, which it is
+    /// also while that one has let go of the role to try again.
+    fn capture(&self) -> Result<Option<Ending>> {
+        if !is_over(&Vitals::of(&StageId::capture(), &self.system.config, false)) {
+            return Ok(None);
+        }
+        let Some(_turn) = self.system.try_turn()? else { return Ok(None) };
+        match self.system.capture_in_turn() {
+            Err(error) if exit::kind(&error) == FaultKind::Busy => Ok(None),
+            ending => ending.map(Some),
+        }
+    }
+
+    /// Waits while another process captures. Gives `None` once none does.
+    fn watch(&mut self) -> Result<Option<Outcome>, Fault> {
+        let (start, mut looked) = (Instant::now(), Instant::now());
+        let (mut outcome, mut last_well, mut is_told) = (None, start, false);
+        let mut look = || {
+            if looked.elapsed() < self.look_every.max(LEAST_PAUSE) {
+                return Ok(false);
+            }
+            let is_capturing = self.journal.status()?.capturing;
+            let vitals = Vitals::of(&StageId::capture(), &self.system.config, is_capturing);
+            if self.is_journaled()? {
+                outcome = Some(Outcome::Journaled);
+                return Ok(true);
+            }
+            looked = Instant::now();
+            if !is_told && start.elapsed() >= Duration::from_secs(1) {
+                tracing::info!("waiting for the running capture");
+                is_told = true;
+            }
+            match vitals.state {
+                _ if is_over(&vitals) => return Ok(true),
+                Condition::Running => last_well = looked,
+                Condition::Blocked if last_well.elapsed() >= self.patience_when_full => {
+                    outcome = Some(Outcome::JournalFull);
+                }
+                Condition::Blocked => {}
+                // It is in the middle of a try, which may be a long snapshot.
+                Condition::Retrying if is_capturing => {}
+                _ if last_well.elapsed() < TROUBLE_PATIENCE => {}
+                _ => {
+                    let error = vitals.last_error.map(|(_, text)| text).unwrap_or_default();
+                    let message = format!("the running capture cannot go on: {error}");
+                    return Err(Fault::new(FaultKind::Failed, message));
+                }
+            }
+            Ok(outcome.is_some())
+        };
+        match poll(None, &mut look)? {
+            Ending::Stopped => Err(Fault::new(FaultKind::Failed, "stopped")),
+            _ => Ok(outcome),
+        }
+    }
+}
+
+impl System {
+    /// Waits a while for a command that captures for a request to end, and keeps the next from
+    /// starting. Without the lock, the role itself tells whether capture can start.
+    pub(crate) fn await_turn(&self) -> Option<Lock> {
+        let mut turn = None;
+        let mut take = || {
+            turn = self.try_turn()?;
+            Ok(turn.is_some())
+        };
+        poll(Some(TURN_PATIENCE), &mut take).ok().and(turn)
+    }
+
+    /// Takes the turn to hold the capture role briefly, unless another command has it.
+    pub(crate) fn try_turn(&self) -> Result<Option<Lock>, Fault> {
+        let turn = RealFs.try_lock(&self.config.state_dir.join(TURN_FILE));
+        turn.map_err(|error| Fault::new(FaultKind::Failed, error))
+    }
+}
+
+fn is_over(capture: &Vitals) -> bool {
+    matches!(capture.state, Condition::Stopped | Condition::Failed)
+}
+
+/// Asks until the answer is yes, the time is up, or a signal comes.
+fn poll(
+    timeout: Option<Duration>,
+    is_done: &mut (dyn FnMut() -> Result<bool, Fault> + Send),
+) -> Result<Ending, Fault> {
+    struct Asking<'a>(&'a mut (dyn FnMut() -> Result<bool, Fault> + Send));
+
+    impl Stage for Asking<'_> {
+        fn step(&mut self) -> Result<Step, Fault> {
+            Ok(if (self.0)()? { Step::Idle } else { Step::Blocked })
+        }
+    }
+
+    tjnl_pipeline::drive(&mut Asking(is_done), &signals::stop(), timeout)
+}
