@@ -1,6 +1,7 @@
 //! Capture: what reaches the journal of a source's events, and when the source is acknowledged.
 
 mod pressure;
+mod reports;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

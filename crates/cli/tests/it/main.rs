@@ -19,3 +19,4 @@ mod readme;
 mod sqlite;
 mod stored;
 mod successors;
+mod table_changes;

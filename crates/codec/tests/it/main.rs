@@ -10,6 +10,7 @@ mod layouts;
 mod messages;
 mod random_fixed;
 mod round_trip;
+mod table_changes;
 
 use tjnl_codec::fixed::{ByteOrder, Encoding, Form, Framing, ItemType};
 use tjnl_codec::{Error, Layout};

@@ -4,3 +4,4 @@ mod editing;
 mod packing;
 mod restarts;
 mod rig;
+mod table_changes;

@@ -1,5 +1,7 @@
 //! The journal: order, positions, checkpoints, retention, and crashes.
 
+mod long_positions;
+
 use std::sync::Arc;
 
 use tjnl_fs::{Failure, SimFs};

@@ -1,6 +1,8 @@
 //! The whole flow on SQLite, with the `sqlite3` shell as the application.
 
 mod differential;
+mod gaps;
+mod requests;
 
 use rustix::process::Signal;
 use serde_json::Value;

@@ -2,11 +2,13 @@
 //! must leave alone.
 //!
 //! Each directory of `tests/fixtures` was written once by [`make`], and never changes.
-//! `TJNL_NEW_FIXTURES=v2 cargo test -p tjnl --test it stored::today` adds one.
+//! `TJNL_NEW_FIXTURES=v2 cargo test -p tjnl --test it stored::today` adds one, and
+//! `TJNL_NEW_FIXTURES=v2/KIND` one that has only that kind.
 
 mod check;
 mod make;
 mod newer;
+mod table_changes;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -29,6 +31,7 @@ const KINDS: &[Kind] = &[
     ("postgres", make::postgres, check::postgres),
     #[cfg(feature = "sqlite")]
     ("sqlite", make::sqlite, check::sqlite),
+    ("table-changes", table_changes::make, table_changes::check),
 ];
 
 fn root() -> PathBuf {
@@ -95,7 +98,7 @@ fn no_set_has_been_changed_removed_or_left_out() {
 #[test]
 fn every_set_opens_and_holds_what_was_put_in() {
     for (set, _) in sets() {
-        for (kind, _, check) in KINDS {
+        for (kind, _, check) in KINDS.iter().filter(|it| root().join(&set).join(it.0).exists()) {
             check(&site_with(&root().join(&set).join(kind)));
         }
     }
@@ -110,11 +113,12 @@ fn todays_formats_hold_the_same() {
         copy(&site.path(""), &set.path().join(kind));
         check(&site_with(&set.path().join(kind)));
     }
-    if let Ok(name) = std::env::var("TJNL_NEW_FIXTURES") {
+    if let Ok(wanted) = std::env::var("TJNL_NEW_FIXTURES") {
+        let (name, kind) = wanted.split_once('/').unwrap_or((&wanted, ""));
         fs::create_dir_all(root()).unwrap();
-        fs::create_dir(root().join(&name)).expect("a set is never written twice");
-        copy(set.path(), &root().join(&name));
+        fs::create_dir(root().join(name)).expect("a set is never written twice");
+        copy(&set.path().join(kind), &root().join(name).join(kind));
         let mut digests = fs::File::options().create(true).append(true).open(root().join(DIGESTS));
-        writeln!(digests.as_mut().unwrap(), "{name} {}", digest(set.path())).unwrap();
+        writeln!(digests.as_mut().unwrap(), "{name} {}", digest(&root().join(name))).unwrap();
     }
 }

@@ -9,7 +9,8 @@ use super::{files, root, sets, site_with};
 use crate::harness::Site;
 
 fn fixture(kind: &str) -> Site {
-    site_with(&root().join(&sets().last().unwrap().0).join(kind))
+    let dirs = sets().into_iter().map(|(set, _)| root().join(set).join(kind));
+    site_with(&dirs.rev().find(|dir| dir.exists()).unwrap())
 }
 
 #[track_caller]
@@ -154,4 +155,11 @@ fn so_is_a_newer_store_in_postgres() {
     refused(&site, &["run --once", EXTRACT, "verify", "repair", "queue sweep", "queue put VAR x"]);
     refused(&site, &["store create", "store drop --force", "queue delete VAR --force"]);
     assert_eq!(client.query_one(all, &[]).unwrap().get::<_, String>(0), before);
+}
+
+#[test]
+fn so_is_a_newer_gap() {
+    let site = fixture("table-changes");
+    edit(&site, ".tjnl/journal/gap", |bytes| bytes[0] += 1);
+    refused(&site, &["checkpoint X", "init --recheck"]);
 }
