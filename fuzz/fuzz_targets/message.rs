@@ -2,10 +2,10 @@
 //! record that is joined is as long as it says.
 #![cfg_attr(fuzzing, no_main)]
 
-use tjnl_codec::LayoutId;
+use tjnl_codec::{LayoutId, parse_table_changes, write_table_changes};
 use tjnl_codec::fixed::{ByteOrder, Framing};
 use tjnl_codec::message::{CheckpointRecord, Content, Header, Joiner};
-use tjnl_model::Checkpoint;
+use tjnl_model::{Checkpoint, TableChange};
 use tjnl_model::time::Timestamp;
 
 tjnl_fuzz::target!(run);
@@ -18,9 +18,13 @@ fn run(data: &[u8]) {
     let checkpoint = Checkpoint::new("DAYEND", Some("2026-01-31")).unwrap();
     let valid = CheckpointRecord::new("TRM001", Timestamp::default(), checkpoint);
     let valid = valid.to_message().unwrap();
+    let mut valid_list = Vec::new();
+    write_table_changes(&mut valid_list, &[TableChange::new(Some("s"), "t", "it was rewritten")]);
     for (_, body) in &bodies {
         parse(body);
         parse(&tjnl_fuzz::edited(&valid, body));
+        parse_list(body);
+        parse_list(&tjnl_fuzz::edited(&valid_list, body));
     }
 
     let mut joiner = Joiner::default();
@@ -55,4 +59,11 @@ fn parse(message: &[u8]) {
         let again = record.to_message().unwrap();
         assert_eq!(CheckpointRecord::parse(Header::parse(&again).unwrap().1).unwrap(), record);
     }
+}
+
+fn parse_list(list: &[u8]) {
+    let Ok(changes) = parse_table_changes(list) else { return };
+    let mut again = Vec::new();
+    write_table_changes(&mut again, &changes);
+    assert_eq!(parse_table_changes(&again).unwrap(), changes);
 }

@@ -21,6 +21,7 @@ const TURN_PATIENCE: Duration = Duration::from_secs(10);
 /// A running capture that is in trouble tries again at least every ten seconds, and the request may be
 /// what it needs. So its trouble counts once it has lasted this long.
 const TROUBLE_PATIENCE: Duration = Duration::from_secs(13);
+const TROUBLE_FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
 /// Keeps a command that finds nobody capturing, and yet cannot itself, from spinning.
 const LEAST_PAUSE: Duration = Duration::from_millis(10);
 /// A source that has caught up has dealt with every request, so a second capture is already a spare.
@@ -94,7 +95,8 @@ impl Request<'_> {
     /// Waits while another process captures. Gives `None` once none does.
     fn watch(&mut self) -> Result<Option<Outcome>, Fault> {
         let (start, mut looked) = (Instant::now(), Instant::now());
-        let (mut outcome, mut last_well, mut is_told) = (None, start, false);
+        let (mut outcome, mut had_room, mut is_told) = (None, start, false);
+        let mut trouble = Trouble::default();
         let mut look = || {
             if looked.elapsed() < self.look_every.max(LEAST_PAUSE) {
                 return Ok(false);
@@ -110,21 +112,23 @@ impl Request<'_> {
                 tracing::info!("waiting for the running capture");
                 is_told = true;
             }
+            if vitals.state != Condition::Blocked {
+                had_room = looked;
+            }
             match vitals.state {
                 _ if is_over(&vitals) => return Ok(true),
-                Condition::Running => last_well = looked,
-                Condition::Blocked if last_well.elapsed() >= self.patience_when_full => {
+                Condition::Blocked if had_room.elapsed() >= self.patience_when_full => {
                     outcome = Some(Outcome::JournalFull);
                 }
-                Condition::Blocked => {}
+                Condition::Running | Condition::Blocked => {}
                 // It is in the middle of a try, which may be a long snapshot.
                 Condition::Retrying if is_capturing => {}
-                _ if last_well.elapsed() < TROUBLE_PATIENCE => {}
-                _ => {
+                _ if trouble.has_lasted(looked) => {
                     let error = vitals.last_error.map(|(_, text)| text).unwrap_or_default();
                     let message = format!("the running capture cannot go on: {error}");
                     return Err(Fault::new(FaultKind::Failed, message));
                 }
+                _ => {}
             }
             Ok(outcome.is_some())
         };
@@ -132,6 +136,21 @@ impl Request<'_> {
             Ending::Stopped => Err(Fault::new(FaultKind::Failed, "stopped")),
             _ => Ok(outcome),
         }
+    }
+}
+
+/// When a running capture was first and last seen to have failed. One that works for a moment between
+/// its failures is still in the same trouble.
+#[derive(Default)]
+struct Trouble(Option<(Instant, Instant)>);
+
+impl Trouble {
+    /// Notes that it is seen `now`.
+    fn has_lasted(&mut self, now: Instant) -> bool {
+        let ongoing = self.0.filter(|(_, last)| now - *last < TROUBLE_FORGOTTEN_AFTER);
+        let first = ongoing.map_or(now, |(first, _)| first);
+        self.0 = Some((first, now));
+        now - first >= TROUBLE_PATIENCE
     }
 }
 
@@ -172,4 +191,17 @@ fn poll(
     }
 
     tjnl_pipeline::drive(&mut Asking(is_done), &signals::stop(), timeout)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trouble_lasts_through_short_recoveries_and_not_through_a_long_one() {
+        let (start, mut trouble) = (Instant::now(), Trouble::default());
+        let seen = [0, 10, 20, 1000, 1012, 1013];
+        let verdicts = seen.map(|second| trouble.has_lasted(start + Duration::from_secs(second)));
+        assert_eq!(verdicts, [false, false, true, false, false, true]);
+    }
 }

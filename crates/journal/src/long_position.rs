@@ -126,10 +126,12 @@ impl LastPosition {
     /// Puts `position` into `state`. Returns the frames that the catalog must have before that is
     /// committed.
     pub(crate) fn advance(&mut self, position: &[u8], state: &mut State) -> Vec<Vec<u8>> {
-        let (head, tail) = position.split_at(head_bytes(position));
+        let (mut head, mut tail) = position.split_at(head_bytes(position));
         let (last_head, mut new_bytes) = (&self.whole[..self.head_bytes], 0);
         if head != last_head {
-            if head.is_empty() {
+            // What has a NUL is not lines, and its line feeds fall by chance.
+            if head.is_empty() || head.contains(&0) {
+                (head, tail) = (&[], position);
                 (state.position_head, self.base) = Default::default();
             } else {
                 let delta = delta::between(&self.base.text, head);

@@ -134,8 +134,8 @@ pub struct Commit {
 pub struct Batch {
     /// Opaque bytes, at most 64 MiB, that cover every commit and checkpoint delivered so far.
     /// Required if the batch holds one. Giving one costs a sync, so an idle source gives none.
-    /// A long one should be lines, with what changes often in the last: the journal stores only the
-    /// lines that are new.
+    /// A long one should be lines with no NUL, and with what changes often in the last: the journal
+    /// stores only the lines that are new.
     pub position: Option<Vec<u8>>,
     /// There is nothing more to read just now.
     pub idle: bool,

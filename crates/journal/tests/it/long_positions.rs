@@ -105,7 +105,7 @@ fn a_commit_writes_about_what_has_changed() {
 }
 
 #[test]
-fn lines_that_change_at_every_commit_are_not_kept_for_good() {
+fn lines_that_change_at_every_commit_and_binary_positions_are_not_kept_for_good() {
     let fs = SimFs::new(1);
     let mut writer = open(&fs).unwrap().writer().unwrap();
     let before = size(&fs, "catalog");
@@ -113,7 +113,11 @@ fn lines_that_change_at_every_commit_are_not_kept_for_good() {
         let lines: Vec<_> = (0..200).map(|line| format!("{line:010} {commit:010}\n")).collect();
         writer.commit(&position(&lines, commit)).unwrap();
     }
+    let binary = b"\0 binary \n".repeat(500);
+    (0..3).for_each(|_| writer.commit(&binary).unwrap());
     assert_eq!(size(&fs, "catalog"), before);
+    drop(writer);
+    assert_eq!(stored(&open(&fs).unwrap()), Some(binary));
 }
 
 #[test]
