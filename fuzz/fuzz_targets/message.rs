@@ -2,11 +2,11 @@
 //! record that is joined is as long as it says.
 #![cfg_attr(fuzzing, no_main)]
 
-use tjnl_codec::{LayoutId, parse_table_changes, write_table_changes};
 use tjnl_codec::fixed::{ByteOrder, Framing};
 use tjnl_codec::message::{CheckpointRecord, Content, Header, Joiner};
-use tjnl_model::{Checkpoint, TableChange};
+use tjnl_codec::{LayoutId, parse_table_changes, write_table_changes};
 use tjnl_model::time::Timestamp;
+use tjnl_model::{Checkpoint, TableChange};
 
 tjnl_fuzz::target!(run);
 

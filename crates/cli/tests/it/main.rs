@@ -18,5 +18,7 @@ mod readme;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod stored;
+#[cfg(feature = "postgres")]
+mod stored_gap;
 mod successors;
 mod table_changes;

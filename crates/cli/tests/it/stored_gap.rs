@@ -1,0 +1,25 @@
+//! A restart on a PostgreSQL server that looks sound, though a gap is stored.
+
+use tjnl_model::journal::JournalWrite;
+use tjnl_testkit::postgres::Cluster;
+
+use crate::harness::Site;
+use crate::table_changes::Writer;
+
+#[test]
+fn a_restart_keeps_the_slot_only_if_the_gap_can_be_disproved() {
+    let (site, cluster) = (Site::new(), Cluster::shared());
+    let database = cluster.create_database();
+    let mut app = cluster.client(&database);
+    app.batch_execute("CREATE TABLE t (id int PRIMARY KEY)").unwrap();
+    site.ok(&format!("tjnl init {}", cluster.url(&database)));
+    for (gap, extraction) in [("run `tjnl init --recheck`", 0), ("the server was restored", 3)] {
+        app.batch_execute(&format!("INSERT INTO t VALUES ({extraction})")).unwrap();
+        Writer::of(&site).0.note_gap(gap).unwrap();
+        site.run("tjnl run --once").exits(1).says(gap);
+        site.ok("tjnl init --restart");
+        site.ok("tjnl run --once");
+        site.run("tjnl extract QUE01 --dir out").exits(extraction);
+    }
+    site.ok("tjnl detach");
+}
