@@ -1,6 +1,18 @@
 //! From PostgreSQL to files.
 
+mod application;
+mod checkpoints;
+mod continuity;
+mod copy;
 mod differential;
+mod event_triggers;
+mod forms;
+mod generator;
+mod migrations;
+mod policies;
+mod random_ddl;
+mod stalls;
+mod system;
 
 use std::fs;
 
