@@ -129,6 +129,8 @@ pub struct Install {
     pub restart: bool,
     /// With `restart`, the journal's last position, so that what is still readable can be kept.
     pub previous_position: Option<Vec<u8>>,
+    /// With `restart`, a gap is known to follow that position, however sound the database looks now.
+    pub has_gap: bool,
 }
 
 /// What [`Admin::install`] did. Start from the default and set the fields.

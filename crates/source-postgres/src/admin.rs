@@ -16,7 +16,7 @@ use crate::objects::{self, Notice};
 use crate::position::{Position, Request};
 use crate::site::Site;
 use crate::source::PostgresSource;
-use crate::{check, continuity, install, publication, status};
+use crate::{check, continuity, install, job, publication, status};
 
 /// Administers one system's capture in one PostgreSQL database.
 ///
@@ -95,6 +95,22 @@ impl Admin for PostgresAdmin {
         }))
     }
 
+    fn snapshot_failure(&mut self, position: &[u8]) -> Result<Option<String>, Fault> {
+        let position = Position::decode(position)?;
+        if self.requested.is_some_and(|lsn| position.withdrawn.contains(&lsn)) {
+            return Ok(Some("the snapshot was withdrawn before it reached the journal".to_owned()));
+        }
+        let request = position.requests.iter().find(|request| Some(request.lsn) == self.requested);
+        let left = request.into_iter().flat_map(|request| job::wanted_by(request, &position));
+        Ok(left.filter_map(|oid| position.ledger.get(oid)).next().map(|account| {
+            format!(
+                "{} could not be read, and `tjnl status` says why; the request stands, and `tjnl \
+                 run` tries again until `tjnl snapshot --cancel` withdraws it",
+                account.form.name
+            )
+        }))
+    }
+
     fn withdraw_snapshots(&mut self) -> Result<bool, Fault> {
         Notice::Withdrawn.post(&mut self.for_markers()?, &self.site).map(|()| true)
     }
@@ -142,8 +158,13 @@ impl Admin for PostgresAdmin {
         let (site, position) = (&self.site, Position::decode(position)?);
         let mut lag = Lag::default();
         // The request is safe in the position only once its whole transaction has been read.
-        let is_read = self.requested.is_none_or(|request| position.has_read(request));
-        lag.snapshot_pending = position.owes_snapshot() || !is_read;
+        lag.snapshot_pending = match self.requested {
+            Some(lsn) => {
+                let is_served = |request: &Request| request.lsn == lsn && !request.is_stuck;
+                !position.has_read(lsn) || position.requests.iter().any(is_served)
+            }
+            None => position.owes_snapshot(),
+        };
         let wire = &mut site.wire()?;
         let server = continuity::identify(wire)?;
         match continuity::verify(wire, site, &server, &position) {

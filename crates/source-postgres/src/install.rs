@@ -65,6 +65,7 @@ pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault
     installed.tables = survey.tables.iter().map(Entry::to_string).collect();
     let previous = options.previous_position.as_deref().filter(|_| options.restart);
     if let Some(previous) = previous
+        && !options.has_gap
         && can_go_on(site, previous)?
     {
         if !options.snapshot {

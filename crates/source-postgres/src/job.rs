@@ -61,6 +61,12 @@ impl Job {
         (is_busy || job.request.is_some()).then_some(job)
     }
 
+    pub(crate) fn serves(&self, request: &Request) -> bool {
+        self.request
+            .as_ref()
+            .is_some_and(|own| (own.lsn, &own.tables) == (request.lsn, &request.tables))
+    }
+
     /// Truncates the names that have gone, commits the snapshot, and enters it in the position.
     pub(crate) fn finish(
         self,
@@ -91,8 +97,7 @@ impl Job {
                 tracing::info!("{change}; it is sent anew");
             }
         }
-        if let Some(index) = position.requests.iter().position(|r| Some(r) == self.request.as_ref())
-        {
+        if let Some(index) = position.requests.iter().position(|r| self.serves(r)) {
             let left: BTreeSet<_> = asked.into_iter().filter(|o| !sent.contains_key(o)).collect();
             match left.is_empty() {
                 true => drop(position.requests.remove(index)),

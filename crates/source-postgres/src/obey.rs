@@ -9,7 +9,7 @@ use crate::form::{Form, Member};
 use crate::ledger::{Account, Arrival, Debt};
 use crate::lsn::Lsn;
 use crate::marker::{Envelope, Issued, Marker, ignored};
-use crate::position::{Position, Request};
+use crate::position::Position;
 use crate::relations::{Relations, STREAMED};
 use crate::review::{Review, Timing};
 use crate::transactions::{Open, Transactions};
@@ -79,7 +79,10 @@ pub(crate) fn message(
                 welcome(top, &entry, open, relations, reading, sink)?;
             }
         }
-        marker => {
+        mut marker => {
+            if let Some(Ok(Marker::Snapshot(request))) = &mut marker {
+                request.lsn = lsn;
+            }
             if let Some((open, _)) = transactions.unread()? {
                 open.markers.extend(marker);
             }
@@ -108,9 +111,7 @@ pub(crate) fn marker(
             let why = "a snapshot request was ignored, because too many wait; ask again";
             refuse(transactions, why.to_owned());
         }
-        Ok(Marker::Snapshot(request)) => {
-            position.requests.push(Request { lsn: at.lsn, left: None, ..request });
-        }
+        Ok(Marker::Snapshot(request)) => position.requests.push(request),
         Ok(Marker::Accept((), description)) => accept(position, description, at, watch)?,
         Ok(Marker::Joined(oid)) => {
             position.ledger.owe(oid, Debt::of_new_table());

@@ -13,6 +13,7 @@ use crate::lsn::Lsn;
 use crate::xid::Xid;
 
 const VERSION: u8 = 2;
+const MAX_WITHDRAWN: usize = 16;
 
 /// Stored as a version byte, the ledger's lines, and then the rest as JSON. Version 1 has no ledger,
 /// and none of the fields that have a default.
@@ -52,6 +53,9 @@ pub(crate) struct Position {
     /// The name and id of each checkpoint that waits for tables to be sent.
     #[serde(default)]
     pub(crate) waiting_checkpoints: Vec<(String, Option<String>)>,
+    /// The places of the last requests that were withdrawn, for those who wait for them.
+    #[serde(default)]
+    pub(crate) withdrawn: Vec<Lsn>,
     /// What capture keeps failing to do, for `status`.
     #[serde(default)]
     pub(crate) troubles: Vec<String>,
@@ -77,6 +81,9 @@ pub(crate) struct Request {
     /// The tables that are still to be sent, once a snapshot has sent the others.
     #[serde(default)]
     pub(crate) left: Option<BTreeSet<u32>>,
+    /// Capture has done what it can for it, and only tries again now and then.
+    #[serde(default)]
+    pub(crate) is_stuck: bool,
 }
 
 impl Position {
@@ -123,6 +130,15 @@ impl Position {
     /// Whether the transaction that wrote at `lsn` has been read to its end.
     pub(crate) fn has_read(&self, lsn: Lsn) -> bool {
         self.last_commit.is_some_and(|commit| commit.lsn >= lsn)
+    }
+
+    /// Drops the requests that lie before `lsn`, and says whether there were any.
+    pub(crate) fn withdraw_requests(&mut self, lsn: Lsn) -> bool {
+        let known = self.withdrawn.len();
+        self.withdrawn.extend(self.requests.extract_if(.., |r| r.lsn < lsn).map(|r| r.lsn));
+        let has_news = self.withdrawn.len() > known;
+        self.withdrawn.drain(..self.withdrawn.len().saturating_sub(MAX_WITHDRAWN));
+        has_news
     }
 
     pub(crate) fn owes_snapshot(&self) -> bool {

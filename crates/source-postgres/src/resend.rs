@@ -35,8 +35,8 @@ pub(crate) struct Resender {
     owed_since: Option<Instant>,
     rounds: u32,
     retry_at: Option<Instant>,
-    /// How many checkpoints were waiting at the last turn.
-    checkpoints: usize,
+    /// How many checkpoints and requests were waiting at the last turn.
+    awaited: usize,
     /// Nothing more can be done for now.
     is_done: bool,
     doubt_at: Option<Instant>,
@@ -71,14 +71,15 @@ impl Resender {
         }
         let (watch, position) = (&mut flow.watch, &flow.transactions.position);
         let waiting = position.waiting_checkpoints.len();
-        if waiting > std::mem::replace(&mut self.checkpoints, waiting) {
+        let asked = position.requests.iter().filter(|request| !request.is_stuck).count();
+        if waiting + asked > std::mem::replace(&mut self.awaited, waiting + asked) {
             (self.rounds, self.retry_at) = (0, None);
         }
         if waiting > 0 {
             watch.probe()?;
             watch.place()?;
         }
-        let is_urgent = is_urgent || waiting > 0 || !position.requests.is_empty();
+        let is_urgent = is_urgent || waiting > 0 || asked > 0;
         let job = self.find_job(flow, is_urgent, sink)?;
         let is_current = flow.watch.settled_horizon().is_some() && !flow.watch.keeper.is_trying();
         let has_given_up = self.rounds >= MAX_ROUNDS && !flow.transactions.position.first_snapshot;
@@ -86,10 +87,13 @@ impl Resender {
         self.is_done = has_given_up || job.is_none() && (is_current || owed_for > LONGEST_DELAY);
         self.note_troubles(flow, has_given_up);
         let Flow { watch, transactions, .. } = flow;
+        for request in transactions.position.requests.iter_mut().filter(|_| self.is_done) {
+            transactions.has_news |= !std::mem::replace(&mut request.is_stuck, true);
+        }
         if self.is_done && waiting > 0 {
             let stale = debts::stale(&transactions.position, &[watch.latest.clone()], watch)?;
             debts::release_checkpoints(&mut transactions.position, &stale, sink)?;
-            (transactions.has_news, self.checkpoints) = (true, 0);
+            (transactions.has_news, self.awaited) = (true, 0);
         }
         let Some(job) = job else {
             (self.rounds, self.retry_at) = (0, None);
@@ -250,10 +254,9 @@ impl Taking {
         self.is_starved = false;
         let position = &flow.transactions.position;
         let is_withdrawn = match &self.job {
-            Some((job, _)) => job
-                .request
-                .as_ref()
-                .is_some_and(|r| !position.requests.iter().any(|p| p.lsn == r.lsn)),
+            Some((job, _)) => {
+                job.request.is_some() && !position.requests.iter().any(|r| job.serves(r))
+            }
             None => !position.owes_snapshot(),
         };
         if is_withdrawn {

@@ -99,14 +99,13 @@ impl PostgresSource {
         self.is_announced &= !watch.take_news();
         watch.place()?;
         let position = &mut transactions.position;
-        let (withdrawn, requests) = (watch.latest.heading.withdrawn, position.requests.len());
+        let withdrawn = watch.latest.heading.withdrawn;
         if position.first_snapshot && withdrawn > Lsn(0) {
             let message =
                 "the first snapshot is withdrawn, so the changes since `init` are read again";
             return Err(Fault::new(FaultKind::Transient, message));
         }
-        position.requests.retain(|request| request.lsn >= withdrawn);
-        transactions.has_news |= position.requests.len() < requests;
+        transactions.has_news |= position.withdraw_requests(withdrawn);
         if !self.is_announced && !transactions.is_inside() && self.resender.is_at_rest() {
             hold::check(watch, &transactions.position)?;
             self.announce(sink)?;

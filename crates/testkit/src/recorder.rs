@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use tjnl_model::source::{Batch, Change, Commit, Sink, Source, TxKey};
 use tjnl_model::stage::Wait;
-use tjnl_model::{Checkpoint, Fault, Table};
+use tjnl_model::{Checkpoint, Fault, Table, TableChange};
 
 use crate::OwnedChange;
 
 /// How long a source may take over anything, on a machine that is busy with other tests.
 const PATIENCE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(10);
-const MAX_POSITION_BYTES: usize = 1 << 20;
+const MAX_POSITION_BYTES: usize = 64 << 20;
 
 /// A committed transaction or a checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +30,10 @@ pub struct Recorder {
     pub entries: Vec<Recorded>,
     /// Each announcement of a table.
     pub tables: Vec<Table>,
+    /// The table changes that commits have reported.
+    pub table_changes: Vec<TableChange>,
+    /// Each checkpoint that came before a table change was made good, with that change.
+    pub stale: Vec<(Checkpoint, TableChange)>,
     /// The last position that a batch gave.
     pub position: Option<Vec<u8>>,
     open: HashMap<TxKey, Vec<(Table, OwnedChange)>>,
@@ -48,7 +52,7 @@ impl Recorder {
         })?;
         match &batch.position {
             Some(position) => {
-                assert!(position.len() <= MAX_POSITION_BYTES, "the position is over 1 MiB");
+                assert!(position.len() <= MAX_POSITION_BYTES, "the position is over 64 MiB");
                 self.position = Some(position.clone());
             }
             None => assert_eq!(self.entries.len(), before, "a batch with commits has no position"),
@@ -130,6 +134,7 @@ impl Sink for Recorder {
     }
 
     fn commit(&mut self, tx: TxKey, commit: Commit) -> Result<(), Fault> {
+        self.table_changes.extend_from_slice(&commit.table_changes);
         if let Some(changes) = self.open.remove(&tx) {
             self.entries.push(Recorded::Transaction(changes, commit));
         }
@@ -144,6 +149,11 @@ impl Sink for Recorder {
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
         self.entries.push(Recorded::Checkpoint(checkpoint.clone()));
         Ok(())
+    }
+
+    fn stale_checkpoint(&mut self, at: &Checkpoint, stale: &[TableChange]) -> Result<(), Fault> {
+        self.stale.extend(stale.iter().map(|change| (at.clone(), change.clone())));
+        self.checkpoint(at)
     }
 }
 

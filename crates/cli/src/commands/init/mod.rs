@@ -260,9 +260,7 @@ impl Init {
             let mut options = Install::default();
             (options.snapshot, options.mend) = (self.snapshot, self.mend);
             (options.restart, options.previous_position) = (self.restart, previous);
-            if restart::hides_gap(system, &journal)? {
-                options.previous_position = None;
-            }
+            options.has_gap = journal.gap()?.is_some_and(|gap| !system.can_disprove(&gap));
             let installed = database.install(&options)?;
             (position, result.tables) = (installed.position, installed.tables);
         }

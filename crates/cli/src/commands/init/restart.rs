@@ -33,13 +33,6 @@ pub(super) fn capture_the_rest(system: &System, journal: &Journal) -> Result<()>
     Ok(())
 }
 
-/// Whether the source could take the journal's position for sound, though a gap is stored. A restored
-/// PostgreSQL server can look sound again. The other databases keep a log that proves what it holds.
-pub(super) fn hides_gap(system: &System, journal: &Journal) -> Result<bool> {
-    let is_postgres = matches!(system.source()?, SourceUrl::Postgres(_));
-    Ok(is_postgres && journal.gap()?.is_some_and(|gap| !system.can_disprove(&gap)))
-}
-
 /// Refuses to go on into a queue that came back from a backup with the journal. It has forgotten the
 /// numbers that it gave out since, and a reader would take new rows for ones that it has had.
 pub(super) fn check_not_restored(system: &System, journal: &Journal) -> Result<()> {
