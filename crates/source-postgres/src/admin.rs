@@ -9,7 +9,7 @@ use tjnl_model::source::Source;
 use tjnl_model::{Checkpoint, Fault, FaultKind};
 use tjnl_pg_connect::Wire;
 
-use crate::catalog::{Catalog, Entry};
+use crate::catalog::{Catalog, Entry, Heading};
 use crate::lsn::Lsn;
 use crate::marker::{self, MAX_REQUEST_BYTES};
 use crate::objects::{self, Notice};
@@ -155,8 +155,13 @@ impl Admin for PostgresAdmin {
     }
 
     fn lag(&mut self, position: &[u8]) -> Result<Lag, Fault> {
-        let (site, position) = (&self.site, Position::decode(position)?);
-        let mut lag = Lag::default();
+        let (site, mut position) = (&self.site, Position::decode(position)?);
+        let (mut lag, wire) = (Lag::default(), &mut site.wire()?);
+        if self.requested.is_none() {
+            let withdrawn = Heading::read(wire, site)?.withdrawn;
+            position.withdraw_requests(withdrawn);
+            position.first_snapshot &= withdrawn == Lsn(0);
+        }
         // The request is safe in the position only once its whole transaction has been read.
         lag.snapshot_pending = match self.requested {
             Some(lsn) => {
@@ -165,7 +170,6 @@ impl Admin for PostgresAdmin {
             }
             None => position.owes_snapshot(),
         };
-        let wire = &mut site.wire()?;
         let server = continuity::identify(wire)?;
         match continuity::verify(wire, site, &server, &position) {
             Ok(slot) => {

@@ -128,11 +128,10 @@ pub(crate) fn notes(sql: &mut dyn Sql, site: &Site) -> Result<Vec<Finding>, Faul
     ))?;
     let schema = if row.flag(1) { site.name.as_str() } else { "tjnl" };
     let checkpoints = format!(
-        "an application issues a checkpoint with SELECT {schema}.checkpoint('NAME', 'ID'), once its \
-         role has been granted that"
+        "an application issues a checkpoint with SELECT {schema}.checkpoint('NAME', 'ID'), after \
+         GRANT EXECUTE ON FUNCTION {schema}.checkpoint TO its role"
     );
-    let grant = format!("GRANT EXECUTE ON FUNCTION {schema}.checkpoint TO the_role;");
-    let mut notes = vec![Finding::new(Severity::Note, checkpoints).remedy(grant)];
+    let mut notes = vec![Finding::new(Severity::Note, checkpoints)];
     if !row.flag(0) {
         notes.push(Finding::new(
             Severity::Note,

@@ -52,6 +52,7 @@ struct Taking {
     /// Its point is known to lie beyond this.
     may_pass: Lsn,
     is_starved: bool,
+    is_read: bool,
 }
 
 impl Resender {
@@ -221,6 +222,7 @@ impl Resender {
             has_warned: false,
             may_pass: Lsn(0),
             is_starved: false,
+            is_read: false,
         });
         Ok(())
     }
@@ -282,6 +284,10 @@ impl Taking {
             }
         }
         let delivery = self.snapshot.deliver(BATCH_BYTES, &mut flow.watch, sink)?;
+        if delivery == Delivery::Done && !std::mem::replace(&mut self.is_read, true) {
+            // It may have been withdrawn a moment ago, which the next turn finds.
+            return flow.watch.probe().map(|()| Delivery::More);
+        }
         self.is_starved = delivery == Delivery::Starved;
         batch.idle = self.is_starved;
         Ok(delivery)

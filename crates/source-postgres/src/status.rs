@@ -6,6 +6,7 @@ use tjnl_model::admin::Severity::{Lack, Warning};
 
 use crate::catalog::Catalog;
 use crate::job::wanted_by;
+use crate::ledger::Account;
 use crate::position::Position;
 use crate::site::{Site, Sql};
 use crate::{check, hold, publication};
@@ -27,6 +28,16 @@ pub(crate) fn findings(
         if obstacles.is_empty() && publication::breaks_application(table) {
             let what =
                 format!("UPDATE and DELETE fail on {table}, which has lost its replica identity");
+            findings.push(Finding::new(Lack, what).remedy("tjnl run"));
+        }
+        let is_listed =
+            |account: &Account| account.form.members.get(&table.oid).is_some_and(|m| m.place != 0);
+        if obstacles.is_empty()
+            && check::is_candidate(scope, table)
+            && !table.is_published()
+            && position.ledger.get(table.oid).is_some_and(is_listed)
+        {
+            let what = format!("{table} was taken out of the publication, and must be sent anew");
             findings.push(Finding::new(Lack, what).remedy("tjnl run"));
         }
         findings.extend(obstacles);

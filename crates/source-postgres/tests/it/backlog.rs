@@ -62,7 +62,11 @@ fn with_long_backlog(cluster: &Cluster) -> (System<'_>, Vec<String>) {
     let mut expected = Vec::new();
     for id in 0..600 {
         if id == 300 {
-            clients[1].batch_execute("COMMIT; ALTER TABLE t ADD n int DEFAULT 7").unwrap();
+            clients[1]
+                .batch_execute(
+                    "COMMIT; ALTER TABLE t ADD n int; ALTER TABLE t ALTER n SET DEFAULT 7",
+                )
+                .unwrap();
         }
         let insert = format!("BEGIN; INSERT INTO t VALUES ({id}, repeat('x', 1000))");
         clients[id % 2].batch_execute(&insert).unwrap();
@@ -130,9 +134,8 @@ fn checkpoints_and_a_snapshot_keep_their_places_between_steps() {
     system.request(&["u"], None).unwrap();
     let (mut client, mut expected) = (system.client(), Vec::new());
     for id in 0..100 {
-        let checkpoint =
-            format!("pg_logical_emit_message(true, '{}.checkpoint', 'C{id}')", system.slot());
-        let insert = format!("INSERT INTO t VALUES ({id}, repeat('x', 1000)); SELECT {checkpoint}");
+        let checkpoint = format!("SELECT tjnl.checkpoint('C{id}')");
+        let insert = format!("INSERT INTO t VALUES ({id}, repeat('x', 1000)); {checkpoint}");
         client.batch_execute(&insert).unwrap();
         expected.extend([format!("c t({id},1000 bytes)"), format!("checkpoint C{id}")]);
     }

@@ -13,18 +13,27 @@ fn an_untouched_large_value_is_unchanged_and_never_null() {
          ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
          INSERT INTO t VALUES (1, 0, repeat('x', 9000))",
     );
-    system.sql("UPDATE t SET n = 1; UPDATE t SET id = 2");
+    system.sql("UPDATE t SET n = 1");
     system.sql("ALTER TABLE t REPLICA IDENTITY FULL; UPDATE t SET n = NULL");
-    assert_eq!(
-        system.run(),
-        [
-            "u t(1,1,Unchanged); u t(1,NotSupplied,NotSupplied)(2,1,Unchanged)",
-            "u t(2,1,9000 bytes)(2,Null,Unchanged)",
-        ]
-    );
+    assert_eq!(system.run(), ["u t(1,1,Unchanged)", "u t(1,1,9000 bytes)(1,Null,Unchanged)"]);
     let keys: Vec<_> =
         system.journal.tables.last().unwrap().columns().iter().map(|c| c.key).collect();
     assert_eq!(keys, [true, false, false]);
+}
+
+#[test]
+fn a_new_key_gets_its_large_value_from_the_table_or_else_by_a_snapshot() {
+    let mut system = System::started(
+        "CREATE TABLE t (id text PRIMARY KEY, n int, big text);
+         ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
+         INSERT INTO t VALUES ('a', 0, repeat('x', 9000))",
+    );
+    system.sql("UPDATE t SET id = 'b''\\'");
+    assert_eq!(system.run(), [r"u t(a,NotSupplied,NotSupplied)(b'\,0,9000 bytes)"]);
+    system.sql("UPDATE t SET id = 'c'");
+    system.sql("UPDATE t SET big = repeat('y', 8000)");
+    let moved = r"u t(b'\,NotSupplied,NotSupplied)(c,0,Unchanged)";
+    assert_eq!(system.run(), [moved, "u t(c,0,8000 bytes)", "t t; r t(c,0,8000 bytes)"]);
 }
 
 #[test]
@@ -55,7 +64,7 @@ fn each_row_has_the_layout_it_was_written_under() {
          ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (4, NULL)",
     );
     system.sql("DROP TABLE u");
-    assert_eq!(system.run(), ["c t(1,a); c t(2,3); c t(3,Bool(false)); c u(4,Null)"]);
+    assert_eq!(system.run(), ["c t(1,a); c t(2,3); c t(3,Bool(false)); c u(4,Null)", "t t; t u"]);
 }
 
 #[test]
@@ -76,16 +85,15 @@ fn partitions_come_under_their_parents_name_with_no_false_nulls() {
     ));
     let findings = lines_of(&system.admin.check().unwrap());
     assert_has(&findings, r#"ALTER TABLE "public"."t1" REPLICA IDENTITY FULL;"#);
-    assert_has(&findings, "when a partition of public.t is truncated");
     system.install(|options| (options.mend, options.snapshot) = (true, true)).unwrap();
     assert_eq!(system.run(), ["t t; r t(1,a)"]);
 
-    system.sql(
-        "CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2); UPDATE t SET id = 2; DELETE FROM t",
-    );
+    system.sql("CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2)");
+    assert_eq!(system.run(), [""; 0]);
+    system.sql("UPDATE t SET id = 2; DELETE FROM t");
     system.sql("TRUNCATE t");
-    assert_eq!(system.run(), ["d t(1,a); c t(2,a); d t(2,NotSupplied)", "t t"]);
-    assert_has(system.status(), "public.t2 needs REPLICA IDENTITY FULL");
+    assert_eq!(system.run(), ["d t(1,a); c t(2,a); d t(2,a)", "t t"]);
+    assert_eq!(system.status(), "");
 }
 
 #[test]
@@ -157,13 +165,11 @@ fn excluded_columns_and_the_queue_store_never_leave_the_source() {
 fn an_applications_checkpoint_follows_its_transaction_unless_undone() {
     let mut system = System::started(T);
     system.sql(
-        "BEGIN; SELECT pg_logical_emit_message(true, 'tjnl.checkpoint', 'DAYEND 31 Jan');
-         SAVEPOINT s; SELECT pg_logical_emit_message(true, 'tjnl.checkpoint', 'UNDONE');
-         ROLLBACK TO s;
+        "BEGIN; SELECT tjnl.checkpoint('DAYEND', '31 Jan');
+         SAVEPOINT s; SELECT tjnl.checkpoint('UNDONE'); ROLLBACK TO s;
          SELECT pg_logical_emit_message(true, 'other', 'X'); INSERT INTO t VALUES (1, 'a'); COMMIT",
     );
-    system
-        .sql("BEGIN; SELECT pg_logical_emit_message(true, 'tjnl.checkpoint', 'UNDONE'); ROLLBACK");
+    system.sql("BEGIN; SELECT tjnl.checkpoint('UNDONE'); ROLLBACK");
     assert_eq!(system.run(), ["c t(1,a)", "checkpoint DAYEND (31 Jan)"]);
 }
 
@@ -175,6 +181,8 @@ fn a_malformed_checkpoint_is_reported_until_a_good_one_and_jams_nothing() {
         (2, "false, 'tjnl.checkpoint', 'DAYEND'", "must be true"),
         (3, "true, 'tjnl.checkpoint', '\\xff'::bytea", "not UTF-8"),
         (4, "true, 'tjnl.chekpoint', 'DAYEND'", "must be tjnl.checkpoint"),
+        (5, "true, 'tjnl.checkpoint', 'DAYEND'", "any role may write"),
+        (6, "true, 'tjnl.v2', repeat('x', 32) || '{\"unlogged\":1}'", "signature"),
     ] {
         system.sql(&format!(
             "SELECT pg_logical_emit_message({arguments}); INSERT INTO t VALUES ({id})"

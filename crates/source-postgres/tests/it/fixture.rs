@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use tjnl_model::admin::{Admin, Finding, Install, Installed, Owner, SnapshotRequest};
 use tjnl_model::scope::Scope;
 use tjnl_model::source::Source;
-use tjnl_model::{Fault, Table, Value};
+use tjnl_model::{Fault, Table, TableChange, Value};
 use tjnl_pg_connect::postgres::{Client, NoTls, SimpleQueryMessage};
 use tjnl_source_postgres::PostgresAdmin;
 use tjnl_testkit::postgres::Cluster;
@@ -17,6 +17,8 @@ pub(crate) struct System<'a> {
     pub(crate) database: String,
     pub(crate) admin: PostgresAdmin,
     pub(crate) journal: Recorder,
+    /// The tables that the last run could not bring up to date.
+    pub(crate) stale: Vec<TableChange>,
     id: u128,
 }
 
@@ -48,7 +50,7 @@ impl<'a> System<'a> {
         let id = RandomState::new().hash_one(0).into();
         let owner = Owner::new("TRM001", id, Scope::everything());
         let admin = PostgresAdmin::new(&cluster.url_as(&database, &database), owner).unwrap();
-        Self { cluster, database, admin, journal: Recorder::default(), id }
+        Self { cluster, database, admin, journal: Recorder::default(), stale: Vec::new(), id }
     }
 
     pub(crate) fn set_scope(&mut self, scope: Scope) {
@@ -115,7 +117,10 @@ impl<'a> System<'a> {
     /// One run of capture. Each transaction or checkpoint that it brought is a line.
     pub(crate) fn try_run(&mut self) -> Result<Vec<String>, Fault> {
         let mut source = self.open()?;
-        self.journal.catch_up(&mut *source)?;
+        self.journal.read_until(&mut *source, |_, batch| {
+            self.stale.clone_from(&batch.stale_tables);
+            batch.caught_up
+        })?;
         Ok(self.take_lines())
     }
 

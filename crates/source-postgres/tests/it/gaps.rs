@@ -81,8 +81,6 @@ fn a_dropped_slot_or_a_changed_publication_is_a_gap() {
         ("SELECT pg_drop_replication_slot('NAME')", "is gone"),
         ("DROP PUBLICATION NAME", "dropped or altered"),
         ("ALTER PUBLICATION NAME SET (publish = 'insert')", "dropped or altered"),
-        ("ALTER PUBLICATION NAME DROP TABLE t", "dropped or altered"),
-        ("ALTER PUBLICATION NAME DROP TABLE t; ALTER PUBLICATION NAME ADD TABLE t", "altered"),
         (
             "ALTER PUBLICATION NAME SET (publish = 'insert'); DELETE FROM t;
              ALTER PUBLICATION NAME SET (publish = 'insert, update, delete, truncate')",
@@ -187,14 +185,27 @@ fn a_restart_with_no_gap_and_no_snapshot_discards_nothing() {
 }
 
 #[test]
-fn a_partition_whose_identity_does_not_name_the_row_is_a_gap() {
-    let mut system = System::new("CREATE TABLE t (k int, id int, note text) PARTITION BY LIST (k)");
-    system.install(|options| options.mend = true).unwrap();
-    system.sql(
-        "CREATE TABLE t2 PARTITION OF t (PRIMARY KEY (id)) FOR VALUES IN (2);
-         INSERT INTO t VALUES (2, 1, 'x'); DELETE FROM t",
+fn a_table_that_was_out_of_the_publication_is_sent_anew() {
+    for back in ["", "ALTER PUBLICATION NAME ADD TABLE t"] {
+        let mut system = System::started(T);
+        let sql = format!("ALTER PUBLICATION NAME DROP TABLE t; INSERT INTO t VALUES (2); {back}");
+        system.sql(&sql.replace("NAME", &system.slot()));
+        assert_eq!(system.status().contains("taken out of the publication"), back.is_empty());
+        assert_eq!(system.run(), ["t t; r t(1); r t(2)"]);
+        assert!(system.journal.table_changes[0].changes_missed);
+    }
+}
+
+#[test]
+fn a_partition_whose_identity_does_not_name_the_row_has_its_table_sent_anew() {
+    let mut system = System::started(
+        "CREATE TABLE t (k int, id int, n int NOT NULL, PRIMARY KEY (k, id)) PARTITION BY LIST (k);
+         CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2); CREATE UNIQUE INDEX n ON t2 (n)",
     );
-    let fault = system.try_run().unwrap_err();
-    assert_eq!(fault.kind(), FaultKind::Gap);
-    assert_has(fault, "does not tell which");
+    system.sql(
+        "ALTER TABLE t2 REPLICA IDENTITY USING INDEX n;
+         INSERT INTO t VALUES (2, 1, 5); UPDATE t SET id = 3",
+    );
+    assert_eq!(system.run(), ["c t(2,1,5)", "t t; r t(2,3,5)"]);
+    assert_has(&system.journal.table_changes[0], "does not tell which");
 }

@@ -7,6 +7,7 @@ use crate::fixture::{System, assert_has, lines_of};
 
 const T: &str = "CREATE TABLE t (id int PRIMARY KEY)";
 const LEFT_BEHIND: &str = "SELECT (SELECT count(*) FROM pg_publication)
+    + (SELECT count(*) FROM pg_namespace WHERE starts_with(nspname, 'tjnl'))
     + (SELECT count(*) FROM pg_replication_slots WHERE database = current_database())";
 
 fn only(tables: &[&str]) -> Scope {
@@ -81,14 +82,18 @@ fn two_systems_of_one_name_keep_apart() {
     let mut one = System::started(T);
     let mut two = System::of(one.cluster, one.database.clone());
     assert_eq!(two.admin.detach().unwrap(), [""; 0]);
-    let first = two.install(|_| {}).unwrap();
+    two.install(|_| {}).unwrap();
     one.sql("INSERT INTO t VALUES (1)");
-    assert_eq!(two.install(|_| {}).unwrap(), first, "installing again moved the start");
+    // Installing again does not move the start.
+    two.install(|_| {}).unwrap();
+    one.sql("SELECT tjnl.checkpoint('BOTH')");
     one.admin.checkpoint(&Checkpoint::new("MINE", None).unwrap()).unwrap();
     one.request(&[], None).unwrap();
-    assert_eq!(two.run(), ["c t(1)"]);
-    assert_eq!(two.admin.detach().unwrap().len(), 2);
-    assert_eq!(one.run(), ["c t(1)", "checkpoint MINE", "t t; r t(1)"]);
+    assert_eq!(two.run(), ["c t(1)", "checkpoint BOTH"]);
+    assert_eq!(two.admin.detach().unwrap().len(), 3);
+    one.sql("SELECT tjnl.checkpoint('LEFT')");
+    let checkpoints = ["checkpoint BOTH", "checkpoint MINE", "checkpoint LEFT"];
+    assert_eq!(one.run(), [&["c t(1)"], &checkpoints[..], &["t t; r t(1)"]].concat());
     one.admin.detach().unwrap();
     assert_eq!(one.sql(LEFT_BEHIND), "0");
     assert_has(
@@ -99,14 +104,14 @@ fn two_systems_of_one_name_keep_apart() {
 
 #[test]
 fn tables_join_and_leave_the_definition() {
-    let mut system = System::new(&format!(
-        "{T}; CREATE TABLE u (LIKE t INCLUDING ALL); CREATE TABLE bad (n int)"
-    ));
+    let mut system = System::new(&format!("{T}; CREATE TABLE u (LIKE t INCLUDING ALL)"));
+    system.as_superuser("CREATE TABLE bad (n int)");
     system.set_scope(only(&["t"]));
     system.install(|_| {}).unwrap();
     system.sql("INSERT INTO t VALUES (1); INSERT INTO u VALUES (1)");
     system.set_scope(only(&["t", "bad"]));
-    assert_has(system.try_run().unwrap_err(), "public.bad is not captured");
+    assert_eq!(system.run(), ["c t(1)"]);
+    assert_has(&system.stale[0], "public.bad is not captured");
     system.set_scope(only(&["u"]));
     assert_eq!(system.run(), ["t u; r u(1)"]);
     system.sql("INSERT INTO t VALUES (2); INSERT INTO u VALUES (2)");
@@ -120,12 +125,13 @@ fn a_table_made_while_capture_runs_is_captured_whole_or_reported() {
     let mut system = System::started("");
     let mut source = system.open().unwrap();
     system.journal.catch_up(&mut *source).unwrap();
-    system.sql(&format!("{T}; INSERT INTO t VALUES (1); CREATE TABLE bad AS SELECT 1 n"));
+    system.as_superuser("CREATE TABLE bad AS SELECT 1 n");
+    system.sql(&format!("{T}; INSERT INTO t VALUES (1); CREATE TABLE keyless AS SELECT 1 n"));
     system.journal.read_until(&mut *source, |seen, _| !seen.entries.is_empty()).unwrap();
     drop(source);
-    system.sql("INSERT INTO t VALUES (2); DELETE FROM bad");
-    assert_eq!(system.run(), ["t t; r t(1)", "c t(2)"]);
-    assert_has(system.status(), "public.bad is not captured");
+    system.sql("INSERT INTO t VALUES (2); DELETE FROM keyless");
+    assert_eq!(system.run(), ["t keyless; r keyless(1); t t; r t(1)", "c t(2); d keyless(1)"]);
+    assert_has(system.status(), "Lack: public.bad is not captured");
 }
 
 #[test]

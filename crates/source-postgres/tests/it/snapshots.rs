@@ -39,7 +39,7 @@ fn snapshot_has_its_point(system: &System<'_>) -> bool {
 fn a_rewrite_before_the_lock_does_not_empty_the_snapshot() {
     for (rewrite, expected) in [
         ("ALTER TABLE t ALTER id TYPE bigint", ["t t; r t(1)"].as_slice()),
-        ("TRUNCATE t; INSERT INTO t VALUES (2)", &["t t; c t(2)", "t t; r t(2)"]),
+        ("TRUNCATE t; INSERT INTO t VALUES (2)", &["t t; c t(2)"]),
     ] {
         let mut system = System::started(T);
         system.request(&[], None).unwrap();
@@ -62,7 +62,9 @@ fn row_level_security_never_hides_rows() {
     system.request(&[], None).unwrap();
     system.sql("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
     assert_has(system.request(&[], None).unwrap_err(), "BYPASSRLS");
-    assert_has(system.try_run().unwrap_err(), "BYPASSRLS");
+    assert_eq!(system.run(), [""; 0]);
+    assert_has(&system.stale[0], "public.t: its snapshot was asked for");
+    assert_has(system.status(), "BYPASSRLS");
     system.as_superuser(&format!("ALTER ROLE {} BYPASSRLS", system.database));
     assert_eq!(system.run(), ["t t; r t(1)"]);
 }

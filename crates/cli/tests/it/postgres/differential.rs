@@ -51,7 +51,7 @@ fn statement(rng: &mut Rng) -> String {
         96 => "TRUNCATE trail".to_owned(),
         97 => format!("ALTER TABLE wide ADD c{a} int; UPDATE wide SET c{a} = {n}"),
         98 => format!("ALTER TABLE wide ALTER n TYPE int{}", if rng.bool() { 4 } else { 8 }),
-        _ => format!("SELECT pg_logical_emit_message(true, 'tjnl.checkpoint', 'C{n}')"),
+        _ => format!("SELECT tjnl.checkpoint('C{n}')"),
     }
 }
 

@@ -204,7 +204,8 @@ fn check_harmless(role: Role) {
         role,
         &format!(
             "CREATE SCHEMA plain; SET search_path = plain; {PLAIN}; CLUSTER t USING t_pkey;
-             CREATE SCHEMA parted; SET search_path = parted; {PARTITIONED}; CLUSTER t0 USING t0_pkey"
+             CREATE SCHEMA parted; SET search_path = parted; {PARTITIONED}; CLUSTER t0 USING t0_pkey;
+             INSERT INTO plain.t (id, price) VALUES (2, 0); INSERT INTO t (id, price) VALUES (2, 0)"
         ),
     );
     let run = |system: &mut System<'_>, steps: &[&str]| {

@@ -163,20 +163,15 @@ fn a_snapshot_is_refused_for_a_queue_that_the_running_distribution_does_not_know
 }
 
 #[test]
-fn a_named_table_that_is_renamed_holds_capture_up_until_its_new_name_is_listed() {
+fn a_named_table_that_is_renamed_is_emptied_and_joins_once_its_new_name_is_listed() {
     let shop = Shop::start(T, "--table t --dir out");
-    let run = shop.site.spawn("tjnl run");
-    shop.sql("INSERT INTO t VALUES (2)");
-    eventually("it captures", || {
-        shop.site.ok("tjnl status --json").json()[0]["capture"]["last_transaction_id"] == 1
-    });
-    shop.sql("ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (3)");
-    eventually("it says why it waits", || run.stderr().contains("does not match public.u"));
-    drop(run);
-    shop.site.run("tjnl run --once").exits(1).says("there is no table \"t\"");
-    shop.site.write("tjnl.toml", shop.site.read("tjnl.toml").replace("[\"t\"]", "[\"t\", \"u\"]"));
-    shop.site.ok("tjnl run --once").says("take the old one out");
-    assert_eq!(json!(shop.changes("out")), json!([["c", {"id": 2}], ["c", {"id": 3}]]));
+    shop.sql("INSERT INTO t VALUES (2); ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (3)");
+    shop.site.ok("tjnl run --once").says("there is no table \"t\"");
+    assert_eq!(json!(shop.changes("out")), json!([["c", {"id": 2}], ["t", null]]));
+    shop.site.write("tjnl.toml", shop.site.read("tjnl.toml").replace("[\"t\"]", "[\"u\"]"));
+    shop.site.ok("tjnl run --once");
+    let sent = json!([["t", null], ["r", {"id": 1}], ["r", {"id": 2}], ["r", {"id": 3}]]);
+    assert_eq!(json!(shop.changes("out")[2..]), sent);
 }
 
 #[test]

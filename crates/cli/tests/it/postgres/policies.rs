@@ -46,11 +46,11 @@ fn stop_outlasts_a_restart_and_accepting_ends_it_for_that_change_alone() {
     assert_eq!(period.reported("resent", false), ["public.t"]);
     system.assert_healthy();
 
-    system.sql("TRUNCATE rest");
+    system.sql("ALTER TABLE t ADD paid boolean DEFAULT false");
     system.start();
     eventually("capture is held again", || system.complains_of("public.t"));
     system.site.ok("tjnl snapshot");
-    assert_eq!(system.checkpoint().is_true().outline(), ["t t"]);
+    assert_eq!(system.checkpoint().is_true().outline(), ["t t", "r t 2", "r t 3"]);
 }
 
 #[test]
