@@ -291,14 +291,14 @@ impl Extractor {
 
     fn store(&mut self, pending: Pending) -> Result<()> {
         self.state.pending = Some(pending);
-        Ok(self.consumer.acknowledge(self.consumer.cursor(), &self.state.to_bytes())?)
+        Ok(self.consumer.acknowledge(self.consumer.cursor(), &self.state.encode())?)
     }
 
     fn consume(&mut self, pending: &Pending) -> Result<()> {
         pending.intent.sync(&*self.fs)?;
         self.state.deliver(&pending.intent.summary, self.clock.as_ref().map(|clock| clock.now()));
         let cursor = self.consumer.cursor().max(pending.start + pending.cut.consumed());
-        self.consumer.acknowledge(cursor, &self.state.to_bytes())?;
+        self.consumer.acknowledge(cursor, &self.state.encode())?;
         self.scan = None;
         // The batch is delivered, and a witness that stays does no harm.
         let _ = pending.intent.remove_witness(&*self.fs);

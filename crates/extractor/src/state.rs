@@ -131,7 +131,7 @@ impl State {
         [self.batches, self.records].into_iter().chain(pending).chain(passed).all(|n| n < 1 << 63)
     }
 
-    pub(crate) fn to_bytes(&mut self) -> Vec<u8> {
+    pub(crate) fn encode(&mut self) -> Vec<u8> {
         let mut pending = self.pending.iter().map(|pending| &pending.intent.summary);
         let is_plain = self.passed.iter().all(|passed| passed.stale.is_none())
             && pending.all(|it| it.table_changes.is_empty() && it.stale_tables.is_empty());
@@ -200,7 +200,7 @@ mod tests {
 
     #[test]
     fn a_count_that_would_wrap_round_is_refused() {
-        let stored = |batches| State { batches, ..State::default() }.to_bytes();
+        let stored = |batches| State { batches, ..State::default() }.encode();
         assert!(State::parse(&stored(1 << 62)).is_ok());
         assert!(matches!(State::parse(&stored(u64::MAX)), Err(Error::State)));
     }
