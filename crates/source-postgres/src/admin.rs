@@ -90,6 +90,7 @@ impl Admin for PostgresAdmin {
 
     fn checkpoint_is_pending(&mut self, position: &[u8]) -> Result<bool, Fault> {
         let position = Position::decode_without_ledger(position)?;
+        self.issued.as_ref().map_or(Ok(()), |(lsn, _)| check_understood(&position, *lsn))?;
         Ok(self.issued.as_ref().is_some_and(|(lsn, checkpoint)| {
             !position.has_read(*lsn) || position.waiting_checkpoints.contains(checkpoint)
         }))
@@ -97,6 +98,7 @@ impl Admin for PostgresAdmin {
 
     fn snapshot_failure(&mut self, position: &[u8]) -> Result<Option<String>, Fault> {
         let position = Position::decode(position)?;
+        self.requested.map_or(Ok(()), |lsn| check_understood(&position, lsn))?;
         if self.requested.is_some_and(|lsn| position.withdrawn.contains(&lsn)) {
             return Ok(Some("the snapshot was withdrawn before it reached the journal".to_owned()));
         }
@@ -186,4 +188,14 @@ impl Admin for PostgresAdmin {
         lag.findings.extend(status::findings(wire, site, &position)?);
         Ok(lag)
     }
+}
+
+/// A capture of the release before reads past our markers, and ignores them.
+fn check_understood(position: &Position, marker: Lsn) -> Result<(), Fault> {
+    if position.needs_upgrade() && position.has_read(marker) {
+        let message = "the `tjnl run` that is up is of an older release, and has ignored this \
+                       command; start it again, then repeat the command";
+        return Err(Fault::new(FaultKind::Failed, message));
+    }
+    Ok(())
 }

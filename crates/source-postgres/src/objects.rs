@@ -159,9 +159,10 @@ impl State {
             "SELECT obj_description(n.oid, 'pg_namespace'), pg_get_userbyid(nspowner) = current_user,
                     nspowner = (SELECT pubowner FROM pg_publication WHERE pubname = '{name}'),
                     (SELECT count(*) FROM pg_class WHERE relnamespace = n.oid
-                     AND relname IN ('key', 'issued'))
+                     AND relname IN ('key', 'issued') AND relispopulated)
                     + (SELECT count(*) FROM pg_proc WHERE pronamespace = n.oid
-                       AND proname IN ('emit', 'emit_at_commit', 'issue', 'checkpoint')) = 6,
+                       AND proname IN ('is_captured', 'emit', 'emit_at_commit', 'issue',
+                                       'checkpoint')) = 7,
                     (SELECT count(*) FROM pg_event_trigger WHERE starts_with(evtname, '{name}_')),
                     pg_get_userbyid(nspowner)
              FROM pg_namespace n WHERE nspname = '{name}'"

@@ -13,7 +13,7 @@ pub(crate) const SHARED_COMMENT: &str = "tjnl made this schema, and `tjnl detach
 /// The tables in which maintenance tools work, as the start of `schema.name` or of `name`. They hold
 /// copies of rows, excluded columns too.
 pub(crate) const WORK_TABLES: [&str; 5] =
-    ["repack.log_", "repack.table_", "pgosc_at_", "pgosc_st_", "squeeze.tasks"];
+    ["repack.log_", "repack.table_", "pgosc_at_", "pgosc_st_", "pgosc_op_table_"];
 
 /// Whether the table `c` has an index that can serve as its replica identity.
 const HAS_KEY: &str = "EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate

@@ -8,16 +8,36 @@ CREATE SCHEMA IF NOT EXISTS @name@;
 CREATE MATERIALIZED VIEW IF NOT EXISTS @name@.key AS
     SELECT gen_random_uuid()::text || gen_random_uuid() AS secret;
 
+DO $body$ BEGIN
+    IF NOT (SELECT relispopulated FROM pg_class WHERE oid = '@name@.key'::regclass) THEN
+        REFRESH MATERIALIZED VIEW @name@.key;
+    END IF;
+END $body$;
+
 CREATE UNLOGGED TABLE IF NOT EXISTS @name@.issued (kind text, marker jsonb);
+
+-- A database that was restored from a dump has no slot, and nobody to capture it.
+CREATE OR REPLACE FUNCTION @name@.is_captured() RETURNS bool
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_get_replication_slots() WHERE slot_name = '@name@'
+                   AND datoid = (SELECT oid FROM pg_database WHERE datname = current_database()));
+END $body$;
 
 -- Any role may write a logical message, so ours are signed, for one transaction.
 CREATE OR REPLACE FUNCTION @name@.emit(marker text) RETURNS pg_lsn
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $body$
-    SELECT pg_logical_emit_message(true, '@name@.v2', sha256(secret || sha256(
-               secret || convert_to(pg_current_xact_id()::xid || ' ', 'UTF8') || body)) || body)
-    FROM (SELECT convert_to(secret, 'UTF8') AS secret FROM @name@.key) key,
-         convert_to(marker, 'UTF8') body
-$body$;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
+DECLARE
+    body bytea := convert_to(marker, 'UTF8');
+    key bytea;
+BEGIN
+    IF NOT @name@.is_captured() THEN
+        RETURN NULL;
+    END IF;
+    SELECT convert_to(secret, 'UTF8') INTO STRICT key FROM @name@.key;
+    RETURN pg_logical_emit_message(true, '@name@.v2', sha256(key || sha256(
+        key || convert_to(pg_current_xact_id()::xid || ' ', 'UTF8') || body)) || body);
+END $body$;
 
 -- Runs as the transaction commits, and adds the tables as they are then. It leaves them out where
 -- it would see an older catalog, or is made to run early.

@@ -62,10 +62,7 @@ BEGIN
     IF cardinality(line) = 1 THEN
         IF NOT EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
                        WHERE c.oid = relation AND @is_theirs@ AND (@joins@))
-           -- A database that was restored from a dump has no slot, and nobody to capture it.
-           OR NOT EXISTS (SELECT FROM pg_get_replication_slots() WHERE slot_name = '@name@'
-                          AND datoid = (SELECT oid FROM pg_database
-                                        WHERE datname = current_database())) THEN
+           OR NOT @name@.is_captured() THEN
             RETURN;
         END IF;
         EXECUTE format('ALTER PUBLICATION @name@ ADD TABLE ONLY %s', relation::regclass);
