@@ -156,6 +156,9 @@ fn each_sslmode_checks_what_libpq_checks() {
         ("user=postgres&sslmode=require", false),
         ("user=postgres&sslmode=require&sslcert=~/client.pem", true),
     ]);
+    let protected = target(&format!("{}?sslmode=require", cluster.url_as("ann:pw", "postgres")));
+    let long = format!("SELECT length('{}')::text", "x".repeat(9_000_000));
+    assert_eq!(ask(&protected, &long).unwrap(), "9000000");
     // The PostgreSQL manual's recipe: self-signed, marked as an authority, with only a common name.
     serve(&other.pem(), &other.key().serialize_pem());
     check(&[
