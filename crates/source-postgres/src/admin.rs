@@ -1,5 +1,7 @@
 //! Sets capture up, and asks things of it through the database.
 
+use std::time::Duration;
+
 use serde_json::json;
 use tjnl_model::admin::{
     Admin, Finding, Install, Installed, Lag, Owner, Severity, SnapshotRequest,
@@ -17,6 +19,9 @@ use crate::position::{Position, Request};
 use crate::site::Site;
 use crate::source::PostgresSource;
 use crate::{check, continuity, install, job, publication, status};
+
+/// A monitor wants its answer sooner than capture gives up.
+const STATUS_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Administers one system's capture in one PostgreSQL database.
 ///
@@ -157,7 +162,9 @@ impl Admin for PostgresAdmin {
     }
 
     fn lag(&mut self, position: &[u8]) -> Result<Lag, Fault> {
-        let (site, mut position) = (&self.site, Position::decode(position)?);
+        let target = self.site.target.clone().patience(STATUS_PATIENCE);
+        let (site, mut position) =
+            (&Site { target, ..self.site.clone() }, Position::decode(position)?);
         let (mut lag, wire) = (Lag::default(), &mut site.wire()?);
         if self.requested.is_none() {
             let withdrawn = Heading::read(wire, site)?.withdrawn;

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use tjnl_model::admin::{Finding, Install, Installed, Severity};
 use tjnl_model::{Fault, FaultKind};
+use tjnl_pg_connect::Wire;
 
 use crate::catalog::{Catalog, Entry};
 use crate::form::Form;
@@ -11,7 +12,7 @@ use crate::ledger::Account;
 use crate::objects::{self, Notice};
 use crate::position::Position;
 use crate::publication::{self, Plan};
-use crate::site::{Site, Sql, code, stop_when_we_die};
+use crate::site::{Site, Sql, code, fault, stop_when_we_die};
 use crate::{check, continuity, marker, review};
 
 /// Ends a wait for a table's lock before it holds up the application, which queues behind us.
@@ -197,7 +198,7 @@ pub(crate) fn once_slot_is_free<T>(mut work: impl FnMut() -> Result<T, Fault>) -
 }
 
 /// The publication comes first, because the slot reads it as it was at each change.
-fn create(sql: &mut dyn Sql, site: &Site, survey: &Survey) -> Result<(), Fault> {
+fn create(sql: &mut Wire, site: &Site, survey: &Survey) -> Result<(), Fault> {
     let (name, version) = (&site.name, survey.server.version);
     survey.mend(sql)?;
     objects::renew(sql, site)?;
@@ -226,8 +227,14 @@ fn create(sql: &mut dyn Sql, site: &Site, survey: &Survey) -> Result<(), Fault> 
     let failover = if version >= 170_000 { ", failover => true" } else { "" };
     // If we are interrupted while it waits, it leaves no slot.
     stop_when_we_die(sql)?;
-    sql.rows(&format!(
-        "SELECT pg_create_logical_replication_slot('{name}', 'pgoutput'{failover})"
-    ))?;
+    let create =
+        format!("SELECT pg_create_logical_replication_slot('{name}', 'pgoutput'{failover})");
+    // It waits for the open transactions, however long they take.
+    sql.send_query(&create).map_err(fault)?;
+    while sql.next_frame().map_err(fault)?.is_none_or(|frame| frame.tag != b'Z') {
+        if !sql.receive(Duration::from_millis(250)).map_err(fault)? {
+            sql.check_alive("the new replication slot").map_err(fault)?;
+        }
+    }
     Ok(())
 }

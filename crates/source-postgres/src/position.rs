@@ -173,6 +173,20 @@ mod tests {
         r#""requests":[{"tables":["a*"],"only_queue":"Q"}],"refused":"why"}"#,
     );
 
+    /// As version 2 stored it. Every release must read these bytes, so they never change.
+    const STORED_2: &[u8] = include_bytes!("position_2.fixture");
+
+    #[test]
+    fn a_position_of_version_2_is_read_whole() {
+        let position = Position::decode(STORED_2).unwrap();
+        assert_eq!(position.encode(), STORED_2);
+        assert_eq!(position.ledger.top_of(16_401), Some(16_400));
+        let (_, account, debt) = position.ledger.debts().next().unwrap();
+        assert_eq!((&*account.form.name.table, debt.changes_missed), ("t", true));
+        assert_eq!((account.sightings.len(), position.ledger.vacated().len()), (2, 1));
+        assert_eq!(position.waiting_checkpoints, [("DAYEND".into(), Some("1".into()))]);
+    }
+
     #[test]
     fn a_position_of_version_1_is_read_and_a_newer_one_refused() {
         let expected = Position {

@@ -3,8 +3,11 @@
 mod backlog;
 mod changes;
 mod contract;
+mod exclusions;
 mod fixture;
 mod gaps;
 mod setup;
 mod snapshots;
+mod undone;
+mod upgrade;
 mod values;
