@@ -24,6 +24,8 @@ const NOT_SIMULATED: &[&str] = &[
     "crates/source-sqlite/",
     // Of the configuration and of notes on the operator's commands, on the real disk.
     "crates/cli/",
+    // No scenario's source has a gap. The assembler's tests cut the power under this file.
+    "crates/journal/src/gap.rs",
     // Repair starts from damage, which no scenario has. Its own tests sweep it with crashes.
     "crates/log/src/salvage",
     "crates/journal/src/repair",
