@@ -5,7 +5,7 @@
 
 use anyhow::{Result, bail};
 use tjnl_journal::{Journal, JournalWriter};
-use tjnl_model::admin::{Admin, Finding, Lag, Severity, SnapshotRequest};
+use tjnl_model::admin::{Admin, Lag, SnapshotRequest};
 use tjnl_model::journal::JournalWrite;
 use tjnl_model::source::Source;
 use tjnl_model::{Fault, FaultKind};
@@ -79,7 +79,9 @@ impl System {
                 &["it is another database", "is not installed in it", "it lacks the last change"]
             }
             Ok(SourceUrl::Mssql(_)) => &["no longer has capture's schema", "was installed anew"],
-            Ok(SourceUrl::Postgres(_)) => &["is not the cluster that capture began on"],
+            Ok(SourceUrl::Postgres(_)) => {
+                &["is not the cluster that capture began on", "belongs to another database"]
+            }
             _ => &[],
         };
         gap.contains(RECHECK) || causes.iter().any(|cause| gap.contains(cause))
@@ -132,16 +134,7 @@ impl System {
 
 /// The words of the gap that a source has found, if it has.
 pub(crate) fn found_in(lag: &Lag) -> Option<String> {
-    lag.findings.iter().find_map(words_of_gap)
-}
-
-/// The words of a finding, if it is a gap.
-fn words_of_gap(finding: &Finding) -> Option<String> {
-    let words = match &finding.remedy {
-        Some(remedy) => format!("{}; run `{remedy}`", finding.message),
-        None => finding.message.clone(),
-    };
-    (finding.severity == Severity::Lack && words.contains(RESTART)).then_some(words)
+    lag.findings.iter().find(|finding| finding.is_gap).map(|finding| finding.message.clone())
 }
 
 /// The gap of a journal that is behind what the database has handed over, and is not moving on.

@@ -88,6 +88,8 @@ pub struct Finding {
     pub message: String,
     /// The exact statement or command that mends it.
     pub remedy: Option<String>,
+    /// Whether changes may have been missed. `status` stores such a finding.
+    pub is_gap: bool,
 }
 
 /// How much a [`Finding`] matters.
@@ -107,7 +109,12 @@ pub enum Severity {
 impl Finding {
     /// A finding with no remedy.
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), remedy: None }
+        Self { severity, message: message.into(), remedy: None, is_gap: false }
+    }
+
+    /// A gap, in the words of its fault.
+    pub fn gap(message: impl Into<String>) -> Self {
+        Self { is_gap: true, ..Self::new(Severity::Lack, message) }
     }
 
     /// Sets the statement or command that mends it.
@@ -175,7 +182,6 @@ pub struct Lag {
     /// Whether the database has handed over changes that lie past the position. Unless capture has moved
     /// on since that was read, the journal is an older copy.
     pub is_past_position: bool,
-    /// Anything else that `status` should say. A gap is a [`Severity::Lack`] that names
-    /// `tjnl init --restart` in its message or its remedy, and `status` stores it.
+    /// Anything else that `status` should say, a [gap](Finding::gap) included.
     pub findings: Vec<Finding>,
 }

@@ -297,7 +297,8 @@ impl Admin for MssqlAdmin {
             plan::follow(&database.schema, &tables, &layouts).map(drop)
         };
         match fill() {
-            Err(error @ (Error::Gap(_) | Error::Refused(_))) => {
+            Err(gap @ Error::Gap(_)) => lag.findings.push(Finding::gap(gap.to_string())),
+            Err(error @ Error::Refused(_)) => {
                 lag.findings.push(Finding::new(Severity::Lack, error.to_string()));
             }
             outcome => outcome?,

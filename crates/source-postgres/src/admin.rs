@@ -187,7 +187,7 @@ impl Admin for PostgresAdmin {
                 lag.retained_bytes = Some(server.flushed.0.saturating_sub(slot.restart.0));
             }
             Err(gap) if gap.kind() == FaultKind::Gap => {
-                lag.findings.push(Finding::new(Severity::Lack, gap.to_string()));
+                lag.findings.push(Finding::gap(gap.to_string()));
                 return Ok(lag);
             }
             Err(fault) => return Err(fault),

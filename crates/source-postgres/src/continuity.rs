@@ -83,9 +83,14 @@ pub(crate) fn verify(
         return Err(restored(at.lsn));
     }
     let name = &site.name;
-    let slot = slot(wire, site)?.ok_or_else(|| {
-        gap(format_args!("the replication slot {name} is gone, as after a drop or a failover"))
-    })?;
+    let Some(slot) = slot(wire, site)? else {
+        let elsewhere = format!("SELECT FROM pg_replication_slots WHERE slot_name = '{name}'");
+        let what = match wire.rows(&elsewhere)?.is_empty() {
+            true => "is gone, as after a drop or a failover",
+            false => "belongs to another database of this cluster",
+        };
+        return Err(gap(format_args!("the replication slot {name} {what}")));
+    };
     if let Some(reason) = &slot.loss {
         let setting = match reason.as_str() {
             "wal_removed" => ", as it does past max_slot_wal_keep_size",

@@ -237,7 +237,7 @@ impl Admin for SqliteAdmin {
             let mut lag = Lag::default();
             match measure(db, setup, Position::decode(position)?, &mut lag) {
                 Err(gap @ (Error::Gap(_) | Error::TableGap(_))) => {
-                    lag.findings.push(Finding::new(Severity::Lack, gap.to_string()))
+                    lag.findings.push(Finding::gap(gap.to_string()))
                 }
                 other => other?,
             }

@@ -170,7 +170,7 @@ fn another_database_of_the_same_cluster_is_a_gap() {
     let (mut system, copy) = (System::started(T), System::new(T));
     system.database = copy.database.clone();
     system.move_to(copy.cluster);
-    assert_gap(&mut system, "is gone");
+    assert_gap(&mut system, "another database");
 }
 
 #[test]

@@ -252,7 +252,7 @@ impl Init {
                 crossings.extend(Crossing::plan(system, &journal, distribution.queue.as_str())?);
             }
         }
-        // From here a signal must not come between the database and the journal.
+        // From here a signal waits a few seconds for the journal. An `init` that is killed can be repeated.
         signals::stop();
         write_config()?;
         let mut position = previous.clone().unwrap_or_default();

@@ -337,7 +337,7 @@ fn lag_at(system: &System, journal: &Journal, position: &[u8]) -> Result<Lag, Fa
         && let Some(gap) = gap::behind_source(&lag)
         && journal.status()?.source_position.as_deref() == Some(position)
     {
-        lag.findings.push(Finding::new(Severity::Lack, gap));
+        lag.findings.push(Finding::gap(gap));
     }
     if gap::found_in(&lag).is_some() && journal.gap()?.is_none() {
         system.confirm_gap(journal, &mut *admin);

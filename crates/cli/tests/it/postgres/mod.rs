@@ -11,6 +11,7 @@ mod generator;
 mod migrations;
 mod policies;
 mod random_ddl;
+mod silence;
 mod stalls;
 mod system;
 
