@@ -108,6 +108,10 @@ impl Scope {
         Self::new([Definition::everything()])
     }
 
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = &Definition> {
+        self.definitions.iter()
+    }
+
     /// The table patterns of all definitions.
     pub fn table_patterns(&self) -> impl Iterator<Item = &str> {
         self.definitions.iter().flat_map(|d| &d.tables).map(String::as_str)
