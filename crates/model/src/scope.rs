@@ -180,12 +180,24 @@ impl Scope {
 
     /// What is captured of `table`, if anything. Fails if a key column is excluded.
     pub fn project(&self, table: &Table) -> Result<Option<Projection>, Fault> {
+        self.project_without(table, &[])
+    }
+
+    /// As [`project`](Self::project), and without the `hidden` columns, whose exclusions have followed
+    /// them to these names.
+    pub fn project_without(
+        &self,
+        table: &Table,
+        hidden: &[String],
+    ) -> Result<Option<Projection>, Fault> {
         let (schema, name) = (table.schema(), table.name());
         if !self.has_table(schema, name) {
             return Ok(None);
         }
         let columns = table.columns();
-        let keep: Vec<_> = columns.iter().map(|c| self.has_column(schema, name, &c.name)).collect();
+        let is_kept =
+            |column: &String| self.has_column(schema, name, column) && !hidden.contains(column);
+        let keep: Vec<_> = columns.iter().map(|column| is_kept(&column.name)).collect();
         if !keep.contains(&false) {
             return Ok(Some(Projection { table: table.clone(), keep: None }));
         }

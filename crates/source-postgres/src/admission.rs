@@ -1,17 +1,18 @@
 //! Decides whose rows a relation of the stream holds, and notes in the ledger how it differs from
 //! that table's form. A change that was undone before the catalog was read shows only here.
 
-use tjnl_model::Fault;
 use tjnl_model::scope::Scope;
+use tjnl_model::{Fault, Secrecy};
 
-use crate::catalog::Entry;
+use crate::catalog::{CatalogColumn, Entry};
 use crate::compare::{has_no_foreign_branch, is_pristine};
-use crate::form::{Form, FormColumn, Member, Name, reads_alike};
+use crate::form::{Member, Name, reads_alike};
 use crate::ledger::{Account, Arrival, Debt, Ledger, Sighting};
 use crate::lsn::Lsn;
 use crate::pgoutput::{Attribute, Relation};
 use crate::position::Position;
 use crate::review::renamed_to;
+use crate::secrets;
 use crate::watch::Watch;
 use crate::xid::Xid;
 
@@ -32,6 +33,8 @@ pub(crate) struct Admitted {
     pub(crate) order: Option<Vec<usize>>,
     /// Its identity is a key that does not name one row of the whole table.
     pub(crate) is_keyed_otherwise: bool,
+    /// The names of the columns that are excluded.
+    pub(crate) hidden: Vec<String>,
 }
 
 impl Reading<'_> {
@@ -50,33 +53,81 @@ impl Reading<'_> {
     /// `None` if its changes are passed over.
     pub(crate) fn admit(&mut self, relation: &Relation) -> Result<Option<Admitted>, Fault> {
         let (oid, shape) = (relation.oid, relation.clone());
-        let mut admitted = Admitted { top: oid, shape, order: None, is_keyed_otherwise: false };
+        let mut admitted = Admitted {
+            top: oid,
+            shape,
+            order: None,
+            is_keyed_otherwise: false,
+            hidden: Vec::new(),
+        };
         if self.commit >= self.position.upgraded_at {
             let Some(top) = self.top_of(relation)? else { return Ok(None) };
             if top != oid {
                 admitted = self.as_partition(top, relation)?;
             }
         }
-        let (top, is_accounted) = (admitted.top, self.is_accounted());
-        let (ledger, scope) = (&mut self.position.ledger, &self.watch.site.scope);
-        let name = Name::of_relation(&admitted.shape);
-        let now = self.watch.latest.table(top);
-        let is_safe = !is_accounted
-            || ledger
-                .get(top)
-                .is_none_or(|a| keeps_exclusions(&a.form, &admitted.shape, now, scope));
-        // An account keeps the name under which its exclusions hold.
-        if is_accounted && is_safe && name.is_in(scope) {
-            note_name(ledger, top, &name, scope);
-            note_columns(ledger, top, &admitted.shape, scope, self.xid);
+        let (top, name) = (admitted.top, Name::of_relation(&admitted.shape));
+        if !name.is_in(&self.watch.site.scope) {
+            let debt = Debt::missed(format!("rows were written while it was named {name}"));
+            self.position.ledger.owe(top, debt);
+            return Ok(None);
         }
-        if !name.is_in(scope) {
-            ledger.owe(top, Debt::missed(format!("rows were written while it was named {name}")));
-        } else if !is_safe {
-            ledger.owe(top, Debt::missed("an excluded column could not be told from the others"));
+        let Some(hidden) = self.hidden_columns(top, &admitted.shape)? else {
+            let debt = Debt::missed("an excluded column could not be told from the others");
+            self.position.ledger.owe(top, debt);
+            return Ok(None);
+        };
+        admitted.hidden = hidden;
+        if self.is_accounted() {
+            note_name(&mut self.position.ledger, top, &name, &self.watch.site.scope);
+            note_columns(&mut self.position.ledger, &admitted, self.xid);
         }
-        let is_unsent = ledger.get(top).is_some_and(Account::is_unsent);
-        Ok((name.is_in(scope) && is_safe && !is_unsent).then_some(admitted))
+        Ok((!self.position.ledger.get(top).is_some_and(Account::is_unsent)).then_some(admitted))
+    }
+
+    /// `None` if a column of `shape` may be an excluded one, and that cannot be known.
+    fn hidden_columns(&mut self, top: u32, shape: &Relation) -> Result<Option<Vec<String>>, Fault> {
+        let (name, scope) = (Name::of_relation(shape), &self.watch.site.scope);
+        let names = || shape.attributes.iter().map(|attribute| &attribute.name);
+        let Some(Account { form, .. }) = self.position.ledger.get(top) else {
+            return Ok(Some(Vec::new()));
+        };
+        let mut secrets = form.secrets_under(scope);
+        // A pattern may name the column as it will be called further on in the stream.
+        if let Some(now) = self.watch.latest.table(top) {
+            let table = Name::of(now);
+            let is_excluded =
+                |c: &&CatalogColumn| scope.secrecy(table.column(&c.name), &[]) == Secrecy::Excluded;
+            for column in now.columns.iter().filter(is_excluded) {
+                secrets.learn(scope, &table, column.number, &column.name);
+            }
+        }
+        if secrets.is_empty()
+            && names().all(|n| scope.exclusions_of(name.column(n), &[]).is_empty())
+        {
+            return Ok(Some(Vec::new()));
+        }
+        let (catalog, scope) = (self.watch.after(self.xid)?, &self.watch.site.scope);
+        let numbers = match self.is_accounted() {
+            true => secrets::numbers(shape, form, catalog.table(top)),
+            false => {
+                names().map(|n| Some(form.columns.iter().find(|c| c.name == *n)?.number)).collect()
+            }
+        };
+        let Some(numbers) = numbers else { return Ok(None) };
+        let (mut hidden, mut known) = (Vec::new(), form.secrets.clone());
+        for (column, number) in names().zip(numbers) {
+            if number != 0 {
+                known.learn(scope, &name, number, column);
+            }
+            hidden.extend(secrets.hides(scope, &name, number, column)?.then(|| column.clone()));
+        }
+        if known != form.secrets
+            && let Some(account) = self.position.ledger.edit(top)
+        {
+            account.form.secrets = known;
+        }
+        Ok(Some(hidden))
     }
 
     /// `None` for a table that has no account. It starts with a snapshot once a look finds it.
@@ -136,6 +187,7 @@ impl Reading<'_> {
             shape,
             order: (!order.is_sorted()).then_some(order),
             is_keyed_otherwise,
+            hidden: Vec::new(),
         })
     }
 }
@@ -173,14 +225,15 @@ fn note_name(ledger: &mut Ledger, top: u32, name: &Name, scope: &Scope) {
 }
 
 /// A row may have more columns than the form, at its end. Those are checked at the next look.
-fn note_columns(ledger: &mut Ledger, top: u32, shape: &Relation, scope: &Scope, xid: Xid) {
+fn note_columns(ledger: &mut Ledger, admitted: &Admitted, xid: Xid) {
+    let &Admitted { top, ref shape, ref hidden, .. } = admitted;
     let Some(Account { form, sightings, .. }) = ledger.get(top) else { return };
     let captured = form.columns.iter().filter(|column| !column.is_excluded);
     let sighted = sightings.iter().filter_map(|(sighting, _)| match sighting {
         Sighting::Column { name, type_oid } => Some((name, *type_oid)),
         Sighting::Label { .. } => None,
     });
-    let mut brought = shape.attributes.iter().filter(|a| !form.name.excludes(scope, &a.name));
+    let mut brought = shape.attributes.iter().filter(|a| !hidden.contains(&a.name));
     let is_same = captured.map(|c| (&c.name, c.type_oid)).chain(sighted).all(|(name, type_oid)| {
         brought.next().is_some_and(|a| a.name == *name && reads_alike(a.type_oid, type_oid))
     });
@@ -193,32 +246,4 @@ fn note_columns(ledger: &mut Ledger, top: u32, shape: &Relation, scope: &Scope, 
     {
         account.sightings.extend(new);
     }
-}
-
-/// Whether no column that is captured of `shape` can be an excluded one under another name. Columns
-/// keep their order and new ones come last, so only those up to the last excluded one are in doubt.
-fn keeps_exclusions(form: &Form, shape: &Relation, now: Option<&Entry>, scope: &Scope) -> bool {
-    let name = Name::of_relation(shape);
-    // The pattern may have followed a rename that the stream has yet to reach.
-    let is_secret_now = |number| {
-        now.is_some_and(|table| {
-            let column = table.columns.iter().find(|column| column.number == number);
-            column.is_some_and(|column| Name::of(table).excludes(scope, &column.name))
-        })
-    };
-    let is_secret = |c: &FormColumn| {
-        c.is_excluded && (form.name.excludes(scope, &c.name) || is_secret_now(c.number))
-    };
-    let Some(last) = form.columns.iter().rposition(is_secret) else { return true };
-    let mut later = form.columns.iter();
-    shape.attributes.iter().take(last + 1).all(|attribute| {
-        let is_excluded = name.excludes(scope, &attribute.name);
-        match later.clone().position(|column| column.name == attribute.name) {
-            Some(skipped) => {
-                let passed: Vec<_> = later.by_ref().take(skipped + 1).collect();
-                is_excluded || !passed.into_iter().any(is_secret)
-            }
-            None => is_excluded || !later.clone().any(is_secret),
-        }
-    })
 }

@@ -1,5 +1,7 @@
 //! What capture needs of the server and of each table, and the statement that mends each lack.
 
+use std::collections::BTreeSet;
+
 use tjnl_model::admin::Severity::{Lack, Mendable, Note, Warning};
 use tjnl_model::admin::{Finding, Severity};
 use tjnl_model::scope::{Scope, is_literal, table_matches};
@@ -131,12 +133,17 @@ pub(crate) fn vanished(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
     lacks.map(|finding| at_most(Warning, finding).remedy(remedy)).collect()
 }
 
-/// The patterns of `exclude_columns` that match nothing, as after a typo or a rename.
-pub(crate) fn exclusions(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
-    scope.idle_exclusions(tables.iter().flat_map(|table| {
+/// The patterns of `exclude_columns` that match nothing, and are not among those that once `matched`.
+pub(crate) fn exclusions(
+    scope: &Scope,
+    tables: &[Entry],
+    matched: &mut BTreeSet<String>,
+) -> Vec<Finding> {
+    let columns = tables.iter().filter(|table| is_candidate(scope, table)).flat_map(|table| {
         let names = table.columns.iter().map(|column| &column.name);
         names.map(|name| (Some(table.schema.as_str()), table.name.as_str(), name.as_str()))
-    }))
+    });
+    scope.unmatched_exclusions(columns, matched)
 }
 
 pub(crate) fn table(scope: &Scope, role: &str, table: &Entry) -> Vec<Finding> {

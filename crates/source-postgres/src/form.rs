@@ -6,10 +6,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use tjnl_model::scope::Scope;
-use tjnl_model::{Response, TableChange, printable};
+use tjnl_model::{ColumnName, Fault, Response, Secrecy, TableChange, printable};
 
 use crate::catalog::{Entry, UserType};
 use crate::pgoutput::{Attribute, Relation};
+use crate::secrets::Secrets;
 use crate::xid::Xid;
 
 const TEXT: u32 = 25;
@@ -23,6 +24,8 @@ pub(crate) struct Form {
     pub(crate) last_column: i16,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) types: Vec<UserType>,
+    #[serde(default, skip_serializing_if = "Secrets::is_empty")]
+    pub(crate) secrets: Secrets,
     /// The table itself and its partitions, by oid.
     pub(crate) members: BTreeMap<u32, Member>,
 }
@@ -59,11 +62,15 @@ pub(crate) struct Member {
 }
 
 impl Form {
-    pub(crate) fn of(table: &Entry, scope: &Scope) -> Self {
+    /// `secrets` are those that the table had before.
+    pub(crate) fn of(table: &Entry, scope: &Scope, mut secrets: Secrets) -> Self {
         let name = Name::of(table);
+        secrets.keep_to(table);
+        table.columns.iter().for_each(|c| secrets.learn(scope, &name, c.number, &c.name));
         let column = |(number, attribute): (_, Attribute)| FormColumn {
             number,
-            is_excluded: name.excludes(scope, &attribute.name),
+            is_excluded: secrets.secrecy(scope, &name, number, &attribute.name)
+                != Secrecy::Captured,
             name: attribute.name,
             type_oid: attribute.type_oid,
             type_modifier: attribute.type_modifier,
@@ -75,7 +82,21 @@ impl Form {
             types: table.types.clone(),
             members: table.family().map(|member| (member.oid, Member::of(member))).collect(),
             name,
+            secrets,
         }
+    }
+
+    /// Its secrets, with those of patterns that have been configured since it was made.
+    pub(crate) fn secrets_under(&self, scope: &Scope) -> Secrets {
+        let mut secrets = self.secrets.clone();
+        self.columns.iter().for_each(|c| secrets.learn(scope, &self.name, c.number, &c.name));
+        secrets
+    }
+
+    /// Fails if a queue would get a column that it should not.
+    pub(crate) fn check_secrets(&self, scope: &Scope) -> Result<(), Fault> {
+        let mut columns = self.columns.iter().filter(|column| column.is_excluded);
+        columns.try_for_each(|c| self.secrets.hides(scope, &self.name, c.number, &c.name).map(drop))
     }
 
     pub(crate) fn column(&self, number: i16) -> Option<&FormColumn> {
@@ -112,8 +133,8 @@ impl Name {
         scope.has_table(Some(&self.schema), &self.table)
     }
 
-    pub(crate) fn excludes(&self, scope: &Scope, column: &str) -> bool {
-        !scope.has_column(Some(&self.schema), &self.table, column)
+    pub(crate) fn column<'a>(&'a self, name: &'a str) -> ColumnName<'a> {
+        (Some(&self.schema), &self.table, name)
     }
 
     pub(crate) fn response(&self, scope: &Scope, is_accepted: bool) -> Response {
@@ -146,6 +167,11 @@ impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", printable(&self.schema), printable(&self.table))
     }
+}
+
+/// The names of those that are left out.
+pub(crate) fn hidden(columns: &[FormColumn]) -> Vec<String> {
+    columns.iter().filter(|column| column.is_excluded).map(|column| column.name.clone()).collect()
 }
 
 /// Whether a stored value has the same text under both types.

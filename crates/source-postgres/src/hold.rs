@@ -1,16 +1,17 @@
-//! Holds capture for the operator: where `on_table_change` says so, and where an excluded column
-//! would get out under another name.
+//! Holds capture for the operator: where `on_table_change` says so, and where `exclude_columns` may
+//! not do what it was meant to.
 
+use tjnl_model::admin::Severity;
 use tjnl_model::scope::Scope;
-use tjnl_model::{Fault, FaultKind, Response, TableChange};
+use tjnl_model::{Fault, Response, TableChange};
 
 use crate::catalog::Catalog;
-use crate::debts;
 use crate::form::Name;
 use crate::position::Position;
 use crate::review::{Finding, Review, Timing};
 use crate::site::Sql;
 use crate::watch::Watch;
+use crate::{check, debts};
 
 /// Fails if capture must wait. It is tried again, so that a running one goes on once it may.
 pub(crate) fn check(watch: &mut Watch, position: &Position) -> Result<(), Fault> {
@@ -30,34 +31,26 @@ pub(crate) fn reason(
     catalog: &Catalog,
 ) -> Result<Option<String>, Fault> {
     let review = Review::new(sql, scope, position, catalog, Timing::Loose)?;
-    let held = by_policy(&review, position, catalog, scope);
-    let is_answered = position.lsn < catalog.heading.answered;
-    let exposed = guard_exclusions(&review, position).err().filter(|_| !is_answered);
-    Ok(held.err().or(exposed).map(|fault| fault.to_string()))
+    let exposed = review.findings.iter().try_for_each(|finding| match finding {
+        Finding::Altered { form, .. } => form.check_secrets(scope),
+        _ => Ok(()),
+    });
+    Ok(exposed.and(by_policy(&review, position, catalog, scope)).err().map(|why| why.to_string()))
 }
 
-/// Fails if a rename has taken a column out of `exclude_columns`.
-pub(crate) fn guard_exclusions(review: &Review<'_>, position: &Position) -> Result<(), Fault> {
-    for finding in &review.findings {
-        let Finding::Altered { table, form, .. } = finding else { continue };
-        let Some(account) = position.ledger.get(table.oid).filter(|a| !a.is_accepted) else {
-            continue;
-        };
-        for then in account.form.columns.iter().filter(|column| column.is_excluded) {
-            let Some(now) = form.column(then.number).filter(|now| !now.is_excluded) else {
-                continue;
-            };
-            if now.name != then.name || form.name != account.form.name {
-                return Err(held(format!(
-                    "the excluded column {:?} is now {:?} of {table}, which `exclude_columns` does not \
-                     match; add a pattern for it and start tjnl again, or run `tjnl accept` to let \
-                     its values out",
-                    then.name, now.name
-                )));
-            }
-        }
+/// Fails on a pattern of `exclude_columns` that has no `*` and has never matched a column. Says whether
+/// the position has learnt anything.
+pub(crate) fn check_patterns(
+    scope: &Scope,
+    position: &mut Position,
+    catalog: &Catalog,
+) -> Result<bool, Fault> {
+    let before = position.matched_exclusions.clone();
+    let findings = check::exclusions(scope, &catalog.tables, &mut position.matched_exclusions);
+    match findings.iter().find(|finding| finding.severity == Severity::Lack) {
+        Some(lack) => Err(Fault::hold(check::describe(lack))),
+        None => Ok(position.matched_exclusions != before),
     }
-    Ok(())
 }
 
 fn by_policy(
@@ -83,12 +76,8 @@ fn by_policy(
             && !requests.any(|request| request.names(&name) || has_gone())
     };
     let Some((change, _)) = found.chain(debts::owed(ledger)).find(holds) else { return Ok(()) };
-    Err(held(format!(
+    Err(Fault::hold(format!(
         "{change}. on_table_change is \"stop\", so run `tjnl snapshot` to send the tables anew, or \
          `tjnl accept` to go on without that"
     )))
-}
-
-fn held(why: String) -> Fault {
-    Fault::new(FaultKind::Transient, format!("capture is held: {why}"))
 }

@@ -1,5 +1,6 @@
 //! Makes and removes the publication, the slot and our schema.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use tjnl_model::admin::{Finding, Install, Installed, Severity};
@@ -7,11 +8,12 @@ use tjnl_model::{Fault, FaultKind};
 use tjnl_pg_connect::Wire;
 
 use crate::catalog::{Catalog, Entry};
-use crate::form::Form;
+use crate::form::{Form, Name};
 use crate::ledger::Account;
 use crate::objects::{self, Notice};
 use crate::position::Position;
 use crate::publication::{self, Plan};
+use crate::secrets::{Departed, Secrets};
 use crate::site::{Site, Sql, code, fault, stop_when_we_die};
 use crate::{check, continuity, marker, review};
 
@@ -47,7 +49,7 @@ pub(crate) fn survey(sql: &mut dyn Sql, site: &Site) -> Result<Survey, Fault> {
     findings.extend(check::patterns(&site.scope, &tables));
     findings.extend(tables.iter().flat_map(|t| check::table(&site.scope, &server.role, t)));
     tables.retain(|table| check::is_candidate(&site.scope, table));
-    findings.extend(check::exclusions(&site.scope, &tables));
+    findings.extend(check::exclusions(&site.scope, &tables, &mut BTreeSet::new()));
     findings.extend(objects::notes(sql, site)?);
     let owned = tables.iter().filter(|table| table.is_owned);
     for_snapshots.extend(owned.filter_map(|table| check::unreadable(&server.role, table)));
@@ -96,9 +98,10 @@ pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault
         first_snapshot: options.snapshot,
         ..Position::default()
     };
-    open_ledger(sql, site, &mut position)?;
-    if let Some(Ok(previous)) = previous.map(Position::decode) {
-        inherit_names(&mut position, &previous, site);
+    let previous = previous.and_then(|previous| Position::decode(previous).ok());
+    open_ledger(sql, site, &mut position, previous.as_ref())?;
+    if let Some(previous) = &previous {
+        inherit_names(&mut position, previous, site);
     }
     position.ledger.seal();
     installed.position = position.encode();
@@ -110,19 +113,34 @@ pub(crate) fn open_ledger(
     sql: &mut dyn Sql,
     site: &Site,
     position: &mut Position,
+    previous: Option<&Position>,
 ) -> Result<(), Fault> {
     let (Catalog { heading, tables, .. }, mut leaves) = (Catalog::read(sql, site)?, Vec::new());
     for table in tables.iter().filter(|table| check::is_candidate(&site.scope, table)) {
         if table.is_in_publication() || table.is_published() {
-            position.ledger.insert(table.oid, Account::new(Form::of(table, &site.scope)));
+            let before = previous.and_then(|previous| inherited_secrets(previous, position, table));
+            let form = Form::of(table, &site.scope, before.unwrap_or_default());
+            position.ledger.insert(table.oid, Account::new(form));
             leaves.extend(table.leaves().map(|leaf| (table.oid, leaf.oid)));
         }
     }
     review::note_empty_leaves(sql, &mut position.ledger, &leaves)?;
+    check::exclusions(&site.scope, &tables, &mut position.matched_exclusions);
     position.publication = heading.publication.ok_or_else(vanished)?;
     position.note_look(&heading);
     position.accounted_from = marker::flush(sql, site)?;
     Ok(())
+}
+
+/// A table is known by its oid if the cluster is the same, and otherwise by its name.
+fn inherited_secrets(previous: &Position, position: &Position, table: &Entry) -> Option<Secrets> {
+    let (ledger, is_same) = (&previous.ledger, previous.system_id == position.system_id);
+    let by_oid = || match ledger.get(table.oid) {
+        Some(account) => Departed::of(&account.form, false),
+        None => ledger.departed(table.oid).cloned(),
+    };
+    let by_name = || Departed::of(&ledger.get(ledger.holder_of(&Name::of(table))?)?.form, true);
+    Some(is_same.then(by_oid).flatten().or_else(by_name)?.secrets_in(table))
 }
 
 /// The copies still have the rows of the tables that went during a gap, and lack the checkpoints that

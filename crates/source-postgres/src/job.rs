@@ -8,7 +8,7 @@ use tjnl_model::{Fault, Response};
 
 use crate::catalog::{Catalog, Entry};
 use crate::debts;
-use crate::form::Name;
+use crate::form::{self, Name};
 use crate::layout::Layouts;
 use crate::ledger::{Account, Debt};
 use crate::position::{Position, Request};
@@ -83,7 +83,9 @@ impl Job {
             for name in &self.names {
                 let Some(vacated) = position.ledger.clear_name(name) else { continue };
                 let relation = name.relation(&vacated.columns);
-                if let Some(layout) = layouts.of(&mut watch.sql, &watch.site.scope, &relation)? {
+                if let Some(layout) =
+                    layouts.of(watch, &relation, &form::hidden(&vacated.columns))?
+                {
                     sink.change(SNAPSHOT, &layout.table, Change::Truncate)?;
                     let mut change = name.change(vacated.reason);
                     change.by_policy = !self.request.as_ref().is_some_and(|r| r.names(name))

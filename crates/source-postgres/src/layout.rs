@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use tjnl_model::scope::Scope;
 use tjnl_model::{Column, ColumnType, Fault, Table};
 
 use crate::pgoutput::{Attribute, Relation};
 use crate::site::Sql;
+use crate::watch::Watch;
 
 pub(crate) const FIRST_USER_OID: u32 = 16_384;
 const BPCHAR: u32 = 1042;
@@ -56,17 +56,18 @@ pub(crate) struct Layouts {
 }
 
 impl Layouts {
-    /// `None` if the table is not captured.
+    /// `None` if the table is not captured. `hidden` names columns to leave out beside those that the
+    /// scope excludes by name.
     pub(crate) fn of(
         &mut self,
-        sql: &mut dyn Sql,
-        scope: &Scope,
+        watch: &mut Watch,
         relation: &Relation,
+        hidden: &[String],
     ) -> Result<Option<Layout>, Fault> {
-        let columns = relation.attributes.iter().map(|attribute| self.column(sql, attribute));
-        let columns = columns.collect::<Result<_, _>>()?;
-        let whole = Table::new(Some(&relation.schema), &relation.name, columns)?;
-        let Some(projection) = scope.project(&whole)? else {
+        let (schema, scope) = (Some(relation.schema.as_str()), &watch.site.scope);
+        let columns = relation.attributes.iter().map(|a| self.column(&mut watch.sql, a));
+        let whole = Table::new(schema, &relation.name, columns.collect::<Result<_, _>>()?)?;
+        let Some(projection) = scope.project_without(&whole, hidden)? else {
             return Ok(None);
         };
         let reading = |(index, column): (usize, &Column)| {

@@ -11,6 +11,7 @@ use tjnl_model::scope::Scope;
 use tjnl_model::{Response, TableChange};
 
 use crate::form::{Form, FormColumn, Member, Name, reads_alike};
+use crate::secrets::Departed;
 use crate::xid::Xid;
 
 /// More reasons than this tell a reader nothing new.
@@ -20,6 +21,7 @@ const MAX_REASONS: usize = 8;
 pub(crate) struct Ledger {
     accounts: BTreeMap<u32, Account>,
     vacated: BTreeMap<Name, Vacated>,
+    departed: BTreeMap<u32, Departed>,
     /// For each table and each partition, the table at the top.
     tops: HashMap<u32, u32>,
     /// The table under whose account each name was last entered.
@@ -94,13 +96,15 @@ pub(crate) struct Vacated {
 enum Key {
     Table(u32),
     Vacated(Name),
+    Departed(u32),
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line<A, V> {
+enum Line<A, V, D> {
     Table(u32, A),
     Vacated(Name, V),
+    Departed(u32, D),
 }
 
 impl Ledger {
@@ -110,6 +114,7 @@ impl Ledger {
             match serde_json::from_slice(line).ok()? {
                 Line::Table(oid, account) => ledger.insert(oid, account),
                 Line::Vacated(name, vacated) => ledger.vacate(name, vacated),
+                Line::Departed(oid, departed) => ledger.set_departed(oid, Some(departed)),
             }
         }
         ledger.seal();
@@ -138,6 +143,7 @@ impl Ledger {
                     };
                     account.map(|account| Line::Table(*oid, account))
                 }
+                Key::Departed(oid) => self.departed.get(oid).map(|d| Line::Departed(*oid, d)),
                 Key::Vacated(name) => {
                     self.vacated.get(name).map(|v| Line::Vacated(name.clone(), v))
                 }
@@ -231,6 +237,22 @@ impl Ledger {
         let vacated = self.vacated.remove(name)?;
         self.edited.insert(Key::Vacated(name.clone()));
         Some(vacated)
+    }
+
+    pub(crate) fn departed(&self, oid: u32) -> Option<&Departed> {
+        self.departed.get(&oid)
+    }
+
+    pub(crate) fn departed_oids(&self) -> Vec<u32> {
+        self.departed.keys().copied().collect()
+    }
+
+    pub(crate) fn set_departed(&mut self, oid: u32, departed: Option<Departed>) {
+        match departed {
+            Some(departed) => self.departed.insert(oid, departed),
+            None => self.departed.remove(&oid),
+        };
+        self.edited.insert(Key::Departed(oid));
     }
 
     pub(crate) fn owe(&mut self, oid: u32, debt: Debt) {

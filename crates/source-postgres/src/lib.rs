@@ -49,6 +49,7 @@ mod resend;
 mod review;
 mod route;
 mod row;
+mod secrets;
 mod site;
 mod snapshot;
 mod source;

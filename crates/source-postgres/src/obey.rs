@@ -12,6 +12,7 @@ use crate::marker::{Envelope, Issued, Marker, ignored};
 use crate::position::Position;
 use crate::relations::{Relations, STREAMED};
 use crate::review::{Review, Timing};
+use crate::secrets::Secrets;
 use crate::transactions::{Open, Transactions};
 use crate::watch::Watch;
 use crate::xid::Xid;
@@ -221,15 +222,15 @@ fn welcome(
     if top != oid || ledger.get(oid).is_some() || !check::is_candidate(scope, entry) {
         return Ok(());
     }
-    let mut account = Account::new(Form::of(entry, scope));
+    let mut account = Account::new(Form::of(entry, scope, Secrets::default()));
     account.newcomers.insert(oid, arrival);
     account.empty.insert(oid);
     let (name, reason) = (account.form.name.clone(), "a new table has taken the name");
     let holder =
         ledger.holder_of(&name).filter(|&o| ledger.get(o).is_some_and(|a| a.occupies_name(scope)));
     if holder.is_some() || ledger.vacated().contains_key(&name) {
-        let layout = relations.layouts.of(&mut watch.sql, scope, &entry.relation())?;
-        match layout.filter(|_| scope.resends_to_all(Some(&name.schema), &name.table)) {
+        let may_truncate = scope.resends_to_all(Some(&name.schema), &name.table);
+        match relations.layouts.of(watch, &entry.relation(), &[])?.filter(|_| may_truncate) {
             Some(layout) => {
                 relations.release_all(sink)?;
                 sink.change(STREAMED, &layout.table, Change::Truncate)?;

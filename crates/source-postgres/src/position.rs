@@ -53,6 +53,9 @@ pub(crate) struct Position {
     /// The name and id of each checkpoint that waits for tables to be sent.
     #[serde(default)]
     pub(crate) waiting_checkpoints: Vec<(String, Option<String>)>,
+    /// The patterns of `exclude_columns` that have matched a column at some time.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) matched_exclusions: BTreeSet<String>,
     /// The places of the last requests that were withdrawn, for those who wait for them.
     #[serde(default)]
     pub(crate) withdrawn: Vec<Lsn>,

@@ -103,7 +103,6 @@ impl Keeper {
     fn warn(&mut self, site: &Site, catalog: &Catalog) {
         let tables = &catalog.tables;
         let findings = (tables.iter().flat_map(|table| obstacles(site, &self.server.role, table)))
-            .chain(check::exclusions(&site.scope, tables))
             .chain(check::vanished(&site.scope, tables));
         let messages: Vec<_> =
             findings.map(|f| check::describe(&f)).chain(self.troubles()).collect();

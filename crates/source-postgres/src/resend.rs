@@ -305,6 +305,8 @@ impl Taking {
             return watch.start_over(catalog).map(|()| false);
         };
         let tables = catalog.tables.iter().filter(|table| job.tables.contains(&table.oid));
+        let ledger = &transactions.position.ledger;
+        let tables = tables.filter_map(|table| Some((table, &ledger.get(table.oid)?.form)));
         self.snapshot.plan(tables, watch, &mut transactions.relations.layouts)?;
         self.job = Some((job, catalog));
         Ok(true)

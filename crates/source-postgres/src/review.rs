@@ -10,7 +10,9 @@ use crate::compare::Comparison;
 use crate::form::{Form, Name};
 use crate::ledger::{Account, Debt, Ledger};
 use crate::position::Position;
+use crate::secrets::Departed;
 use crate::site::Sql;
+use crate::sql::oid_array;
 use crate::xid::Xid;
 use crate::{check, evidence};
 
@@ -60,7 +62,7 @@ impl<'a> Review<'a> {
                 review.findings.push(Finding::Left { oid, reason });
                 continue;
             };
-            let form = Form::of(table, scope);
+            let form = Form::of(table, scope, account.form.secrets_under(scope));
             let has_notes = !account.newcomers.is_empty()
                 || !account.truncated.is_empty()
                 || !account.sightings.is_empty();
@@ -123,12 +125,15 @@ impl<'a> Review<'a> {
             match finding {
                 Finding::Left { oid, reason } => {
                     let account = ledger.remove(oid).expect("the review found it there");
+                    note_departures(ledger, oid, &account.form, None);
                     if let Some(reason) = reason {
                         ledger.vacate_name_of(&account, scope, reason);
                     }
                 }
                 Finding::Altered { table, form, debt } => {
                     let old = ledger.remove(table.oid).expect("the review found it there");
+                    form.check_secrets(scope)?;
+                    note_departures(ledger, table.oid, &old.form, Some(&form));
                     if old.form.name != form.name {
                         ledger.vacate_name_of(&old, scope, renamed_to(&form.name));
                     }
@@ -137,8 +142,11 @@ impl<'a> Review<'a> {
                     ledger.insert(table.oid, self.carried_over(old, form, debt));
                 }
                 Finding::New(table) if table.is_published() => {
-                    let (mut account, mut debt) =
-                        (Account::new(Form::of(table, scope)), Debt::of_new_table());
+                    let secrets = ledger.departed(table.oid).map(|known| known.secrets_in(table));
+                    let form = Form::of(table, scope, secrets.unwrap_or_default());
+                    form.check_secrets(scope)?;
+                    ledger.set_departed(table.oid, None);
+                    let (mut account, mut debt) = (Account::new(form), Debt::of_new_table());
                     // Its truncate would take another table's rows away, which is the policy's matter.
                     if let Some(vacated) = ledger.vacated().get(&account.form.name) {
                         (debt.is_unconditional, account.is_accepted) = (false, vacated.is_accepted);
@@ -150,6 +158,7 @@ impl<'a> Review<'a> {
             }
         }
         note_empty_leaves(sql, ledger, &unseen_leaves)?;
+        forget_the_dropped(sql, ledger)?;
         position.note_look(&self.catalog.heading);
         Ok(())
     }
@@ -174,6 +183,29 @@ impl<'a> Review<'a> {
         account.is_accepted &= account.debt.is_some();
         Account { form, ..account }
     }
+}
+
+/// Keeps the secrets of each member that a table no longer has, which may join as a table of its own.
+fn note_departures(ledger: &mut Ledger, top: u32, then: &Form, now: Option<&Form>) {
+    for &oid in
+        then.members.keys().filter(|oid| now.is_none_or(|now| !now.members.contains_key(oid)))
+    {
+        if let Some(departed) = Departed::of(then, oid != top) {
+            ledger.set_departed(oid, Some(departed));
+        }
+    }
+}
+
+fn forget_the_dropped(sql: &mut dyn Sql, ledger: &mut Ledger) -> Result<(), Fault> {
+    let departed = ledger.departed_oids();
+    if !departed.is_empty() {
+        let query =
+            format!("SELECT unnest({}) EXCEPT SELECT oid FROM pg_class", oid_array(departed));
+        for row in sql.rows(&query)? {
+            ledger.set_departed(row.parse(0)?, None);
+        }
+    }
+    Ok(())
 }
 
 /// Asks which of these leaves, each given after its table, hold no row.

@@ -36,7 +36,7 @@ impl Route {
         reading: &mut Reading<'_>,
         layouts: &mut Layouts,
     ) -> Result<Option<Self>, Fault> {
-        let Some(Admitted { top, mut shape, order, is_keyed_otherwise }) =
+        let Some(Admitted { top, mut shape, order, is_keyed_otherwise, hidden }) =
             reading.admit(relation)?
         else {
             return Ok(None);
@@ -46,7 +46,7 @@ impl Route {
             false => (false, None),
         };
         let (is_accounted, watch) = (reading.is_accounted(), &mut *reading.watch);
-        let Some(layout) = layouts.of(&mut watch.sql, &watch.site.scope, &shape)? else {
+        let Some(layout) = layouts.of(watch, &shape, &hidden)? else {
             return Ok(None);
         };
         let is_captured = |index: usize| layout.columns[index].is_some();

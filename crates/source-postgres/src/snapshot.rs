@@ -15,6 +15,7 @@ use tjnl_model::{Fault, FaultKind, Table, Value};
 use tjnl_pg_connect::{Error, Frame, Wire, identifier};
 
 use crate::catalog::{Catalog, Description, Entry};
+use crate::form::{self, Form};
 use crate::install::MAX_LOCKS;
 use crate::job::{SNAPSHOT, Sent};
 use crate::layout::{Layout, Layouts};
@@ -114,13 +115,13 @@ impl Snapshot {
 
     pub(crate) fn plan<'a>(
         &mut self,
-        tables: impl Iterator<Item = &'a Entry>,
+        tables: impl Iterator<Item = (&'a Entry, &'a Form)>,
         watch: &mut Watch,
         layouts: &mut Layouts,
     ) -> Result<(), Fault> {
         let mut leaves = Vec::new();
-        for table in tables {
-            let layout = layouts.of(&mut watch.sql, &watch.site.scope, &table.relation())?;
+        for (table, form) in tables {
+            let layout = layouts.of(watch, &table.relation(), &form::hidden(&form.columns))?;
             let Some(mut layout) = layout else { continue };
             layout.columns.retain(Option::is_some);
             let part = |entries| Part { table: table.oid, layout: layout.clone(), entries };

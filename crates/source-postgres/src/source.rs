@@ -6,6 +6,7 @@ use tjnl_model::source::{Batch, Sink, Source};
 use tjnl_model::stage::Wait;
 use tjnl_model::{Fault, FaultKind, TableChange};
 
+use crate::form::{self, Form};
 use crate::lsn::Lsn;
 use crate::position::Position;
 use crate::resend::Resender;
@@ -80,12 +81,17 @@ impl PostgresSource {
 
     fn announce(&mut self, sink: &mut dyn Sink) -> Result<(), Fault> {
         let Flow { watch, transactions, .. } = &mut self.flow;
-        let (scope, ledger) = (&watch.site.scope, &transactions.position.ledger);
-        let tables = watch.latest.tables.iter().filter(|table| check::is_candidate(scope, table));
-        for table in tables.filter(|table| table.is_published() && ledger.get(table.oid).is_some())
-        {
-            let layouts = &mut transactions.relations.layouts;
-            if let Some(layout) = layouts.of(&mut watch.sql, scope, &table.relation())? {
+        let (catalog, layouts) = (watch.latest.clone(), &mut transactions.relations.layouts);
+        for table in catalog.tables.iter().filter(|table| table.is_published()) {
+            let (scope, account) = (&watch.site.scope, transactions.position.ledger.get(table.oid));
+            let Some(account) = account.filter(|_| check::is_candidate(scope, table)) else {
+                continue;
+            };
+            let now = Form::of(table, scope, account.form.secrets_under(scope));
+            now.check_secrets(scope)?;
+            if let Some(layout) =
+                layouts.of(watch, &table.relation(), &form::hidden(&now.columns))?
+            {
                 sink.table(&layout.table)?;
             }
         }
@@ -107,6 +113,9 @@ impl PostgresSource {
         }
         transactions.has_news |= position.withdraw_requests(withdrawn);
         if !self.is_announced && !transactions.is_inside() && self.resender.is_at_rest() {
+            let position = &mut transactions.position;
+            transactions.has_news |=
+                hold::check_patterns(&watch.site.scope, position, &watch.latest)?;
             hold::check(watch, &transactions.position)?;
             self.announce(sink)?;
             self.is_announced = true;

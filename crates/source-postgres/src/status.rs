@@ -21,7 +21,11 @@ pub(crate) fn findings(
     let mut findings: Vec<_> =
         for_snapshots.into_iter().map(|f| check::at_most(severity, f)).collect();
     let (catalog, scope) = (Catalog::read(sql, site)?, &site.scope);
-    findings.extend(check::exclusions(scope, &catalog.tables));
+    findings.extend(check::exclusions(
+        scope,
+        &catalog.tables,
+        &mut position.matched_exclusions.clone(),
+    ));
     findings.extend(check::vanished(scope, &catalog.tables));
     for table in &catalog.tables {
         let obstacles = publication::obstacles(site, &role, table);

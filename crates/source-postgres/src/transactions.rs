@@ -118,7 +118,6 @@ impl Transactions {
     ) -> Result<(), Fault> {
         let (position, scope) = (&mut self.position, &watch.site.scope);
         let review = Review::new(&mut watch.sql, scope, position, catalog, timing)?;
-        hold::guard_exclusions(&review, position)?;
         for finding in &review.findings {
             if let Finding::Altered { table, .. } = finding
                 && let Some(account) = position.ledger.get(table.oid)

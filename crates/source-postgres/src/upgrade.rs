@@ -75,7 +75,7 @@ pub(crate) fn open_ledger(
     let note = note(sql, site)?;
     continuity::verify_publication(site, note.map(|(before, _)| before), position.publication)?;
     position.upgraded_at = note.map_or(Lsn(0), |(_, at)| at);
-    install::open_ledger(sql, site, position)?;
+    install::open_ledger(sql, site, position, None)?;
     for oid in std::mem::take(&mut position.new_tables) {
         position.ledger.owe(oid, Debt::of_new_table());
     }

@@ -150,15 +150,13 @@ fn excluded_columns_and_the_queue_store_never_leave_the_source() {
     system.set_scope(excluding("id"));
     assert_has(system.install(|_| {}).unwrap_err(), "part of the key");
     system.set_scope(excluding("t.ntoe"));
-    assert_has(lines_of(&system.admin.check().unwrap()), "matches no column");
+    assert_has(system.install(|_| {}).unwrap_err(), "matches no column");
     system.set_scope(excluding("t.note"));
     assert_eq!(system.install(|_| {}).unwrap().tables, ["public.t"]);
     system.sql("INSERT INTO t VALUES (1, 'secret'); INSERT INTO tjnl_queue.q VALUES (1)");
     system.request(&[], None).unwrap();
     assert_eq!(system.run(), ["c t(1)", "t t; r t(1)"]);
     assert_eq!(system.status(), "");
-    system.sql("ALTER TABLE t RENAME note TO remark");
-    assert_has(system.status(), "matches no column");
 }
 
 #[test]
