@@ -32,6 +32,9 @@ pub(crate) enum Marker {
     /// Version 1 added this table to the publication.
     #[serde(skip)]
     Joined(u32),
+    /// Says nothing. Its commit flushes every commit before it.
+    #[serde(skip)]
+    Flush,
 }
 
 #[derive(Debug, Deserialize)]
@@ -51,8 +54,6 @@ pub(crate) enum Envelope<'a> {
     },
     /// Anybody may have written it.
     Bare(Box<Marker>),
-    /// Says nothing. Its commit flushes every commit before it.
-    Flush,
 }
 
 impl Marker {
@@ -95,7 +96,7 @@ impl<'a> Envelope<'a> {
                 bare(Marker::Snapshot(request))
             }
             ("table", Ok(text)) if let Ok(oid) = text.parse() => bare(Marker::Joined(oid)),
-            ("flush", _) => Ok(Self::Flush),
+            ("flush", _) => bare(Marker::Flush),
             _ => Err("this version of tjnl does not know it".to_owned()),
         };
         Some(envelope.map_err(|why| ignored(content, &why)))

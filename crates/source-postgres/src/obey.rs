@@ -53,15 +53,14 @@ pub(crate) fn message(
     let (upgraded_at, was_closed) =
         (transactions.position.upgraded_at, transactions.position.messages_are_closed);
     let Some((&mut Open { xid, .. }, commit)) = transactions.unread()? else { return Ok(()) };
-    let marker = match envelope {
-        Ok(Envelope::Flush) => None,
-        Ok(Envelope::Signed { signature, body }) => {
-            Some(match watch.is_signed(signature, xid, body)? {
-                true => Marker::parse(body).ok_or_else(|| ignored(body, "it is malformed")),
-                false => Err(ignored(body, "it does not bear this system's signature")),
-            })
+    let mut marker = match envelope {
+        Ok(Envelope::Signed { signature, body }) => match watch.is_signed(signature, xid, body)? {
+            true => Marker::parse(body).ok_or_else(|| ignored(body, "it is malformed")),
+            false => Err(ignored(body, "it does not bear this system's signature")),
+        },
+        Ok(Envelope::Bare(marker)) if commit < upgraded_at || matches!(*marker, Marker::Flush) => {
+            Ok(*marker)
         }
-        Ok(Envelope::Bare(marker)) if commit < upgraded_at => Some(Ok(*marker)),
         Ok(Envelope::Bare(marker)) => {
             let closed_by = watch.after(xid)?.heading.messages_closed_by;
             let is_closed = closed_by.is_some_and(|by| was_closed || !xid.precedes(by));
@@ -69,25 +68,19 @@ pub(crate) fn message(
                        or SELECT tjnl.checkpoint(NAME, ID), or revoke EXECUTE on \
                        pg_logical_emit_message from PUBLIC";
             let is_honoured = is_closed && matches!(*marker, Marker::Checkpoint(..));
-            Some(if is_honoured { Ok(*marker) } else { Err(ignored(content, why)) })
+            if is_honoured { Ok(*marker) } else { Err(ignored(content, why)) }
         }
-        Err(why) => Some(Err(why)),
+        Err(why) => Err(why),
     };
-    transactions.has_news = true;
-    match marker {
-        Some(Ok(Marker::Born(top, entry))) => {
-            if let Some((open, relations, reading)) = &mut transactions.reading(watch)? {
-                welcome(top, &entry, open, relations, reading, sink)?;
-            }
+    if let Ok(Marker::Snapshot(request)) = &mut marker {
+        request.lsn = lsn;
+    }
+    if let Ok(Marker::Born(top, entry)) = marker {
+        if let Some((open, relations, reading)) = &mut transactions.reading(watch)? {
+            welcome(top, &entry, open, relations, reading, sink)?;
         }
-        mut marker => {
-            if let Some(Ok(Marker::Snapshot(request))) = &mut marker {
-                request.lsn = lsn;
-            }
-            if let Some((open, _)) = transactions.unread()? {
-                open.markers.extend(marker);
-            }
-        }
+    } else if let Some((open, _)) = transactions.unread()? {
+        open.markers.push(marker);
     }
     Ok(())
 }
@@ -121,10 +114,11 @@ pub(crate) fn marker(
         Ok(Marker::Unlogged(oid)) => {
             position.ledger.owe(oid, Debt::missed("a partition was unlogged"))
         }
-        Ok(Marker::Born(..)) => {}
+        Ok(Marker::Born(..) | Marker::Flush) => {}
         Err(why) => refuse(transactions, why),
     }
     transactions.position.ledger.seal();
+    transactions.has_news = true;
     Ok(())
 }
 
