@@ -12,7 +12,7 @@ use crate::lsn::Lsn;
 use crate::pgoutput::{Attribute, Relation};
 use crate::position::Position;
 use crate::review::renamed_to;
-use crate::secrets;
+use crate::{check, secrets};
 use crate::watch::Watch;
 use crate::xid::Xid;
 
@@ -65,6 +65,8 @@ impl Reading<'_> {
             if top != oid {
                 admitted = self.as_partition(top, relation)?;
             }
+        } else if check::is_work_table(&self.watch.site.scope, &relation.schema, &relation.name) {
+            return Ok(None);
         }
         let (top, name) = (admitted.top, Name::of_relation(&admitted.shape));
         if !name.is_in(&self.watch.site.scope) {

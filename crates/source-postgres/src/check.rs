@@ -214,19 +214,21 @@ pub(crate) fn refuse<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Res
     if lines.is_empty() { Ok(()) } else { Err(Fault::new(FaultKind::Failed, lines.join("\n"))) }
 }
 
+/// Whether a maintenance tool works in it, and no pattern names it in full.
+pub(crate) fn is_work_table(scope: &Scope, schema: &str, name: &str) -> bool {
+    WORK_TABLES.iter().any(|pattern| table_matches(pattern, Some(schema), name))
+        && !scope.names_table(Some(schema), name)
+}
+
 fn unfit(scope: &Scope, table: &Entry) -> Option<&'static str> {
     let is_named = || scope.names_table(Some(&table.schema), &table.name);
-    let is_work_table = || {
-        let mut starts = WORK_TABLES.iter();
-        starts.any(|start| table_matches(&format!("{start}*"), Some(&table.schema), &table.name))
-    };
     Some(match table.kind {
         _ if table.is_partition => "it is a partition; name the table at the top",
         'v' | 'm' => "it is a view",
         'f' => "it is a foreign table",
         _ if !table.is_logged => "it is unlogged",
         _ if table.is_of_extension && !is_named() => "it belongs to an extension",
-        _ if is_work_table() && !is_named() => "a maintenance tool works in it",
+        _ if is_work_table(scope, &table.schema, &table.name) => "a maintenance tool works in it",
         _ => return None,
     })
 }

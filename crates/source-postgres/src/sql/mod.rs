@@ -10,10 +10,9 @@ pub(crate) const OUR_SCHEMAS: &str = "^tjnl_[a-z0-9]{0,8}_[0-9a-f]{32}$";
 /// Marks the schema `tjnl` as one that we made.
 pub(crate) const SHARED_COMMENT: &str = "tjnl made this schema, and `tjnl detach` removes it.";
 
-/// The tables in which maintenance tools work, as the start of `schema.name` or of `name`. They hold
-/// copies of rows, excluded columns too.
+/// The tables in which pg_repack and pg-osc work. They hold copies of rows, excluded columns too.
 pub(crate) const WORK_TABLES: [&str; 5] =
-    ["repack.log_", "repack.table_", "pgosc_at_", "pgosc_st_", "pgosc_op_table_"];
+    ["repack.log_*", "repack.table_*", "pgosc_at_*", "pgosc_st_*", "pgosc_op_table_*"];
 
 /// Whether the table `c` has an index that can serve as its replica identity.
 const HAS_KEY: &str = "EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate
@@ -53,11 +52,10 @@ pub(crate) fn objects(site: &Site) -> String {
 
 pub(crate) fn triggers(site: &Site) -> String {
     let patterns = || site.scope.table_patterns();
-    let work = WORK_TABLES.map(|start| format!("{start}*"));
     let joins = format!(
         "{} AND NOT {} OR {}",
         matches_any(patterns()),
-        matches_any(work.iter().map(String::as_str)),
+        matches_any(WORK_TABLES.into_iter()),
         matches_any(patterns().filter(|pattern| is_literal(pattern))),
     );
     let holes = [
