@@ -6,15 +6,17 @@ use tjnl_model::{Fault, Secrecy};
 
 use crate::catalog::{CatalogColumn, Entry};
 use crate::compare::{has_no_foreign_branch, is_pristine};
-use crate::form::{Member, Name, reads_alike};
-use crate::ledger::{Account, Arrival, Debt, Ledger, Sighting};
+use crate::form::{FormColumn, Member, Name, reads_alike};
+use crate::ledger::{Account, Arrival, Debt, Ledger, Sighting, Vacated};
 use crate::lsn::Lsn;
 use crate::pgoutput::{Attribute, Relation};
 use crate::position::Position;
 use crate::review::renamed_to;
-use crate::{check, secrets};
 use crate::watch::Watch;
 use crate::xid::Xid;
+use crate::{check, secrets};
+
+const OTHER_COLUMNS: &str = "rows were written under other columns";
 
 /// The transaction that is being read, and what it can ask and alter.
 pub(crate) struct Reading<'a> {
@@ -64,6 +66,18 @@ impl Reading<'_> {
             let Some(top) = self.top_of(relation)? else { return Ok(None) };
             if top != oid {
                 admitted = self.as_partition(top, relation)?;
+                // Its columns are put in order by name, which hides a swap of names.
+                let form = self.position.ledger.get(top).map(|account| &account.form);
+                let member = form.filter(|_| self.is_accounted()).and_then(|f| f.members.get(&oid));
+                if member.is_some_and(|member| !member.begins(relation)) {
+                    let changes_missed = form.is_some_and(|form| !form.secrets.is_empty());
+                    self.position
+                        .ledger
+                        .owe(top, Debt { changes_missed, ..Debt::because(OTHER_COLUMNS) });
+                    if changes_missed {
+                        return Ok(None);
+                    }
+                }
             }
         } else if check::is_work_table(&self.watch.site.scope, &relation.schema, &relation.name) {
             return Ok(None);
@@ -83,8 +97,35 @@ impl Reading<'_> {
         if self.is_accounted() {
             note_name(&mut self.position.ledger, top, &name, &self.watch.site.scope);
             note_columns(&mut self.position.ledger, &admitted, self.xid);
+        } else if self.commit < self.position.upgraded_at {
+            self.note_change_before_upgrade(&admitted.shape);
         }
         Ok((!self.position.ledger.get(top).is_some_and(Account::is_unsent)).then_some(admitted))
+    }
+
+    /// The ledger starts after the backlog of an upgrade, which may yet show what was changed in it.
+    fn note_change_before_upgrade(&mut self, shape: &Relation) {
+        let (ledger, name) = (&mut self.position.ledger, Name::of_relation(shape));
+        let reason = "it was altered before the upgrade";
+        let form = ledger.get(shape.oid).map(|account| account.form.clone());
+        if form.as_ref().is_none_or(|form| form.name != name) {
+            let columns = shape.attributes.iter().map(FormColumn::unnumbered).collect();
+            ledger.vacate(
+                name.clone(),
+                Vacated { columns, reason: reason.to_owned(), is_accepted: false },
+            );
+        }
+        let (Some(form), Some(now)) = (form, self.watch.latest.table(shape.oid)) else { return };
+        let mut later = form.columns.iter();
+        let is_same = |a: &Attribute| {
+            later.next().is_some_and(|c| c.name == a.name && reads_alike(c.type_oid, a.type_oid))
+        };
+        let is_start = shape.attributes.iter().all(is_same);
+        let mut filled = now.leaves().flat_map(|leaf| &leaf.columns).filter(|c| c.fills_old_rows);
+        let has_new_default = filled.any(|c| shape.attributes.iter().all(|a| a.name != c.name));
+        if form.name != name || !is_start || has_new_default {
+            ledger.owe(shape.oid, Debt::because(reason));
+        }
     }
 
     /// `None` if a column of `shape` may be an excluded one, and that cannot be known.
@@ -242,7 +283,7 @@ fn note_columns(ledger: &mut Ledger, admitted: &Admitted, xid: Xid) {
     let sighting = |a: &Attribute| Sighting::Column { name: a.name.clone(), type_oid: a.type_oid };
     let new: Vec<_> = brought.map(|attribute| (sighting(attribute), xid)).collect();
     if !is_same {
-        ledger.owe(top, Debt::because("rows were written under other columns"));
+        ledger.owe(top, Debt::because(OTHER_COLUMNS));
     } else if !new.is_empty()
         && let Some(account) = ledger.edit(top)
     {

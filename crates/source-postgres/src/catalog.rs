@@ -45,6 +45,8 @@ pub(crate) struct Heading {
 pub(crate) struct Description {
     heading: Heading,
     entries: Vec<Entry>,
+    /// It is as of its transaction's start.
+    pub(crate) is_outdated: bool,
 }
 
 /// A table, partition or view.
@@ -81,6 +83,8 @@ pub(crate) struct Entry {
     pub(crate) is_readable: bool,
     pub(crate) hides_rows: bool,
     pub(crate) is_of_extension: bool,
+    /// A query of it would run, with our rights, functions that a lesser role may have written.
+    pub(crate) has_owners_code: bool,
     /// Rows may share such a key until a statement or transaction ends, so it is no identity.
     pub(crate) key_is_deferrable: bool,
     pub(crate) key_made_by: Option<Xid>,
@@ -106,6 +110,7 @@ pub(crate) struct CatalogColumn {
     /// The stream does not carry every generated column.
     pub(crate) is_streamed: bool,
     pub(crate) is_virtual: bool,
+    pub(crate) is_stored_generated: bool,
     /// Rows that are older than the column have its first default.
     pub(crate) fills_old_rows: bool,
 }
@@ -118,8 +123,8 @@ pub(crate) struct UserType {
     pub(crate) is_nested: bool,
     /// The types of a composite's fields, with 0 for a dropped one.
     pub(crate) fields: Option<String>,
-    /// An enum's labels, each with the transaction that last wrote it.
-    pub(crate) labels: BTreeMap<String, Xid>,
+    /// An enum's labels, each with the transaction that last wrote it, and its oid.
+    pub(crate) labels: BTreeMap<String, (Xid, u32)>,
 }
 
 impl Catalog {
@@ -127,7 +132,7 @@ impl Catalog {
         Ok(Self::new(Description::read(sql, site, &sql::of_interest(site))?, &site.scope))
     }
 
-    pub(crate) fn new(Description { heading, entries }: Description, scope: &Scope) -> Self {
+    pub(crate) fn new(Description { heading, entries, .. }: Description, scope: &Scope) -> Self {
         let parents: HashMap<_, _> =
             entries.iter().filter_map(|entry| Some((entry.oid, entry.parent?))).collect();
         let (mut tables, mut partitions) = (Vec::new(), HashMap::<_, Vec<_>>::new());
@@ -189,7 +194,11 @@ impl Description {
                 false => entries.push(parse(row.text(0))?),
             }
         }
-        Ok(Self { heading: heading.ok_or_else(|| unexpected("no row"))?, entries })
+        Ok(Self {
+            heading: heading.ok_or_else(|| unexpected("no row"))?,
+            entries,
+            is_outdated: false,
+        })
     }
 
     pub(crate) fn into_entries(self) -> Vec<Entry> {
@@ -208,6 +217,21 @@ impl Entry {
 
     pub(crate) fn has_virtual_column(&self) -> bool {
         self.columns.iter().any(|column| column.is_virtual)
+    }
+
+    /// Whether each leaf can be read by itself, and not only through the table at the top.
+    pub(crate) fn has_readable_leaves(&self) -> bool {
+        self.leaves().next().is_some() && self.leaves().all(|l| l.is_readable && !l.hides_rows)
+    }
+
+    /// Whether no way to read it keeps its owner's functions from running. COPY does, but it takes
+    /// neither a partitioned table nor a generated column.
+    pub(crate) fn is_unsafe_to_read(&self) -> bool {
+        let is_generated = |c: &CatalogColumn| c.is_streamed && c.is_stored_generated;
+        match self.has_readable_leaves() {
+            true => self.leaves().any(|l| l.has_owners_code && l.columns.iter().any(is_generated)),
+            false => self.family().any(|member| member.has_owners_code),
+        }
     }
 
     /// Itself and its partitions.

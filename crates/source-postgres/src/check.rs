@@ -190,6 +190,9 @@ pub(crate) fn unreadable(role: &str, table: &Entry) -> Option<Finding> {
         ("the role may not read it", format!("{grants} TO {role};"))
     } else if table.hides_rows {
         ("row-level security would hide rows", format!("ALTER ROLE {role} BYPASSRLS;"))
+    } else if table.is_unsafe_to_read() {
+        let what = "a query of it would run its owner's functions with the rights of tjnl's role";
+        (what, format!("ALTER TABLE {} OWNER TO {role};", table.quoted()))
     } else {
         return None;
     };

@@ -19,6 +19,8 @@ pub(crate) struct Comparison<'a> {
     pub(crate) visibility: Option<&'a Visibility>,
     /// All that was written before this is older than the account's form.
     pub(crate) horizon: u64,
+    /// The catalog is from long ago, so a partition that is empty now may have had rows then.
+    pub(crate) is_past: bool,
     /// Our event triggers have fired throughout.
     pub(crate) was_watched: bool,
 }
@@ -89,7 +91,7 @@ impl Comparison<'_> {
                 return (is_opaque && !self.account.sightings.is_empty())
                     .then(|| "a new column has a composite or range type".to_owned());
             };
-            let is_rewritten = |(label, xid): &(&String, &Xid)| now.labels.get(*label) != Some(xid);
+            let is_rewritten = |(label, row): &(&String, _)| now.labels.get(*label) != Some(*row);
             if let Some((label, _)) = then.labels.iter().find(is_rewritten) {
                 return Some(format!("the enum label {label:?} was renamed"));
             }
@@ -107,15 +109,19 @@ impl Comparison<'_> {
         let none_was_dropped = usize::try_from(self.now.last_column - last_column) == Ok(added);
         let seen = self.account.sightings.iter().filter(|(_, xid)| self.sees(*xid));
         let mut new_columns = self.new_columns();
-        seen.filter_map(move |(sighting, _)| match sighting {
+        seen.filter_map(move |(sighting, xid)| match sighting {
             Sighting::Column { name, type_oid } => {
                 let is_same =
                     |c: &FormColumn| c.name == *name && reads_alike(c.type_oid, *type_oid);
                 (!new_columns.next().is_some_and(is_same) || !none_was_dropped)
                     .then(|| format!("the column {name:?} was added, and then altered or dropped"))
             }
-            Sighting::Label { label, .. } => {
-                (!sighting.is_in(self.now)).then(|| format!("the enum label {label:?} was renamed"))
+            Sighting::Label { type_oid, label } => {
+                // One that is newer than the row is another label of the same text.
+                let now = self.now.types.iter().find(|now| now.oid == *type_oid);
+                let writer = now.and_then(|now| now.labels.get(label)).map(|(writer, _)| writer);
+                (writer.is_none_or(|writer| xid.precedes(*writer)))
+                    .then(|| format!("the enum label {label:?} was renamed"))
             }
         })
     }
@@ -147,7 +153,8 @@ impl Comparison<'_> {
         }
         let doubtful: Vec<_> = self.doubtful_leaves().collect();
         if !doubtful.is_empty() {
-            let unused = doubtful.iter().filter(|leaf| leaf.file == leaf.oid).map(|leaf| leaf.oid);
+            let unused = doubtful.iter().filter(|leaf| leaf.file == leaf.oid && !self.is_past);
+            let unused = unused.map(|leaf| (leaf.oid, leaf.file));
             let empty = evidence::empty_leaves(sql, unused)?;
             for leaf in doubtful.iter().filter(|leaf| !empty.contains(&leaf.oid)) {
                 debt.add(Debt::missed(format!("the partition {leaf} came with rows")));
@@ -161,6 +168,11 @@ impl Comparison<'_> {
         let is_new = |member: &&Entry| !self.account.form.members.contains_key(&member.oid);
         let is_sound = has_no_foreign_branch(self.table, &self.account.form);
         self.table.leaves().filter(is_new).filter(move |leaf| !is_sound || !is_pristine(leaf))
+    }
+
+    fn is_as_truncated(&self, sql: &mut dyn Sql, leaf: &Entry) -> Result<bool, Fault> {
+        let by = self.account.truncated.get(&leaf.oid).filter(|by| **by == leaf.altered_by);
+        by.map_or(Ok(false), |by| evidence::is_as_truncated(sql, leaf, *by))
     }
 
     /// Judges a leaf that has another file. Evidence is sought only if it `would_decide`.
@@ -186,12 +198,12 @@ impl Comparison<'_> {
             && (leaf.place == 0 || leaf.place != before.place)
             && leaf.is_partition
             && !has_kept_toast
-            && (is_empty || self.account.truncated.get(&leaf.oid) != Some(&leaf.altered_by));
+            && !self.is_as_truncated(sql, leaf)?;
         if !may_be_altered && !may_have_been_unlogged {
             return Ok(Debt::default());
         }
         let is_cleared = match is_empty {
-            true => evidence::empty_leaves(sql, [leaf.oid])?.contains(&leaf.oid),
+            true => evidence::empty_leaves(sql, [(leaf.oid, leaf.file)])?.contains(&leaf.oid),
             false if leaf.toast != before.toast || !would_decide => false,
             false => evidence::has_old_row(sql, leaf, self.horizon, &new_columns)?,
         };

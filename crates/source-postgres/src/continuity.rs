@@ -86,6 +86,10 @@ pub(crate) fn verify(
     let Some(slot) = slot(wire, site)? else {
         let elsewhere = format!("SELECT FROM pg_replication_slots WHERE slot_name = '{name}'");
         let what = match wire.rows(&elsewhere)?.is_empty() {
+            true if !has_ever_been_captured(wire, site)? => {
+                "is gone, and so is the publication. If `source` names the wrong database, correct it and \
+                 run `tjnl init --recheck`. Otherwise they were dropped"
+            }
             true => "is gone, as after a drop or a failover",
             false => "belongs to another database of this cluster",
         };
@@ -107,6 +111,14 @@ pub(crate) fn verify(
     };
     verify_publication(site, now, at.publication)?;
     Ok(slot)
+}
+
+fn has_ever_been_captured(sql: &mut dyn Sql, site: &Site) -> Result<bool, Fault> {
+    let traces = format!(
+        "SELECT FROM pg_publication WHERE pubname = '{0}' UNION SELECT FROM pg_namespace WHERE nspname = '{0}'",
+        site.name
+    );
+    Ok(!sql.rows(&traces)?.is_empty())
 }
 
 /// The slot is confirmed only up to what a journal has synced, so this journal is an older one.

@@ -25,12 +25,13 @@ pub(crate) fn owed(ledger: &Ledger) -> impl Iterator<Item = (TableChange, bool)>
 pub(crate) fn stale(
     position: &Position,
     catalogs: &[Arc<Catalog>],
+    timing: Timing,
     watch: &mut Watch,
 ) -> Result<Vec<TableChange>, Fault> {
     let (ledger, scope) = (&position.ledger, &watch.site.scope);
     let mut changes: Vec<_> = owed(ledger).collect();
     for catalog in catalogs {
-        let review = Review::new(&mut watch.sql, scope, position, catalog, Timing::Loose)?;
+        let review = Review::new(&mut watch.sql, scope, position, catalog, timing)?;
         let is_accepted = |oid| ledger.get(oid).is_some_and(|account| account.is_accepted);
         changes.extend(review.changes(ledger, scope).into_iter().map(|(o, c)| (c, is_accepted(o))));
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use tjnl_model::scope::Scope;
 use tjnl_model::{ColumnName, Fault, Response, Secrecy, TableChange, printable};
 
@@ -22,6 +23,8 @@ pub(crate) struct Form {
     /// Those that the stream carries.
     pub(crate) columns: Vec<FormColumn>,
     pub(crate) last_column: i16,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) key_made_by: Option<Xid>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) types: Vec<UserType>,
     #[serde(default, skip_serializing_if = "Secrets::is_empty")]
@@ -59,6 +62,9 @@ pub(crate) struct Member {
     pub(crate) file: u32,
     pub(crate) toast: u32,
     pub(crate) column_stamp: u64,
+    /// For a partition, whose columns may be in any order: how many it has, and a digest of their names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) names: Option<(usize, u64)>,
 }
 
 impl Form {
@@ -79,6 +85,7 @@ impl Form {
         Self {
             columns: table.streamed().map(column).collect(),
             last_column: table.last_column,
+            key_made_by: table.key_made_by,
             types: table.types.clone(),
             members: table.family().map(|member| (member.oid, Member::of(member))).collect(),
             name,
@@ -113,10 +120,26 @@ impl Form {
     }
 }
 
+impl FormColumn {
+    pub(crate) fn unnumbered(attribute: &Attribute) -> Self {
+        let Attribute { name, type_oid, type_modifier, key } = attribute.clone();
+        Self { number: 0, name, type_oid, type_modifier, key, is_excluded: false }
+    }
+}
+
 impl Member {
     pub(crate) fn of(entry: &Entry) -> Self {
         let &Entry { attached_by, place, file, toast, column_stamp, .. } = entry;
-        Self { attached_by, place, file, toast, column_stamp }
+        let attributes = entry.is_partition.then(|| entry.relation().attributes);
+        let names = attributes.map(|attributes| (attributes.len(), digest(&attributes)));
+        Self { attached_by, place, file, toast, column_stamp, names }
+    }
+
+    /// Whether a partition's relation starts with the columns that it had.
+    pub(crate) fn begins(&self, relation: &Relation) -> bool {
+        self.names.is_none_or(|(count, names)| {
+            relation.attributes.get(..count).map(digest) == Some(names)
+        })
     }
 }
 
@@ -167,6 +190,13 @@ impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", printable(&self.schema), printable(&self.table))
     }
+}
+
+fn digest(attributes: &[Attribute]) -> u64 {
+    let add =
+        |hash: Sha256, attribute: &Attribute| hash.chain_update(&attribute.name).chain_update([0]);
+    let digest = attributes.iter().fold(Sha256::new(), add).finalize();
+    u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
 }
 
 /// The names of those that are left out.

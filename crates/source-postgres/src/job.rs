@@ -149,5 +149,5 @@ pub(crate) fn wanted_by(request: &Request, position: &Position) -> BTreeSet<u32>
 
 /// Whether its rows can be read, and the stream goes on from them.
 fn can_be_sent(table: &Entry) -> bool {
-    table.is_published() && table.is_readable && !table.hides_rows
+    table.is_published() && table.is_readable && !table.hides_rows && !table.is_unsafe_to_read()
 }

@@ -7,6 +7,7 @@
 use tjnl_model::Fault;
 use tjnl_pg_connect::{identifier, literal};
 
+use crate::catalog::Entry;
 use crate::evidence;
 use crate::layout::Layout;
 use crate::pgoutput::{Field, Relation, Tuple};
@@ -21,7 +22,7 @@ pub(crate) fn lacks_any(layout: &Layout, row: Tuple<'_>) -> bool {
 /// The row as `xid` left it in `leaf`, if it is still there. `shape` names its fields.
 pub(crate) fn fetch(
     sql: &mut dyn Sql,
-    leaf: &Relation,
+    leaf: &Entry,
     (shape, layout): (&Relation, &Layout),
     row: Tuple<'_>,
     xid: Xid,
@@ -37,9 +38,9 @@ pub(crate) fn fetch(
             _ => {}
         }
     }
-    let table = format!("{}.{}", identifier(&leaf.schema), identifier(&leaf.name));
+    let table = leaf.quoted();
     let query = format!("SELECT {} FROM ONLY {table} WHERE {condition} LIMIT 2", wanted.join(", "));
-    let rows = evidence::ask_table(sql, leaf.oid, &table, &query)?;
+    let rows = evidence::ask_table(sql, leaf, &query)?;
     let [found] = rows.as_slice() else { return Ok(None) };
     let (mut values, mut whole) = (found.fields(), Vec::new());
     for (field, column) in row.zip(&layout.columns) {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use tjnl_model::{Column, ColumnType, Fault, Table};
+use tjnl_pg_connect::literal;
 
 use crate::pgoutput::{Attribute, Relation};
 use crate::site::Sql;
@@ -53,6 +54,8 @@ pub(crate) struct Reading {
 #[derive(Default)]
 pub(crate) struct Layouts {
     types: HashMap<(u32, i32), (ColumnType, String)>,
+    /// The base types of domains, by the stream, which knows them even if they have been dropped since.
+    bases: HashMap<u32, String>,
 }
 
 impl Layouts {
@@ -80,6 +83,10 @@ impl Layouts {
         Ok(Some(Layout { table, columns, has_binary }))
     }
 
+    pub(crate) fn note_base_type(&mut self, domain: u32, built_in: Option<String>) {
+        self.bases.extend(built_in.map(|name| (domain, name)));
+    }
+
     /// A type may have been renamed since it was looked up.
     pub(crate) fn forget_user_types(&mut self) {
         self.types.retain(|(oid, _), _| *oid < FIRST_USER_OID);
@@ -90,13 +97,16 @@ impl Layouts {
         let (column_type, name) = match self.types.get(&key) {
             Some(known) => known.clone(),
             None => {
+                let dropped = literal(self.bases.get(&oid).map_or("", String::as_str));
                 // A domain is read as the type at the bottom of it.
                 let base = sql.row(&format!(
                     "WITH RECURSIVE chain(id, modifier, depth) AS (
                          SELECT {oid}::oid, ({modifier})::int4, 0
                          UNION ALL SELECT typbasetype, typtypmod, depth + 1
                          FROM chain JOIN pg_type ON oid = id AND typtype = 'd')
-                     SELECT id, modifier, nullif(format_type({oid}, {modifier}), '???')
+                     SELECT coalesce((SELECT oid FROM pg_type WHERE oid = id),
+                                (SELECT oid FROM pg_type WHERE typname = {dropped} AND oid < 16384), id),
+                            modifier, nullif(format_type({oid}, {modifier}), '???')
                      FROM chain ORDER BY depth DESC LIMIT 1"
                 ))?;
                 let found = (column_type(base.parse(0)?, base.parse(1)?), base.text(2).to_owned());

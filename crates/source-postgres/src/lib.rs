@@ -26,6 +26,7 @@ mod catalog;
 mod check;
 mod compare;
 mod continuity;
+mod copy_text;
 mod debts;
 mod evidence;
 mod form;

@@ -28,6 +28,16 @@ pub(crate) struct Committed {
     pub(crate) lsn: Lsn,
     /// The one before it in the stream.
     pub(crate) previous: Option<Xid>,
+    /// Where the marker ends in the log.
+    pub(crate) marker_end: Lsn,
+}
+
+impl Committed {
+    /// Whether the log has nothing but perhaps a page's header between the marker and the commit.
+    fn follows_marker(&self) -> bool {
+        let header_bytes = if self.marker_end.0.is_multiple_of(8192) { 40 } else { 0 };
+        self.lsn.0.saturating_sub(self.marker_end.0) <= header_bytes
+    }
 }
 
 /// Takes a logical message. Most markers wait for their transaction's commit.
@@ -80,7 +90,7 @@ pub(crate) fn message(
             welcome(top, &entry, open, relations, reading, sink)?;
         }
     } else if let Some((open, _)) = transactions.unread()? {
-        open.markers.push(marker);
+        open.markers.push((marker, lsn));
     }
     Ok(())
 }
@@ -142,7 +152,7 @@ fn checkpoint(
     sink: &mut dyn Sink,
 ) -> Result<(), Fault> {
     let catalogs = catalogs_at(position, description, at, watch)?;
-    let stale = debts::stale(position, &catalogs, watch)?;
+    let stale = debts::stale(position, &catalogs, Timing::Past, watch)?;
     position.refused = None;
     position.waiting_checkpoints.push((name, id));
     let is_first = position.waiting_checkpoints.len() == 1;
@@ -170,7 +180,7 @@ fn accept(
 }
 
 /// The catalogs that between them show every table change before a marker. Its own description does,
-/// unless another transaction committed between that and the marker. A later one always does, and
+/// unless anything was written between that and the marker. A later one always does, and
 /// may show later changes too.
 fn catalogs_at(
     position: &Position,
@@ -183,10 +193,13 @@ fn catalogs_at(
         return Ok(catalogs);
     }
     if let Some(description) = description {
+        let is_outdated = description.is_outdated;
         let catalog = Catalog::new(description, &watch.site.scope);
         let heading = &catalog.heading;
-        continuity::verify_publication(&watch.site, heading.publication, position.publication)?;
-        is_exact = at.previous.is_none_or(|xid| heading.snapshot.sees(xid));
+        if !is_outdated {
+            continuity::verify_publication(&watch.site, heading.publication, position.publication)?;
+            is_exact = at.follows_marker() && at.previous.is_none_or(|x| heading.snapshot.sees(x));
+        }
         catalogs.push(catalog.into());
     }
     if !is_exact {
@@ -211,6 +224,12 @@ fn welcome(
     if top != oid && ledger.top_of(oid).is_none_or(|known| known == oid) {
         relations.release(oid, sink)?;
         relations.forget_route(oid);
+        // Its rows are its table's from here on. Should it be detached again, it joins anew.
+        if let Some(own) = ledger.get(top).is_some().then(|| ledger.remove(oid)).flatten()
+            && (!own.is_empty() || own.debt.is_some())
+        {
+            ledger.vacate_name_of(&own, scope, "it has become a partition".to_owned());
+        }
         ledger.add_member(top, oid, Member::of(entry), arrival);
     }
     if top != oid || ledger.get(oid).is_some() || !check::is_candidate(scope, entry) {

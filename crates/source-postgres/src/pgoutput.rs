@@ -35,7 +35,12 @@ pub(crate) enum Message<'a> {
         prefix: &'a [u8],
         content: &'a [u8],
     },
-    /// The name of a type or of an origin, which we do not need.
+    /// A type, and the name of the built-in one that it is a domain of, if it is.
+    Type {
+        oid: u32,
+        built_in: Option<String>,
+    },
+    /// The name of an origin, which we do not need.
     Other,
 }
 
@@ -148,7 +153,13 @@ fn message(input: &[u8]) -> Parsed<'_, Message<'_>> {
                 content,
             })
             .parse(input),
-        b'Y' | b'O' => Ok((&[], Message::Other)),
+        b'Y' => (be_u32, string, name)
+            .map(|(oid, schema, name)| Message::Type {
+                oid,
+                built_in: schema.is_empty().then_some(name),
+            })
+            .parse(input),
+        b'O' => Ok((&[], Message::Other)),
         _ => fail().parse(input),
     }
 }

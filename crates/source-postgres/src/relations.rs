@@ -128,8 +128,7 @@ impl Relations {
         sink: &mut dyn Sink,
     ) -> Result<bool, Fault> {
         self.table(oid, reading, sink)?;
-        let Some(Known { relation, route: Some(route), partition_keys, .. }) =
-            self.known.get_mut(&oid)
+        let Some(Known { route: Some(route), partition_keys, .. }) = self.known.get_mut(&oid)
         else {
             return Ok(false);
         };
@@ -153,7 +152,7 @@ impl Relations {
             return Ok(false);
         }
         if !route.key_is_deferrable {
-            let whole = route.made_whole(relation, (old, new), reading)?;
+            let whole = route.made_whole(oid, (old, new), reading)?;
             let new = whole.as_deref().map(Tuple).or(new);
             return route.deliver(is_insert, (old, new), &mut self.scratch, sink).map(|()| true);
         }

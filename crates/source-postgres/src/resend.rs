@@ -92,7 +92,8 @@ impl Resender {
             transactions.has_news |= !std::mem::replace(&mut request.is_stuck, true);
         }
         if self.is_done && waiting > 0 {
-            let stale = debts::stale(&transactions.position, &[watch.latest.clone()], watch)?;
+            let latest = [watch.latest.clone()];
+            let stale = debts::stale(&transactions.position, &latest, Timing::Loose, watch)?;
             debts::release_checkpoints(&mut transactions.position, &stale, sink)?;
             (transactions.has_news, self.awaited) = (true, 0);
         }

@@ -30,6 +30,8 @@ pub(crate) enum Timing {
     Exact,
     /// The stream may have brought transactions that it does not show.
     Loose,
+    /// As `Loose`, and the tables may have gone on changing for a long time since.
+    Past,
 }
 
 pub(crate) enum Finding<'a> {
@@ -71,7 +73,8 @@ impl<'a> Review<'a> {
                     account,
                     table,
                     now: &form,
-                    visibility: (timing == Timing::Loose).then_some(&catalog.heading.snapshot),
+                    visibility: (timing != Timing::Exact).then_some(&catalog.heading.snapshot),
+                    is_past: timing == Timing::Past,
                     horizon: position.horizon,
                     was_watched: triggers.is_some() && triggers == position.triggers,
                 };
@@ -146,12 +149,8 @@ impl<'a> Review<'a> {
                     let form = Form::of(table, scope, secrets.unwrap_or_default());
                     form.check_secrets(scope)?;
                     ledger.set_departed(table.oid, None);
-                    let (mut account, mut debt) = (Account::new(form), Debt::of_new_table());
-                    // Its truncate would take another table's rows away, which is the policy's matter.
-                    if let Some(vacated) = ledger.vacated().get(&account.form.name) {
-                        (debt.is_unconditional, account.is_accepted) = (false, vacated.is_accepted);
-                    }
-                    account.debt = Some(debt);
+                    let account =
+                        Account { debt: Some(Debt::of_new_table()), ..Account::new(form) };
                     ledger.insert(table.oid, account);
                 }
                 Finding::New(_) => {}
@@ -214,9 +213,11 @@ pub(crate) fn note_empty_leaves(
     ledger: &mut Ledger,
     leaves: &[(u32, u32)],
 ) -> Result<(), Fault> {
+    let with_file =
+        |&(top, leaf): &(u32, u32)| Some((leaf, ledger.get(top)?.form.members.get(&leaf)?.file));
     let empty = match leaves {
         [] => BTreeSet::new(),
-        _ => evidence::empty_leaves(sql, leaves.iter().map(|(_, leaf)| *leaf))?,
+        _ => evidence::empty_leaves(sql, leaves.iter().filter_map(with_file))?,
     };
     for (table, leaf) in leaves.iter().filter(|(_, leaf)| empty.contains(leaf)) {
         ledger.edit(*table).map(|account| account.empty.insert(*leaf));

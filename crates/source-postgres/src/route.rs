@@ -11,7 +11,6 @@ use crate::ledger::Debt;
 use crate::pgoutput::{Field, Relation, Tuple};
 use crate::relations::{Rows, STREAMED};
 use crate::row::Scratch;
-use crate::xid::Xid;
 
 /// [`Admitted`] says what its first fields are.
 pub(crate) struct Route {
@@ -21,8 +20,6 @@ pub(crate) struct Route {
     is_keyed_otherwise: bool,
     pub(crate) layout: Layout,
     pub(crate) key_is_deferrable: bool,
-    /// The transaction that made its key, while we are reading earlier ones.
-    key_comes_with: Option<Xid>,
     is_accounted: bool,
     /// The ledger knows that the relation has rows.
     has_rows: bool,
@@ -41,10 +38,7 @@ impl Route {
         else {
             return Ok(None);
         };
-        let (key_is_deferrable, key_comes_with) = match shape.identity_is_full {
-            true => find_key(top, &mut shape, reading)?,
-            false => (false, None),
-        };
+        let key_is_deferrable = shape.identity_is_full && find_key(top, &mut shape, reading)?;
         let (is_accounted, watch) = (reading.is_accounted(), &mut *reading.watch);
         let Some(layout) = layouts.of(watch, &shape, &hidden)? else {
             return Ok(None);
@@ -61,7 +55,6 @@ impl Route {
             is_keyed_otherwise,
             layout,
             key_is_deferrable,
-            key_comes_with,
             is_accounted,
             has_rows: false,
             labels,
@@ -71,7 +64,6 @@ impl Route {
     /// Whether it is still right for this transaction.
     pub(crate) fn holds(&self, reading: &Reading<'_>) -> bool {
         self.is_accounted == reading.is_accounted()
-            && !self.key_comes_with.is_some_and(|maker| maker.precedes(reading.xid))
     }
 
     /// Notes in the ledger what a change shows, and says whether it names a row.
@@ -115,7 +107,7 @@ impl Route {
     /// be had, the table owes a snapshot.
     pub(crate) fn made_whole(
         &self,
-        leaf: &Relation,
+        leaf: u32,
         rows: Rows<'_>,
         reading: &mut Reading<'_>,
     ) -> Result<Option<Vec<u8>>, Fault> {
@@ -128,9 +120,12 @@ impl Route {
         if !lacks_any(Tuple(&row)) {
             return Ok(Some(row));
         }
-        reading.watch.after(xid)?;
+        let catalog = reading.watch.after(xid)?;
         let (sql, table) = (&mut reading.watch.sql, (&self.shape, &self.layout));
-        let whole = large_values::fetch(sql, leaf, table, Tuple(&row), xid)?;
+        let whole = match catalog.top_of(leaf).and_then(|top| top.member(leaf)) {
+            Some(leaf) => large_values::fetch(sql, leaf, table, Tuple(&row), xid)?,
+            None => None,
+        };
         if whole.is_none() {
             let reason = "a row changed its key, and PostgreSQL did not repeat a large value of it";
             reading.position.ledger.owe(self.top, Debt::because(reason));
@@ -185,23 +180,21 @@ impl Route {
     }
 }
 
-/// Under FULL the stream calls every column a key, so we ask the catalog. If the key there is
-/// newer than this transaction, or does not fit this form of the table, the table goes without
-/// one, which whole old rows make safe. Returns whether the key is deferrable, and the transaction
-/// that made it if that is still to come.
-fn find_key(
-    top: u32,
-    shape: &mut Relation,
-    reading: &mut Reading<'_>,
-) -> Result<(bool, Option<Xid>), Fault> {
+/// Under FULL the stream calls every column a key, so we ask the catalog. If the key there may be
+/// newer than this transaction, or does not fit this form of the table, the table goes without one,
+/// which whole old rows make safe. Returns whether the key is deferrable.
+fn find_key(top: u32, shape: &mut Relation, reading: &mut Reading<'_>) -> Result<bool, Fault> {
     let (xid, catalog) = (reading.xid, reading.watch.after(reading.xid)?);
-    let table = catalog.table(top);
-    let is_newer = |maker: &Xid| !maker.precedes(xid) && catalog.heading.snapshot.sees(*maker);
-    let maker = table.and_then(|table| table.key_made_by).filter(is_newer);
+    let (table, account) = (catalog.table(top), reading.position.ledger.get(top));
+    let maker = table.and_then(|table| table.key_made_by);
+    let is_older = match account.filter(|_| reading.is_accounted()) {
+        Some(account) => account.form.key_made_by == maker,
+        None => maker.is_none_or(|by| by.precedes(xid) || !catalog.heading.snapshot.sees(by)),
+    };
     let key = table.map(|table| table.key()).unwrap_or_default();
-    let fits = maker.is_none() && key.iter().all(|n| shape.attributes.iter().any(|a| a.name == *n));
+    let fits = is_older && key.iter().all(|n| shape.attributes.iter().any(|a| a.name == *n));
     for attribute in &mut shape.attributes {
         attribute.key = fits && key.contains(&attribute.name);
     }
-    Ok((fits && !key.is_empty() && table.is_some_and(|table| table.key_is_deferrable), maker))
+    Ok(fits && !key.is_empty() && table.is_some_and(|table| table.key_is_deferrable))
 }

@@ -21,6 +21,8 @@ const SETTINGS: &[(&str, &str)] = &[
     ("search_path", "pg_catalog"),
     // Compiling a catalog query takes far longer than running it.
     ("jit", "off"),
+    // It would run the functions of CHECK constraints.
+    ("constraint_exclusion", "off"),
     ("quote_all_identifiers", "off"),
     // A policy then fails a snapshot instead of hiding rows from it.
     ("row_security", "off"),

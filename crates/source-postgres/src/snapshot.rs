@@ -15,12 +15,13 @@ use tjnl_model::{Fault, FaultKind, Table, Value};
 use tjnl_pg_connect::{Error, Frame, Wire, identifier};
 
 use crate::catalog::{Catalog, Description, Entry};
+use crate::copy_text;
 use crate::form::{self, Form};
 use crate::install::MAX_LOCKS;
 use crate::job::{SNAPSHOT, Sent};
 use crate::layout::{Layout, Layouts};
 use crate::lsn::Lsn;
-use crate::pgoutput::Field;
+use crate::pgoutput::{Field, Tuple};
 use crate::publication::names;
 use crate::row::Scratch;
 use crate::site::{Site, Sql, fault, is_refusal, stop_when_we_die, unexpected};
@@ -126,9 +127,7 @@ impl Snapshot {
             layout.columns.retain(Option::is_some);
             let part = |entries| Part { table: table.oid, layout: layout.clone(), entries };
             // Reading through the parent locks every partition and index at once.
-            if table.leaves().next().is_some()
-                && table.leaves().all(|l| l.is_readable && !l.hides_rows)
-            {
+            if table.has_readable_leaves() {
                 self.parts.extend(table.leaves().map(|leaf| part(vec![leaf.clone()])));
             } else {
                 self.parts.push_back(part(table.family().cloned().collect()));
@@ -178,14 +177,20 @@ impl Snapshot {
                 }
             }
             match self.wire.next_frame().map_err(|error| reading(table, error))? {
-                Some(frame @ Frame { tag: b'D', .. }) => {
+                Some(frame @ Frame { tag: b'D' | b'd', .. }) => {
                     budget = budget.saturating_sub(frame.body.len());
                     self.progress.rows += 1;
                     self.rows = self.rows.map(|rows| rows + 1);
-                    let fields = frame.fields().map(|field| field.map_or(Field::Null, Field::Text));
-                    self.scratch.with_row(layout, fields, Value::Null, |row| {
-                        sink.change(SNAPSHOT, table, Change::Snapshot { row })
-                    })?;
+                    let send =
+                        |row: &[Value<'_>]| sink.change(SNAPSHOT, table, Change::Snapshot { row });
+                    if frame.tag == b'd' {
+                        let tuple = copy_text::tuple(frame.body, layout.columns.len());
+                        self.scratch.with_row(layout, Tuple(&tuple), Value::Null, send)?;
+                    } else {
+                        let fields =
+                            frame.fields().map(|field| field.map_or(Field::Null, Field::Text));
+                        self.scratch.with_row(layout, fields, Value::Null, send)?;
+                    }
                 }
                 Some(Frame { tag: b'Z', .. }) => {
                     if self.rows.take() == Some(0) {
@@ -273,6 +278,11 @@ impl Part {
     fn query(&self) -> String {
         let columns = self.layout.table.columns().iter().map(|column| identifier(&column.name));
         let (columns, from) = (columns.collect::<Vec<_>>().join(", "), self.entries[0].quoted());
+        // COPY plans nothing, and so runs no function of an index.
+        if self.entries[0].has_owners_code {
+            let list = if columns.is_empty() { columns } else { format!("({columns})") };
+            return format!("COPY {from} {list} TO STDOUT");
+        }
         if !self.entries[0].is_partitioned() {
             return format!("SELECT {columns} FROM ONLY {from}");
         }
@@ -288,6 +298,7 @@ fn reads_alike(then: &Entry, now: &Entry) -> bool {
         && (then.attached_by, &then.types) == (now.attached_by, &now.types)
         && now.columns.starts_with(&then.columns)
         && (then.is_readable, then.hides_rows) == (now.is_readable, now.hides_rows)
+        && then.has_owners_code == now.has_owners_code
 }
 
 fn reading(table: &Table, error: Error) -> Fault {

@@ -46,7 +46,8 @@ pub(crate) struct Open {
     is_untouched: bool,
     pub(crate) has_changes: bool,
     has_described: bool,
-    pub(crate) markers: Vec<Result<Marker, String>>,
+    /// Each with its end in the log.
+    pub(crate) markers: Vec<(Result<Marker, String>, Lsn)>,
     pub(crate) table_changes: Vec<TableChange>,
     truncated: Vec<u32>,
 }
@@ -169,6 +170,10 @@ impl Transactions {
             Message::Logical { transactional, lsn, prefix, content } => {
                 obey::message(self, (prefix, content, transactional), lsn, watch, sink)?;
             }
+            Message::Type { oid, built_in } => {
+                self.just_described = described;
+                self.relations.layouts.note_base_type(oid, built_in);
+            }
             Message::Other => self.just_described = described,
         }
         Ok(())
@@ -258,8 +263,11 @@ impl Transactions {
             self.enter(watch, &catalog, Timing::Loose)?;
             hold::check(watch, &self.position)?;
         }
-        let at = obey::Committed { xid: open.xid, previous, lsn: open.commit.lsn };
-        open.markers.into_iter().try_for_each(|marker| obey::marker(self, marker, at, watch, sink))
+        for (marker, marker_end) in open.markers {
+            let at = obey::Committed { xid: open.xid, previous, lsn: open.commit.lsn, marker_end };
+            obey::marker(self, marker, at, watch, sink)?;
+        }
+        Ok(())
     }
 }
 

@@ -21,7 +21,7 @@ const HAS_KEY: &str = "EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND i
 
 const TRIGGER_SETTINGS: &str = "SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     SET lock_timeout = '100ms' SET jit = off SET plan_cache_mode = force_generic_plan
-    SET client_min_messages = error";
+    SET client_min_messages = error SET standard_conforming_strings = on";
 
 const QUALIFIED: &str = "(n.nspname || '.' || c.relname)";
 

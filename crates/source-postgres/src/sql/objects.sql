@@ -39,18 +39,21 @@ BEGIN
         key || convert_to(pg_current_xact_id()::xid || ' ', 'UTF8') || body)) || body);
 END $body$;
 
--- Runs as the transaction commits, and adds the tables as they are then. It leaves them out where
--- it would see an older catalog, or is made to run early.
+-- Runs as the transaction commits, and adds the tables as it sees them. A name that is not UTF-8
+-- must not fail the commit.
 CREATE OR REPLACE FUNCTION @name@.emit_at_commit() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $body$
 DECLARE
     tables json;
 BEGIN
-    IF current_setting('transaction_isolation') = 'read committed'
-       AND coalesce(current_query(), '') !~* 'set\s+constraints' THEN
-        SELECT json_build_object('heading', (@heading@),
-                                 'entries', array_to_json(ARRAY(@relations@))) INTO tables;
-    END IF;
+    BEGIN
+        SELECT json_build_object(
+            'heading', (@heading@), 'entries', array_to_json(ARRAY(@relations@)),
+            'is_outdated', current_setting('transaction_isolation') <> 'read committed') INTO tables;
+        PERFORM convert_to(tables::text, 'UTF8');
+    EXCEPTION WHEN data_exception THEN
+        tables := NULL;
+    END;
     PERFORM @name@.emit(json_build_object(NEW.kind, json_build_array(NEW.marker, tables))::text);
     RETURN NULL;
 END $body$;
@@ -62,8 +65,9 @@ DO $body$ BEGIN
 EXCEPTION WHEN duplicate_object THEN
 END $body$;
 
+-- A scan of the table would make serializable callers conflict.
 CREATE OR REPLACE FUNCTION @name@.issue(kind text, marker jsonb) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $body$
 DECLARE
     place tid;
 BEGIN

@@ -15,6 +15,19 @@ SELECT to_json(described) FROM (
            row_security_active(c.oid) AS hides_rows,
            EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid
                    AND deptype = 'e' OFFSET 0) AS is_of_extension,
+           -- The planner runs the functions of indexes, statistics and partition keys, as us.
+           NOT coalesce(pg_has_role(c.relowner, to_regrole(quote_ident(current_user))::oid, 'MEMBER'), true) AND EXISTS (
+               SELECT FROM (SELECT 'pg_class'::regclass, c.oid
+                            UNION ALL SELECT 'pg_class'::regclass, indexrelid FROM pg_index
+                                      WHERE indrelid = c.oid
+                            UNION ALL SELECT 'pg_statistic_ext'::regclass, oid FROM pg_statistic_ext
+                                      WHERE stxrelid = c.oid) part(class, id),
+                           LATERAL (SELECT refclassid, refobjid FROM pg_depend
+                                    WHERE classid = class AND objid = id OFFSET 0) used
+               WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)
+                 AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = used.refclassid
+                                 AND objid = used.refobjid AND deptype = 'e' OFFSET 0)
+               OFFSET 0) AS has_owners_code,
            coalesce(NOT i.indimmediate, false) AS key_is_deferrable,
            (SELECT xmin::text::int8 FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p')
                AS key_made_by,
@@ -44,7 +57,7 @@ SELECT to_json(described) FROM (
                           (SELECT string_agg(atttypid::text, ' ' ORDER BY attnum) FROM pg_attribute
                            WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = id)
                              AND attnum > 0) AS fields,
-                          coalesce((SELECT json_object_agg(enumlabel, xmin::text::int8)
+                          coalesce((SELECT json_object_agg(enumlabel, ARRAY[xmin::text::int8, oid::int8])
                                     FROM pg_enum WHERE enumtypid = id), '{}') AS labels
                    FROM used GROUP BY id) types) END, '[]') AS types
     FROM pg_class c
@@ -61,7 +74,7 @@ SELECT to_json(described) FROM (
                    coalesce(attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]), false),
                    attgenerated = '' OR attgenerated = 's'
                        AND current_setting('server_version_num')::int >= 180000,
-                   attgenerated = 'v', atthasmissing) ORDER BY attnum)
+                   attgenerated = 'v', attgenerated = 's', atthasmissing) ORDER BY attnum)
                    FILTER (WHERE NOT attisdropped) AS columns,
                sum(xmin::text::int8 + cmin::text::int8) AS stamp,
                bool_or(atttypid >= 16384) AS has_user_types

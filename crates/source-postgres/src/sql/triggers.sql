@@ -32,13 +32,21 @@ BEGIN
     SELECT c.relreplident = 'f', @has_key@,
            EXISTS (SELECT FROM pg_attribute WHERE attrelid = relation AND attgenerated = 'v')
     INTO is_full, has_key, has_virtual FROM pg_class c WHERE c.oid = relation;
-    SELECT c.relreplident = 'f' OR NOT @has_key@ OR @wants_old_rows@ INTO wants_full
+    SELECT c.relreplident = 'f' AND c.oid <> relation OR NOT @has_key@ OR @wants_old_rows@ INTO wants_full
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid = line[cardinality(line)];
+    -- A migration often adds a table's key a few statements after it made the table, or dropped one.
+    IF is_full AND has_key AND NOT wants_full
+       AND current_setting('tjnl.made_full_' || relation, true) = 'yes' THEN
+        PERFORM set_config('tjnl.made_full_' || relation, '', false);
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY DEFAULT', relation::regclass);
+        RETURN;
+    END IF;
     IF NOT is_full AND NOT has_virtual AND (wants_full OR NOT has_key) THEN
         BEGIN
             EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', relation::regclass);
             is_full := true;
+            PERFORM set_config('tjnl.made_full_' || relation, 'yes', false);
         EXCEPTION WHEN OTHERS THEN
         END;
     END IF;
@@ -56,7 +64,10 @@ DECLARE
     line oid[] := @name@.ancestry(relation);
     entry json;
 BEGIN
-    IF pg_relation_size(relation) > 0 THEN
+    -- A dump sets these two, and goes on to add its tables to the publication itself.
+    IF pg_relation_size(relation) > 0 OR cardinality(line) = 1
+       AND NOT current_setting('check_function_bodies')::bool
+       AND NOT current_setting('row_security')::bool THEN
         RETURN;
     END IF;
     IF cardinality(line) = 1 THEN
@@ -74,6 +85,8 @@ BEGIN
         entry := (@this_relation@);
         PERFORM @name@.emit(json_build_object(
             'born', json_build_array(line[cardinality(line)]::int8, entry))::text);
+        -- A message bears the place of the record after it, and the server may send that one first.
+        PERFORM pg_logical_emit_message(true, '@name@.flush', '');
     END IF;
 END $body$;
 
@@ -114,7 +127,8 @@ BEGIN
                       LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = id OFFSET 0) child)
             SELECT id FROM family, LATERAL (SELECT * FROM pg_class WHERE oid = id OFFSET 0) c
             WHERE relkind = 'r' AND CASE relreplident
-                WHEN 'f' THEN EXISTS (SELECT FROM pg_attribute
+                WHEN 'f' THEN current_setting('tjnl.made_full_' || id, true) = 'yes'
+                           OR EXISTS (SELECT FROM pg_attribute
                                       WHERE attrelid = id AND attgenerated = 'v' OFFSET 0)
                 ELSE NOT @has_key@ END
         LOOP
@@ -154,9 +168,12 @@ BEGIN
     FOR member IN
         SELECT * FROM @name@.published(ARRAY(
             SELECT c.oid
-            FROM regexp_matches(current_query(), '(?:"((?:[^"]|"")+)"|(\w+))\s+set\s+unlogged', 'gi') m
-            JOIN pg_class c ON relname = coalesce(replace(m[1], '""', '"'), lower(m[2]))
-            WHERE pg_has_role(session_user, relowner, 'MEMBER')))
+            FROM regexp_matches(current_query(), 'alter\s+table\s+(?:if\s+exists\s+)?(?:only\s+)?' ||
+                 '((?:"[^"]*"|[\w$.])+)\s(?:[^;]*,)?\s*set\s+unlogged', 'gi') m,
+                 parse_ident(m[1]) parts, pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+            WHERE relname = parts[cardinality(parts)]
+              AND nspname = coalesce(parts[cardinality(parts) - 1], nspname)
+              AND pg_has_role(session_user, relowner, 'MEMBER')))
     LOOP
         EXECUTE format('ALTER PUBLICATION @name@ DROP TABLE ONLY %s', member);
     END LOOP;

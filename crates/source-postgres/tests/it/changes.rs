@@ -228,9 +228,10 @@ fn changes_from_before_a_key_was_added_have_none() {
         System::started("CREATE TABLE t (id int); ALTER TABLE t REPLICA IDENTITY FULL");
     system.sql("INSERT INTO t VALUES (1), (1)");
     system.sql("DELETE FROM t WHERE ctid = '(0,2)'; ALTER TABLE t ADD PRIMARY KEY (id)");
-    system.sql("INSERT INTO t VALUES (2)");
     let mut source = system.open().unwrap();
     system.journal.catch_up(&mut *source).unwrap();
+    system.sql("INSERT INTO t VALUES (2)");
+    system.journal.read_until(&mut *source, |seen, _| seen.changes().count() == 4).unwrap();
     let keyed: Vec<_> = system.journal.changes().map(|(table, _)| table.has_key()).collect();
     assert_eq!(keyed, [false, false, false, true]);
 }

@@ -45,6 +45,14 @@ impl<'a> System<'a> {
         system
     }
 
+    /// A started system whose role may create event triggers.
+    pub(crate) fn of_superuser(cluster: &'a Cluster, schema: &str) -> Self {
+        let mut system = Self::on(cluster, schema);
+        system.as_superuser(&format!("ALTER ROLE {} SUPERUSER", system.database));
+        system.install(|_| {}).unwrap();
+        system
+    }
+
     /// Another system of the same name, in a database that exists.
     pub(crate) fn of(cluster: &'a Cluster, database: String) -> Self {
         let id = RandomState::new().hash_one(0).into();

@@ -2,12 +2,14 @@
 
 mod backlog;
 mod changes;
+mod checkpoints;
 mod contract;
 mod exclusions;
 mod fixture;
 mod gaps;
 mod setup;
 mod snapshots;
+mod triggers;
 mod undone;
 mod upgrade;
 mod values;

@@ -89,3 +89,15 @@ fn a_table_that_was_out_of_the_publication_before_the_upgrade_is_a_gap() {
     assert_eq!(fault.kind(), FaultKind::Gap);
     assert_has(fault, "dropped or altered");
 }
+
+#[test]
+fn a_change_that_the_backlog_shows_has_its_table_sent_anew() {
+    for (change, expected) in [
+        ("ALTER TABLE t RENAME TO u", "t u; r u(1); r u(2); t t"),
+        ("ALTER TABLE t ADD n int DEFAULT 5", "t t; r t(1,5); r t(2,5)"),
+    ] {
+        let mut system = released("");
+        system.sql(&format!("INSERT INTO t VALUES (2); {change}"));
+        assert_eq!(system.run(), ["c t(2)", expected]);
+    }
+}
