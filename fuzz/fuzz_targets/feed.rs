@@ -1,11 +1,12 @@
 //! Any bytes as a feed: no panic, sound values, and nothing doubled or lost by feeding the file
-//! again or as it grows. The same bytes also damage a position.
+//! again or as it grows, or as a stream with an id. The same bytes also damage a position.
 #![cfg_attr(fuzzing, no_main)]
 
 use std::io::Cursor;
 
+use tjnl_model::scope::{Definition, Scope};
 use tjnl_model::{Fault, Value};
-use tjnl_source_feed::FeedSource;
+use tjnl_source_feed::{FeedOptions, FeedSource};
 use tjnl_testkit::{Recorded, Recorder};
 
 tjnl_fuzz::target!(run);
@@ -29,6 +30,13 @@ fn run(data: &[u8]) {
         assert_eq!(outline(&growing), expected);
     }
 
+    let mut piped = Recorder::default();
+    if pipe(&mut piped, data).is_ok() {
+        let expected = outline(&piped);
+        let _ = pipe(&mut piped, data);
+        assert_eq!(outline(&piped), expected);
+    }
+
     if let Some(position) = &mut at_once.position {
         *position = tjnl_fuzz::edited(position, &data[data.len().saturating_sub(4)..]);
         let _ = feed(&mut at_once, data);
@@ -38,6 +46,16 @@ fn run(data: &[u8]) {
 fn feed(journal: &mut Recorder, data: &[u8]) -> Result<(), Fault> {
     let (file, position) = (Cursor::new(data.to_vec()), journal.position.as_deref());
     let mut source = FeedSource::seekable("file", file, position)?;
+    journal.forget_uncommitted();
+    journal.catch_up(&mut source)
+}
+
+/// A column is excluded, so that renames are looked for.
+fn pipe(journal: &mut Recorder, data: &[u8]) -> Result<(), Fault> {
+    let scope = Scope::new([Definition::everything().exclude_columns(["*s.t*"])]);
+    let options = FeedOptions::default().id("id").scope(scope);
+    let mut source =
+        options.reader("pipe", Cursor::new(data.to_vec()), journal.position.as_deref())?;
     journal.forget_uncommitted();
     journal.catch_up(&mut source)
 }

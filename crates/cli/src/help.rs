@@ -15,7 +15,7 @@ tjnl run
 tjnl run --once                  # for cron: stops when it has caught up
 tjnl run --only capture,distribute --log-format json
 tjnl feed changes.jsonl
-tjnl feed - < changes.jsonl
+tjnl feed - --id 2026-01-31 < changes.jsonl
 tjnl checkpoint DAYEND --id 2026-01-31
 tjnl extract QUE01 -f day1.jsonl
 tjnl extract QUE01 --dir out --format csv

@@ -108,7 +108,8 @@ impl Scope {
         Self::new([Definition::everything()])
     }
 
-    pub(crate) fn definitions(&self) -> impl Iterator<Item = &Definition> {
+    /// The definitions that it unites.
+    pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
         self.definitions.iter()
     }
 

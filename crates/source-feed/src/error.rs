@@ -17,27 +17,42 @@ pub enum FeedError {
     #[error("{input}, line {line}: {cause}. What committed before this line is kept; {}", next_step(*.remembered))]
     #[non_exhaustive]
     Line { input: String, line: u64, cause: String, remembered: bool },
-    /// Feeding the file would repeat most of what was fed under its name.
+    /// A line may hold the value of an excluded column. `cause` quotes no value.
+    #[error("{input}, line {line}: capture is held: {cause}. What committed before this line is kept; {}", after_hold(*.remembered))]
+    #[non_exhaustive]
+    Held { input: String, line: u64, cause: String, remembered: bool },
+    /// The input is known, and does not start with all that was fed of it.
     #[error(
-        "{input} looks like the file that was last fed under this name, edited in the part that \
-         is already journaled, so feeding it would double rows. Undo the edit and append the \
-         correction as a new change; or, if all of it is new, feed it under another name"
+        "{input} does not start with the {} fed under its name or id, so nothing of it is fed. If \
+         all of it is new, feed it with an --id that has not been used. If it is the same input, \
+         edited or reformatted, add --skip {lines} to feed only what follows that part, and append \
+         any correction as a new change. Blank lines and \"table\" lines are not counted",
+        count(*.lines)
     )]
     #[non_exhaustive]
-    Edited { input: String },
-    /// The file is the start of what was fed under its name.
+    Different { input: String, lines: u64 },
+    /// The file has no id, and starts with all that was fed of another input.
     #[error(
-        "{input} looks like a file that was fed under this name, cut short, so feeding it would \
-         double rows. Feed it when it is whole again; or, if all of it is new, feed it under \
-         another name"
+        "{input} starts with the {} fed of another input, so nothing of it is fed. If all of it is \
+         new, feed it with an --id that has not been used. If it is a copy of that input, add \
+         --skip {lines} to feed only what follows that part",
+        count(*.lines)
     )]
     #[non_exhaustive]
-    CutShort { input: String },
-    /// The file is as old as one that the journal no longer remembers.
+    Copy { input: String, lines: u64 },
+    /// The lines to skip are not the fed part of an input that this one may be.
     #[error(
-        "{input} is older than the last {} files fed, which are all that the journal remembers, \
-         so it may have been fed before. Copy the lines that are new to a new file, and feed that",
-        crate::position::MAX_FILES
+        "--skip {lines} does not fit {input}, so nothing of it is fed. Give it only as a refusal \
+         advises, with the same --id if there was one, and with no line added to the part that was \
+         fed or taken out of it"
+    )]
+    #[non_exhaustive]
+    Skip { input: String, lines: u64 },
+    /// The input may be one that the journal no longer remembers.
+    #[error(
+        "{input} may have been fed before the last {} inputs, which are all that the journal \
+         remembers. Feed only what is new in it, with an --id that has not been used",
+        crate::position::MAX_INPUTS
     )]
     #[non_exhaustive]
     TooOld { input: String },
@@ -45,18 +60,29 @@ pub enum FeedError {
     #[error("{input} was rewritten while it was being read; feed it again")]
     #[non_exhaustive]
     Rewritten { input: String },
-    /// The position is not one that this release of the feed wrote.
+    /// The position is not one that this release of the feed can read or store.
     #[error("the journal's position {cause}")]
     #[non_exhaustive]
     Position { cause: &'static str },
 }
 
+fn count(lines: u64) -> String {
+    match lines {
+        1 => "1 line that was".to_owned(),
+        _ => format!("{lines} lines that were"),
+    }
+}
+
 fn next_step(remembered: bool) -> &'static str {
     if remembered {
-        "mend the line and feed the file again"
+        "mend the line, leave those before it as they are, and feed the input again"
     } else {
-        "send only the transactions that had not committed by then"
+        "send only the transactions that had not committed by then, each after a \"rollback\" line for it"
     }
+}
+
+fn after_hold(remembered: bool) -> &'static str {
+    if remembered { "feed the input again when that is mended" } else { next_step(false) }
 }
 
 impl From<FeedError> for Fault {
@@ -72,6 +98,10 @@ pub(crate) enum Refusal {
     Cut,
     /// The cause and its remedy.
     Bad(String),
+    /// Why it may hold an excluded value, and the remedy.
+    Held(String),
+    /// It ends the part that was fed before, and that part is not the same.
+    Mismatch,
     /// The line is not at fault, and the batch is void.
     Fault(Box<Fault>),
 }

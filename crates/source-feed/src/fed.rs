@@ -1,5 +1,6 @@
-//! What is remembered of a file that has been fed.
+//! What is remembered of an input that has been fed.
 
+use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -9,9 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use sha2::{Digest, Sha256};
 
-use crate::line::Op;
-
-/// The part of a file that has been fed.
+/// The part of an input that has been fed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Fed {
     pub(crate) identity: Identity,
@@ -20,25 +19,29 @@ pub(crate) struct Fed {
     pub(crate) digest: [u8; 16],
     /// The counted line from which transactions that were still open must be delivered again.
     pub(crate) oldest_open: u64,
-    pub(crate) sample: Sample,
-    /// The [`Chain::mark`] of its first 1, 2, 4, 8… lines, by which a part of it is known.
-    pub(crate) marks: Vec<u32>,
-    /// Whether the feed got to the end of the file.
-    pub(crate) finished: bool,
+    pub(crate) left_open: LeftOpen,
 }
 
-/// Where a file was.
+/// Transactions that have changes and no end: each one's name, and a hash of its first line.
+pub(crate) type LeftOpen = BTreeMap<String, u64>;
+
+/// What an input is known by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Identity {
-    /// A hash of its real path.
+    /// A hash of its id, or else of its real path.
     pub(crate) name: u64,
-    /// A hash that survives renaming.
+    /// A hash that survives renaming, or 0 with an id.
     pub(crate) inode: u64,
     /// Nanoseconds since 1970, or 0 if that is not known.
     pub(crate) created: u64,
 }
 
 impl Identity {
+    /// No path holds a NUL, so no id is taken for one.
+    pub(crate) fn of_id(id: &str) -> Self {
+        Self { name: hash(&[b"id\0", id.as_bytes()].concat()), inode: 0, created: 0 }
+    }
+
     pub(crate) fn named(name: &[u8]) -> Self {
         Self { name: hash(name), inode: hash(name), created: 0 }
     }
@@ -61,46 +64,14 @@ impl Identity {
         (identity, created.into_iter().chain(modified).min())
     }
 
-    pub(crate) fn is_same_file(&self, other: &Self) -> bool {
-        self.name == other.name || self.inode == other.inode
+    pub(crate) fn is_id(&self) -> bool {
+        self.inode == 0
     }
 }
 
 fn hash(bytes: &[u8]) -> u64 {
     let digest = Sha256::digest(bytes);
     u64::from_le_bytes(std::array::from_fn(|index| digest[index]))
-}
-
-/// Checksums of a few lines that change rows, by which an edited file is told from a new one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Sample {
-    /// The `count` lowest, ascending: an even sample, however long the file.
-    pub(crate) lowest: [u32; 8],
-    pub(crate) count: u8,
-    pub(crate) last: u32,
-    /// Whether each table's first change is a truncate, as in a full export.
-    pub(crate) reloads: bool,
-}
-
-impl Sample {
-    pub(crate) fn add(&mut self, op: Op, line: &[u8]) {
-        match op {
-            Op::Insert | Op::Update | Op::Delete => self.last = crc_fast::crc32_iscsi(line),
-            Op::Truncate => return self.reloads |= self.count == 0,
-            _ => return,
-        }
-        if let Err(at) = self.held().binary_search(&self.last)
-            && at < self.lowest.len()
-        {
-            self.lowest[at..].rotate_right(1);
-            self.lowest[at] = self.last;
-            self.count = (self.count + 1).min(self.lowest.len() as u8);
-        }
-    }
-
-    pub(crate) fn held(&self) -> &[u32] {
-        &self.lowest[..self.count.into()]
-    }
 }
 
 /// A running digest of counted lines.
@@ -116,10 +87,5 @@ impl Chain {
     pub(crate) fn digest(&self) -> [u8; 16] {
         let digest = self.0.clone().finalize();
         std::array::from_fn(|index| digest[index])
-    }
-
-    /// A short digest.
-    pub(crate) fn mark(&self) -> u32 {
-        u128::from_le_bytes(self.digest()) as u32
     }
 }

@@ -27,6 +27,12 @@ pub(crate) enum Input {
     Reader(Box<dyn Read + Send>),
 }
 
+#[derive(PartialEq)]
+pub(crate) enum Scan {
+    More,
+    Enough,
+}
+
 impl Input {
     pub(crate) fn stored(mut reader: Box<dyn Rewindable>) -> io::Result<Self> {
         let length = reader.seek(SeekFrom::End(0))?;
@@ -34,8 +40,30 @@ impl Input {
         Ok(Self::Stored { reader, offset: 0, length })
     }
 
+    pub(crate) fn is_stored(&self) -> bool {
+        matches!(self, Self::Stored { .. })
+    }
+
+    /// Reads a stored input from its start until `take` has had enough, and takes it back there.
+    /// `take` is given each line, and whether a newline ends it.
+    pub(crate) fn scan(&mut self, mut take: impl FnMut(&[u8], bool) -> Scan) -> io::Result<()> {
+        let mut lines = Lines::default();
+        'reading: while self.is_stored() && !lines.rest_is_too_long() {
+            if lines.fill(self)? == 0 {
+                take(lines.rest().1, false);
+                break;
+            }
+            while let Some((_, line)) = lines.next() {
+                if take(line, true) == Scan::Enough {
+                    break 'reading;
+                }
+            }
+        }
+        self.rewind()
+    }
+
     /// Takes a stored input back to its start.
-    pub(crate) fn rewind(&mut self) -> io::Result<()> {
+    fn rewind(&mut self) -> io::Result<()> {
         let Self::Stored { reader, offset, .. } = self else { return Ok(()) };
         *offset = 0;
         reader.rewind()

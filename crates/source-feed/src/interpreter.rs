@@ -1,59 +1,52 @@
 //! Turns lines into a sink's events, passing over those that were fed before.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use tjnl_model::source::{Commit, Sink, TxKey};
-use tjnl_model::{Checkpoint, Fault, Table};
+use tjnl_model::{Checkpoint, Table};
 
-use crate::FeedError;
-use crate::error::{Refusal, excerpt, refuse};
-use crate::fed::{Chain, Fed, Sample};
+use crate::error::Refusal;
+use crate::exclusions::Exclusions;
+use crate::fed::Chain;
 use crate::line::{Key, Line, Op};
 use crate::position::Position;
-use crate::recognise::may_declare;
+use crate::recognise::{Start, may_declare};
 use crate::rows::Rows;
-use crate::tables::Catalog;
-
-const MAX_OPEN_TRANSACTIONS: usize = 100_000;
-const MAX_TX_BYTES: usize = 256;
+use crate::tables::{Catalog, TableName, name_of};
+use crate::transactions::{Place, Transactions};
 
 /// The counted lines up to some point.
 #[derive(Clone, Default)]
 pub(crate) struct Progress {
     pub(crate) lines: u64,
     pub(crate) chain: Chain,
-    pub(crate) sample: Sample,
-    /// As [`Fed::oldest_open`]. It is set only in [`Interpreter::committed`].
+    /// As [`Fed::oldest_open`](crate::fed::Fed). It is set only in [`Interpreter::settled`].
     pub(crate) oldest_open: u64,
 }
 
-/// A transaction that has not ended. `first` and `last` are counted lines, and `first` is its key.
-struct Open {
-    first: u64,
-    last: u64,
-    line_number: u64,
+/// The part of a remembered input that was fed before.
+struct Repeated {
+    lines: u64,
+    oldest_open: u64,
+    /// `None` if the user vouches for the lines.
+    digest: Option<[u8; 16]>,
 }
 
 #[derive(Default)]
 pub(crate) struct Interpreter {
-    /// The progress at the last new commit or checkpoint, until it goes into a position.
-    pub(crate) committed: Option<Progress>,
+    /// The progress at the last new commit, rollback or checkpoint, until it goes into a position.
+    pub(crate) settled: Option<Progress>,
     /// What `table` lines have declared, until it goes into a position.
-    pub(crate) declared: HashMap<(Option<String>, String), Table>,
+    pub(crate) declared: HashMap<TableName, Table>,
     /// Whether any of those lines is past the part that was fed before.
     pub(crate) declared_anew: bool,
     /// An order key is this plus the counted line.
     pub(crate) key_base: u64,
-    input_name: String,
-    /// What was fed before, if the input is one that is remembered.
-    fed: Option<Fed>,
+    pub(crate) transactions: Transactions,
+    pub(crate) exclusions: Option<Exclusions>,
+    /// Set if the input is one that is remembered.
+    repeated: Option<Repeated>,
     progress: Progress,
-    /// As [`Fed::marks`], for all lines so far.
-    marks: Vec<u32>,
-    /// Whether some table's first change was not a truncate.
-    is_incremental: bool,
-    open: HashMap<String, Open>,
-    open_firsts: BTreeSet<u64>,
     catalog: Catalog,
     rows: Rows,
     spare: [String; 2],
@@ -62,11 +55,21 @@ pub(crate) struct Interpreter {
 impl Interpreter {
     /// The part that was fed before is put just below the clock. Its keys are then what they were
     /// unless other input came between, and in any case new lines follow everything so far.
-    pub(crate) fn new(input_name: &str, position: &Position, fed: Option<Fed>) -> Self {
+    pub(crate) fn new(
+        position: &Position,
+        start: Option<&Start>,
+        exclusions: Option<Exclusions>,
+    ) -> Self {
+        let repeated = start.map(|Start { fed, is_vouched_for, .. }| Repeated {
+            lines: fed.lines,
+            oldest_open: fed.oldest_open,
+            digest: (!is_vouched_for).then_some(fed.digest),
+        });
         Self {
-            key_base: position.clock - fed.as_ref().map_or(0, |fed| fed.lines),
-            input_name: input_name.to_owned(),
-            fed,
+            key_base: position.clock - repeated.as_ref().map_or(0, |part| part.lines),
+            transactions: Transactions::new(position, start),
+            exclusions,
+            repeated,
             catalog: Catalog::new(position.tables()),
             ..Self::default()
         }
@@ -80,15 +83,19 @@ impl Interpreter {
         sink: &mut dyn Sink,
     ) -> Result<usize, Refusal> {
         let is_new = !self.is_repeating();
+        let place = Place { counted: self.progress.lines + 1, line_number, is_new };
         let mut delivered = 0;
-        let mut commits = false;
+        let mut settles = false;
         match line.op {
             Op::Insert | Op::Update | Op::Delete | Op::Truncate => {
-                delivered = self.change(line, line_number, sink)?;
-                commits = line.token(Key::Tx).is_none();
+                delivered = self.change(line, place, sink)?;
+                settles = line.token(Key::Tx).is_none();
             }
-            Op::Begin => drop(self.join(line, line_number)?),
-            Op::Commit | Op::Rollback => commits = self.end(line, sink)?,
+            Op::Begin => drop(self.transactions.join(line, place)?),
+            Op::Commit | Op::Rollback => {
+                self.end(line, is_new, sink)?;
+                settles = true;
+            }
             Op::Checkpoint => {
                 let [name, id] = &mut self.spare;
                 let name = line.get(Key::Name, name).unwrap_or_default();
@@ -96,148 +103,120 @@ impl Interpreter {
                 if is_new {
                     sink.checkpoint(&checkpoint)?;
                 }
-                commits = true;
+                settles = true;
             }
             Op::Table => {
-                self.declare(line, sink)?;
+                self.declare(line, is_new, sink)?;
                 if may_declare(line.text.as_bytes()) {
                     return Ok(0);
                 }
             }
         }
-        self.count(line)?;
-        if commits && is_new {
-            let oldest_open = self.open_firsts.first().copied().unwrap_or(self.progress.lines + 1);
-            self.progress.sample.reloads &= !self.is_incremental;
-            self.committed = Some(Progress { oldest_open, ..self.progress.clone() });
-        }
+        self.count(line, settles && is_new)?;
         Ok(delivered)
     }
 
     /// Whether the next line was fed before.
     pub(crate) fn is_repeating(&self) -> bool {
-        self.fed.as_ref().is_some_and(|fed| self.progress.lines < fed.lines)
+        self.repeated.as_ref().is_some_and(|part| self.progress.lines < part.lines)
     }
 
-    /// The marks that lie within the first `lines`.
-    pub(crate) fn marks(&self, lines: u64) -> Vec<u32> {
-        self.marks[..=lines.ilog2() as usize].to_vec()
+    /// The counted line from which changes may be wanted, though they were read before.
+    fn wanted_from(&self) -> u64 {
+        self.repeated.as_ref().map_or(0, |part| part.oldest_open)
     }
 
-    pub(crate) fn has_open(&self) -> bool {
-        !self.open.is_empty()
-    }
-
-    /// Names the oldest few open transactions, each with the number of its first line.
-    pub(crate) fn describe_open(&self) -> String {
-        const SHOWN: usize = 5;
-        let mut open: Vec<_> = self.open.iter().map(|(name, tx)| (tx.line_number, name)).collect();
-        open.sort_unstable();
-        let describe =
-            |(line, name): &(u64, &String)| format!("\"{}\" (line {line})", excerpt(name));
-        let list = open.iter().take(SHOWN).map(describe).collect::<Vec<_>>().join(", ");
-        match open.len().saturating_sub(SHOWN) {
-            0 => list,
-            more => format!("{list} and {more} more"),
-        }
-    }
-
-    fn count(&mut self, line: &Line<'_>) -> Result<(), Fault> {
+    fn count(&mut self, line: &Line<'_>, mut settles: bool) -> Result<(), Refusal> {
         let progress = &mut self.progress;
         progress.lines += 1;
-        let Some(fed) = &self.fed else { return Ok(()) };
-        progress.chain.add(line.text.as_bytes());
-        progress.sample.add(line.op, line.text.as_bytes());
-        if progress.lines.is_power_of_two() {
-            self.marks.push(progress.chain.mark());
+        let lines = progress.lines;
+        let oldest_open = || self.transactions.oldest().unwrap_or(lines + 1);
+        if let Some(part) = &self.repeated {
+            progress.chain.add(line.text.as_bytes());
+            if lines == part.lines {
+                match part.digest {
+                    Some(digest) if digest == progress.chain.digest() => {}
+                    // The lines as they are now take the place of those that were fed.
+                    None if oldest_open() == part.oldest_open => settles = true,
+                    _ => return Err(Refusal::Mismatch),
+                }
+            }
         }
-        if progress.lines == fed.lines && progress.chain.digest() != fed.digest {
-            return Err(FeedError::Rewritten { input: self.input_name.clone() }.into());
+        if settles {
+            self.settled = Some(Progress { oldest_open: oldest_open(), ..progress.clone() });
         }
         Ok(())
     }
 
-    fn declare(&mut self, line: &Line<'_>, sink: &mut dyn Sink) -> Result<(), Refusal> {
-        let is_new = !self.is_repeating();
+    fn declare(
+        &mut self,
+        line: &Line<'_>,
+        is_new: bool,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Refusal> {
+        let is_wanted = is_new || self.progress.lines >= self.wanted_from();
         let shape = self.catalog.declare(line)?;
         let table = &shape.table;
+        if let Some(exclusions) = &mut self.exclusions {
+            if is_wanted {
+                exclusions.declare(table)?;
+            }
+            exclusions.tell_apart(table, self.progress.lines);
+        }
         if is_new {
             sink.table(table)?;
             (shape.announced, self.declared_anew) = (true, true);
         }
-        let name = (table.schema().map(str::to_owned), table.name().to_owned());
-        self.declared.insert(name, table.clone());
+        self.declared.insert(name_of(table), table.clone());
         Ok(())
     }
 
     fn change(
         &mut self,
         line: &Line<'_>,
-        line_number: u64,
+        place: Place,
         sink: &mut dyn Sink,
     ) -> Result<usize, Refusal> {
-        let this = self.progress.lines + 1;
-        let joined = self.join(line, line_number)?;
-        let oldest_open = self.fed.as_ref().map_or(0, |fed| fed.oldest_open);
-        let is_wanted = !self.is_repeating() || joined.is_some_and(|first| first >= oldest_open);
+        let wanted_from = self.wanted_from();
+        let open = self.transactions.join(line, place)?;
+        let first = open.as_ref().map(|open| open.first);
         let shape = self.catalog.find(line)?;
         shape.learn(line, &mut self.spare[0])?;
-        self.is_incremental |=
-            !std::mem::replace(&mut shape.changed, true) && line.op != Op::Truncate;
-        if !is_wanted {
+        if !place.is_new && first.is_none_or(|first| first < wanted_from) {
             return Ok(0);
+        }
+        if !shape.vetted
+            && line.op != Op::Truncate
+            && let Some(exclusions) = &mut self.exclusions
+        {
+            exclusions.vet(shape, line)?;
+            shape.vetted = true;
         }
         self.rows.load(line, shape)?;
         if !std::mem::replace(&mut shape.announced, true) {
             sink.table(&shape.table)?;
         }
-        let tx = TxKey(joined.unwrap_or(this));
+        let tx = TxKey(first.unwrap_or(place.counted));
         self.rows.deliver(line, |change| sink.change(tx, &shape.table, change))?;
-        if joined.is_none() {
-            sink.commit(tx, self.commit_at(this))?;
+        match open {
+            Some(open) => open.has_changes = true,
+            None => sink.commit(tx, self.commit_at(place.counted))?,
         }
         Ok(self.rows.bytes())
     }
 
-    /// Adds the line to the transaction that it names, if any, and returns that one's first line.
-    fn join(&mut self, line: &Line<'_>, line_number: u64) -> Result<Option<u64>, Refusal> {
-        let Some(name) = line.get(Key::Tx, &mut self.spare[0]) else { return Ok(None) };
-        let this = self.progress.lines + 1;
-        if let Some(open) = self.open.get_mut(name) {
-            if line.op == Op::Begin {
-                let (name, since) = (excerpt(name), open.line_number);
-                refuse!("transaction \"{name}\" is open since line {since}; end it first");
-            }
-            open.last = this;
-            return Ok(Some(open.first));
-        }
-        if name.len() > MAX_TX_BYTES {
-            refuse!("\"tx\" is over {MAX_TX_BYTES} bytes long; shorten it");
-        }
-        if self.open.len() == MAX_OPEN_TRANSACTIONS {
-            refuse!(
-                "{MAX_OPEN_TRANSACTIONS} transactions are open already; commit or roll back each, \
-                 or leave \"tx\" out of a change that stands alone"
-            );
-        }
-        self.open.insert(name.to_owned(), Open { first: this, last: this, line_number });
-        self.open_firsts.insert(this);
-        Ok(Some(this))
-    }
-
-    /// Ends a transaction, and says whether that was a new commit.
-    fn end(&mut self, line: &Line<'_>, sink: &mut dyn Sink) -> Result<bool, Refusal> {
+    fn end(&mut self, line: &Line<'_>, is_new: bool, sink: &mut dyn Sink) -> Result<(), Refusal> {
         let name = line.get(Key::Tx, &mut self.spare[0]).unwrap_or_default();
-        let Some(open) = self.open.remove(name) else { return Ok(false) };
-        self.open_firsts.remove(&open.first);
+        let Some(open) = self.transactions.end(name, is_new) else {
+            return if is_new { self.transactions.end_left_open(name, line.op) } else { Ok(()) };
+        };
         // One that committed in an earlier run may have been delivered beside those still open.
-        let commits = line.op == Op::Commit && !self.is_repeating();
-        if commits {
+        if line.op == Op::Commit && is_new {
             sink.commit(TxKey(open.first), self.commit_at(open.last))?;
         } else {
             sink.rollback(TxKey(open.first))?;
         }
-        Ok(commits)
+        Ok(())
     }
 
     fn commit_at(&self, last_change: u64) -> Commit {

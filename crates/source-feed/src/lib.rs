@@ -1,6 +1,6 @@
 //! A tjnl source that takes changes from any program, as JSON Lines.
 //!
-//! A file is known by its content, so feeding it again adds only what has committed since.
+//! An input is known by its id or its path, so feeding it again adds only what has committed since.
 //! `docs/feed.md` describes the lines, the rules and the limits.
 //!
 //! ```
@@ -25,18 +25,23 @@
 //! ```
 
 mod error;
+mod exclusions;
 mod fed;
 mod input;
 mod interpreter;
 mod json;
 mod line;
+mod lineage;
 mod number;
+mod open;
 mod position;
 mod recognise;
 mod rows;
 mod source;
 mod tables;
+mod transactions;
 mod values;
 
 pub use error::FeedError;
+pub use open::FeedOptions;
 pub use source::FeedSource;

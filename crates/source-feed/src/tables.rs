@@ -16,14 +16,21 @@ const MAX_LEARNT_COLUMNS: usize = 2000;
 /// Over all of a table's layouts, whose cost would else be the square of the input's size.
 const MAX_LEARNT_IN_ALL: usize = 250_000;
 
+/// A table's schema and name.
+pub(crate) type TableName = (Option<String>, String);
+
+pub(crate) fn name_of(table: &Table) -> TableName {
+    (table.schema().map(str::to_owned), table.name().to_owned())
+}
+
 /// A table's current columns.
 pub(crate) struct Shape {
     pub(crate) table: Table,
     pub(crate) declared: bool,
     /// Whether the sink has been told of `table`.
     pub(crate) announced: bool,
-    /// Whether the input has had a change to it.
-    pub(crate) changed: bool,
+    /// Whether its columns have been checked against the exclusions.
+    pub(crate) vetted: bool,
     indexes: HashMap<String, usize>,
     learnt_in_all: usize,
 }
@@ -31,7 +38,7 @@ pub(crate) struct Shape {
 impl Shape {
     fn new(table: Table, declared: bool) -> Self {
         let indexes = table.columns().iter().map(|column| column.name.clone()).zip(0..).collect();
-        Self { table, declared, announced: false, changed: false, indexes, learnt_in_all: 0 }
+        Self { table, declared, announced: false, vetted: false, indexes, learnt_in_all: 0 }
     }
 
     /// Finds a column. Rows mostly keep one order, so `guess` is mostly right.
@@ -76,6 +83,7 @@ impl Shape {
             let columns = [self.table.columns(), &added].concat();
             self.table = Table::new(self.table.schema(), self.table.name(), columns)?;
             self.announced = false;
+            self.vetted = false;
         }
         Ok(())
     }
@@ -135,26 +143,32 @@ impl Catalog {
 
     /// Applies a `table` line.
     pub(crate) fn declare(&mut self, line: &Line<'_>) -> Result<&mut Shape, Refusal> {
-        let mut columns = Vec::new();
-        let list = line.token(Key::Columns).expect("the parser requires columns");
-        Scanner::at(line.text, list).array(|scanner| {
-            let number = columns.len() + 1;
-            if number > Table::MAX_COLUMNS {
-                refuse!("the table has over {} columns; split it", Table::MAX_COLUMNS);
-            }
-            let column = column(scanner, line.text);
-            columns.push(column.map_err(|cause| cause.within(format_args!("column {number}")))?);
-            Ok(())
-        })?;
-        if columns.is_empty() {
-            refuse!("\"columns\" is empty; list the columns, or remove the line");
-        }
+        let columns = declared_columns(line)?;
         let shape = self.find(line)?;
         let table = Table::new(shape.table.schema(), shape.table.name(), columns)?;
-        *shape = Shape { changed: shape.changed, ..Shape::new(table.clone(), true) };
+        *shape = Shape::new(table.clone(), true);
         self.declared.insert(loose(table.name()), table);
         Ok(&mut self.shapes[self.last_used])
     }
+}
+
+/// The columns of a `table` line.
+pub(crate) fn declared_columns(line: &Line<'_>) -> Result<Vec<Column>, Refusal> {
+    let mut columns = Vec::new();
+    let list = line.token(Key::Columns).expect("the parser requires columns");
+    Scanner::at(line.text, list).array(|scanner| {
+        let number = columns.len() + 1;
+        if number > Table::MAX_COLUMNS {
+            refuse!("the table has over {} columns; split it", Table::MAX_COLUMNS);
+        }
+        let column = column(scanner, line.text);
+        columns.push(column.map_err(|cause| cause.within(format_args!("column {number}")))?);
+        Ok(())
+    })?;
+    if columns.is_empty() {
+        refuse!("\"columns\" is empty; list the columns, or remove the line");
+    }
+    Ok(columns)
 }
 
 /// What is left of a name without the differences that are likely to be slips.

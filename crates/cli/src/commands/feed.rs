@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 use tjnl_assembler::Capture;
 use tjnl_journal::Journal;
 use tjnl_model::Fault;
 use tjnl_pipeline::{Ending, Role, State};
 use tjnl_queue::ErrorKind;
-use tjnl_source_feed::FeedSource;
+use tjnl_source_feed::{FeedError, FeedOptions, FeedSource};
 
 use crate::args::Global;
 use crate::exit::{Done, completed, usage};
@@ -29,6 +30,13 @@ pub(crate) struct Feed {
     /// A file of JSON Lines, or - for standard input. A file that is fed again adds only what has
     /// committed since
     file: PathBuf,
+    /// Know the input by this id, such as a date, instead of its path. With one, a pipe is safe to
+    /// feed again too
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    id: Option<String>,
+    /// After a refusal that advises it: take this many lines to be those that were fed before
+    #[arg(long, value_name = "LINES", value_parser = clap::value_parser!(u64).range(1..))]
+    skip: Option<u64>,
 }
 
 impl Feed {
@@ -43,7 +51,10 @@ impl Feed {
         let totals = Arc::<Totals>::default();
         let mut recorder = Recorder::new(&StageId::capture(), &system.config);
         let fed = self.feed(&system, &totals, &mut recorder);
-        recorder.conclude(&fed);
+        match fed.as_ref().err().and_then(|error| without_values(error, &system)) {
+            Some(error) => recorder.conclude::<()>(&Err(error)),
+            None => recorder.conclude(&fed),
+        }
         if fed.is_err() && !totals.is_empty() {
             tracing::info!("{} before this, which are kept", totals.describe());
         }
@@ -56,9 +67,13 @@ impl Feed {
     /// of it could not be read again. A file waits only if something is distributing.
     fn feed(&self, system: &System, totals: &Arc<Totals>, recorder: &mut Recorder) -> Result<()> {
         let (journal, is_stdin) = (system.create_journal()?, self.file == Path::new("-"));
-        let mut capture = open(system, &journal, totals, |position| match is_stdin {
-            true => FeedSource::stdin(position),
-            false => FeedSource::file(&self.file, position),
+        let mut is_remembered = false;
+        let mut capture = open(system, &journal, totals, |position| {
+            let source = match is_stdin {
+                true => self.options(system).stdin(position),
+                false => self.options(system).file(&self.file, position),
+            };
+            source.inspect(|source| is_remembered = source.is_remembered())
         })?;
         let (timeout, mut was_stuck) = (system.config.max_journal_bytes.map(|_| PATIENCE), false);
         let is_stream = is_stdin || !self.file.is_file();
@@ -66,9 +81,9 @@ impl Feed {
             let before = capture.progress();
             match tjnl_pipeline::drive(&mut capture, &signals::stop(), timeout)? {
                 Ending::TimedOut => {}
-                Ending::Stopped if is_stream => bail!(
-                    "stopped before the end; what was captured is kept, and a stream is not \
-                     remembered, so send only the transactions that follow"
+                Ending::Stopped if !is_remembered => bail!(
+                    "stopped before the end; what was captured is kept, and a stream without --id \
+                     is not remembered, so send only the transactions that follow"
                 ),
                 ending => return completed(ending),
             }
@@ -86,6 +101,26 @@ impl Feed {
             was_stuck = stuck;
         }
     }
+
+    fn options(&self, system: &System) -> FeedOptions {
+        let mut options = FeedOptions::default().scope(system.config.scope.clone());
+        if let Some(id) = &self.id {
+            options = options.id(id);
+        }
+        if let Some(lines) = self.skip {
+            options = options.skip(lines);
+        }
+        options
+    }
+}
+
+/// What `status` may store in place of this error, if that may quote an excluded value.
+fn without_values(error: &anyhow::Error, system: &System) -> Option<anyhow::Error> {
+    let FeedError::Line { input, line, .. } = error.downcast_ref::<Fault>()?.downcast_ref()? else {
+        return None;
+    };
+    let excludes = system.config.scope.definitions().any(|it| !it.exclude_columns.is_empty());
+    excludes.then(|| anyhow!("{input}, line {line} was refused; `tjnl feed` has printed why"))
 }
 
 /// The capture stage for a feed that `open` opens at the journal's position.

@@ -1,12 +1,13 @@
 //! From feed files to published batches.
 
+use std::fs::File;
 use std::io::{BufWriter, Write};
 
 use rustix::process::Signal;
 use serde_json::json;
 use tjnl_testkit::Replayer;
 
-use crate::harness::{Site, eventually, json_lines};
+use crate::harness::{Ran, Site, eventually, json_lines};
 
 const ORDERS: &str = r#"{"op":"table","table":"orders","columns":[{"name":"id","type":"bigint","key":true},{"name":"total","type":"decimal(12,2)"}]}"#;
 
@@ -27,6 +28,12 @@ fn insert(tx: Option<&str>, id: usize) -> String {
 
 fn ids(batch: &str) -> Vec<usize> {
     json_lines(batch).iter().map(|line| line["after"]["id"].as_u64().unwrap() as usize).collect()
+}
+
+fn pipe(site: &Site, command: &str, lines: &str) -> Ran {
+    let mut feed = site.spawn(command);
+    let _ = feed.child.stdin.as_mut().unwrap().write_all(lines.as_bytes());
+    feed.wait()
 }
 
 const COMMIT_A: &str = "{\"tx\":\"A\",\"op\":\"commit\"}\n";
@@ -92,7 +99,7 @@ fn a_bad_line_keeps_what_committed_and_mending_it_doubles_nothing() {
 fn a_feed_killed_in_mid_file_goes_on_where_it_was() {
     const ROWS: usize = 4000;
     let site = site();
-    let mut file = BufWriter::new(std::fs::File::create(site.path("changes")).unwrap());
+    let mut file = BufWriter::new(File::create(site.path("changes")).unwrap());
     // Padding makes the file many batches long, and the output no larger.
     let padding = " ".repeat(4096);
     file.write_all(insert(Some("A"), 0).as_bytes()).unwrap();
@@ -120,4 +127,107 @@ fn a_signal_stops_a_quiet_pipe_and_keeps_what_committed() {
     eventually("the commit is published", || !published(&site).is_empty());
     assert!(feed.signal(Signal::INT).status.is_some());
     assert_eq!(ids(&published(&site).concat()), [1]);
+}
+
+#[test]
+fn a_file_that_opens_with_all_of_an_earlier_one_loses_no_change() {
+    let site = site();
+    site.write("monday", insert(None, 1));
+    site.write("wednesday", insert(None, 1) + &insert(None, 3));
+    site.ok("tjnl feed monday");
+    site.run("tjnl feed wednesday").exits(1).says("the 1 line that was fed").says("--id");
+    site.run("tjnl status --check --allow-stopped").exits(1);
+    site.run("tjnl feed wednesday --id=").exits(2);
+    site.ok("tjnl feed wednesday --id wed");
+    site.ok("tjnl feed wednesday --id wed");
+    assert_eq!(ids(&published(&site).concat()), [1, 1, 3]);
+}
+
+#[test]
+fn a_file_that_was_respaced_as_it_was_mended_doubles_nothing() {
+    let site = site();
+    let rows = |last| (1..=last).map(|id| insert(None, id)).collect::<String>();
+    site.write("changes", rows(1000).replace(',', ", ") + "{oops}\n");
+    site.run("tjnl feed changes").exits(1).says("line 1001");
+    site.write("changes", rows(1001));
+    site.run("tjnl feed changes").exits(1).says("1000 lines").says("--id").says("--skip 1000");
+    site.ok("tjnl feed changes --skip 1000");
+    site.ok("tjnl feed changes");
+    assert!(ids(&published(&site).concat()).into_iter().eq(1..=1001));
+}
+
+#[test]
+fn a_file_on_standard_input_is_known_by_its_path() {
+    let site = site();
+    let redirected = || {
+        let mut command = site.command("tjnl feed -");
+        command.stdin(File::open(site.path("changes")).unwrap()).output().unwrap().status.code()
+    };
+    site.write("changes", insert(None, 1) + &insert(None, 2));
+    assert_eq!([redirected(), redirected()], [Some(0); 2]);
+    site.ok("tjnl feed changes");
+    site.write("changes", insert(None, 1) + &insert(None, 9));
+    assert_eq!(redirected(), Some(1));
+    site.run("tjnl feed changes").exits(1).says("does not start with the 2 lines");
+    assert_eq!(ids(&published(&site).concat()), [1, 2]);
+}
+
+#[test]
+fn a_pipe_with_an_id_is_safe_to_feed_again() {
+    let site = site();
+    let feed = |ids: &[usize]| {
+        let lines: String = ids.iter().map(|&id| insert(None, id)).collect();
+        pipe(&site, "tjnl feed - --id monday", &lines)
+    };
+    feed(&[1, 2]).exits(0);
+    feed(&[1, 2, 3]).exits(0);
+    feed(&[1, 9, 3, 4]).exits(1).says("does not start with the 3 lines");
+    assert_eq!(ids(&published(&site).concat()), [1, 2, 3]);
+}
+
+#[test]
+fn a_credit_does_not_arrive_without_its_debit() {
+    let site = site();
+    let (debit, credit) = (insert(Some("A"), 1), insert(Some("A"), 2) + COMMIT_A);
+    site.write("first", &debit);
+    site.write("second", &credit);
+    site.ok("tjnl feed first");
+    site.run("tjnl feed second").exits(1).says(r#"left transaction "A" open"#);
+    assert!(published(&site).is_empty());
+    site.write("second", COMMIT_A.replace("commit", "rollback") + &debit + &credit);
+    site.ok("tjnl feed second");
+    assert_eq!(published(&site).iter().map(|batch| ids(batch)).collect::<Vec<_>>(), [[1, 2]]);
+}
+
+#[test]
+fn an_excluded_value_reaches_no_file() {
+    let site = site();
+    let config = site.read("tjnl.toml");
+    let exclude = |patterns: &str| {
+        let line = format!("[capture.main]\nexclude_columns = [{patterns}]");
+        site.write("tjnl.toml", config.replace("[capture.main]", &line));
+    };
+    let feed = |table: &str, column: &str| {
+        let row = json!({"op": "insert", "table": table, "row": {"id": 1, column: "hunter2"}});
+        site.feed(&format!("{row}\n"))
+    };
+    exclude("'users.pasword'");
+    feed("users", "password").exits(1).says("capture is held").says("matches no column");
+    site.run("tjnl status --check --allow-stopped").exits(1);
+    exclude("'users.password'");
+    feed("users", "password").exits(0);
+    feed("users", "secret").exits(1).says("after a rename");
+    feed("people", "password").exits(1).says("after a rename");
+    exclude("'users.password', 'users.secret', 'people.password'");
+    feed("users", "secret").exits(0);
+    feed("people", "password").exits(0);
+    // The error quotes the line, and `status` stores errors.
+    site.feed(r#"{"op":"insert","table":"users","row":{"password":hunter2}}"#)
+        .exits(1)
+        .says("hunter2");
+
+    assert_eq!(ids(&published(&site).concat()), [1, 1, 1]);
+    let mut grep = std::process::Command::new("grep");
+    let found = grep.args(["-rl", "hunter2"]).arg(site.path("")).output().unwrap();
+    assert_eq!(found.status.code(), Some(1), "{found:?}");
 }

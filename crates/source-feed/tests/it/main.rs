@@ -1,9 +1,12 @@
 //! The feed, on real files and pipes.
 
 mod contract;
+mod exclusions;
 mod lines;
 mod properties;
 mod refeeding;
+mod spanning;
+mod stored;
 mod streams;
 mod values;
 
@@ -11,7 +14,7 @@ use std::io::{Cursor, Read, Seek};
 use std::path::Path;
 
 use tjnl_model::{Fault, Value};
-use tjnl_source_feed::FeedSource;
+use tjnl_source_feed::{FeedOptions, FeedSource};
 use tjnl_testkit::{Recorded, Recorder};
 
 /// A journal, and the inputs that are fed to it.
@@ -32,13 +35,49 @@ impl Journal {
     }
 
     fn named(&mut self, name: &str, text: impl AsRef<[u8]>) -> Outcome {
+        self.named_with(FeedOptions::default(), name, text)
+    }
+
+    fn named_with(&mut self, options: FeedOptions, name: &str, text: impl AsRef<[u8]>) -> Outcome {
         let reader = Cursor::new(text.as_ref().to_vec());
-        self.run(|position| FeedSource::seekable(name, reader, position))
+        self.run(|position| options.seekable(name, reader, position))
     }
 
     fn stream(&mut self, text: impl AsRef<[u8]>) -> Outcome {
+        self.stream_with(FeedOptions::default(), text)
+    }
+
+    fn stream_with(&mut self, options: FeedOptions, text: impl AsRef<[u8]>) -> Outcome {
         let reader = Cursor::new(text.as_ref().to_vec());
-        self.run(|position| FeedSource::reader("input", reader, position))
+        self.run(|position| options.reader("input", reader, position))
+    }
+
+    /// Takes each step, which is a command, a [`script`], and what that adds or `refused: WORDS`.
+    /// A command is a file's name or `-` for a stream, then any of `id=ID` and `skip=LINES`.
+    #[track_caller]
+    fn check(&mut self, steps: &[(&str, &str, &str)]) {
+        for &(command, words, expected) in steps {
+            let mut parts = command.split(' ');
+            let name = parts.next().unwrap();
+            let options = parts.fold(FeedOptions::default(), |options, part| {
+                match part.split_once('=').unwrap() {
+                    ("id", id) => options.id(id),
+                    (_, lines) => options.skip(lines.parse().unwrap()),
+                }
+            });
+            let before = self.summary();
+            let outcome = match name {
+                "-" => self.stream_with(options, script(words)),
+                _ => self.named_with(options, name, script(words)),
+            };
+            match expected.strip_prefix("refused: ") {
+                Some(cause) => {
+                    assert_refused(outcome, cause);
+                    assert_eq!(self.summary(), before, "{command}: {words}");
+                }
+                None => assert_eq!(outcome.as_deref(), Ok(expected), "{command}: {words}"),
+            }
+        }
     }
 
     fn summary(&self) -> String {
@@ -52,6 +91,14 @@ impl Journal {
         };
         self.0.entries.iter().filter_map(key).collect()
     }
+}
+
+/// As [`Journal::check`], on a new journal.
+#[track_caller]
+fn check(steps: &[(&str, &str, &str)]) -> Journal {
+    let mut journal = Journal::default();
+    journal.check(steps);
+    journal
 }
 
 /// The [`summary`] of what a run added, or its error.
@@ -76,13 +123,14 @@ fn summary(entries: &[Recorded]) -> String {
 }
 
 /// Lines from words: `7` inserts that id alone, `A7` inserts it in transaction A, `A+` commits,
-/// `A-` rolls back, `!` is a checkpoint, `#` a truncate, and `?` is not JSON.
+/// `A-` rolls back, `A<` begins, `!` is a checkpoint, `#` a truncate, and `?` is not JSON.
 fn script(words: &str) -> String {
     let line = |word: &str| match word.split_at(1) {
         ("!", _) => r#"{"op":"checkpoint","name":"DAYEND"}"#.to_owned(),
         ("#", _) => r#"{"op":"truncate","table":"t"}"#.to_owned(),
         ("?", _) => "{oops}".to_owned(),
         (tx, "+") => format!(r#"{{"tx":"{tx}","op":"commit"}}"#),
+        (tx, "<") => format!(r#"{{"tx":"{tx}","op":"begin"}}"#),
         (tx, "-") => format!(r#"{{"tx":"{tx}","op":"rollback"}}"#),
         (tx, id) if tx >= "A" => {
             format!(r#"{{"tx":"{tx}","op":"insert","table":"t","row":{{"id":{id}}}}}"#)

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tjnl_model::Value;
+use tjnl_source_feed::FeedOptions;
 
 use crate::values::convert;
 use crate::{Journal, script};
@@ -74,7 +75,9 @@ proptest! {
         for length in (3..=30).step_by(3) {
             for (name, words) in [("a", &a), ("b", &b)] {
                 let upto = |length: usize| &words[..length.min(words.len())];
-                let added = journal.named(name, script(&upto(length).join(" "))).unwrap();
+                // Two inputs cannot have a transaction of one name open at once.
+                let text = script(&upto(length).join(" ")).replace(r#""tx":""#, &format!(r#""tx":"{name}"#));
+                let added = journal.named_with(FeedOptions::default().id(name), "file", text).unwrap();
                 let known = committed(upto(length - 3)).len();
                 prop_assert_eq!(added, names(&committed(upto(length))[known..]));
             }

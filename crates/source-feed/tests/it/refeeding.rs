@@ -4,19 +4,9 @@ use std::fs;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 
 use tjnl_model::Checkpoint;
-use tjnl_source_feed::FeedSource;
+use tjnl_source_feed::{FeedOptions, FeedSource};
 
-use crate::{Journal, assert_refused, script, warnings};
-
-/// Feeds each script under its name, and checks what it adds.
-#[track_caller]
-fn check(steps: &[(&str, &str, &str)]) -> Journal {
-    let mut journal = Journal::default();
-    for &(name, words, added) in steps {
-        assert_eq!(journal.named(name, script(words)).as_deref(), Ok(added), "{name}: {words}");
-    }
-    journal
-}
+use crate::{Journal, assert_refused, check, script, warnings};
 
 #[test]
 fn a_grown_file_adds_what_has_committed_since() {
@@ -30,60 +20,100 @@ fn a_grown_file_adds_what_has_committed_since() {
 
 #[test]
 fn other_inputs_in_between_change_nothing_and_keys_keep_rising() {
-    let mut journal = check(&[("a", "1 A2 3", "1 3"), ("b", "A4 A+", "4")]);
+    let mut journal = check(&[("a", "1 A2 3", "1 3"), ("b", "B4 B+", "4")]);
     journal.stream(script("5")).unwrap();
     let checkpoint = Checkpoint::new("DAYEND", Some("1")).unwrap();
     journal.run(|position| FeedSource::checkpoint(checkpoint, position)).unwrap();
     journal.named("a", script("1 A2 3 A6 A+ 7")).unwrap();
-    journal.named("b", script("A4 A+ 8")).unwrap();
+    journal.named("b", script("B4 B+ 8")).unwrap();
     assert_eq!(journal.summary(), "1 3 4 5 DAYEND (1) 2,6 7 8");
     assert!(journal.order_keys().is_sorted_by(|a, b| a < b));
 }
 
 #[test]
-fn another_file_under_the_same_name_is_fed_from_its_start() {
-    check(&[("a", "A1 A+", "1"), ("a", "A2 A+", "2"), ("a", "A1 A+", "")]);
-    check(&[("a", "1 2 3 !", "1 2 3 DAYEND"), ("a", "7 8 3 !", "7 8 3 DAYEND")]);
-    let log = warnings(|| drop(check(&[("a", "1 2 3", "1 2 3"), ("a", "1 2 4 5", "1 2 4 5")])));
-    assert!(log.contains("fed from its start"), "{log}");
-}
-
-#[test]
-fn a_full_export_may_repeat_the_rows_of_the_last() {
-    check(&[("a", "# 1 2 3", "truncate 1 2 3"), ("a", "# 1 9 3", "truncate 1 9 3")]);
-}
-
-#[test]
-fn an_export_of_a_state_that_has_come_back_is_fed_again() {
-    for [first, second, third] in [["a", "a", "a"], ["mon", "tue", "wed"]] {
+fn a_known_file_that_differs_is_refused_however_little_it_has_in_common() {
+    for other in ["1 9", "9 2", "1", "", "7 8 9", "# 1 2", "9 1 2"] {
         check(&[
-            (first, "# 1 2", "truncate 1 2"),
-            (second, "# 1 9", "truncate 1 9"),
-            (third, "# 1 2 4", "truncate 1 2 4"),
-            (third, "# 1 2 4", ""),
-            (third, "# 1", "truncate 1"),
+            ("a", "1 2", "1 2"),
+            ("a", other, "refused: does not start with the 2 lines that were fed"),
+            ("a", "1 2 3", "3"),
         ]);
     }
 }
 
 #[test]
-fn a_file_that_truncates_only_some_of_its_tables_is_no_full_export() {
-    let file = |words| script("#").replace(r#""t""#, r#""other""#) + &script(words);
+fn an_id_tells_inputs_apart_whatever_their_path_and_content() {
+    check(&[
+        ("a id=mon", "# 1 !", "truncate 1 DAYEND"),
+        ("a id=tue", "# 1 !", "truncate 1 DAYEND"),
+        ("b id=mon", "# 1 ! 2", "2"),
+        ("a id=tue", "# 1 !", ""),
+        ("a id=tue", "# 9 !", "refused: with an --id that has not been used"),
+        ("mon", "7", "7"),
+    ]);
+}
+
+#[test]
+fn an_unknown_file_that_starts_with_all_of_another_input_needs_an_id() {
+    let refused = "refused: starts with the 1 line that was fed of another input";
+    for (monday, first) in [("mon", "1"), ("mon", "!"), ("- id=mon", "1")] {
+        let added = first.replace('!', "DAYEND");
+        let longer = format!("{first} 3");
+        check(&[
+            (monday, first, &added),
+            ("tue", "2", "2"),
+            ("wed", first, refused),
+            ("wed", &longer, refused),
+            ("wed id=wed", &longer, &format!("{added} 3")),
+            ("wed id=wed", &longer, ""),
+        ]);
+    }
+}
+
+#[test]
+fn a_stream_with_an_id_is_safe_to_feed_again() {
+    check(&[
+        ("- id=x", "1 A2 3", "1 3"),
+        ("- id=x", "1 A2 3", ""),
+        ("- id=x", "1 A2", "refused: does not start with the 3 lines"),
+        ("- id=x", "1 A2 9 A+ 4", "refused: does not start with the 3 lines"),
+        ("- id=x", "1 A2 3 A4 A+", "2,4"),
+        ("file id=x", "1 A2 3 A4 A+ 5", "5"),
+        ("- id=x skip=6", "1 A2 9 A4 A+ 5 6", "6"),
+        ("- id=x", "1 A2 9 A4 A+ 5 6 7", "7"),
+    ]);
+}
+
+#[test]
+fn a_stream_that_is_refused_leaves_no_declaration() {
+    let mut journal = check(&[("- id=x", "1 2", "1 2")]);
+    let position = journal.0.position.clone();
+    let table = r#"{"op":"table","table":"t","columns":[{"name":"id","type":"double"}]}"#;
+    let outcome =
+        journal.stream_with(FeedOptions::default().id("x"), format!("{table}\n{}", script("1")));
+    assert_refused(outcome, "does not start with");
+    assert_eq!(journal.0.position, position);
+}
+
+#[test]
+fn a_respaced_file_goes_on_after_the_lines_that_the_refusal_gave() {
     let mut journal = Journal::default();
-    journal.named("a", file("1 2 3")).unwrap();
-    assert_refused(journal.named("a", file("1 9 2 3")), "would double rows");
-}
-
-#[test]
-fn an_empty_day_keeps_its_checkpoint_though_an_earlier_one_was_empty_too() {
-    check(&[("a", "!", "DAYEND"), ("a", "1 !", "1 DAYEND"), ("a", "!", "DAYEND")]);
-    check(&[("a", "! 1 2", "DAYEND 1 2"), ("a", "!", "DAYEND")]);
-}
-
-#[test]
-fn a_file_that_repeats_an_older_one_of_its_name_gets_a_warning() {
-    let log = warnings(|| drop(check(&[("a", "1", "1"), ("a", "2", "2"), ("a", "1", "")])));
-    assert!(log.contains("taken for a copy"), "{log}");
+    let spaced = script("1 A2 3 B4 ? A+ B+").replace(',', ", ");
+    assert_refused(journal.named("a", spaced), "line 5");
+    let mended = "1 A2 3 B4 A5 A+ B+";
+    journal.check(&[
+        ("a", mended, "refused: add --skip 3"),
+        ("a skip=2", mended, "refused: --skip 2 does not fit"),
+        ("a skip=3", "1 A2", "refused: --skip 3 does not fit"),
+        ("a skip=3", "A2 1 3 A+", "refused: --skip 3 does not fit"),
+        ("other skip=3", "7 8 9 10", "refused: --skip 3 does not fit"),
+        ("- skip=3", mended, "refused: --skip 3 does not fit"),
+        ("a skip=3", mended, "2,5 4"),
+        ("a skip=3", mended, ""),
+        ("a", mended, ""),
+        ("c", "A6 A+ B7 B+", "6 7"),
+    ]);
+    check(&[("a", "1 2", "1 2"), ("a skip=2", "1 9", ""), ("a", "1 9 3", "3")]);
 }
 
 #[test]
@@ -91,21 +121,11 @@ fn a_file_cut_at_any_byte_doubles_nothing() {
     let whole = script("1 A2 3 A4 A+ ! 5 6 B7 8 B+ 9 10 11 12 13 14 15 16 17");
     let mut journal = Journal::default();
     let fed = journal.named("a", &whole).unwrap();
-    let first_line = whole.find('\n').unwrap();
     for length in 0..whole.len() - 1 {
-        match journal.named("a", &whole[..length]) {
-            outcome if length < first_line => assert_eq!(outcome.unwrap(), ""),
-            outcome => assert_refused(outcome, "cut short"),
-        }
+        assert_refused(journal.named("a", &whole[..length]), "does not start with the 20 lines");
     }
     assert_eq!(journal.named("a", whole + &script("18")).unwrap(), "18");
     assert_eq!(journal.summary(), fed + " 18");
-}
-
-#[test]
-fn the_start_of_a_file_under_another_name_is_fed_with_a_warning() {
-    let log = warnings(|| drop(check(&[("a", "1 2 3", "1 2 3"), ("b", "1 2", "1 2")])));
-    assert!(log.contains("the start of a file that was fed under another name"), "{log}");
 }
 
 #[test]
@@ -126,24 +146,21 @@ fn a_file_that_is_filled_as_it_is_opened_is_not_fed_unseen() {
     }
     let mut journal = check(&[("a", "1 2", "1 2")]);
     let late = Late(Cursor::default(), Some(script("1 2")));
-    journal.run(|position| FeedSource::seekable("a", late, position)).unwrap();
+    journal.run(|position| FeedSource::seekable("a", late, position)).unwrap_err();
     assert_eq!(journal.summary(), "1 2");
 }
 
 #[test]
-fn a_file_without_rows_is_not_taken_for_another() {
-    check(&[
-        ("mon", "!", "DAYEND"),
-        ("tue", "!", "DAYEND"),
-        ("tue", "!", ""),
-        ("wed", "! 1", "DAYEND 1"),
-    ]);
-}
-
-#[test]
 fn a_copy_adds_only_its_growth_and_its_original_stays_known() {
-    let steps = [("a", "1", "1"), ("b", "1 2", "2"), ("a", "1", ""), ("a", "1 2 3", "3")];
-    assert!(warnings(|| drop(check(&steps))).contains("taken for a copy"));
+    check(&[
+        ("a", "1", "1"),
+        ("b", "1 2", "refused: add --skip 1"),
+        ("b skip=1", "1 2", "2"),
+        ("a", "1", ""),
+        ("a", "1 2 3", "refused: add --skip 2"),
+        ("a skip=2", "1 2 3", "3"),
+        ("a", "1 2 3 4", "4"),
+    ]);
 }
 
 #[test]
@@ -164,6 +181,25 @@ fn links_and_rotation_do_not_double_rows() {
         journal.file(path).unwrap();
     }
     assert_eq!(journal.summary(), "DAYEND 1 2 3");
+
+    // The log takes the path of one that is known, and has gained nothing.
+    fs::rename(&log, &rotated).unwrap();
+    fs::write(&log, script("4")).unwrap();
+    assert_refused(journal.file(&log), "does not start with the 1 line");
+    assert_eq!(journal.file(&rotated).unwrap(), "");
+    assert_eq!(journal.file(&log).unwrap(), "4");
+}
+
+#[test]
+fn a_renamed_file_that_differs_is_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    let [old, new] = ["old", "new"].map(|name| dir.path().join(name));
+    let mut journal = Journal::default();
+    fs::write(&old, script("1 2")).unwrap();
+    journal.file(&old).unwrap();
+    fs::rename(&old, &new).unwrap();
+    fs::write(&new, script("1 9")).unwrap();
+    assert_refused(journal.file(&new), "does not start with the 2 lines");
 }
 
 #[test]
@@ -186,23 +222,6 @@ fn a_table_line_in_the_fed_part_may_be_mended() {
     assert_refused(journal.named("a", file("smallint")), "line 3");
     assert_eq!(journal.named("a", file("bigint")).unwrap(), "70000");
     assert_eq!(journal.stream(script("70001")).unwrap(), "70001");
-}
-
-#[test]
-fn an_edit_to_the_fed_part_is_refused() {
-    let ids = |ids: &mut dyn Iterator<Item = u32>| ids.map(|id| script(&id.to_string())).collect();
-    let whole: String = ids(&mut (1..=500));
-    let mut journal = Journal::default();
-    journal.named("a", &whole).unwrap();
-    let last_edited = ids(&mut (1..500).chain([7000]));
-    for edited in [ids(&mut (1..=500).filter(|&id| id != 250)), ids(&mut (0..=510)), last_edited] {
-        assert_refused(journal.named("a", &edited), "would double rows");
-    }
-    assert_eq!(journal.named("a", whole + &script("501")).unwrap(), "501");
-
-    assert_refused(journal.named("b", script("A1 A2 A+ ?")), "line 4");
-    assert_refused(journal.named("b", script("A1 A3 A+ 4")), "would double rows");
-    assert_eq!(journal.named("c", script("A1 A3 A+ 4")).unwrap(), "1,3 4");
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn a_quiet_fifo_delivers_what_has_committed_and_wakes_for_more() {
 }
 
 #[test]
-fn a_stream_has_no_memory_and_a_cut_one_is_an_error() {
+fn a_stream_without_an_id_has_no_memory_and_a_cut_one_is_an_error() {
     let (mut journal, text) = (Journal::default(), script("1 2"));
     journal.stream(&text).unwrap();
     assert_refused(journal.stream(&text[..text.len() - 2]), "line 2: the line ends inside");

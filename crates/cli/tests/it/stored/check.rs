@@ -76,8 +76,9 @@ fn shop(site: &Site) {
     assert_eq!(show("IN")["max_messages"], 99);
     assert_eq!(show("OUT")["transmit_paused"], true);
 
-    // The feed's position knows the file, and the journal's catalog the checkpoint.
-    assert_eq!(site.ok("tjnl feed changes.jsonl --json").json()[0]["transactions"], 0);
+    // The feed's position knows the file, here as a copy, and the journal's catalog the checkpoint.
+    site.run("tjnl feed changes.jsonl").exits(1).says("starts with the 15 lines that were fed");
+    assert_eq!(site.ok("tjnl feed changes.jsonl --skip 15 --json").json()[0]["transactions"], 0);
     site.ok("tjnl checkpoint DAYEND --id 2026-01-31");
     site.write("tjnl.toml", site.read("tjnl.toml").replace("note = 8", "note = 20"));
     site.ok("tjnl queue resume OUT");
