@@ -91,7 +91,7 @@ impl Interpreter {
                 delivered = self.change(line, place, sink)?;
                 settles = line.token(Key::Tx).is_none();
             }
-            Op::Begin => drop(self.transactions.join(line, place)?),
+            Op::Begin => _ = self.transactions.join(line, place)?,
             Op::Commit | Op::Rollback => {
                 self.end(line, is_new, sink)?;
                 settles = true;
