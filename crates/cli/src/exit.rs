@@ -4,11 +4,12 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use tjnl_fs::RealFs;
 use tjnl_model::{Fault, FaultKind};
 use tjnl_pipeline::{Ending, Failure};
 
 use crate::logging::Logging;
-use crate::output::PipeClosed;
+use crate::output::{PipeClosed, printable};
 use crate::passwords;
 
 /// A command that did not fail.
@@ -47,7 +48,7 @@ pub(crate) fn completed(ending: Ending) -> Result<()> {
 /// Ends the program for its arguments, or with its help.
 pub(crate) fn refuse(error: &clap::Error) -> ! {
     let message = error.to_string();
-    let safe = passwords::remove_from_message(&message);
+    let safe = printable(&passwords::remove_from_message(&message));
     if safe == message || !error.use_stderr() {
         error.exit()
     }
@@ -61,6 +62,7 @@ pub(crate) fn conclude(
     command: impl FnOnce() -> Result<Done>,
 ) -> ExitCode {
     logging.start();
+    RealFs.raise_open_file_limit();
     let error = match command() {
         Ok(Done::Ok) => return ExitCode::SUCCESS,
         Ok(Done::NothingToExtract) => return ExitCode::from(3),

@@ -78,7 +78,8 @@ impl Form {
         let line = match self {
             Self::Json => {
                 let time = utc(SystemClock.now());
-                json!({"time": time, "level": name, "message": message}).to_string()
+                let line = json!({"time": time, "level": name, "message": message}).to_string();
+                tjnl_model::printable_json(&line).into_owned()
             }
             Self::Text if level == Level::INFO => printable(message),
             Self::Text => {

@@ -9,7 +9,7 @@ use tjnl_extractor::Target;
 use crate::args::Global;
 use crate::commands::checkpoint::Issue;
 use crate::commands::extract::{Verdict, extract_once, recorded, take_role};
-use crate::config::QueueName;
+use crate::config::{QueueName, local_path_parser};
 use crate::exit::Done;
 use crate::system::System;
 
@@ -22,7 +22,7 @@ use crate::system::System;
 )]
 pub(crate) struct GetMsg {
     /// The file to make, which must not exist
-    #[arg(short, long)]
+    #[arg(short, long, value_parser = local_path_parser())]
     file: PathBuf,
     /// The queue
     queue: QueueName,

@@ -1,6 +1,7 @@
 //! Results, which go to standard output, for people or as JSON.
 
 use std::io::{ErrorKind, Write};
+use std::path::Path;
 
 use anstream::stream::RawStream;
 use anstream::{AutoStream, ColorChoice};
@@ -22,7 +23,10 @@ pub(crate) struct Output {
 impl Output {
     /// Prints one result: `text` for people, or `value` as a line of JSON.
     pub(crate) fn result(self, text: &str, value: &impl Serialize) -> Result<()> {
-        let line = if self.json { serde_json::to_string(value)? } else { printable(text) };
+        let line = match self.json {
+            true => tjnl_model::printable_json(&serde_json::to_string(value)?).into_owned(),
+            false => printable(text),
+        };
         write(format!("{line}\n").as_bytes())
     }
 }
@@ -74,6 +78,11 @@ pub(crate) fn utc(time: Timestamp) -> String {
 /// Escapes each line, so that a name from a database cannot drive a terminal.
 pub(crate) fn printable(text: &str) -> String {
     text.split('\n').map(tjnl_model::printable).collect::<Vec<_>>().join("\n")
+}
+
+/// A path, escaped so that it stays on its line.
+pub(crate) fn shown(path: &Path) -> String {
+    tjnl_model::printable(&path.to_string_lossy())
 }
 
 /// `1 record`, `2 records`.

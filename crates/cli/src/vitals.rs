@@ -5,10 +5,12 @@
 //! full disk can still be reported. No stage depends on it: it is never synced, and a failure to write
 //! it is passed over.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tjnl_fs::{Access, File, Fs, Lock, Open, RealFs, parent_dir};
+use sha2::{Digest, Sha256};
+use tjnl_fs::{Access, Fs, Lock, Open, RealFs, parent_dir};
 use tjnl_model::FaultKind;
 use tjnl_model::stage::{Clock, SystemClock};
 use tjnl_pipeline::{Role, State};
@@ -68,6 +70,19 @@ impl StageId {
         Self { address: Some(address.to_string()), remote_queue: Some(queue.to_string()), ..self }
     }
 
+    /// A digest of the tables and columns that it passes on under `config`, if it chooses any.
+    fn selection(&self, config: &Config) -> Option<String> {
+        let is_own =
+            |queue: &str| self.queue.as_ref().is_none_or(|q| q.eq_ignore_ascii_case(queue));
+        let served = config.distributions.iter().filter(|d| is_own(d.queue.as_str()));
+        let definitions = served.map(|distribution| &distribution.options.definition);
+        let patterns =
+            definitions.map(|d| [&d.tables, &d.exclude_columns].map(BTreeSet::from_iter));
+        let text = serde_json::to_vec(&BTreeSet::from_iter(patterns)).expect("it is plain data");
+        matches!(self.role, Role::Capture | Role::Distribute)
+            .then(|| hex::encode(Sha256::digest(text)))
+    }
+
     fn path(&self, config: &Config) -> PathBuf {
         let names = [&self.queue, &self.address, &self.remote_queue].into_iter().flatten();
         let names: String = names.map(|name| format!("-{}", name.to_ascii_uppercase())).collect();
@@ -109,6 +124,9 @@ pub(crate) struct Vitals {
     pub(crate) since: Option<i64>,
     /// When it first came, and its text.
     pub(crate) last_error: Option<(i64, String)>,
+    /// The [selection](StageId::selection) of the process that has the stage.
+    #[serde(default)]
+    selection: Option<String>,
 }
 
 impl Vitals {
@@ -127,7 +145,20 @@ impl Vitals {
             Condition::Failed => Condition::Failed,
             _ => Condition::Stopped,
         };
-        Self { state, since: stored.since.filter(|_| state == stored.state), ..stored }
+        let selection = stored.selection.filter(|_| is_alive);
+        Self { state, since: stored.since.filter(|_| state == stored.state), selection, ..stored }
+    }
+
+    /// What to tell the operator, if the stage runs with other tables or columns than `config` gives it.
+    pub(crate) fn outdated(&self, stage: &StageId, config: &Config) -> Option<String> {
+        let is_up = !matches!(self.state, Condition::Stopped | Condition::Failed);
+        (is_up && self.selection.is_some() && self.selection != stage.selection(config)).then(|| {
+            format!(
+                "{} is running with other `tables` or `exclude_columns` than {:?} has now; start \
+                 `tjnl run` again",
+                stage.title, config.path
+            )
+        })
     }
 
     fn read(path: &Path) -> Self {
@@ -156,14 +187,16 @@ impl Vitals {
 /// Keeps one stage's file, unless another process does.
 pub(crate) struct Recorder {
     path: Option<PathBuf>,
-    file: Option<(Box<dyn File>, Lock)>,
+    lock: Option<Lock>,
+    selection: Option<String>,
     /// The state and the error that were last noted.
     noted: Option<(Condition, Option<String>)>,
 }
 
 impl Recorder {
     pub(crate) fn new(stage: &StageId, config: &Config) -> Self {
-        Self { path: config.has_state.then(|| stage.path(config)), file: None, noted: None }
+        let path = config.has_state.then(|| stage.path(config));
+        Self { path, lock: None, selection: stage.selection(config), noted: None }
     }
 
     pub(crate) fn observe(&mut self, state: State<'_>) {
@@ -202,21 +235,19 @@ impl Recorder {
 
     fn write(&mut self, state: Condition, error: Option<String>) -> tjnl_fs::Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
-        let (file, _) = match &mut self.file {
-            Some(held) => held,
-            unheld => {
-                RealFs.create_dirs(parent_dir(path), Access::Private)?;
-                let Some(lock) = try_lock(path, |lock| lock)? else { return Ok(()) };
-                unheld.insert((RealFs.open(path, Open::Write)?, lock))
-            }
-        };
+        if self.lock.is_none() {
+            RealFs.create_dirs(parent_dir(path), Access::Private)?;
+            let Some(lock) = try_lock(path, |lock| lock)? else { return Ok(()) };
+            self.lock = Some(lock);
+        }
         let (mut vitals, now) = (Vitals::read(path), SystemClock.now().seconds());
         if self.noted.as_ref().is_none_or(|noted| noted.0 != state) {
             vitals.since = Some(now);
         }
         vitals.state = state;
         vitals.last_error = error.map(|text| (now, text)).or(vitals.last_error);
-        file.write_at(0, &vitals.to_bytes())
+        vitals.selection.clone_from(&self.selection);
+        RealFs.open(path, Open::Write)?.write_at(0, &vitals.to_bytes())
     }
 }
 

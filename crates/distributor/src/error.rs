@@ -33,7 +33,7 @@ pub(crate) enum Error {
     #[error(
         "the value of {column:?} in record {place} of transaction {transaction} {cause} in its item, \
          {item}, and the queue is strict; change the column in `widths`, or the `code_set`, or set \
-         strict = false to mark it damaged. Nothing is lost meanwhile"
+         strict = false to give up the value and mark it damaged. Nothing is lost meanwhile"
     )]
     Strict { column: String, item: ItemType, transaction: u64, place: u64, cause: Cause },
     #[error(transparent)]

@@ -11,7 +11,7 @@ use tjnl_model::{Column, Table};
 use crate::error::Error;
 
 /// How a queue's fixed records are written. Start from the default and set the fields that differ.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Fixed {
@@ -21,6 +21,7 @@ pub struct Fixed {
     /// Whether decimals are zoned, and not packed.
     pub zoned: bool,
     /// Whether a value that does not fit its item stops distribution, and is not marked damaged.
+    /// By default it does.
     pub strict: bool,
     /// Items by column pattern. A pattern with no `*` wins, and then the longest. One with a `*` is
     /// only for columns whose type gives them no width.
@@ -37,6 +38,13 @@ pub enum Width {
     Length(u16),
     /// Its whole type.
     Item(#[serde(with = "as_text")] ItemType),
+}
+
+impl Default for Fixed {
+    fn default() -> Self {
+        let (encoding, widths, aliases) = Default::default();
+        Self { encoding, zoned: false, strict: true, widths, aliases }
+    }
 }
 
 impl Fixed {

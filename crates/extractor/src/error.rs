@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use tjnl_codec::LayoutId;
 use tjnl_model::{Fault, FaultKind};
 
+use crate::ledger::Entry;
+
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +31,32 @@ pub(crate) enum Error {
          `--resolve delivered`; if not, with `--resolve redo`"
     )]
     Unresolved { batch: u64, path: PathBuf, found: &'static str },
+    #[error(
+        "{dir:?} has had queue {queue} up to batch {} and seq {}, and the queue would now publish \
+         batch {next} from seq {next_seq}, so its state was restored from an older copy. Nothing was \
+         published. Extract what it holds into another directory, where rows may repeat those that \
+         were delivered, and replace it with `tjnl queue delete {queue}`; a database then needs \
+         `tjnl init --restart --snapshot`",
+        had.batch, had.last_seq
+    )]
+    Restored { dir: PathBuf, queue: String, had: Entry, next: u64, next_seq: u64 },
+    #[error(
+        "{dir:?} has had batches of another queue named {queue}, and this one would give their \
+         numbers and `seq` to other rows. Nothing was published. Choose another directory; or move \
+         the old batches away, have their readers start afresh, and remove the directory {ledger:?}"
+    )]
+    Namesake { dir: PathBuf, queue: String, ledger: PathBuf },
+    #[error(
+        "{what:?} is gone, though batches were published there. If it is on a volume, mount that. If \
+         it was removed on purpose, make the directory {ledger:?} with `mkdir -p`. Nothing is lost \
+         meanwhile"
+    )]
+    Gone { what: PathBuf, ledger: PathBuf },
+    #[error(
+        "{0:?} is no record of a batch that this program can read; upgrade it, or remove that if \
+         something else put it there"
+    )]
+    Ledger(PathBuf),
     #[error("message {0} of the queue is {1}; nothing was consumed")]
     Message(u64, tjnl_codec::Error),
     #[error(
@@ -63,6 +91,7 @@ impl From<Error> for Fault {
         let kind = match &error {
             Error::Encoder(fault) => fault.kind(),
             Error::Fs(error) if error.is_transient() => FaultKind::Transient,
+            Error::Gone { .. } => FaultKind::Transient,
             Error::Queue(error) => error.kind().into(),
             Error::TargetBusy(_) => FaultKind::Busy,
             Error::BadTarget(..) => FaultKind::Config,

@@ -16,6 +16,7 @@ use crate::cut::{Boundary, Cut, Cutter, Limits, Message, Stop};
 use crate::encode::BatchWriter;
 use crate::error::{Error, Result};
 use crate::layouts::Layouts;
+use crate::ledger::Entry;
 use crate::manifest::{Identity, Manifest, Summary};
 use crate::output::{Output, claim};
 use crate::publish::{Fate, Names};
@@ -48,7 +49,7 @@ pub struct Extractor {
     pub(crate) fs: Arc<dyn Fs>,
     pub(crate) identity: Identity,
     pub(crate) state: State,
-    consumer: Box<dyn Consumer>,
+    pub(crate) consumer: Box<dyn Consumer>,
     encoder: Option<Box<dyn Encoder>>,
     limits: Limits,
     manifest: bool,
@@ -225,7 +226,7 @@ impl Extractor {
             withdrawn.intent.discard(&*fs)?;
         }
         let names = Names::new(target, &self.identity, self.state.batches + 1, self.extension())?;
-        names.prepare(&*fs)?;
+        names.prepare(&*fs, &self.identity, &self.state)?;
         let shape = self.encoder.as_ref().map_or(Shape::File, |encoder| encoder.shape());
         let _writing = claim(&*fs, &names.temporary, shape)?;
         let intent = self.write(cut, &names, shape).inspect_err(|_| {
@@ -233,7 +234,11 @@ impl Extractor {
             let _ = (fs.remove_all(&names.temporary), fs.remove_all(&names.temporary_manifest));
         })?;
         let pending = Pending { start: self.consumer.cursor(), cut, intent, withdrawn: false };
+        self.state.attempts += 1;
         self.store(pending.clone())?;
+        let Summary { batch, records, .. } = pending.intent.summary;
+        let (last_seq, attempt) = (self.state.records + records, self.state.attempts);
+        names.ledger.enter(&*fs, Entry { batch, last_seq, attempt })?;
         pending.intent.publish(&*fs)?;
         self.consume(&pending)?;
         if let count @ 1.. = pending.intent.summary.damaged_items {
@@ -296,7 +301,7 @@ impl Extractor {
 
     fn consume(&mut self, pending: &Pending) -> Result<()> {
         pending.intent.sync(&*self.fs)?;
-        self.state.deliver(&pending.intent.summary, self.clock.as_ref().map(|clock| clock.now()));
+        self.state.deliver(&pending.intent, self.clock.as_ref().map(|clock| clock.now()));
         let cursor = self.consumer.cursor().max(pending.start + pending.cut.consumed());
         self.consumer.acknowledge(cursor, &self.state.encode())?;
         self.scan = None;

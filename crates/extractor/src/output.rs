@@ -30,7 +30,7 @@ pub(crate) struct Output<'a> {
 pub(crate) fn claim(fs: &dyn Fs, path: &Path, shape: Shape) -> Result<Lock> {
     let create = || match shape {
         Shape::File => fs.open(path, Open::CreateNew(Access::Umask)).map(drop),
-        Shape::Directory => fs.create_dir(path, Access::Umask),
+        Shape::Directory => fs.create_dir(path, Access::Group),
     };
     let lock = || fs.try_lock(path)?.ok_or_else(|| Error::TargetBusy(path.to_owned()));
     match create() {

@@ -6,9 +6,10 @@ use tjnl_fs::{Access, Fs, Kind, parent_dir};
 
 use crate::Target;
 use crate::error::{Error, Result};
+use crate::ledger::{Ledger, names_in};
 use crate::manifest::{Identity, beside};
 use crate::output::is_batch;
-use crate::state::Intent;
+use crate::state::{Intent, State};
 
 pub(crate) const STAGING: &str = ".staging";
 
@@ -20,6 +21,7 @@ pub(crate) struct Names {
     pub(crate) temporary: PathBuf,
     pub(crate) temporary_manifest: PathBuf,
     pub(crate) witness: Option<PathBuf>,
+    pub(crate) ledger: Ledger,
 }
 
 /// What became of an intent.
@@ -58,33 +60,98 @@ impl Names {
         if asked.as_os_str() == "-" {
             return Err(bad("a batch cannot go to standard output; name a file"));
         }
-        let (staged, witness) = match target {
-            Target::File(_) => (path.clone(), None),
+        let (dir, suffix) = (parent_dir(&path), format!("{}MQDMQD", identity.system));
+        let (staged, witness, ledger) = match target {
+            Target::File(_) => (path.clone(), None, Ledger::of_files(dir, identity)),
             Target::Dir(_) => {
-                let staging = parent_dir(&path).join(STAGING);
-                (staging.join(name), Some(staging.join(format!("{}.pending", identity.queue_id))))
+                // Named like the temporary file, so that a clean-up which takes that takes both.
+                let (staging, ending) = (dir.join(STAGING), witness_part(identity) + extension);
+                let witness = batch_path(&staging, identity, batch, &format!("{ending}.{suffix}"));
+                (staging.join(name), Some(witness), Ledger::of_dir(dir, identity))
             }
         };
-        let suffix = format!("{}MQDMQD", identity.system);
         let temporary = staged.with_added_extension(&suffix);
         let temporary_manifest = beside(&staged).with_added_extension(&suffix);
-        Ok(Self { asked, path, temporary, temporary_manifest, witness })
+        Ok(Self { asked, path, temporary, temporary_manifest, witness, ledger })
     }
 
-    /// Fails unless the batch can be published under its name. Makes a watched directory.
-    pub(crate) fn prepare(&self, fs: &dyn Fs) -> Result<()> {
+    /// Fails unless the queue's next batch can be published under its name. Makes a watched directory.
+    pub(crate) fn prepare(&self, fs: &dyn Fs, identity: &Identity, state: &State) -> Result<()> {
         let dir = parent_dir(&self.path);
-        if self.witness.is_some() {
-            fs.create_dirs(dir, Access::Umask)?;
-            fs.create_dirs(parent_dir(&self.temporary), Access::Umask)?;
-        } else if fs.kind(dir)? != Some(Kind::Directory) {
+        if self.witness.is_none() && fs.kind(dir)? != Some(Kind::Directory) {
             return Err(Error::BadTarget(self.asked.clone(), "its directory does not exist"));
         }
-        match fs.kind(&self.path)? {
-            Some(_) => Err(Error::Exists(self.asked.clone())),
-            None => Ok(()),
+        let last = Ledger::last_in(fs, dir, identity)?;
+        if let Some(had) = last
+            && !had.is_known_to(state.batches, state.records, state.attempts)
+        {
+            let (dir, queue, next) = (dir.to_owned(), identity.queue.clone(), state.batches + 1);
+            return Err(Error::Restored { dir, queue, had, next, next_seq: state.records + 1 });
+        }
+        if self.witness.is_some() {
+            self.check_still_there(fs, state)?;
+            if let Some(Ledger { path: ledger }) = Ledger::of_namesake(fs, dir, identity)? {
+                return Err(Error::Namesake {
+                    dir: dir.into(),
+                    queue: identity.queue.clone(),
+                    ledger,
+                });
+            }
+        }
+        if fs.kind(&self.path)?.is_some() {
+            return Err(Error::Exists(self.asked.clone()));
+        }
+        if self.witness.is_some() {
+            self.prepare_staging(fs, identity, last.is_none())?;
+        }
+        Ok(fs.create_dirs(&self.ledger.path, Access::Group)?)
+    }
+
+    fn prepare_staging(&self, fs: &dyn Fs, identity: &Identity, is_new: bool) -> Result<()> {
+        let staging = parent_dir(&self.temporary);
+        if is_new {
+            // An operator may have made them, and synced nothing.
+            fs.create_dirs(parent_dir(staging), Access::Group)?;
+            fs.create_dirs(staging, Access::Group)?;
+        }
+        let part = format!(".{}", witness_part(identity));
+        for left in names_in(fs, staging)?.iter().filter(|name| name.contains(&part)) {
+            fs.remove_all(&staging.join(left))?;
+        }
+        Ok(())
+    }
+
+    /// A directory that has had batches must not be made anew: if its volume is not mounted, they would
+    /// go to the disk beneath, where no reader looks.
+    fn check_still_there(&self, fs: &dyn Fs, state: &State) -> Result<()> {
+        let dir = parent_dir(&self.path);
+        if fs.kind(&self.ledger.path)?.is_some() {
+            return Ok(());
+        }
+        let gone =
+            |what: &Path| Error::Gone { what: what.into(), ledger: self.ledger.path.clone() };
+        for above in
+            dir.ancestors().filter(|&above| state.places.dirs().any(|d| d.starts_with(above)))
+        {
+            if fs.kind(above)?.is_none() {
+                return Err(gone(above));
+            }
+        }
+        let Some(last_batch) = state.places.last_in(dir) else {
+            return Ok(());
+        };
+        let staging = dir.join(STAGING);
+        match fs.kind(&staging)? {
+            None => Err(gone(&staging)),
+            Some(_) if last_batch > state.before_ledgers => Err(gone(&self.ledger.path)),
+            Some(_) => Ok(()),
         }
     }
+}
+
+/// What sets a witness's name apart from its batch's.
+fn witness_part(identity: &Identity) -> String {
+    format!("{}.pending.", identity.queue_id)
 }
 
 impl Intent {
@@ -125,11 +192,16 @@ impl Intent {
                 other => _ = other?,
             }
         }
+        let exists = |path: &PathBuf| fs.kind(path).map(|kind| kind.is_some());
         Ok(match &self.witness {
-            _ if fs.kind(&self.temporary)?.is_some() => Fate::NotDelivered,
+            _ if exists(&self.temporary)? => Fate::NotDelivered,
+            // The manifest goes first, so somebody has removed a batch that never appeared.
+            _ if self.temporary_manifest.as_ref().map_or(Ok(false), exists)? => Fate::NotDelivered,
             _ if found.is_some() => Fate::Unknown("what is there now is something else"),
-            Some(witness) if fs.kind(witness)?.is_some() => Fate::Delivered,
-            Some(_) => Fate::Unknown("neither it nor its staging directory is there now"),
+            Some(witness) if exists(witness)? => Fate::Delivered,
+            Some(_) => {
+                Fate::Unknown("it is not there now, and its traces in .staging are gone too")
+            }
             None => Fate::Unknown("it is not there now"),
         })
     }

@@ -44,19 +44,6 @@ impl Schedule {
     pub fn observe(self, observer: impl FnMut(&Summary) + Send + 'static) -> Self {
         Self { observer: Box::new(observer), ..self }
     }
-
-    /// A volume that is no longer mounted would have its batches go to the disk beneath it.
-    fn warn_if_gone(&self) {
-        if let Target::Dir(dir) = &self.target
-            && self.extractor.state.batches > 0
-            && matches!(self.extractor.fs.kind(dir), Ok(None))
-        {
-            tracing::warn!(
-                "the directory {dir:?} is gone, and is made anew; if it belongs on a volume, \
-                 check that this is mounted"
-            );
-        }
-    }
 }
 
 impl Stage for Schedule {
@@ -70,9 +57,6 @@ impl Stage for Schedule {
         self.idle = None;
         let cut = self.extractor.plan()?;
         let is_ready = cut.is_full() || due || self.extractor.state.pending.is_some();
-        if is_ready && cut.consumed() > 0 {
-            self.warn_if_gone();
-        }
         if is_ready && let Some(summary) = self.extractor.extract(&self.target)? {
             (self.observer)(&summary);
             self.last = now;

@@ -9,10 +9,12 @@ use tjnl_model::{Checkpoint, Fault};
 
 use crate::cut::Cut;
 use crate::error::{Error, Result};
+use crate::forgotten::Forgotten;
+use crate::places::{Places, extension_of};
 use crate::{StaleTables, Summary};
 
-const PLAIN_VERSION: u32 = 1;
-/// The version of a state that tells of table changes or stale tables.
+/// It has no table changes or stale tables, and of places only the last.
+const FIRST_VERSION: u32 = 1;
 const VERSION: u32 = 2;
 /// How many of the last checkpoints with stale tables keep some of their names.
 const NAMING_CHECKPOINTS: usize = 16;
@@ -25,13 +27,21 @@ pub(crate) struct State {
     /// Batches and records that have been delivered.
     pub(crate) batches: u64,
     pub(crate) records: u64,
-    /// What the name of the last batch ended in.
-    pub(crate) extension: String,
+    /// How many intents have been stored for the next batch.
+    #[serde(default)]
+    pub(crate) attempts: u64,
+    #[serde(default)]
+    pub(crate) places: Places,
+    /// The last batch that was published before ledgers were kept.
+    #[serde(default)]
+    pub(crate) before_ledgers: u64,
     /// The last batch ended inside a transaction.
     pub(crate) continues: bool,
     pub(crate) pending: Option<Pending>,
     /// The last checkpoints, oldest first. Of those without an id, only the last of each name.
     passed: Vec<Passed>,
+    #[serde(default)]
+    pub(crate) forgotten: Forgotten,
     last_path: Option<PathBuf>,
     /// When the last batch, and the last that ended at a checkpoint, were delivered: seconds from 1970.
     batch_time: Option<i64>,
@@ -70,7 +80,7 @@ pub(crate) struct Intent {
     /// For a file with a manifest, the manifest's temporary name.
     pub(crate) temporary_manifest: Option<PathBuf>,
     /// In a watched directory, a file that proves the staging area to be the one that was written
-    /// to, and not an empty mount point or another host's.
+    /// to, and not an empty mount point or another host's, and that nobody has cleared it out.
     pub(crate) witness: Option<PathBuf>,
 }
 
@@ -118,8 +128,23 @@ impl State {
             return Ok(Self::default());
         }
         let state = serde_json::from_slice::<Self>(bytes).ok();
-        let is_known = |state: &Self| (PLAIN_VERSION..=VERSION).contains(&state.version);
-        state.filter(|state| is_known(state) && state.can_count_on()).ok_or(Error::State)
+        let is_known = |state: &Self| (FIRST_VERSION..=VERSION).contains(&state.version);
+        let state = state.filter(|state| is_known(state) && state.can_count_on());
+        let state = state.ok_or(Error::State)?;
+        Ok(if state.version == FIRST_VERSION { state.upgraded() } else { state })
+    }
+
+    fn upgraded(mut self) -> Self {
+        self.before_ledgers = self.batches;
+        // An open intent has made no entry either.
+        self.before_ledgers += u64::from(self.pending.as_ref().is_some_and(|it| !it.withdrawn));
+        if let Some(path) = &self.last_path {
+            self.places.add(self.batches, path, extension_of(path, self.batches).is_some());
+        }
+        if self.passed.len() >= REMEMBERED_CHECKPOINTS {
+            self.forgotten = Forgotten::any();
+        }
+        self
     }
 
     /// No queue comes near 2⁶³ of anything, and adding to such a count could wrap round.
@@ -128,31 +153,25 @@ impl State {
             [*start, cut.messages, intent.summary.batch, intent.summary.records]
         });
         let passed = self.passed.iter().map(|passed| passed.last);
-        [self.batches, self.records].into_iter().chain(pending).chain(passed).all(|n| n < 1 << 63)
+        let own = [self.batches, self.records, self.attempts];
+        own.into_iter().chain(pending).chain(passed).all(|n| n < 1 << 63)
     }
 
     pub(crate) fn encode(&mut self) -> Vec<u8> {
-        let mut pending = self.pending.iter().map(|pending| &pending.intent.summary);
-        let is_plain = self.passed.iter().all(|passed| passed.stale.is_none())
-            && pending.all(|it| it.table_changes.is_empty() && it.stale_tables.is_empty());
-        self.version = if is_plain { PLAIN_VERSION } else { VERSION };
+        self.version = VERSION;
         serde_json::to_vec(self).expect("paths were checked to be UTF-8")
     }
 
     /// Counts a batch as delivered.
-    pub(crate) fn deliver(&mut self, summary: &Summary, time: Option<Timestamp>) {
+    pub(crate) fn deliver(&mut self, intent: &Intent, time: Option<Timestamp>) {
+        let summary = &intent.summary;
         self.pending = None;
+        self.attempts = 0;
+        self.places.add(summary.batch, &summary.path, intent.witness.is_some());
         self.last_path = Some(summary.path.clone());
         self.batch_time = time.map(Timestamp::seconds);
         self.batches = summary.batch;
         self.continues = summary.continues;
-        let file_name = summary.path.file_name().unwrap_or_default().to_string_lossy();
-        // A file that was given its own name says nothing of those in a directory.
-        if let Some((_, extension)) = file_name.split_once(&format!("-{:010}.", summary.batch)) {
-            extension.clone_into(&mut self.extension);
-        } else if self.extension.is_empty() {
-            self.extension = summary.path.extension().unwrap_or_default().display().to_string();
-        }
         self.records += summary.records;
         let Some(name) = summary.checkpoint.clone() else {
             return;
@@ -168,7 +187,9 @@ impl State {
             // Hourly checkpoints must not push out the only monthly one.
             let has_successor =
                 |at: &usize| self.passed[at + 1..].iter().any(|p| p.name == self.passed[*at].name);
-            self.passed.remove((0..self.passed.len()).find(has_successor).unwrap_or(0));
+            let oldest =
+                self.passed.remove((0..self.passed.len()).find(has_successor).unwrap_or(0));
+            oldest.id.into_iter().for_each(|id| self.forgotten.add(id));
         }
     }
 

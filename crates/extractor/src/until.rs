@@ -1,11 +1,10 @@
 //! Extracting up to a checkpoint, in a way that is safe to run again.
 
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::ops::Range;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tjnl_codec::message::{CheckpointRecord, Header, Tag};
 use tjnl_fs::Fs;
 use tjnl_model::stage::{Stage, Step, Wait};
 use tjnl_model::{Checkpoint, Fault};
@@ -13,18 +12,9 @@ use tjnl_queue::QueueStatus;
 
 use crate::error::Error;
 use crate::manifest::Identity;
-use crate::publish::batch_path;
+use crate::period::Search;
 use crate::state::State;
-use crate::{Extractor, Manifest, StaleTables, Summary, Target};
-
-/// A batch on the way to a checkpoint.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Listed {
-    /// One that was published now, or earlier and is still there.
-    Batch(Summary),
-    /// One that was published earlier under this number and path, and has been moved away.
-    Moved(u64, PathBuf),
-}
+use crate::{Extractor, Listed, Period, StaleTables, Summary, Target};
 
 /// Publishes full batches into a directory until it has passed a checkpoint; then it is caught up.
 ///
@@ -36,6 +26,11 @@ pub struct Until {
     dir: PathBuf,
     goal: Checkpoint,
     reached: bool,
+    ended_elsewhere: bool,
+    /// While the goal [may be forgotten](Self::may_be_forgotten), the next message to look at.
+    searched_to: Option<u64>,
+    /// The batches of the period that have yet to be listed.
+    earlier: Vec<Listed>,
     observer: Box<dyn FnMut(Listed) + Send>,
 }
 
@@ -49,24 +44,67 @@ impl Until {
     ) -> Result<Self, Fault> {
         let settled = extractor.settle()?;
         let (dir, observer) = (dir.to_owned(), Box::new(observer));
-        let mut until = Self { extractor, dir, goal, reached: false, observer };
-        let (state, name) = (&until.extractor.state, until.goal.name());
+        let (state, name) = (&extractor.state, goal.name());
         let next = state.batches + 1;
-        let (earlier, reached) = match (until.goal.id().map(|id| state.period(name, id)), settled) {
+        let (earlier, reached) = match (goal.id().map(|id| state.period(name, id)), settled) {
             (Some(Some(period)), _) => (period, true),
             (Some(None), _) => (state.period_start(name)..next, false),
-            (None, Some(settled)) => (settled.batch..next, ends_at(&settled, &until.goal)),
+            (None, Some(settled)) => (settled.batch..next, ends_at(&settled, &goal)),
             (None, None) => (next..next, false),
         };
-        until.reached = reached;
-        let Extractor { fs, identity, state, .. } = &until.extractor;
-        find(&**fs, &until.dir, identity, earlier, &state.extension)?
-            .into_iter()
-            .for_each(&mut until.observer);
+        let search = Search { fs: &*extractor.fs, dir: &dir, identity: &extractor.identity, state };
+        let Period { batches: earlier, ended_elsewhere } = search.find(earlier)?;
+        let ended_elsewhere = reached && ended_elsewhere;
+        let is_in_doubt = !reached && goal.id().is_some_and(|id| state.forgotten.may_hold(id));
+        let searched_to = is_in_doubt.then(|| extractor.consumer.cursor());
+        let mut until =
+            Self { extractor, dir, goal, reached, ended_elsewhere, searched_to, earlier, observer };
+        until.list_earlier();
         Ok(until)
     }
 
-    /// The batches in `dir` of the period that `goal` ended, or `None` if the queue's consumer has not
+    /// Whether the goal had been passed before, by a batch that went to another directory.
+    pub fn ended_elsewhere(&self) -> bool {
+        self.ended_elsewhere
+    }
+
+    /// Whether the goal may be one that was passed too long ago to be remembered. Nothing is published
+    /// then, unless the goal shows up in the queue.
+    pub fn may_be_forgotten(&self) -> bool {
+        self.searched_to.is_some()
+    }
+
+    fn list_earlier(&mut self) {
+        if !self.may_be_forgotten() {
+            self.earlier.drain(..).for_each(&mut self.observer);
+        }
+    }
+
+    /// Looks for the goal among the messages that have arrived since the last look.
+    fn look_ahead(&mut self) -> Result<(), Error> {
+        let Some(next) = &mut self.searched_to else { return Ok(()) };
+        let (consumer, mut checkpoints) = (&mut self.extractor.consumer, Vec::new());
+        consumer.scan(*next, &mut |header| {
+            *next = header.number + 1;
+            checkpoints.extend((header.tag == Tag::Checkpoint as u8).then_some(header.number));
+            ControlFlow::Continue(())
+        })?;
+        let mut is_found = false;
+        for number in checkpoints {
+            consumer.read(number..number + 1, &mut |_, payload| {
+                let record = Header::parse(payload).and_then(|(_, it)| CheckpointRecord::parse(it));
+                is_found |= record.is_ok_and(|record| record.checkpoint == self.goal);
+                ControlFlow::Break(())
+            })?;
+        }
+        if is_found {
+            self.searched_to = None;
+            self.list_earlier();
+        }
+        Ok(())
+    }
+
+    /// The batches of the period that `goal` ended, or `None` if the queue's consumer has not
     /// passed it. This takes no role, so it can follow an extraction that another process runs.
     pub fn passed(
         fs: &dyn Fs,
@@ -74,11 +112,12 @@ impl Until {
         queue: &str,
         status: &QueueStatus,
         goal: &Checkpoint,
-    ) -> Result<Option<Vec<Listed>>, Fault> {
+    ) -> Result<Option<Period>, Fault> {
         let state = State::parse(&status.consumer_state)?;
         let identity = Identity::new("", queue, status.queue.id);
         let period = goal.id().and_then(|id| state.period(goal.name(), id));
-        period.map(|batches| find(fs, dir, &identity, batches, &state.extension)).transpose()
+        let search = Search { fs, dir, identity: &identity, state: &state };
+        Ok(period.map(|batches| search.find(batches)).transpose()?)
     }
 
     /// The tables that were stale at the goal, if it has been reached and any were.
@@ -95,40 +134,12 @@ impl Until {
     }
 }
 
-/// A batch may have been published in another format than `extension`, which names a missing one.
-fn find(
-    fs: &dyn Fs,
-    dir: &Path,
-    identity: &Identity,
-    batches: Range<u64>,
-    extension: &str,
-) -> Result<Vec<Listed>, Fault> {
-    let mut present = BTreeMap::<_, Vec<_>>::new();
-    if !batches.is_empty() && fs.kind(dir).map_err(Error::from)?.is_some() {
-        let paths = fs.list(dir).map_err(Error::from)?.into_iter().map(|name| dir.join(name));
-        for path in paths.filter(|path| !path.to_string_lossy().ends_with(".manifest.json")) {
-            present.entry(path.file_prefix().map(OsStr::to_owned)).or_default().push(path);
-        }
-    }
-    let listed = batches.map(|batch| {
-        let expected = batch_path(dir, identity, batch, extension);
-        for path in present.remove(&expected.file_prefix().map(OsStr::to_owned)).unwrap_or_default()
-        {
-            if let Some(manifest) = Manifest::of(fs, &path)?
-                && manifest.queue_id == identity.queue_id
-            {
-                return Ok(Listed::Batch(Summary { path, ..manifest.summary }));
-            }
-        }
-        Ok(Listed::Moved(batch, expected))
-    });
-    listed.collect()
-}
-
 impl Stage for Until {
     fn step(&mut self) -> Result<Step, Fault> {
+        self.look_ahead()?;
         // A batch that is being done again has its extent fixed, and so cannot fill up.
         if !self.reached
+            && !self.may_be_forgotten()
             && (self.extractor.plan()?.is_full() || self.extractor.state.pending.is_some())
             && let Some(summary) = self.extractor.extract(&Target::Dir(self.dir.clone()))?
         {

@@ -147,6 +147,8 @@ pub enum Open {
 pub enum Access {
     /// Its owner alone.
     Private,
+    /// Its owner and its group, as far as the umask allows.
+    Group,
     /// Whoever the umask allows.
     Umask,
 }

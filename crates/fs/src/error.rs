@@ -4,6 +4,8 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
+
 /// The result of a file operation.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -28,7 +30,6 @@ impl Error {
 
     /// Whether it may pass with no change to the command, as a full disk may.
     pub fn is_transient(&self) -> bool {
-        use rustix::io::Errno;
         let errno = Errno::from_io_error(&self.cause);
         matches!(self.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
             || self.kind() == ErrorKind::ReadOnlyFilesystem
@@ -43,6 +44,9 @@ impl fmt::Display for Error {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "; make room, nothing is lost",
             ErrorKind::ReadOnlyFilesystem => "; make it writable, nothing is lost",
             ErrorKind::PermissionDenied => "; check its owner and mode, and which user this is",
+            _ if Errno::from_io_error(&self.cause) == Some(Errno::MFILE) => {
+                "; raise the hard limit on open files (`ulimit -Hn`, or systemd's LimitNOFILE)"
+            }
             _ => "",
         })
     }

@@ -1,6 +1,7 @@
 //! Reading and checking frames, one after another, across segments.
 
 use std::io::ErrorKind;
+use std::sync::Arc;
 
 use tjnl_fs::Open;
 
@@ -15,7 +16,7 @@ const MAX_READ_BYTES: usize = 256 << 10;
 pub(crate) struct Cursor {
     log: Log,
     position: Position,
-    segment: Option<Segment>,
+    segment: Option<Arc<Segment>>,
     /// `buffer[start..filled]` is the log from `position` on, all from `segment`.
     buffer: Vec<u8>,
     start: usize,
@@ -40,6 +41,13 @@ impl Cursor {
 
     pub(crate) fn position(&self) -> Position {
         self.position
+    }
+
+    /// Reads through `open` if that is the segment which it has, so that one descriptor serves both.
+    pub(crate) fn share(&mut self, open: &Arc<Segment>) {
+        if let Some(own) = self.segment.as_mut().filter(|own| own.start == open.start) {
+            own.clone_from(open);
+        }
     }
 
     pub(crate) fn seek(&mut self, to: Position) {
@@ -118,7 +126,7 @@ impl Cursor {
             opened => opened,
         };
         let next = next.unwrap_or_else(|| Segment::holding(&self.log, offset, Open::Read))?;
-        left(self.segment.insert(next))
+        left(self.segment.insert(Arc::new(next)))
     }
 
     fn damaged<T>(&self, problem: &'static str) -> Result<T> {

@@ -1,5 +1,7 @@
 //! The reading end.
 
+use std::sync::Arc;
+
 use tjnl_fs::Open;
 
 use crate::cursor::Cursor;
@@ -14,7 +16,7 @@ pub struct Reader {
     marks: MarkFile,
     mark: Mark,
     /// The segment in which the files were last seen to end, with nothing above the mark.
-    newest: Option<Segment>,
+    newest: Option<Arc<Segment>>,
     cursor: Cursor,
     frame_start: Position,
     stop: u64,
@@ -33,7 +35,7 @@ impl Reader {
             log,
             marks,
             mark,
-            newest,
+            newest: newest.map(Arc::new),
             frame_start: first,
             stop: u64::MAX,
         }
@@ -46,8 +48,9 @@ impl Reader {
         // A writer may die before it moves the mark, and a mark whose sync has failed may fall back.
         if !self.files_end_at_mark()? {
             let (mark, newest) = self.log.find_end(&self.marks, &self.log.opening()?)?;
-            (self.mark, self.newest) = (self.mark.max(mark), newest);
+            (self.mark, self.newest) = (self.mark.max(mark), newest.map(Arc::new));
         }
+        self.share_newest();
         Ok(self.end())
     }
 
@@ -121,12 +124,19 @@ impl Reader {
                 return Ok(Some(self.cursor.payload()));
             }
         }
+        self.share_newest();
         Ok(None)
     }
 
     /// Where the frame that [`next_frame`](Self::next_frame) last gave starts.
     pub fn frame_start(&self) -> Position {
         self.frame_start
+    }
+
+    fn share_newest(&mut self) {
+        if let Some(newest) = &self.newest {
+            self.cursor.share(newest);
+        }
     }
 
     /// The next frame would lengthen the newest segment, or begin one that is named after its offset.

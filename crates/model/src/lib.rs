@@ -43,5 +43,5 @@ pub use error::{Fault, FaultKind, Invalid};
 pub use secrecy::{ColumnName, Secrecy};
 pub use table::{Table, TableId};
 pub use table_change::{OnTableChange, Response, TableChange};
-pub use text::printable;
+pub use text::{drives_terminal, printable, printable_json};
 pub use value::{Operation, Value};

@@ -118,7 +118,7 @@ fn line(Address { name, location, system, secret, .. }: &Address) -> String {
     let system = system.as_ref().map_or(String::new(), |system| format!(", system {system}"));
     let secret = match secret {
         Some(Secret::Env(variable)) => format!(", password in ${variable}"),
-        Some(Secret::File(path)) => format!(", password in {}", path.display()),
+        Some(Secret::File(path)) => format!(", password in {}", crate::output::shown(path)),
         _ => String::new(),
     };
     format!("{name}: {location}{system}{secret}")

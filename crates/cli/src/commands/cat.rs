@@ -49,7 +49,15 @@ impl Cat {
         let (mut text, mut grid) = (Vec::new(), Grid::new());
         let printed = self.print(global, &mut grid, &mut text);
         grid.finish(&mut text);
-        printed.and(output::write(&text)).map(|()| Done::Ok)
+        printed.and(self.write(&text)).map(|()| Done::Ok)
+    }
+
+    /// `text` is whole lines.
+    fn write(&self, text: &[u8]) -> Result<()> {
+        match str::from_utf8(text) {
+            Ok(json) if !self.table => output::write(tjnl_model::printable_json(json).as_bytes()),
+            _ => output::write(text),
+        }
     }
 
     fn print(&self, global: &Global, grid: &mut Grid, text: &mut Vec<u8>) -> Result<()> {
@@ -83,7 +91,7 @@ impl Cat {
             .map_err(|error| self.explain(error))?
         {
             if text.len() >= BUFFER_BYTES {
-                output::write(&std::mem::take(text))?;
+                self.write(&std::mem::take(text))?;
             }
         }
         let Some(manifest) = manifest else {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use rusqlite::Connection;
 use tjnl_extractor::Target;
+use tjnl_fs::{Access, Fs, RealFs};
 use tjnl_model::Checkpoint;
 use tjnl_pipeline::Pipeline;
 
@@ -35,6 +36,7 @@ const TUESDAY: [&str; 1] = ["DELETE FROM orders WHERE id = 3;"];
 #[derive(Args)]
 pub(crate) struct Demo {
     /// A new or empty directory [default: tjnl-demo, or the next free name]
+    #[arg(value_parser = config::local_path_parser())]
     dir: Option<PathBuf>,
 }
 
@@ -48,7 +50,7 @@ impl Demo {
         let database = dir.join("shop.db");
         let shop = Connection::open(&database)?;
         shop.execute_batch(SCHEMA)?;
-        say(format!("A shop's database, {}, has orders and stock.", database.display()))?;
+        say(format!("A shop's database, {}, has orders and stock.", output::shown(&database)))?;
 
         say("\n$ tjnl init sqlite:shop.db".to_owned())?;
         let init =
@@ -82,7 +84,7 @@ impl Demo {
         say(format!(
             "\nThe order that was rolled back is in no file, and Monday's file ends at the \
              checkpoint.\nThe system is yours to try: cd {} && tjnl status",
-            dir.display()
+            output::shown(&dir)
         ))?;
         Ok(Done::Ok)
     }
@@ -100,7 +102,7 @@ impl Demo {
                 .find(|dir| is_free(dir))
                 .context("every name for the demo is in use")?,
         };
-        std::fs::create_dir_all(&dir).with_context(|| format!("cannot create {dir:?}"))?;
+        RealFs.create_dirs(&dir, Access::Group)?;
         Ok(dir)
     }
 }

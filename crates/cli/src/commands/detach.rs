@@ -44,7 +44,7 @@ impl Detach {
             "{lines}nothing of system {} is left in the source. Its journal and queues are kept in \
              {}; `tjnl run --once --only distribute` passes on what the journal still holds",
             system.config.system,
-            system.config.state_dir.display(),
+            crate::output::shown(&system.config.state_dir),
         );
         global.output().result(&text, &json!({"removed": removed}))?;
         Ok(Done::Ok)

@@ -10,6 +10,7 @@ use crate::args::Global;
 use crate::attachments::Attached;
 use crate::config::QueueName;
 use crate::exit::{Done, usage};
+use crate::findings::Remark;
 use crate::output;
 use crate::system::System;
 
@@ -37,7 +38,9 @@ enum Form {
 
 impl Describe {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
-        let (layouts, set) = self.layouts(&System::open(global)?)?;
+        let system = System::open(global)?;
+        let (layouts, set) = self.layouts(&system)?;
+        system.overflows(&self.queue, &layouts).iter().for_each(Remark::log);
         if layouts.is_empty() {
             bail!(
                 "queue {} has no tables yet; they are known once capture has started, or a feed has \

@@ -8,9 +8,10 @@ use clap_complete::Shell;
 use serde_json::json;
 
 use crate::args::Global;
+use crate::config::local_path_parser;
 use crate::exit::Done;
 use crate::original::{Ckpt, GetMsg};
-use crate::output::count;
+use crate::output::{count, shown};
 use crate::{help, output};
 
 #[derive(Args)]
@@ -35,6 +36,7 @@ impl Completions {
 #[derive(Args)]
 pub(crate) struct Man {
     /// Where to write them. It is made if it is missing, and older pages in it are replaced
+    #[arg(value_parser = local_path_parser())]
     dir: PathBuf,
 }
 
@@ -47,7 +49,7 @@ impl Man {
             program.build();
             write_pages(&program, dir, &mut pages)?;
         }
-        let text = format!("wrote {} into {}", count(pages.len() as u64, "page"), dir.display());
+        let text = format!("wrote {} into {}", count(pages.len() as u64, "page"), shown(dir));
         global.output().result(&text, &json!({"pages": pages}))?;
         Ok(Done::Ok)
     }

@@ -84,6 +84,11 @@ impl Run {
         restart: &Stop,
         output: Output,
     ) -> Result<()> {
+        let wanted = |part, stages: usize| if self.wants(part) { stages } else { 0 };
+        crate::open_files::check(
+            wanted(Part::Distribute, system.config.distributions.len()),
+            wanted(Part::Extract, system.config.extractions.len()),
+        )?;
         if self.wants(Part::Distribute) {
             system.add_distribution(pipeline)?;
         }

@@ -7,14 +7,17 @@ use clap::Args;
 use serde_json::json;
 use tjnl_journal::Journal;
 use tjnl_model::admin::{Admin, SnapshotRequest};
-use tjnl_model::{Fault, FaultKind};
+use tjnl_model::scope::table_matches;
+use tjnl_model::{Fault, FaultKind, Table};
 
 use crate::args::Global;
-use crate::config::{QueueName, did_you_mean};
+use crate::config::{Distribution, QueueName, did_you_mean};
 use crate::exit::{self, Done, usage};
+use crate::output::some_of;
 use crate::request::{Outcome, Request};
 use crate::stages::JOURNAL_FULL;
 use crate::system::{System, started};
+use crate::vitals::{StageId, Vitals};
 use crate::{gap, stores};
 
 /// Each look costs the database a query, and perhaps a connection.
@@ -48,14 +51,21 @@ impl Snapshot {
             let hint = did_you_mean(queue.as_str(), &names);
             return Err(usage(format!("nothing is distributed to a queue {queue}{hint}")).into());
         }
+        let is_asked =
+            |d: &&Distribution| self.queue.as_ref().is_none_or(|queue| d.queue == *queue);
+        let receivers: Vec<_> = system.config.distributions.iter().filter(is_asked).collect();
         self.queue.as_ref().map_or(Ok(()), |queue| check_is_served(&system, queue))?;
+        check_is_current(&system, &receivers)?;
         let journal = system.started_journal()?;
         let mut admin = system.admin(&journal)?.ok_or_else(no_snapshots)?;
+        check_is_received(&journal, &self.tables, &receivers)?;
         let mut request = SnapshotRequest::default();
         request.tables = self.tables;
         request.only_queue = self.queue.map(|queue| queue.to_string());
         system.request_snapshot(&journal, &mut *admin, &request)?;
         take(&system, &journal, &mut *admin)?;
+        // The journal may not have known a table until now.
+        check_is_received(&journal, &request.tables, &receivers)?;
         let result = json!({"tables": request.tables, "queue": request.only_queue});
         global.output().result("the snapshot is in the journal", &result)?;
         Ok(Done::Ok)
@@ -78,6 +88,43 @@ fn check_is_served(system: &System, queue: &QueueName) -> Result<()> {
             "the `tjnl run` that is up does not distribute to queue {queue}; start it again, so \
              that it reads the configuration, then ask for the snapshot"
         );
+    }
+    Ok(())
+}
+
+/// A run that began before the configuration was changed would drop the tables that it does not know.
+fn check_is_current(system: &System, receivers: &[&Distribution]) -> Result<()> {
+    let stages = receivers.iter().map(|receiver| StageId::distribute(receiver.queue.as_str()));
+    for stage in stages.chain([StageId::capture()]) {
+        if let Some(text) =
+            Vitals::of(&stage, &system.config, false).outdated(&stage, &system.config)
+        {
+            bail!("{text}, then ask for the snapshot");
+        }
+    }
+    Ok(())
+}
+
+/// Fails for a pattern whose tables reach none of the queues that the snapshot is for.
+fn check_is_received(
+    journal: &Journal,
+    patterns: &[String],
+    receivers: &[&Distribution],
+) -> Result<()> {
+    let tables = journal.tables()?;
+    let is_received = |table: &&Table| {
+        receivers.iter().any(|d| d.options.definition.has_table(table.schema(), table.name()))
+    };
+    for pattern in patterns.iter().filter(|_| !receivers.is_empty()) {
+        let mut matching =
+            tables.iter().filter(|t| table_matches(pattern, t.schema(), t.name())).peekable();
+        if matching.peek().is_some() && !matching.any(|table| is_received(&table)) {
+            let queues = some_of(receivers.iter().map(|d| &d.queue), receivers.len() as u64);
+            bail!(usage(format!(
+                "{pattern:?} would reach no queue: it is not among the `tables` of {queues}; add it \
+                 to the capture definition"
+            )));
+        }
     }
     Ok(())
 }

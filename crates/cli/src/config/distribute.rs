@@ -80,11 +80,12 @@ impl Section {
             options.max_message_bytes = size.get_ref().0.try_into().unwrap_or(usize::MAX);
             options.check().map_err(|error| text.error(size.span(), error))?;
         }
-        let fixed = self.fixed();
+        let mut fixed = self.fixed();
         if let Some(Word(Layout::Fixed)) = self.layout {
+            fixed.strict = self.strict.unwrap_or(fixed.strict);
             options.fixed = Some(fixed);
         } else if fixed != Fixed::default() {
-            let problem = "tags = false, byte_order, code_set, decimal, time_zone, strict, widths and \
+            let problem = "tags = false, byte_order, code_set, decimal, time_zone, widths and \
                            aliases are options of the fixed layout; add layout = \"fixed\", or leave \
                            them out";
             return Err(text.error(self.queue.span(), problem));
@@ -102,7 +103,6 @@ impl Section {
         encoding.code_set = self.code_set.as_ref().map(|set| set.0).unwrap_or_default();
         encoding.zone_minutes = self.time_zone.as_ref().map_or(0, |zone| zone.0.0);
         fixed.zoned = matches!(self.decimal, Some(Word(Decimal::Zoned)));
-        fixed.strict = self.strict.unwrap_or(false);
         fixed.widths = self.widths.as_ref().map(|widths| widths.0.clone()).unwrap_or_default();
         fixed.aliases = self.aliases.as_ref().map(|aliases| aliases.0.clone()).unwrap_or_default();
         fixed

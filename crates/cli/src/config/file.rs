@@ -48,8 +48,7 @@ struct Capture {
     tables: Option<Spanned<Vec<String>>>,
     #[serde(default)]
     exclude_columns: Vec<String>,
-    #[serde(default)]
-    checkpoints: Vec<Spanned<String>>,
+    checkpoints: Option<Vec<Spanned<String>>>,
     on_table_change: Option<Word<Policy>>,
 }
 
@@ -113,14 +112,15 @@ pub(super) fn check(text: Text) -> Result<Config, Fault> {
 
 impl Capture {
     fn check(self, text: &Text) -> Result<Definition, Fault> {
+        let lists_checkpoints = self.checkpoints.as_ref().is_some_and(|names| !names.is_empty());
         let tables = match self.tables {
-            Some(tables) if tables.get_ref().is_empty() && self.checkpoints.is_empty() => {
+            Some(tables) if tables.get_ref().is_empty() && !lists_checkpoints => {
                 return Err(text.error(tables.span(), "`tables` is empty; use [\"*\"] for all"));
             }
             Some(tables) => tables.into_inner(),
             None => vec!["*".to_owned()],
         };
-        for listed in &self.checkpoints {
+        for listed in self.checkpoints.iter().flatten() {
             let name = listed.get_ref();
             if name != "*" {
                 Checkpoint::new(name.strip_suffix('*').unwrap_or(name), None).map_err(|error| {
@@ -128,7 +128,10 @@ impl Capture {
                 })?;
             }
         }
-        let checkpoints = self.checkpoints.into_iter().map(Spanned::into_inner);
+        let checkpoints = match self.checkpoints {
+            Some(names) => names.into_iter().map(Spanned::into_inner).collect(),
+            None => vec!["*".to_owned()],
+        };
         let definition = Definition::new(tables).exclude_columns(self.exclude_columns);
         Ok(definition.checkpoints(checkpoints).on_table_change(match self.on_table_change {
             None | Some(Word(Policy::Resend)) => OnTableChange::Resend,

@@ -24,7 +24,7 @@ pub(crate) use distribute::Distribution;
 pub(crate) use extract::Extraction;
 pub(crate) use queues::{Queues, Reception};
 pub(crate) use text::{Text, did_you_mean};
-pub(crate) use values::{Interval, QueueName, Size, SystemName};
+pub(crate) use values::{Interval, QueueName, Size, SystemName, local_path, local_path_parser};
 
 pub(crate) const FILE_NAME: &str = "tjnl.toml";
 

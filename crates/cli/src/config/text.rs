@@ -10,7 +10,9 @@ use serde::de::DeserializeOwned;
 use tjnl_model::Fault;
 use toml::Spanned;
 
+use super::local_path;
 use crate::exit::usage;
+use crate::output::shown;
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -72,7 +74,7 @@ impl Text {
     pub(super) fn error(&self, span: Range<usize>, problem: impl Display) -> Fault {
         let before = self.content.bytes().take(span.start);
         let line = before.filter(|&byte| byte == b'\n').count() + 1;
-        usage(format!("{}, line {line}: {problem}", self.path.display()))
+        usage(format!("{}, line {line}: {problem}", shown(&self.path)))
     }
 
     /// Replaces each `${NAME}` with that environment variable. `$${` stands for `${`.
@@ -101,10 +103,8 @@ impl Text {
 
     /// A path with its variables expanded, taken from the configuration's directory.
     pub(super) fn path(&self, value: &Spanned<String>) -> Result<PathBuf, Fault> {
-        match self.expand(value)? {
-            path if path.is_empty() => Err(self.error(value.span(), "the path is empty")),
-            path => Ok(self.dir().join(path)),
-        }
+        let path = local_path(self.expand(value)?.into());
+        Ok(self.dir().join(path.map_err(|problem| self.error(value.span(), problem))?))
     }
 }
 

@@ -2,10 +2,12 @@
 //! its error has a line.
 
 use std::fmt;
+use std::path::{Component, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -149,6 +151,31 @@ impl Visitor<'_> for TextOrNumber {
     fn visit_i64<E>(self, number: i64) -> Result<String, E> {
         Ok(number.to_string())
     }
+}
+
+/// Refuses a path that was meant as something else, and would make a folder named `s3:` or `~`.
+pub(crate) fn local_path(path: PathBuf) -> Result<PathBuf, &'static str> {
+    let first = match path.components().next() {
+        None => return Err("the path is empty"),
+        Some(Component::Normal(first)) => first.as_encoded_bytes(),
+        Some(_) => return Ok(path),
+    };
+    if first.ends_with(b":") {
+        return Err("this is a URL or another host's path, and tjnl writes only to local \
+                    directories; name one, and copy from there. For a folder of that name, put ./ \
+                    before it");
+    }
+    if first == b"~" {
+        return Err(
+            "only a shell expands ~, so write ${HOME}; for a folder of that name, write ./~",
+        );
+    }
+    Ok(path)
+}
+
+/// [`local_path`], for an argument.
+pub(crate) fn local_path_parser() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(local_path)
 }
 
 fn is_name(text: &str, max_bytes: usize) -> bool {

@@ -57,7 +57,7 @@ impl fmt::Display for SourceUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Feed => f.write_str("feed:"),
-            Self::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
+            Self::Sqlite(path) => write!(f, "sqlite:{}", crate::output::shown(path)),
             Self::Postgres(url) | Self::Mssql(url) => f.write_str(&passwords::shown(url)),
         }
     }

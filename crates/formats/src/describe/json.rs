@@ -13,7 +13,7 @@ const PREFIX_BYTES: usize = 6;
 /// A JSON document of the tables of variable layouts, and of their columns.
 pub fn json(layouts: &[Layout]) -> String {
     let tables = Value::from_iter(layouts.iter().map(table));
-    format!("{:#}\n", json!({"layout": "variable", "tables": tables}))
+    text(&json!({"layout": "variable", "tables": tables}))
 }
 
 /// As [`json()`], with each item's type, and where its validity and its data lie from the start of the
@@ -45,7 +45,11 @@ pub fn fixed_json(set: &LayoutSet) -> String {
         "system_items": system_items,
         "tables": Value::from_iter(tables),
     });
-    format!("{document:#}\n")
+    text(&document)
+}
+
+fn text(document: &Value) -> String {
+    tjnl_model::printable_json(&format!("{document:#}\n")).into_owned()
 }
 
 fn table(layout: &Layout) -> Value {

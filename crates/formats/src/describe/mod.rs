@@ -55,8 +55,7 @@ impl Names {
 
 /// A user's text that cannot end a comment or continue its line, in any of the languages.
 fn commented(text: &str) -> String {
-    let safe =
-        |c: char| !c.is_control() && !matches!(c, '*' | '\\' | '?' | '\u{2028}'..='\u{202E}');
+    let safe = |c: char| !tjnl_model::drives_terminal(c) && !matches!(c, '*' | '\\' | '?');
     text.chars()
         .map(|c| if safe(c) { c.to_string() } else { format!("<{:X}>", c as u32) })
         .collect()

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tjnl_model::{ColumnType, Table};
+use tjnl_model::{ColumnType, Table, drives_terminal};
 
 use super::{Names, commented, table_title};
 use crate::flat;
@@ -78,6 +78,15 @@ fn without_controls(name: &str) -> String {
     name.replace(char::is_control, "_")
 }
 
+/// A name that would drive a terminal keeps its characters, as Unicode escapes.
 fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
+    let name = name.replace('"', "\"\"");
+    if !name.contains(drives_terminal) {
+        return format!("\"{name}\"");
+    }
+    let spell = |c: char| match c == '\\' || drives_terminal(c) {
+        true => format!("\\{:04X}", u32::from(c)),
+        false => c.to_string(),
+    };
+    format!("U&\"{}\"", name.chars().map(spell).collect::<String>())
 }

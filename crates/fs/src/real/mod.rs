@@ -10,6 +10,7 @@ use std::path::Path;
 
 use rustix::fs::{CWD, OFlags, RenameFlags, renameat_with};
 use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::file::RealFile;
 use crate::{Access, Error, File, Fs, Kind, Lock, Open, Result};
@@ -24,6 +25,13 @@ impl RealFs {
         let found = rustix::fs::statvfs(path).map_err(io::Error::from);
         let found = found.map_err(failed("look at", path))?;
         Ok(found.f_bavail.saturating_mul(found.f_frsize))
+    }
+
+    /// Lets this process open as many files as its hard limit allows, and says how many that is.
+    pub fn raise_open_file_limit(self) -> u64 {
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        raised.map_or(current, |()| maximum).unwrap_or(u64::MAX)
     }
 }
 
@@ -132,6 +140,7 @@ fn open_lock(path: &Path) -> Result<fs::File> {
 fn mode(access: Access) -> u32 {
     match access {
         Access::Private => 0o700,
+        Access::Group => 0o770,
         Access::Umask => 0o777,
     }
 }

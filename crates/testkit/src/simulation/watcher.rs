@@ -95,6 +95,12 @@ impl Watcher {
         let mut batches =
             paths.iter().map(|path| self.read(path)).collect::<Result<Vec<_>, _>>()?;
         batches.sort_by_key(|batch| batch.number);
+        if let Some(last) = batches.last().filter(|last| last.number > self.last_in_ledger()) {
+            return Err(violation(format!(
+                "{:?} does not remember batch {}",
+                self.dir, last.number
+            )));
+        }
         match self.seen.keys().find(|&&number| batches.iter().all(|batch| batch.number != number)) {
             Some(number) => Err(violation(format!("batch {number} of {:?} is gone", self.dir))),
             None => Ok(batches),
@@ -111,6 +117,17 @@ impl Watcher {
             return Err(violation(format!("{path:?} differs from an earlier batch of its number")));
         }
         Ok(batch)
+    }
+
+    /// The highest batch that a restored queue would be kept from publishing again.
+    fn last_in_ledger(&self) -> u64 {
+        let inside = |dir: &PathBuf| {
+            Vec::from_iter(self.disk.list(dir).unwrap_or_default().iter().map(|it| dir.join(it)))
+        };
+        let paths = [inside(&self.dir), inside(&self.dir.join(".staging"))].concat();
+        let ledgers = paths.iter().filter(|path| path.extension() == Some("published".as_ref()));
+        let batch = |entry: PathBuf| entry.file_name()?.to_str()?.split('.').nth(1)?.parse().ok();
+        ledgers.flat_map(inside).filter_map(batch).max().unwrap_or(0)
     }
 
     fn taken(&self) -> Vec<PathBuf> {

@@ -14,10 +14,10 @@ use tjnl_model::{Checkpoint, Fault, FaultKind, TableChange};
 use tjnl_pipeline::Ending;
 
 use crate::args::Global;
-use crate::config::{Interval, QueueName};
+use crate::config::{Interval, QueueName, local_path_parser};
 use crate::exit::{Done, completed, usage};
 use crate::formats::{Dialect, Format};
-use crate::output::{Output, count, some_of, unless_closed};
+use crate::output::{Output, count, shown, some_of, unless_closed};
 use crate::system::System;
 use crate::vitals::{Recorder, StageId};
 use crate::{progress, signals};
@@ -31,10 +31,10 @@ pub(crate) struct Extract {
     /// The queue
     queue: QueueName,
     /// Extract one batch as this file, which must not exist
-    #[arg(short, long, group = "target")]
+    #[arg(short, long, group = "target", value_parser = local_path_parser())]
     file: Option<PathBuf>,
     /// Extract batches into this directory until the queue is drained
-    #[arg(long, group = "target")]
+    #[arg(long, group = "target", value_parser = local_path_parser())]
     dir: Option<PathBuf>,
     /// With --dir: wait for this checkpoint, and stop at it
     #[arg(long, value_name = "NAME", conflicts_with = "file")]
@@ -214,7 +214,7 @@ pub(crate) fn report(output: Output, batch: &Summary) -> Result<()> {
     };
     let mut text = format!(
         "{}: {}, {}, {}{damaged}; stop: {ending}",
-        batch.path.display(),
+        shown(&batch.path),
         count(batch.transactions, "transaction"),
         count(batch.records, "record"),
         count(batch.messages, "message"),

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use tjnl_extractor::{Extractor, Listed, StaleTables, Until};
+use tjnl_extractor::{Extractor, Listed, Period, StaleTables, Until};
 use tjnl_fs::RealFs;
 use tjnl_model::stage::{Stage, Step};
 use tjnl_model::{Checkpoint, Fault};
@@ -16,7 +16,7 @@ use tjnl_queue::Manager;
 use super::{report, waiting_hint};
 use crate::config::QueueName;
 use crate::exit::{Done, completed};
-use crate::output::{Output, count, some_of, unless_closed};
+use crate::output::{Output, count, shown, some_of, unless_closed};
 use crate::signals;
 use crate::system::System;
 
@@ -36,8 +36,23 @@ impl Job<'_> {
         let mut until = Until::new(extractor, self.dir, self.goal.clone(), move |listed| {
             let _ = print(output, listed).map_err(|error| failed.send(error));
         })?;
-        self.wait_for(&mut until)?;
+        if until.may_be_forgotten() {
+            tracing::info!("waiting for checkpoint {} to show up in the queue", self.goal);
+        }
+        let waited = self.wait_for(&mut until);
+        if until.may_be_forgotten() {
+            waited.with_context(|| {
+                format!(
+                    "nothing was taken, since checkpoint {} may have been passed longer ago than the \
+                     queue remembers; if so, `checkpoint_id` in the manifests tells its batch",
+                    self.goal
+                )
+            })?;
+        } else {
+            waited?;
+        }
         self.refuse_stale(until.stale_tables())?;
+        self.refuse_elsewhere(until.ended_elsewhere())?;
         failures.try_recv().map_or(Ok(Done::Ok), Err)
     }
 
@@ -57,9 +72,22 @@ impl Job<'_> {
         let (dir, goal) = (self.dir, &self.goal);
         let mut watch = Watch { queues, name, dir, goal, period: None, stale: None };
         self.wait_for(&mut watch)?;
-        watch.period.into_iter().flatten().try_for_each(|listed| print(self.output, listed))?;
+        let period = watch.period.unwrap_or_default();
+        period.batches.into_iter().try_for_each(|listed| print(self.output, listed))?;
         self.refuse_stale(watch.stale.as_ref())?;
+        self.refuse_elsewhere(period.ended_elsewhere)?;
         Ok(Done::Ok)
+    }
+
+    fn refuse_elsewhere(&self, ended_elsewhere: bool) -> Result<()> {
+        ensure!(
+            !ended_elsewhere,
+            "checkpoint {} has been passed, and its batch was not published in {:?}. A batch is \
+             published once, so take the period from where it went",
+            self.goal,
+            self.dir
+        );
+        Ok(())
     }
 
     fn refuse_stale(&self, stale: Option<&StaleTables>) -> Result<()> {
@@ -95,7 +123,7 @@ struct Watch<'a> {
     name: String,
     dir: &'a Path,
     goal: &'a Checkpoint,
-    period: Option<Vec<Listed>>,
+    period: Option<Period>,
     stale: Option<StaleTables>,
 }
 
@@ -115,9 +143,12 @@ impl Stage for Watch<'_> {
 fn print(output: Output, listed: Listed) -> Result<()> {
     unless_closed(match listed {
         Listed::Batch(batch) => report(output, &batch),
-        Listed::Moved(batch, path) => output.result(
-            &format!("{}: published earlier, and no longer there", path.display()),
-            &json!({"path": path, "batch": batch, "moved": true}),
-        ),
+        Listed::Moved(batch, path) => {
+            let text = match &path {
+                Some(path) => format!("{}: published earlier, and no longer there", shown(path)),
+                None => format!("batch {batch}: published earlier, and not in this directory"),
+            };
+            output.result(&text, &json!({"path": path, "batch": batch, "moved": true}))
+        }
     })
 }

@@ -21,7 +21,7 @@ use crate::config::{self, Config, Text};
 use crate::exit::{self, Done, usage};
 use crate::findings::Remark;
 use crate::formats::Format;
-use crate::output::count;
+use crate::output::{count, shown};
 use crate::signals;
 use crate::sources::SourceUrl;
 use crate::system::{System, started};
@@ -38,7 +38,7 @@ pub(crate) struct Init {
     #[arg(long)]
     pub(crate) snapshot: bool,
     /// Have `tjnl run` extract into this directory
-    #[arg(long, requires = "source")]
+    #[arg(long, requires = "source", value_parser = config::local_path_parser())]
     pub(crate) dir: Option<PathBuf>,
     /// The format for --dir [default: jsonl]
     #[arg(long, requires = "dir", ignore_case = true)]
@@ -73,7 +73,7 @@ impl Init {
         if self.recheck {
             return recheck(global);
         }
-        let (system, Started { tables, findings }) = self.start(global)?;
+        let (system, Started { tables, mut findings }) = self.start(global)?;
         let (name, path, source) = (&system.config.system, &system.config.path, system.source()?);
         if self.snapshot {
             let is_taken = || {
@@ -87,6 +87,9 @@ impl Init {
             tracing::info!("snapshot: {}", totals.describe());
             totals.refuse_stale().context("capture has started")?;
         }
+        let overflows = system.overflows_at_start().context("capture has started")?;
+        overflows.iter().for_each(Remark::log);
+        findings.extend(overflows);
         let (what, first) = match source {
             SourceUrl::Feed if self.restart => {
                 ("takes changes from".to_owned(), "`tjnl feed` only what is new, then ")
@@ -100,10 +103,8 @@ impl Init {
             }
             _ => "`tjnl run`".to_owned(),
         };
-        let text = format!(
-            "system {name} {what} {source}, as {} says\nnext: {first}{then}",
-            path.display()
-        );
+        let text =
+            format!("system {name} {what} {source}, as {} says\nnext: {first}{then}", shown(path));
         let result = json!({
             "system": name.as_str(),
             "config": path,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use super::Init;
-use crate::config::SystemName;
+use crate::config::{SystemName, local_path};
 use crate::formats::Format;
 use crate::passwords;
 use crate::sources::SourceUrl;
@@ -86,6 +86,8 @@ fn relative_to(config: &Path, path: &Path) -> Result<String> {
         Some(inside) if path.is_relative() => inside,
         _ => &absolute,
     };
+    // What looks like a URL is a folder only if its path says so.
+    let path = local_path(path.to_owned()).unwrap_or_else(|_| Path::new(".").join(path));
     Ok(path.to_str().with_context(|| format!("{path:?} is not UTF-8"))?.to_owned())
 }
 

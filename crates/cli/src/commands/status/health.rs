@@ -61,7 +61,8 @@ impl Limits {
         for disk in &report.disks {
             if let Some(free) = disk.free_bytes.filter(|&free| free < self.min_free_bytes.0) {
                 let (free, least) = (HumanBytes(free), HumanBytes(self.min_free_bytes.0));
-                problems.push(format!("the disk of {} has {free} free, under {least}", disk.path));
+                let path = tjnl_model::printable(&disk.path);
+                problems.push(format!("the disk of {path} has {free} free, under {least}"));
             }
         }
         problems

@@ -1,5 +1,7 @@
 //! A report in Prometheus's text format. A figure that is not known has no sample.
 
+use tjnl_model::printable;
+
 use super::report::{Capture, Disk, Queue, Report, Stage, Time};
 use crate::vitals::Condition;
 
@@ -102,7 +104,9 @@ impl<'a> Page<'a> {
             }
             self.text += &format!("tjnl_{name}{{system=\"{}\"", self.system);
             for (label, text) in labels {
-                let text = text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+                // The format has an escape for a line feed, and none for the other controls.
+                let lines = text.split('\n').map(|line| printable(line).replace('\\', "\\\\"));
+                let text = lines.collect::<Vec<_>>().join("\\n").replace('"', "\\\"");
                 self.text += &format!(",{label}=\"{text}\"");
             }
             self.text += &format!("}} {value}\n");

@@ -9,11 +9,11 @@ use tjnl_distributor::SenderPosition;
 use tjnl_extractor::History;
 use tjnl_fs::RealFs;
 use tjnl_journal::{Journal, Status};
-use tjnl_model::Fault;
 use tjnl_model::admin::{Finding, Lag, Severity};
 use tjnl_model::journal::{Entry, JournalRead};
 use tjnl_model::stage::{Clock, SystemClock};
 use tjnl_model::time::Timestamp;
+use tjnl_model::{Fault, printable};
 use tjnl_queue::Attributes;
 
 use crate::commands::queue::pauses;
@@ -171,7 +171,9 @@ impl Report {
     }
 
     fn add_stage(&mut self, system: &System, id: StageId, holds_role: bool, is_standing: bool) {
-        let Vitals { state, since, last_error, .. } = Vitals::of(&id, &system.config, holds_role);
+        let vitals = Vitals::of(&id, &system.config, holds_role);
+        self.warnings.extend(vitals.outdated(&id, &system.config));
+        let Vitals { state, since, last_error, .. } = vitals;
         let (last_error_time, last_error) = last_error.map(|(at, text)| (Time(at), text)).unzip();
         let since = since.map(Time);
         self.stages.push(Stage { id, state, since, last_error, last_error_time, is_standing });
@@ -299,7 +301,9 @@ impl Queue {
         [
             is_full.then(|| format!("queue {name} is full; extract it, or raise its maximum")),
             pauses(*attributes).map(|list| format!("queue {name} is paused: {list}")),
-            unsettled.map(|path| format!("{path} was interrupted; the next extraction settles it")),
+            unsettled.map(|path| {
+                format!("{} was interrupted; the next extraction settles it", printable(path))
+            }),
         ]
         .into_iter()
         .flatten()

@@ -118,7 +118,8 @@ impl Page {
         let totals =
             format!("{} in {}", count(queue.records, "record"), count(queue.batches, "batch"));
         self.row("extracted", [(queue.batches > 0).then_some(totals)]);
-        self.row("last batch", [queue.last_batch.clone(), queue.last_batch_time.map(ago)]);
+        let last_batch = queue.last_batch.as_deref().map(tjnl_model::printable);
+        self.row("last batch", [last_batch, queue.last_batch_time.map(ago)]);
         let checkpoint =
             queue.last_checkpoint.as_ref().map(|name| match &queue.last_checkpoint_id {
                 Some(id) => format!("{name} ({id})"),
@@ -130,7 +131,7 @@ impl Page {
     fn disk(&mut self, disk: &Disk) {
         let used = disk.used_bytes.map(|bytes| format!("{} used", HumanBytes(bytes)));
         let free = disk.free_bytes.map(|bytes| format!("{} free", HumanBytes(bytes)));
-        self.row("disk", [Some(disk.path.clone()), used, free]);
+        self.row("disk", [Some(tjnl_model::printable(&disk.path)), used, free]);
     }
 }
 
