@@ -136,6 +136,7 @@ fn batch(encoding: Option<Encoding>) -> [Vec<u8>; 2] {
     options.fixed = encoding.map(|encoding| {
         let mut fixed = Fixed::default();
         (fixed.encoding, options.omit_invalid) = (encoding, encoding.framing.tags);
+        fixed.strict = false;
         fixed.widths.insert("*".to_owned(), Width::Length(8));
         fixed
     });

@@ -15,6 +15,8 @@ use crate::publish::STAGING;
 
 const VERSION: u64 = 1;
 const SUFFIX: &str = ".published";
+/// An entry that has yet to get its name.
+const BLANK: &str = "next";
 
 /// One queue's ledger in one directory.
 pub(crate) struct Ledger {
@@ -66,10 +68,19 @@ impl Ledger {
         Ok(None)
     }
 
+    /// Makes the ledger and a blank entry, so that a full disk shows before there is an intent.
+    pub(crate) fn prepare(&self, fs: &dyn Fs) -> Result<()> {
+        fs.create_dirs(&self.path, Access::Group)?;
+        match fs.create_dir(&self.path.join(BLANK), Access::Group) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            created => Ok(created?),
+        }
+    }
+
     /// Durably enters a batch that is about to appear, in place of those before it.
     pub(crate) fn enter(&self, fs: &dyn Fs, entry: Entry) -> Result<()> {
         let earlier = self.entries(fs)?;
-        fs.create_dir(&self.path_of(entry), Access::Group)?;
+        fs.rename(&self.path.join(BLANK), &self.path_of(entry))?;
         fs.sync_dir(&self.path)?;
         Ok(earlier.into_iter().try_for_each(|earlier| fs.remove_all(&self.path_of(earlier)))?)
     }

@@ -30,7 +30,7 @@ pub enum Listed {
 pub struct Period {
     /// Each where it is, or was published.
     pub batches: Vec<Listed>,
-    /// The last of them never was in the directory that was asked about.
+    /// The last of them went to another watched directory than the one that was asked about.
     pub ended_elsewhere: bool,
 }
 
@@ -68,7 +68,7 @@ impl Search<'_> {
         Ok(period)
     }
 
-    /// Also says whether that was in `dir`.
+    /// Also says whether that was in `dir`, or under a name that the operator chose.
     fn where_published(&self, batch: u64) -> Result<(Listed, bool)> {
         let here = Ledger::last_in(self.fs, self.dir, self.identity)?;
         let is_far_enough = here.is_some_and(|last| last.batch >= batch);
@@ -82,11 +82,12 @@ impl Search<'_> {
         let there = Ledger::last_in(self.fs, parent_dir(&path), self.identity)?;
         let was_here = std::path::absolute(self.dir).is_ok_and(|dir| dir == parent_dir(&path))
             || is_far_enough && there.is_none_or(|there| Some(there) == here);
+        let was_named = self.state.places.dirs().all(|dir| dir != parent_dir(&path));
         if was_here {
             path = self.dir.join(path.file_name().unwrap_or_default());
         }
         let found = self.batch_among(batch, vec![path.clone()])?;
-        Ok((found.map_or(Listed::Moved(batch, Some(path)), Listed::Batch), was_here))
+        Ok((found.map_or(Listed::Moved(batch, Some(path)), Listed::Batch), was_here || was_named))
     }
 
     fn batch_among(&self, batch: u64, paths: Vec<PathBuf>) -> Result<Option<Summary>> {

@@ -104,7 +104,7 @@ impl Names {
         if self.witness.is_some() {
             self.prepare_staging(fs, identity, last.is_none())?;
         }
-        Ok(fs.create_dirs(&self.ledger.path, Access::Group)?)
+        self.ledger.prepare(fs)
     }
 
     fn prepare_staging(&self, fs: &dyn Fs, identity: &Identity, is_new: bool) -> Result<()> {

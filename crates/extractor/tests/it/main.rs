@@ -3,6 +3,8 @@
 mod crashes;
 mod cut_limits;
 mod cut_model;
+mod ledger;
+mod periods;
 mod publishing;
 mod rig;
 mod vectors;

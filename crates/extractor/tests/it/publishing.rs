@@ -118,6 +118,29 @@ fn in_a_directory_a_batch_that_is_gone_was_taken_unless_the_staging_area_is_gone
 }
 
 #[test]
+fn a_batch_whose_temporary_file_was_cleaned_up_does_not_count_as_published() {
+    let (dir, path) = (Target::Dir("/out".into()), Path::new("/out/Q-0000000001.jnl"));
+    let mut cleaned = 0;
+    for (ending, at) in
+        ["MQDMQD", ".jnl.SYSMQDMQD"].into_iter().flat_map(|e| (0..).take(80).map(move |at| (e, at)))
+    {
+        let rig = one_transaction();
+        rig.fs.fail_after(at, Failure::Stop);
+        let _ = rig.extractor().unwrap().extract(&dir);
+        rig.fs.heal();
+        if rig.fs.kind(path).unwrap().is_some() {
+            continue;
+        }
+        for name in rig.names("/out/.staging").iter().filter(|name| name.ends_with(ending)) {
+            rig.fs.remove(&Path::new("/out/.staging").join(name)).unwrap();
+        }
+        cleaned += usize::from(History::parse(&rig.state()).unwrap().unsettled.is_some());
+        assert_eq!(next(&rig, Some(Resolve::Redo), &dir), (1, rig.sent.clone()), "operation {at}");
+    }
+    assert!(cleaned > 4);
+}
+
+#[test]
 fn a_foreign_message_stops_extraction_after_what_lies_before_it() {
     let mut rig = one_transaction();
     rig.put(Message::new(b"put by hand"));

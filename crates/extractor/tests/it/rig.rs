@@ -83,6 +83,17 @@ impl Rig {
         Extractor::new("SYS", "Q", consumer, Arc::new(self.fs.clone()))
     }
 
+    /// The extractor's stored state.
+    pub(crate) fn state(&self) -> Vec<u8> {
+        self.queues.status("Q").unwrap().consumer_state
+    }
+
+    /// Puts a state back, and leaves the messages as they are.
+    pub(crate) fn restore(&self, state: &[u8]) {
+        let mut consumer = self.queues.consumer("Q").unwrap();
+        consumer.acknowledge(consumer.cursor(), state).unwrap();
+    }
+
     /// Reads a batch and durably removes it, as a watcher does.
     pub(crate) fn take(&self, path: &Path) -> Vec<u8> {
         let content = self.fs.read(path).unwrap();
@@ -91,9 +102,10 @@ impl Rig {
         content
     }
 
-    /// The names in a directory, in order. None if it is missing.
+    /// The names in a directory that are not hidden, in order. None if it is missing.
     pub(crate) fn names(&self, dir: &str) -> Vec<String> {
         let names = self.fs.list(dir.as_ref()).unwrap_or_default();
-        names.into_iter().map(|name| name.into_string().unwrap()).collect()
+        let names = names.into_iter().map(|name| name.into_string().unwrap());
+        names.filter(|name| !name.starts_with('.')).collect()
     }
 }

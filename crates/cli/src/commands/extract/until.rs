@@ -82,7 +82,7 @@ impl Job<'_> {
     fn refuse_elsewhere(&self, ended_elsewhere: bool) -> Result<()> {
         ensure!(
             !ended_elsewhere,
-            "checkpoint {} has been passed, and its batch was not published in {:?}. A batch is \
+            "checkpoint {} has been passed, and its batch went to another directory than {:?}. A batch is \
              published once, so take the period from where it went",
             self.goal,
             self.dir

@@ -11,6 +11,7 @@ use super::{feed_site, ids_in, inserts, scheduled, state, watch_for};
 use crate::harness::{Running, Site, eventually};
 
 const READ_ONLY: &str = "make it writable";
+const WITNESS: &str = ".pending.jsonl.TRM001MQDMQD";
 
 fn queue(site: &Site, ids: std::ops::Range<u64>) {
     site.feed(&inserts(ids)).exits(0);
@@ -26,8 +27,7 @@ fn published(site: &Site, dir: &str) -> Vec<u64> {
 fn suspend_at(site: &Site, line: &str, dir: &str, suffix: &str) -> Option<Running> {
     let running = site.spawn(line);
     // A batch's file is locked before it is written to.
-    let is_begun =
-        |path| suffix == ".pending" || fs::metadata(path).is_ok_and(|file| file.len() > 0);
+    let is_begun = |path| suffix == WITNESS || fs::metadata(path).is_ok_and(|file| file.len() > 0);
     let is_there = || site.files(dir, suffix).into_iter().any(is_begun);
     watch_for(Duration::from_secs(5), || is_there() || state(&running) == 'Z');
     kill_process(Pid::from_child(&running.child), Signal::STOP).unwrap();
@@ -68,23 +68,22 @@ fn an_output_on_its_own_disk_works_and_waits_while_that_is_read_only() {
 }
 
 #[test]
-fn a_directory_that_is_gone_is_refused_for_a_file_and_made_anew_by_a_run() {
+fn a_run_waits_for_a_directory_that_is_gone() {
     let site = feed_site(&scheduled("out"));
     queue(&site, 0..10);
     site.run("tjnl extract Q -f gone/day.jsonl").exits(2).says("its directory does not exist");
     let run = site.spawn("tjnl run");
     eventually("it publishes", || {
-        published(&site, "out").len() >= 10 && site.files("out/.staging", "").is_empty()
+        published(&site, "out").len() >= 10 && site.files("out/.staging", "MQDMQD").is_empty()
     });
-    assert!(!run.stderr().contains("made anew"));
     fs::rename(site.path("out"), site.path("moved")).unwrap();
     site.feed(&inserts(10..20)).exits(0);
-    eventually("it goes on", || published(&site, "out").len() >= 10);
-    run.signal(Signal::TERM).exits(0).says("is gone, and is made anew");
-    assert_eq!(
-        [published(&site, "moved"), published(&site, "out")].concat(),
-        Vec::from_iter(0..20)
-    );
+    eventually("it is unhealthy", || site.run("tjnl status --check").stdout.contains("is gone"));
+    assert!(!site.path("out").exists());
+    fs::rename(site.path("moved"), site.path("out")).unwrap();
+    eventually("it goes on", || published(&site, "out").len() >= 20);
+    run.signal(Signal::TERM).exits(0);
+    assert_eq!(published(&site, "out"), Vec::from_iter(0..20));
 }
 
 #[test]
@@ -92,7 +91,7 @@ fn a_directory_that_goes_in_the_middle_of_a_batch_loses_nothing() {
     let site = feed_site(&scheduled("out"));
     let (mut fed, mut delivered) = (0, Vec::new());
     // While the batch is written, and once it is about to be published.
-    for suffix in [".jsonl.TRM001MQDMQD", ".pending"] {
+    for suffix in [".jsonl.TRM001MQDMQD", WITNESS] {
         eventually("it is caught in the act", || {
             queue(&site, fed..fed + 500);
             fed += 500;
@@ -104,18 +103,24 @@ fn a_directory_that_goes_in_the_middle_of_a_batch_loses_nothing() {
             if let Some(run) = run {
                 resume(&run);
                 let ran = run.wait();
-                assert!(ran.status == Some(0) || ran.stderr.contains("No such file"), "{ran:?}");
+                let is_missed =
+                    ["No such file", "is gone"].iter().any(|it| ran.stderr.contains(it));
+                assert!(ran.status == Some(0) || is_missed, "{ran:?}");
             }
             // The operator looks where the directory went, and is asked only if need be.
             let verdict = if delivered.len() < fed as usize { "redo" } else { "delivered" };
             let line = "tjnl extract Q --dir out --format jsonl";
+            for ledger in site.files(&format!("{moved}/.staging"), ".published") {
+                let name = ledger.file_name().unwrap();
+                fs::create_dir_all(site.path("out/.staging").join(name)).unwrap();
+            }
             let ran = site.run(line);
             if ran.status == Some(1) {
                 ran.says("--resolve");
                 site.run(&format!("{line} --resolve {verdict}"));
             }
             delivered.extend(published(&site, "out"));
-            let _ = fs::remove_dir_all(site.path("out"));
+            site.files("out", ".jsonl").iter().for_each(|file| fs::remove_file(file).unwrap());
             assert_eq!(delivered, Vec::from_iter(0..fed));
             was_caught
         });

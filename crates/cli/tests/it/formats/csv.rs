@@ -174,7 +174,7 @@ fn names_that_differ_in_case_load_and_nanoseconds_are_noted() {
 
 #[test]
 fn a_blank_damaged_item_is_not_called_unsupplied() {
-    let keys = "layout = \"fixed\"\nwidths = { \"*\" = 2, misspelt = 9 }";
+    let keys = "layout = \"fixed\"\nstrict = false\nwidths = { \"*\" = 2, misspelt = 9 }";
     let site = distributed(keys, &inserts([("t", json!({"n": 123}))]));
     site.ok("tjnl layout Q").says("\"misspelt\" of `widths` matches no column");
     site.ok("tjnl extract Q -f b.csv");

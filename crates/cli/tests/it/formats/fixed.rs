@@ -106,7 +106,7 @@ fn shift_jis_is_cut_between_characters_and_what_it_lacks_is_marked_and_counted()
     let columns = [("a", "char(6)"), ("b", "char(3)"), ("c", "varchar(3)"), ("d", "nchar(2)")];
     let row = json!({"a": "\u{301C}\u{FF5E}表", "b": "a😀b", "c": "日本", "d": "日"});
     let lines = table("t", &columns) + &inserts([("t", row)]);
-    let site = distributed("layout = \"fixed\"\ncode_set = \"Shift_JIS\"", &lines);
+    let site = distributed("layout = \"fixed\"\nstrict = false\ncode_set = \"Shift_JIS\"", &lines);
     assert!(site.ok("tjnl extract Q -f b.jnl").stdout.contains("2 damaged items"));
     let expected: [(u8, &[u8]); 4] = [
         (0, b"\x81\x60\x81\x60\x95\x5C"),
@@ -120,7 +120,7 @@ fn shift_jis_is_cut_between_characters_and_what_it_lacks_is_marked_and_counted()
     assert_eq!(line["after"], json!({"a": "～～表", "b": "a_b", "c": "日", "d": "日"}));
     assert_eq!(line["damaged"], json!(["b", "c"]));
 
-    let site = distributed("layout = \"fixed\"\ncode_set = \"euc-jp\"", &lines);
+    let site = distributed("layout = \"fixed\"\nstrict = false\ncode_set = \"euc-jp\"", &lines);
     site.ok("tjnl extract Q -f b.jnl");
     assert_eq!(items(&site)[0], (0, b"\xA1\xC1\xA1\xC1\xC9\xBD".to_vec()));
 }
@@ -130,7 +130,7 @@ fn a_number_is_never_rounded_or_wrapped_to_fit() {
     let row = json!({"a": 32768, "b": 1.005, "c": "007", "d": 123456, "e": "12.5", "f": 1e-7});
     let widths = "a = \"smallint\"\nb = \"packed(5,2)\"\nc = \"integer\"\nd = 5\n\
                   e = \"zoned(3,1)\"\nf = \"double\"";
-    let keys = format!("layout = \"fixed\"\n[distribute.widths]\n{widths}");
+    let keys = format!("layout = \"fixed\"\nstrict = false\n[distribute.widths]\n{widths}");
     let site = distributed(&keys, &inserts([("t", row)]));
     site.ok("tjnl extract Q -f b.jnl");
     let line = &site.ok("tjnl cat b.jnl").json()[0];

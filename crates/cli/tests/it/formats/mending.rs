@@ -42,7 +42,7 @@ fn a_strict_stop_inside_a_transaction_goes_on_under_any_mended_layout() {
     let lines = table("t", &[("id", "integer"), ("v", "varchar(2)")])
         + &inserts([("t", json!({"id": 0, "v": ""}))])
         + &inserts(rows.iter().map(|row| ("t", row.clone())));
-    let strict = |pack| format!("{FIXED}\nstrict = true\npack = {pack}\nomit_invalid = false");
+    let strict = |pack| format!("{FIXED}\npack = {pack}\nomit_invalid = false");
     let mends = [format!("{}\nwidths = {{ t.v = 6 }}\ntags = false", strict(true)), String::new()];
     for (pack, mended) in [false, true].into_iter().flat_map(|p| mends.iter().map(move |m| (p, m)))
     {

@@ -5,6 +5,7 @@ mod compiled;
 mod csv;
 mod fixed;
 mod mending;
+mod overflows;
 #[cfg(feature = "parquet")]
 mod parquet;
 #[cfg(feature = "postgres")]

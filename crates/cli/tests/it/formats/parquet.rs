@@ -55,7 +55,7 @@ fn every_type_has_its_logical_type_and_what_that_cannot_hold_is_beside_it() {
 fn a_fixed_queue_passes_on_what_is_damaged() {
     let lines = table("t", &[("p", "decimal(5,2)"), ("v", "varchar(4)")])
         + &inserts([("t", json!({"p": "-1.5", "v": "日本"}))]);
-    let site = distributed("layout = \"fixed\"\ntags = false", &lines);
+    let site = distributed("layout = \"fixed\"\nstrict = false\ntags = false", &lines);
     assert_eq!(site.ok("tjnl extract Q -f b.parquet --json").json()[0]["damaged_items"], 1);
     let found = read(&site, "SELECT concat_ws('|', p, v, _tjnl_damaged) FROM batch");
     assert_eq!(found["rows"], json!(["-1.50|日|[\"v\"]"]));

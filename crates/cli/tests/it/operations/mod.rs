@@ -1,5 +1,7 @@
 //! What an operator sees and does.
 
+mod definitions;
+mod directories;
 mod pressure;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod restored;

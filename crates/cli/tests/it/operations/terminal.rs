@@ -124,3 +124,44 @@ fn help_manual_pages_and_completions_cover_the_commands() {
     let bash = Command::new("bash").arg(site.path("script")).output().unwrap();
     assert_eq!(bash.stdout, b"--prometheus\n");
 }
+
+#[test]
+fn no_path_or_name_drives_the_terminal() {
+    let site = Site::with_config(
+        "source = 'feed:'\n[[distribute]]\nqueue = 'Q'\nlayout = 'fixed'\n\
+         [[extract]]\nqueue = 'Q'\ndir = \"o\\nFORGED\\u001b[2J\\u009b\"\n",
+    );
+    let (table, column) = ("t\u{9b}\u{202E}", "c\u{202E}\u{2066}");
+    let columns = [serde_json::json!({"name": column, "type": "varchar(4)"})];
+    let lines = [
+        serde_json::json!({"op": "table", "table": table, "columns": columns}),
+        serde_json::json!({"op": "insert", "table": table, "row": {column: "\u{202E}"}}),
+    ];
+    site.feed(&lines.map(|line| format!("{line}\n")).concat()).exits(0);
+    let shown = |command: &mut Command| {
+        let ran = Running::start(command).wait();
+        let text = format!("{}{}", ran.stdout, ran.stderr);
+        let is_raw = |c: char| c != '\n' && c.is_control() || matches!(c, '\u{202E}' | '\u{2066}');
+        assert!(!text.contains(is_raw) && !text.contains("\nFORGED"), "{command:?}: {text:?}");
+        assert!(
+            text.contains("FORGED") || text.to_uppercase().contains("202E"),
+            "{command:?}: {text}"
+        );
+        ran
+    };
+    let lines = ["run --once", "status", "status --json", "status --prometheus", "layout Q --as c"];
+    for line in lines.into_iter().chain(["layout Q --as cobol", "extract Q\u{202E} -f x"]) {
+        shown(&mut site.command(&format!("tjnl {line}")));
+    }
+    assert!(
+        shown(&mut site.command("tjnl layout Q --as sql")).stdout.contains(r#"U&"c\202E\2066""#)
+    );
+    let layout = shown(&mut site.command("tjnl layout Q --log-format json")).stdout;
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&layout).unwrap()["tables"][0]["table"],
+        table
+    );
+    let batch = site.path("o\nFORGED\x1b[2J\u{9b}/Q-0000000001.jnl");
+    assert_eq!(shown(site.command("tjnl cat").arg(&batch)).json()[0]["after"][column], "\u{202E}");
+    shown(site.command("tjnl cat --table").arg(&batch));
+}
