@@ -4,6 +4,7 @@
 //! `tjnl-*` crates.
 
 mod addresses;
+mod announcement;
 mod args;
 mod attachments;
 mod commands;

@@ -41,9 +41,9 @@ impl System {
         if fixed.is_empty() {
             return Ok(remarks);
         }
-        // Capture is what brings the tables to the journal.
-        self.capture_at_least(|| Ok(true))?;
-        let tables = self.started_journal()?.tables()?;
+        let journal = self.started_journal()?;
+        self.announce_tables(&journal)?;
+        let tables = journal.tables()?;
         for distribution in fixed {
             let queue = &distribution.queue;
             match distribution.options.layouts(self.config.system.as_str(), &tables) {

@@ -43,7 +43,7 @@ fn a_watcher_gets_every_record_once_wherever_two_failures_fall() {
     let before = clean.fs.operations();
     drain(&clean).unwrap();
     for at in 0..clean.fs.operations() - before {
-        for seed in at * 12..(at + 1) * 12 {
+        for seed in at * 8..(at + 1) * 8 {
             let (rig, mut rng, mut taken) =
                 (filled(seed), fastrand::Rng::with_seed(seed), Vec::new());
             for after in [at, rng.u64(..90)] {

@@ -49,13 +49,16 @@ fn a_batch_that_has_appeared_is_remembered_wherever_the_power_fails() {
 
 #[test]
 fn a_backup_from_between_two_attempts_at_a_batch_does_not_publish_it_again() {
-    let mut rig = Rig::in_memory();
-    send(&mut rig, 1);
-    let manifest = Path::new("/out/Q-0000000001.jnl.manifest.json");
-    rig.fs.create_dirs(manifest, Access::Umask).unwrap();
-    extract(&rig, &out()).unwrap_err();
+    let died = |at| {
+        let mut rig = Rig::in_memory();
+        send(&mut rig, 1);
+        rig.fs.fail_after(at, Failure::Stop);
+        extract(&rig, &out()).unwrap_err();
+        rig.fs.heal();
+        rig
+    };
+    let mut rig = (0..).map(died).find(|rig| rig.names(&ledger(rig)) == ["1.1.1.1"]).unwrap();
     let backup = rig.state();
-    rig.fs.remove(manifest).unwrap();
     assert_eq!(extract(&rig, &out()), Ok(1));
     rig.take("/out/Q-0000000001.jnl".as_ref());
 

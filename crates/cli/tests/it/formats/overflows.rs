@@ -62,3 +62,22 @@ fn init_names_them_and_a_value_that_overflows_waits_for_room() {
     let row = json!({"id": 1, "name": "José", "price": "1234.50"});
     assert_eq!(after(&site.ok("tjnl cat a.jnl").json()), [row]);
 }
+
+#[cfg(feature = "postgres")]
+#[test]
+fn on_postgres_init_names_only_what_its_types_let_overflow() {
+    let cluster = tjnl_testkit::postgres::Cluster::shared();
+    let database = cluster.create_database();
+    let mut app = cluster.client(&database);
+    app.batch_execute("CREATE TABLE t (id int PRIMARY KEY, name varchar(4), price decimal(5,2))")
+        .unwrap();
+    let url = cluster.url(&database);
+    let site = Site::with_config(&format!(
+        "source = '{url}'\n[[distribute]]\nqueue = 'Q'\nlayout = 'fixed'"
+    ));
+    let ran = site.ok("tjnl init").says("public.t.name is varchar(4), and can take 16 bytes");
+    assert!(!ran.stderr.contains("t.price"));
+    app.batch_execute("INSERT INTO t VALUES (1, 'Jo', 1.5)").unwrap();
+    site.ok("tjnl run --once");
+    assert_eq!(site.ok("tjnl extract Q -f a.jnl --json").json()[0]["records"], 1);
+}
