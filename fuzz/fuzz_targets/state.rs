@@ -138,6 +138,9 @@ fn resume(fs: &SimFs, queues: &Manager) -> Result<u64, Fault> {
     writer.commit(b"next")?;
     let mut distributor = tjnl_fuzz::distributor(&journal, queues, &Options::default())?;
     while distributor.step()? == Step::Progress {}
+    // A copy of the files lacks the output's ledger, which holds only directories.
+    let ledger = format!("/out/.staging/{QUEUE}.{:032x}.published", queues.queue(QUEUE)?.id.0);
+    tjnl_fs::Fs::create_dirs(fs, ledger.as_ref(), tjnl_fs::Access::Private).unwrap();
     let mut extractor = tjnl_fuzz::extractor(queues, fs)?.resolve(Resolve::Redo);
     while extractor.extract(&Target::Dir("/out".into()))?.is_some() {}
     let state = queues.status(QUEUE).map(|status| status.consumer_state).unwrap_or_default();

@@ -244,9 +244,25 @@ impl System {
     }
 
     fn extract(&self, queue: &str) -> Outcome {
-        let extractor = Extractor::new("SIM", queue, self.queues().consumer(queue)?, self.fs())?;
+        let consumer = self.queues().consumer(queue)?;
+        self.keep_only_ledger(queue, consumer.queue_id().0)?;
+        let extractor = Extractor::new("SIM", queue, consumer, self.fs())?;
         let mut extractor = extractor.encoder(Box::new(JsonLines::new()));
         while extractor.extract(&Target::Dir(Path::new("/out").join(queue)))?.is_some() {}
+        Ok(())
+    }
+
+    /// What an operator does for a queue that a repair has replaced. It also makes up for a copy of the
+    /// files, which lacks the empty directories.
+    fn keep_only_ledger(&self, queue: &str, id: u128) -> Outcome {
+        let staging = Path::new("/out").join(queue).join(".staging");
+        let own = staging.join(format!("{queue}.{id:032x}.published"));
+        self.0.create_dirs(&own, Access::Private)?;
+        for path in self.0.list(&staging)?.iter().map(|name| staging.join(name)) {
+            if path != own && path.extension() == own.extension() {
+                self.0.remove_all(&path)?;
+            }
+        }
         Ok(())
     }
 }
