@@ -4,6 +4,7 @@
 //! `tjnl-*` crates.
 
 mod addresses;
+mod announcement;
 mod args;
 mod attachments;
 mod commands;
@@ -14,8 +15,10 @@ mod formats;
 mod gap;
 mod help;
 mod logging;
+mod open_files;
 mod original;
 mod output;
+mod overflows;
 mod passwords;
 mod progress;
 mod queue_stages;
