@@ -286,7 +286,10 @@ fn boundaries(db: &Connection) -> Result<Finding> {
         Finding::new(Severity::Note, message)
     } else {
         let message = "rollback-journal mode: neighbouring commits are merged into one \
-                       transaction, and marked so; in WAL mode each commit is one transaction";
+                       transaction, and marked so; an application needs a busy timeout, and even \
+                       then a transaction that reads before it writes can, rarely, fail with \
+                       `database is locked`; in WAL mode each commit is one transaction, and \
+                       tjnl's reads keep no writer waiting";
         Finding::new(Severity::Note, message).remedy("PRAGMA journal_mode = WAL;")
     })
 }

@@ -1,7 +1,8 @@
 //! Connections to the user's database.
 //!
 //! POSIX drops all of a process's locks on a file when it closes any descriptor of it. SQLite locks
-//! the database and its `-shm` file, so this crate reaches those two through SQLite alone.
+//! the database and its `-shm` file, so this crate opens those two only through SQLite or
+//! [`crate::kept`].
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::error::{Error, Result};
+use crate::group;
 
 /// How long a command waits for the application to let go of a lock.
 pub(crate) const PATIENT: Duration = Duration::from_secs(10);
@@ -31,11 +33,20 @@ pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
     }
 }
 
+/// The path of a file that SQLite names after the database.
+pub(crate) fn beside(database: &Path, suffix: &str) -> PathBuf {
+    let mut path = database.as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
+}
+
 /// Opens an existing database.
 pub(crate) fn open(path: &Path) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut db = Connection::open_with_flags(resolve(path)?, flags)?;
+    let path = resolve(path)?;
+    let mut db = Connection::open_with_flags(&path, flags)?;
     wait_up_to(&mut db, PATIENT)?;
+    group::share_wal(&db, &path)?;
     // The bundled library turns these on, where a stock one has them off.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
     db.execute_batch("PRAGMA temp_store = FILE")?;
@@ -49,14 +60,29 @@ pub(crate) fn wait_up_to(db: &mut Connection, limit: Duration) -> Result<()> {
         if attempt == 0 {
             since = Instant::now();
         }
-        std::thread::sleep(RETRY);
-        since.elapsed() < limit
+        let goes_on = since.elapsed() < limit;
+        if goes_on {
+            std::thread::sleep(RETRY);
+        }
+        goes_on
     }))?)
 }
 
 /// Takes the write lock. Dropping the result rolls back.
 pub(crate) fn write(db: &Connection) -> Result<Transaction<'_>> {
-    Ok(Transaction::new_unchecked(db, TransactionBehavior::Immediate)?)
+    begin(db, TransactionBehavior::Immediate)
+}
+
+/// As [`write`], but with a rollback journal it also keeps readers out from the start. So none can
+/// begin a transaction that would fail once it wrote.
+pub(crate) fn write_alone(db: &Connection) -> Result<Transaction<'_>> {
+    begin(db, TransactionBehavior::Exclusive)
+}
+
+fn begin(db: &Connection, behavior: TransactionBehavior) -> Result<Transaction<'_>> {
+    let write = Transaction::new_unchecked(db, behavior)?;
+    group::share_journal(db)?;
+    Ok(write)
 }
 
 /// Whether the database was in WAL mode when `db` last read it.

@@ -1,12 +1,14 @@
-//! Tells cheaply that nobody has committed, so that an idle database can be polled often.
+//! Tells that nobody has committed.
 //!
-//! Often matters: a changed table is picked up only if it has not been written to by the next look.
+//! That is cheap, so an idle database can be polled often. Often matters: a changed table is picked
+//! up only if it has not been written to by the next look.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use crate::connection::integer;
+use crate::connection::{beside, integer};
 
 /// A file that is written over behind SQLite's back shows only in a full look.
 const FULL_LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -29,4 +31,37 @@ impl Lull {
         }
         goes_on
     }
+}
+
+/// The pauses between other connections' commits.
+#[derive(Debug, Default)]
+pub(crate) struct Pauses {
+    /// The data version, and since when it has held.
+    current: Option<(i64, Instant)>,
+    /// The longest that has ended.
+    pub(crate) longest: Duration,
+}
+
+impl Pauses {
+    /// How long the present one has lasted. At the first look, the files' times tell.
+    pub(crate) fn present(&mut self, db: &Connection, path: &Path) -> Duration {
+        let Ok(version) = integer(db, "PRAGMA main.data_version") else { return Duration::ZERO };
+        let now = Instant::now();
+        let since = match self.current {
+            Some((seen, since)) if seen == version => since,
+            Some((_, since)) => {
+                self.longest = self.longest.max(now - since);
+                now
+            }
+            None => now.checked_sub(unwritten_for(path)).unwrap_or(now),
+        };
+        self.current = Some((version, since));
+        now - since
+    }
+}
+
+fn unwritten_for(database: &Path) -> Duration {
+    let files = [database.to_owned(), beside(database, "-wal")];
+    let written = files.iter().filter_map(|file| file.metadata().ok()?.modified().ok()).max();
+    written.and_then(|time| time.elapsed().ok()).unwrap_or_default()
 }

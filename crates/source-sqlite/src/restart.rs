@@ -1,88 +1,69 @@
-//! Keeps the WAL short.
+//! Keeps the WAL short, and never takes the write lock for it.
 //!
 //! A writer starts the WAL again once all of it is checkpointed and no reader needs it. The pin of
 //! [`Tail`] is always a little behind a writer, so the writer's own checkpoints never get that far.
+//! In a pause we checkpoint it ourselves. Without one, the pin is lifted for the writer's checkpoint.
+
+use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use crate::connection::RETRY;
 use crate::error::Result;
 use crate::tail::Tail;
 
 /// From here, a pause in the writing is used for a checkpoint, which makes no one wait.
 const IN_A_PAUSE_FRAMES: i64 = 500;
-/// From here, writers are made to wait. By default they try a checkpoint of their own, in vain,
-/// after each commit past 1,000 frames.
-const AT_ONCE_FRAMES: i64 = 800;
-/// With this much to copy, the bulk is copied before writers are made to wait.
-const BULK_FRAMES: i64 = 4000;
-/// How often to try for the checkpoint lock.
-const ATTEMPTS: usize = 400;
+/// From here, the pin is lifted.
+const LIFT_FRAMES: i64 = 800;
+/// From here, writers by default try a checkpoint after each commit.
+const OVERDUE_FRAMES: i64 = 1000;
+/// How long the pin stays lifted with no checkpoint in sight, and how long at most.
+const LIFT: Duration = Duration::from_millis(50);
+const LONGEST_LIFT: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(crate) struct Restarter {
     /// The length of the WAL at the last step.
     frames: i64,
-    at_once_frames: i64,
+    not_before: Instant,
 }
 
 impl Restarter {
     pub(crate) fn new() -> Self {
-        Self { frames: 0, at_once_frames: AT_ONCE_FRAMES }
+        Self { frames: 0, not_before: Instant::now() }
     }
 
-    /// If the WAL is long, checkpoints it so that the next writer starts it again.
-    pub(crate) fn step(&mut self, db: &mut Connection, tail: &mut Tail) -> Result<()> {
-        let Checkpointed { frames, copied, .. } = checkpoint(db, "NOOP")?;
-        let before = std::mem::replace(&mut self.frames, frames);
-        if (0..before).contains(&frames) {
-            self.at_once_frames = AT_ONCE_FRAMES;
-        }
-        let (paused, is_due) = (frames == before, frames >= self.at_once_frames);
-        if frames < IN_A_PAUSE_FRAMES || frames == copied || !paused && !is_due {
+    /// If the WAL is long, lets the next writer start it again.
+    pub(crate) fn step(&mut self, db: &Connection, tail: &mut Tail) -> Result<()> {
+        let (frames, copied) = checkpoint(db, "NOOP")?;
+        let is_paused = std::mem::replace(&mut self.frames, frames) == frames;
+        if frames < IN_A_PAUSE_FRAMES || frames == copied {
             return Ok(());
         }
-        if paused || frames - copied >= BULK_FRAMES {
+        if is_paused {
             tail.advance()?;
             checkpoint(db, "PASSIVE")?;
+            tail.advance()?;
+        } else if frames >= LIFT_FRAMES && Instant::now() >= self.not_before {
+            let start = Instant::now();
+            let mut until = start + LIFT;
+            let has_restarted = tail.lift(|shm| {
+                if shm.is_checkpointing()? {
+                    until = (start + LONGEST_LIFT).min(Instant::now() + LIFT);
+                }
+                Ok(Instant::now() < until)
+            })?;
+            if !has_restarted && frames >= OVERDUE_FRAMES {
+                // Another reader is in the way, or the writer checkpoints later. Capture must go on.
+                self.not_before = Instant::now() + start.elapsed();
+            }
         }
-        if !paused && !restart(db, tail)? {
-            // Another program's long transaction is in the way: do not hold writers up at every step.
-            self.at_once_frames = frames + frames / 2;
-        }
-        tail.advance().map(drop)
+        Ok(())
     }
 }
 
-/// This checkpoint keeps writers out until every reader has moved on, so the pin moves meanwhile.
-fn restart(db: &mut Connection, tail: &mut Tail) -> Result<bool> {
-    std::thread::scope(|scope| {
-        let worker = scope.spawn(move || {
-            for _ in 0..ATTEMPTS {
-                match checkpoint(db, "RESTART")? {
-                    Checkpointed { frames: -1, .. } => std::thread::sleep(RETRY),
-                    outcome => return Ok(!outcome.busy),
-                }
-            }
-            Ok(false)
-        });
-        while !worker.is_finished() {
-            std::thread::sleep(RETRY);
-            tail.advance()?;
-        }
-        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
-}
-
-struct Checkpointed {
-    busy: bool,
-    /// -1 if another connection is checkpointing.
-    frames: i64,
-    copied: i64,
-}
-
-fn checkpoint(db: &Connection, mode: &str) -> Result<Checkpointed> {
-    Ok(db.query_row(&format!("PRAGMA main.wal_checkpoint({mode})"), [], |row| {
-        Ok(Checkpointed { busy: row.get(0)?, frames: row.get(1)?, copied: row.get(2)? })
-    })?)
+/// The frames of the WAL, and how many are copied. Both are -1 if another connection is checkpointing.
+fn checkpoint(db: &Connection, mode: &str) -> Result<(i64, i64)> {
+    let pragma = format!("PRAGMA main.wal_checkpoint({mode})");
+    Ok(db.query_row(&pragma, [], |row| Ok((row.get(1)?, row.get(2)?)))?)
 }

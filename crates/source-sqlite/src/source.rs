@@ -141,10 +141,10 @@ impl SqliteSource {
             batch.position = Some(self.position.encode());
         }
         batch.caught_up = self.has_caught_up();
-        self.purger.step(&self.db, &self.setup.names, self.last_change.elapsed())?;
+        self.purger.step(&mut self.db, &self.setup.names, &self.tail)?;
         // A snapshot's own transaction would be in the way.
         if self.tail.is_wal() && self.snapshot.is_none() {
-            self.restarter.step(&mut self.db, &mut self.tail)?;
+            self.restarter.step(&self.db, &mut self.tail)?;
         }
         Ok(batch)
     }
@@ -277,8 +277,7 @@ impl Source for SqliteSource {
 impl Drop for SqliteSource {
     fn drop(&mut self) {
         if identify(&self.path).ok() == Some(self.file)
-            && let Err(error) =
-                self.tail.rest().and_then(|()| self.purger.finish(&self.db, &self.setup.names))
+            && let Err(error) = self.purger.finish(&mut self.db, &self.setup.names, &mut self.tail)
         {
             tracing::debug!("drained rows stay in the log until the next run: {error}");
         }

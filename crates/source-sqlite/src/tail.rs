@@ -6,20 +6,23 @@
 //!
 //! Two connections take turns to hold a read transaction, the *pin*. SQLite discards no frame that
 //! is newer than a reader, so no commit escapes between two looks. The pin also keeps the WAL from
-//! restarting under a busy writer, which [`crate::restart`] makes up for.
+//! restarting under a busy writer, so [`crate::restart`] has it lifted now and then.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rusqlite::Connection;
 
-use crate::connection::{self, integer};
+use crate::connection::{self, RETRY, beside, integer};
 use crate::error::Result;
 use crate::log::{self, RowId};
 use crate::objects::Names;
-use crate::wal::{self, Frames, Place};
+use crate::shm::Shm;
+use crate::unpinned::{Notes, Sighting};
+use crate::wal::{Frames, Place};
 
 /// How many commits may wait to be read before further ones are merged: 16 MiB of them.
 const MAX_BOUNDARIES: usize = 1 << 20;
@@ -52,6 +55,19 @@ impl Boundaries {
     }
 }
 
+/// A search for the ends of commits, up to the one that ends at `head`.
+#[derive(Default)]
+struct Search {
+    head: i64,
+    /// Boundaries up to this row have been noted.
+    floor: i64,
+    /// The end of a commit, if every commit after it has been seen.
+    known: Option<i64>,
+    /// Of the commit that is being read, the last row that the log holds, and the last of any.
+    last: i64,
+    last_claimed: i64,
+}
+
 #[derive(Debug)]
 pub(crate) struct Tail {
     pin: Connection,
@@ -64,10 +80,9 @@ pub(crate) struct Tail {
     head: Option<i64>,
     boundaries: Boundaries,
     is_wal: bool,
-    directory: PathBuf,
-    wal_path: PathBuf,
+    path: PathBuf,
     /// SQLite sets no lock on this file, so it is safe to open and close.
-    wal_file: Option<File>,
+    wal_file: Option<Arc<File>>,
     scanned: Option<Place>,
 }
 
@@ -78,8 +93,6 @@ impl Tail {
             connection::wait_up_to(&mut db, connection::BRIEF)?;
             Result::<_>::Ok(db)
         };
-        let mut wal_path = path.as_os_str().to_owned();
-        wal_path.push("-wal");
         Ok(Self {
             pin: open()?,
             spare: open()?,
@@ -89,8 +102,7 @@ impl Tail {
             head: None,
             boundaries: Boundaries::default(),
             is_wal: false,
-            directory: path.parent().unwrap_or(path).to_owned(),
-            wal_path: wal_path.into(),
+            path: path.to_owned(),
             wal_file: None,
             scanned: None,
         })
@@ -105,15 +117,35 @@ impl Tail {
         self.is_wal
     }
 
+    /// The database's real path.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Moves the pin to the newest commit, notes the boundaries on the way, and returns the head.
     pub(crate) fn advance(&mut self) -> Result<i64> {
-        self.spare.prepare_cached("BEGIN")?.execute([])?;
-        let head = self.look();
-        if head.is_ok() {
-            std::mem::swap(&mut self.pin, &mut self.spare);
+        self.advance_after(None)
+    }
+
+    /// Lifts the pin until the WAL has restarted, or for as long as `goes_on` says. Returns whether it
+    /// has restarted.
+    pub(crate) fn lift(&mut self, mut goes_on: impl FnMut(&Shm) -> Result<bool>) -> Result<bool> {
+        self.advance()?;
+        let shm = Shm::open(&self.path)?;
+        let (Some(file), Some(start)) = (self.wal()?, shm.published()?) else { return Ok(false) };
+        let Some(mut notes) = Notes::begin(&file, &mut self.scanned, start, self.tag)? else {
+            return Ok(false);
+        };
+        end_read(&self.pin)?;
+        let mut has_restarted = false;
+        while !has_restarted && goes_on(&shm)? {
+            std::thread::sleep(RETRY);
+            if let Some(now) = shm.published()? {
+                has_restarted = notes.follow(&file, now)?;
+            }
         }
-        end_read(&self.spare)?;
-        head
+        self.advance_after(Some((notes, &shm, &file)))?;
+        Ok(has_restarted)
     }
 
     /// Lets go of the pin where it would keep writers out, as it does outside WAL mode.
@@ -121,14 +153,35 @@ impl Tail {
         if self.is_wal { Ok(()) } else { end_read(&self.pin) }
     }
 
-    fn look(&mut self) -> Result<i64> {
+    /// Lets go of the database for good.
+    pub(crate) fn close(&mut self) -> Result<()> {
+        self.pin = Connection::open_in_memory()?;
+        self.spare = Connection::open_in_memory()?;
+        Ok(())
+    }
+
+    fn advance_after(&mut self, lifted: Option<(Notes, &Shm, &File)>) -> Result<i64> {
+        self.spare.prepare_cached("BEGIN")?.execute([])?;
+        let head = self.look(lifted);
+        if head.is_ok() {
+            std::mem::swap(&mut self.pin, &mut self.spare);
+        }
+        end_read(&self.spare)?;
+        head
+    }
+
+    fn look(&mut self, lifted: Option<(Notes, &Shm, &File)>) -> Result<i64> {
         let head = log::head(&self.spare, &self.names)?;
-        let was_pinned = self.is_wal && self.head.is_some();
+        let was_pinned = self.is_wal && !self.pin.is_autocommit();
         self.is_wal = was_pinned || connection::is_wal(&self.spare)?;
         let before = self.head.unwrap_or(self.start.seq);
         if head > before {
-            if self.is_wal {
-                self.scan(head, was_pinned.then_some(before))?;
+            let mut search = Search { head, floor: before, ..Search::default() };
+            search.known = (was_pinned || lifted.is_some()).then_some(before);
+            if let Some((notes, shm, file)) = lifted {
+                self.recall(&mut search, notes, shm, file)?;
+            } else if self.is_wal {
+                self.scan(&mut search)?;
             }
             if self.boundaries.0.back().is_none_or(|last| last.seq < head) {
                 self.boundaries.push(Boundary { seq: head, merged: true });
@@ -138,71 +191,88 @@ impl Tail {
         Ok(head)
     }
 
-    /// Notes the commits of the WAL up to the one that ends at `head`. With `known`, the WAL holds
-    /// every commit after the one that ended at that row.
-    fn scan(&mut self, head: i64, mut known: Option<i64>) -> Result<()> {
-        // Auto-vacuum moves pages of the log in commits that log nothing. The last row of such a
-        // page ends no commit, which shows only once a later row is known.
-        if known.is_none() && integer(&self.spare, "PRAGMA main.auto_vacuum")? != 0 {
-            return Ok(());
+    /// Searches the commits that were made while the pin was lifted.
+    fn recall(
+        &mut self,
+        search: &mut Search,
+        mut notes: Notes,
+        shm: &Shm,
+        file: &File,
+    ) -> Result<()> {
+        let is_whole = shm.published()?.map_or(Ok(false), |end| notes.finish(file, end))?;
+        for sighting in notes.sightings {
+            if self.see(search, sighting)? {
+                return Ok(());
+            }
         }
-        self.open_wal()?;
-        let Some(file) = &self.wal_file else { return Ok(()) };
-        let Some(mut frames) = Frames::open(file, self.scanned)? else { return Ok(()) };
-        let floor = self.head.unwrap_or(self.start.seq);
-        let (mut last, mut last_claimed) = (0, 0);
-        while let Some(frame) = frames.next_frame()? {
-            // It may be left from an earlier generation, whose rows only a known one rules out.
-            if frame.unsigned && known.is_none() {
-                break;
-            }
-            if let Some((seq, stamp)) = wal::last_row(frame.page)
-                && stamp as u16 == self.tag
-                && seq > last.max(known.unwrap_or(0))
-            {
-                let row = RowId { seq, stamp };
-                last_claimed = last_claimed.max(seq);
-                if row == self.start || log::holds(&self.spare, &self.names, row)? {
-                    last = seq;
-                }
-            }
-            if !frame.commits {
-                continue;
-            }
-            // A commit that is newer than the pin has a last row that cannot be looked up, and
-            // may have rewritten older pages.
-            if last > 0 && (known.is_some() || last == last_claimed) {
-                if last > floor {
-                    self.boundaries.push(Boundary { seq: last, merged: known.is_none() });
-                }
-                (known, self.scanned) = (Some(last), Some(frames.place()));
-                if last == head {
-                    break;
-                }
-            }
-            (last, last_claimed) = (0, 0);
+        if !is_whole {
+            (search.known, self.scanned) = (None, None);
+            self.scan(search)?;
         }
         Ok(())
     }
 
-    fn open_wal(&mut self) -> Result<()> {
-        if self.wal_file.is_none() {
-            match File::open(&self.wal_path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                file => self.wal_file = Some(file?),
+    /// Searches the WAL.
+    fn scan(&mut self, search: &mut Search) -> Result<()> {
+        // Auto-vacuum moves pages of the log in commits that log nothing. The last row of such a
+        // page ends no commit, which shows only once a later row is known.
+        if search.known.is_none() && integer(&self.spare, "PRAGMA main.auto_vacuum")? != 0 {
+            return Ok(());
+        }
+        let Some(file) = self.wal()? else { return Ok(()) };
+        let Some(mut frames) = Frames::open(&*file, self.scanned)? else { return Ok(()) };
+        while let Some(sighting) = Sighting::next(&mut frames, self.tag)? {
+            // It may be left from an earlier generation, whose rows only a known one rules out.
+            if sighting.unsigned && search.known.is_none() || self.see(search, sighting)? {
+                break;
             }
         }
         Ok(())
+    }
+
+    /// Notes the boundary that a frame shows, if any, and says whether that was the last.
+    fn see(&mut self, search: &mut Search, sighting: Sighting) -> Result<bool> {
+        if let Some(row) = sighting.row
+            && row.seq > search.last.max(search.known.unwrap_or(0))
+        {
+            search.last_claimed = search.last_claimed.max(row.seq);
+            if row == self.start || log::holds(&self.spare, &self.names, row)? {
+                search.last = row.seq;
+            }
+        }
+        let Some(place) = sighting.commit else { return Ok(false) };
+        let last = std::mem::take(&mut search.last);
+        let last_claimed = std::mem::take(&mut search.last_claimed);
+        // A commit that is newer than the pin has a last row that cannot be looked up, and may have
+        // rewritten older pages.
+        if last == 0 || search.known.is_none() && last != last_claimed {
+            return Ok(false);
+        }
+        if last > search.floor {
+            self.boundaries.push(Boundary { seq: last, merged: search.known.is_none() });
+            search.floor = last;
+        }
+        (search.known, self.scanned) = (Some(last), Some(place));
+        Ok(last == search.head)
+    }
+
+    fn wal(&mut self) -> Result<Option<Arc<File>>> {
+        if self.wal_file.is_none() {
+            match File::open(beside(&self.path, "-wal")) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                file => self.wal_file = Some(Arc::new(file?)),
+            }
+        }
+        Ok(self.wal_file.clone())
     }
 
     /// Makes what was read outlast a power failure, which the application may not have asked for.
     pub(crate) fn sync(&mut self) -> Result<()> {
         if self.is_wal {
-            self.open_wal()?;
-            return Ok(self.wal_file.iter().try_for_each(File::sync_data)?);
+            return Ok(self.wal()?.iter().try_for_each(|file| file.sync_data())?);
         }
         // A rollback journal that comes back undoes its commit.
-        Ok(File::open(&self.directory)?.sync_all()?)
+        Ok(File::open(self.path.parent().unwrap_or(&self.path))?.sync_all()?)
     }
 }
 

@@ -20,6 +20,19 @@ pub(crate) struct Place {
     checksum: Option<[u32; 2]>,
 }
 
+impl Place {
+    /// What names its generation.
+    pub(crate) fn salt(&self) -> &[u8] {
+        &self.header[16..24]
+    }
+
+    /// How many frames lie before it.
+    pub(crate) fn frames(&self) -> u64 {
+        let frame_bytes = FRAME_HEADER_BYTES as u64 + u64::from(word(&self.header, 8));
+        (self.offset - HEADER_BYTES as u64) / frame_bytes
+    }
+}
+
 /// A frame, which counts only if a commit frame follows, or it is one.
 #[derive(Debug)]
 pub(crate) struct Frame<'a> {
@@ -57,9 +70,14 @@ impl<R: Read + Seek> Frames<R> {
             return Ok(None);
         }
         let first = Place { header, offset: HEADER_BYTES as u64, checksum: Some(stored) };
-        let place = resume.filter(|place| place.header == header).unwrap_or(first);
+        Self::at(file, resume.filter(|place| place.header == header).unwrap_or(first)).map(Some)
+    }
+
+    /// Starts at `place`, even after a restart: frames stay until a later generation overwrites them.
+    pub(crate) fn at(mut file: R, place: Place) -> io::Result<Self> {
         file.seek(SeekFrom::Start(place.offset))?;
-        Ok(Some(Self { file, place, buffer: vec![0; FRAME_HEADER_BYTES + page_bytes as usize] }))
+        let buffer = vec![0; FRAME_HEADER_BYTES + word(&place.header, 8) as usize];
+        Ok(Self { file, place, buffer })
     }
 
     /// The next frame, or `None` at the first that is missing, stale or torn.

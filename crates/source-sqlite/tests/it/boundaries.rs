@@ -124,6 +124,16 @@ fn a_checkpoint_in_sql_follows_its_commit_or_rolls_back_with_it() {
     assert_eq!(rig.drain(), [APART[0], "checkpoint DAYEND (20260131)"]);
 }
 
+/// Nothing tells this from a commit that ends in its checkpoint, and another that follows it.
+#[test]
+fn where_boundaries_are_not_exact_writes_after_a_checkpoint_in_sql_follow_it() {
+    let mut rig = rig("");
+    rig.app.run(&format!(
+        "BEGIN; INSERT INTO t VALUES (1); {DAYEND} INSERT INTO t VALUES (2); COMMIT;"
+    ));
+    assert_eq!(rig.drain(), ["c t(1)", "checkpoint DAYEND (20260131)", "c t(2)"]);
+}
+
 #[test]
 fn a_bad_checkpoint_in_sql_fails_the_statement_and_never_jams_capture() {
     for mode in MODES {

@@ -200,6 +200,7 @@ fn a_restored_state_directory_is_a_gap() {
     each_way(|rig| {
         let earlier = rig.position();
         rig.changes(WRITE);
+        crate::upkeep::drain_until_purged(rig);
         rig.stop();
         rig.journal.position = Some(earlier);
         rig.assert_gap("state directory was restored");

@@ -5,6 +5,7 @@ mod boundaries;
 mod contract;
 mod differential;
 mod gaps;
+mod group;
 mod migrate;
 mod replace;
 mod snapshots;

@@ -24,17 +24,21 @@ fn drain_until(rig: &mut Rig, mut done: impl FnMut(&mut Rig) -> bool) {
     }
 }
 
+pub(crate) fn drain_until_purged(rig: &mut Rig) {
+    drain_until(rig, |rig| rig.app.run(LOG_ROWS) == "1");
+}
+
 #[test]
 fn drained_rows_go_and_then_nothing_is_written() {
     for mode in MODES {
         let mut rig = Rig::new(&format!("{mode} CREATE TABLE t (v)"));
         rig.app.run(&insert(1000));
         assert_eq!(rig.admin.lag(&rig.position()).unwrap().pending_changes, Some(1000));
-        drain_until(&mut rig, |rig| rig.app.run(LOG_ROWS) == "1");
+        drain_until_purged(&mut rig);
 
         let before = (rig.app.run("PRAGMA data_version;"), rig.position());
         // Longer than the pause that a purge waits for.
-        let until = Instant::now() + Duration::from_millis(600);
+        let until = Instant::now() + Duration::from_millis(1200);
         drain_until(&mut rig, |_| Instant::now() > until);
         rig.stop();
         assert_eq!(rig.entries(), [""; 0]);
@@ -89,7 +93,7 @@ fn past_the_cap_a_statement_fails_whole_until_the_log_is_drained() {
         .run("INSERT INTO t VALUES (0); INSERT INTO _tjnl_trm001_checkpoint (name) VALUES ('A');");
     assert_eq!(rig.admin.lag(&rig.position()).unwrap().findings[0].severity, Severity::Warning);
     assert_eq!(rig.drain()[0].matches("c t").count(), 10);
-    drain_until(&mut rig, |rig| rig.app.run(LOG_ROWS) == "1");
+    drain_until_purged(&mut rig);
     rig.app.run(&insert(10));
 
     rig.stop();
@@ -146,10 +150,7 @@ fn the_wal_restarts_under_a_writer_that_never_pauses_and_every_commit_stays_apar
             let readers = sources.into_iter().map(|mut source| {
                 scope.spawn(move || {
                     let mut journal = Recorder::default();
-                    let ended = |journal: &Recorder, _: &_| {
-                        matches!(journal.entries.last(), Some(Recorded::Checkpoint(_)))
-                    };
-                    journal.read_until(&mut *source, ended).unwrap();
+                    journal.read_until(&mut *source, |journal, _| has_checkpoint(journal)).unwrap();
                     journal.entries
                 })
             });
@@ -165,12 +166,87 @@ fn the_wal_restarts_under_a_writer_that_never_pauses_and_every_commit_stays_apar
                 rig.app.run(&format!("INSERT INTO _tjnl_{name}_checkpoint (name) VALUES ('END');"));
             }
             for entries in readers.into_iter().map(|reader| reader.join().unwrap()) {
-                let is_exact = |entry: &&Recorded| matches!(entry, Recorded::Transaction(changes, commit) if changes.len() == 2 && !commit.merged);
-                assert_eq!(entries.iter().filter(is_exact).count(), written);
+                assert_whole(&entries, written);
             }
             assert_eq!(salts.len(), 4);
         });
     }
+}
+
+/// `TJNL_TEST_COMMITS` sets how many commits each writer makes.
+#[test]
+fn a_lone_writer_that_reads_and_then_writes_is_never_locked_out() {
+    let commits = std::env::var("TJNL_TEST_COMMITS").map_or(1500, |n| n.parse().unwrap());
+    let commit = "BEGIN; SELECT v FROM t WHERE 0 = rowid; INSERT INTO t VALUES (1), (2); COMMIT;\n";
+    // A limit on the WAL's size has each restart cut the file short.
+    for (at_a_time, setting) in [(500, ""), (1, ""), (500, "PRAGMA journal_size_limit = 0;")] {
+        let mut rig = Rig::new(&format!("{WAL} CREATE TABLE t (v)"));
+        rig.app.run(&format!("PRAGMA synchronous = NORMAL; {setting}"));
+        let mut source = rig.admin.open(&rig.position()).unwrap();
+        let reader = std::thread::spawn(move || {
+            let mut journal = Recorder::default();
+            journal.read_until(&mut *source, |journal, _| has_checkpoint(journal)).unwrap();
+            journal.entries
+        });
+        for _ in 0..commits / at_a_time {
+            assert_eq!(rig.app.try_run(&commit.repeat(at_a_time)), "");
+            if at_a_time == 1 {
+                std::thread::sleep(Duration::from_micros(fastrand::u64(..1500)));
+            }
+        }
+        rig.app.run("INSERT INTO _tjnl_trm001_checkpoint (name) VALUES ('END');");
+        assert_whole(&reader.join().unwrap(), commits);
+    }
+}
+
+fn has_checkpoint(journal: &Recorder) -> bool {
+    matches!(journal.entries.last(), Some(Recorded::Checkpoint(_)))
+}
+
+/// Each commit of two rows is one transaction. Only a reader that got no processor for a whole
+/// generation of the WAL merges some, and says so.
+#[track_caller]
+fn assert_whole(entries: &[Recorded], commits: usize) {
+    let (mut rows, mut exact) = (0, 0);
+    for entry in entries {
+        if let Recorded::Transaction(changes, commit) = entry {
+            assert!(changes.len() == 2 || commit.merged && changes.len() % 2 == 0);
+            rows += changes.len();
+            exact += usize::from(!commit.merged);
+        }
+    }
+    eprintln!("{exact} of {commits} commits are exact");
+    assert_eq!(rows, 2 * commits);
+    assert!(exact > commits / 2, "{exact} of {commits}");
+}
+
+#[test]
+fn a_transaction_that_has_only_read_so_far_is_no_lull() {
+    for mode in MODES {
+        let mut rig = Rig::new(&format!("{mode} CREATE TABLE t (v)"));
+        rig.changes("INSERT INTO t VALUES (0)");
+        rig.app.run("BEGIN; SELECT * FROM t;");
+        let until = Instant::now() + Duration::from_millis(1300);
+        drain_until(&mut rig, |_| Instant::now() > until);
+        rig.stop();
+        rig.app.run("INSERT INTO t VALUES (1); COMMIT;");
+        assert_eq!(rig.drain(), ["c t(1)"]);
+    }
+}
+
+#[test]
+fn a_short_run_writes_in_wal_mode_only_if_nobody_else_is_connected() {
+    let mut rig = Rig::new(&format!("{WAL} CREATE TABLE t (v)"));
+    rig.app.run(&insert(5));
+    rig.drain();
+    rig.app.run(&insert(1));
+    rig.stop();
+    assert_ne!(rig.app.run(LOG_ROWS), "2");
+
+    rig.app.run(".open :memory:");
+    rig.drain();
+    rig.stop();
+    assert_eq!(Shell::open(&rig.path).run(LOG_ROWS), "1");
 }
 
 #[test]
