@@ -6,7 +6,7 @@ use anyhow::Result;
 use tjnl_model::stage::{Stage, Step, Wait};
 use tjnl_model::{Fault, FaultKind};
 use tjnl_pipeline::{Pipeline, Role, Stop};
-use tjnl_queue::transfer::{self, Transmitter};
+use tjnl_queue::transfer::{self, Origin, Transmitter};
 use tjnl_queue::{Destination, Kind, Manager, Queue};
 
 use crate::config::Reception;
@@ -34,7 +34,8 @@ impl System {
             let stage = StageId::transmit(queue.name.as_str(), to);
             let gauge = self.queue_gauge(&stage);
             self.add_stage(pipeline, stage, gauge, move || {
-                let transmitter = Transmitter::open(&self.queues, queue.name.as_str())?;
+                let transmitter = Transmitter::open(&self.queues, queue.name.as_str())?
+                    .origin(self.origin_of(queue.name.as_str())?);
                 Ok(Box::new(Transmission {
                     transmitter,
                     idle: false,
@@ -60,6 +61,15 @@ impl System {
         }
     }
 
+    /// This system, if it distributes to the queue.
+    fn origin_of(&self, queue: &str) -> Result<Option<Origin>, Fault> {
+        if !self.distributes_to(queue) {
+            return Ok(None);
+        }
+        let system = self.config.system.to_string();
+        Ok(self.journal()?.map(|journal| Origin { system, id: journal.id() }))
+    }
+
     /// Adds a stage that waits for the queue store, and requests `restart` if that has queues to transmit.
     fn await_store<'a>(&'a self, pipeline: &mut Pipeline<'a>, restart: Stop) {
         pipeline.add(Role::Transmit, "queue store", move || {
@@ -80,6 +90,7 @@ impl System {
         let remote = tjnl_queue::Name::new(remote_queue.as_str())?;
         let receiver =
             tjnl_queue_nats::Receiver::open(&broker, &remote, &self.queues, queue.as_str())?;
+        let receiver = receiver.system(&tjnl_queue::Name::new(self.config.system.as_str())?);
         Ok(Box::new(Receiving(receiver.keep(*keep).abandon(abandon.clone()))))
     }
 

@@ -6,6 +6,7 @@ use tjnl_queue::transfer::{Inbox, Link};
 use tjnl_queue::{ErrorKind, Manager, QueueId, Result};
 
 use crate::jetstream::JetStream;
+use crate::notice::Announcement;
 use crate::parcel::{Parcel, Part, Piece};
 use crate::receiver::{load, store};
 
@@ -14,11 +15,13 @@ pub(crate) struct Group {
     inbox: Inbox,
     mark: Mark,
     partial: Option<Partial>,
+    /// Whether the queue has admitted the systems that it had announced when the parcels were fetched.
+    pub(crate) is_admitted: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 struct Mark {
-    /// The last parcel that brought a new message.
+    /// The last parcel that brought a new message, or whose loss has been set against its numbers.
     seq: u64,
     /// How many of the group's attachments the queue has.
     attachments: u32,
@@ -34,7 +37,7 @@ struct Partial {
 impl Group {
     pub(crate) fn open(manager: &Manager, queue: &str, id: QueueId) -> Result<Self> {
         let inbox = Inbox::open(manager, queue, id)?;
-        Ok(Self { id, mark: load(&inbox)?, inbox, partial: None })
+        Ok(Self { id, mark: load(&inbox)?, inbox, partial: None, is_admitted: false })
     }
 
     /// The earliest parcel that it would need again after a restart.
@@ -63,6 +66,7 @@ impl Group {
             if offset == 0 && entry.stamp.is_first() && !self.inbox.has_room()? {
                 return Ok(false);
             }
+            self.admit(jetstream)?;
             let whole = bytes.len() == entry.payload_bytes as usize;
             let joined = if whole { Some(Vec::new()) } else { self.join(piece, seq) };
             let Some(joined) = joined else { continue };
@@ -80,8 +84,38 @@ impl Group {
         Ok(true)
     }
 
+    /// Notes a gap unless its messages up to `sent` have come, or went with a parcel up to `last_hole`.
+    pub(crate) fn expect(&mut self, sent: u64, last_hole: u64) -> Result<()> {
+        if self.mark.seq < last_hole {
+            self.inbox.excuse_gap();
+            self.mark.seq = last_hole;
+        }
+        self.inbox.expect(sent)?;
+        self.partial.take_if(|partial| partial.entry.number <= sent);
+        self.flush()
+    }
+
     pub(crate) fn flush(&mut self) -> Result<()> {
         store(&mut self.inbox, &self.mark)
+    }
+
+    fn admit(&mut self, jetstream: &JetStream) -> Result<()> {
+        if !self.is_admitted
+            && let Some((announcement, _)) = Announcement::of(jetstream, self.id)?
+        {
+            self.inbox.admit(&announcement.origins()).map_err(|error| match error.kind() {
+                ErrorKind::Failed => {
+                    let remedy = format!(
+                        "To go on without them, add abandon = [\"GROUP-{}\"] to the [[receive]] section",
+                        self.id
+                    );
+                    jetstream.failed(ErrorKind::Failed, format!("{error}. {remedy}"))
+                }
+                _ => error,
+            })?;
+        }
+        self.is_admitted = true;
+        Ok(())
     }
 
     /// A sender that starts a message again may cut it differently, and a parcel that it had given
@@ -99,7 +133,7 @@ impl Group {
     fn fetch(&self, jetstream: &JetStream, index: u32) -> Result<(String, Vec<u8>)> {
         let mut content = Vec::new();
         for number in 0.. {
-            let data = jetstream.attachment(self.id, index, number)?.unwrap_or_default();
+            let (data, _) = jetstream.kept(&Part::key(self.id, index, number))?.unwrap_or_default();
             match Part::parse(&data) {
                 Ok(part) if part.offset == content.len() => {
                     content.extend_from_slice(part.bytes);

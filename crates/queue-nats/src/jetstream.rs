@@ -3,6 +3,7 @@
 //! Parcels are fetched by sequence number rather than through a consumer, so the broker keeps no
 //! state of ours that could disagree with the position in the queue.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use futures_util::future::try_join_all;
 use futures_util::{FutureExt, StreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tjnl_queue::{Error, ErrorKind, Name, QueueId, Result};
+use tjnl_queue::{Error, ErrorKind, Name, Result};
 use tokio::runtime::Runtime;
 
 use crate::Broker;
@@ -35,9 +36,25 @@ struct Answer {
     #[serde(default)]
     created: String,
     #[serde(default)]
-    state: Extent,
+    state: State,
     #[serde(default)]
     config: Limits,
+    cluster: Option<Cluster>,
+}
+
+#[derive(Default, Deserialize)]
+struct State {
+    #[serde(flatten)]
+    extent: Extent,
+    /// Those that were asked for.
+    #[serde(default)]
+    subjects: BTreeMap<String, u64>,
+}
+
+#[derive(Deserialize)]
+struct Cluster {
+    #[serde(default)]
+    leader: String,
 }
 
 #[derive(Deserialize)]
@@ -66,6 +83,17 @@ pub(crate) struct Extent {
 struct Limits {
     #[serde(default)]
     max_msg_size: i64,
+    #[serde(default)]
+    max_msgs: i64,
+    #[serde(default)]
+    max_bytes: i64,
+}
+
+impl Limits {
+    /// Whether one parcel that stays in the stream could keep the next out.
+    fn is_tight(&self) -> bool {
+        self.max_msgs == 1 || (1..3 * PARCEL_BYTES as i64).contains(&self.max_bytes)
+    }
 }
 
 /// A time of the broker's, as text that sorts.
@@ -84,6 +112,8 @@ pub(crate) struct JetStream {
     attachments: String,
     /// The most that one NATS message may hold.
     pub(crate) parcel_bytes: usize,
+    /// As [`Limits::is_tight`], when the stream was last looked at.
+    is_tight: bool,
     /// It has a thread, which answers the server's pings while the caller is idle.
     runtime: Runtime,
 }
@@ -96,6 +126,7 @@ impl JetStream {
         let client = runtime.block_on(broker.connect())?;
         let mut this = Self {
             parcel_bytes: client.server_info().max_payload.min(PARCEL_BYTES),
+            is_tight: false,
             client,
             wakes: None,
             broker: broker.clone(),
@@ -126,9 +157,10 @@ impl JetStream {
     }
 
     /// The stream's extent, and when it was made.
-    pub(crate) fn info(&self) -> Result<(Extent, Time)> {
-        let answer = self.runtime.block_on(self.api("INFO", &self.stream, json!({})))?;
-        self.accepted(answer).map(|answer| (answer.state, sortable(&answer.created)))
+    pub(crate) fn info(&mut self) -> Result<(Extent, Time)> {
+        let answer = self.leaders_info(&self.stream, json!({}))?;
+        self.is_tight = answer.config.is_tight();
+        Ok((answer.state.extent, sortable(&answer.created)))
     }
 
     /// Returns once the stream has the parcel.
@@ -136,14 +168,9 @@ impl JetStream {
         self.store(self.subject("data"), parcel)
     }
 
-    pub(crate) fn publish_attachment(
-        &self,
-        group: QueueId,
-        index: u32,
-        part: u32,
-        data: Bytes,
-    ) -> Result<()> {
-        self.store(format!("{}.{group}.{index}.{part}", self.subject("attachments")), data)
+    /// Stores a message beside the stream, in the place of any that had this key.
+    pub(crate) fn keep(&self, key: &str, data: Bytes) -> Result<()> {
+        self.store(self.kept_at(key), data)
     }
 
     /// The parcels of these sequence numbers, asked for all at once. `None` is one that is gone.
@@ -152,20 +179,39 @@ impl JetStream {
         self.runtime.block_on(try_join_all(requests))
     }
 
-    pub(crate) fn attachment(
-        &self,
-        group: QueueId,
-        index: u32,
-        part: u32,
-    ) -> Result<Option<Vec<u8>>> {
-        let subject = format!("{}.{group}.{index}.{part}", self.subject("attachments"));
-        let request = self.get(&self.attachments, json!({"last_by_subj": subject}));
-        Ok(self.runtime.block_on(request)?.map(|found| found.0))
+    /// What is [kept](Self::keep) under this key.
+    pub(crate) fn kept(&self, key: &str) -> Result<Option<Found>> {
+        let which = json!({"last_by_subj": self.kept_at(key)});
+        self.runtime.block_on(self.get(&self.attachments, which))
     }
 
-    pub(crate) fn purge_before(&self, seq: u64) -> Result<()> {
-        let answer = self.runtime.block_on(self.api("PURGE", &self.stream, json!({"seq": seq})))?;
-        self.accepted(answer).map(drop)
+    /// The last word of each key that is `prefix` and one word more.
+    pub(crate) fn kept_under(&self, prefix: &str) -> Result<Vec<String>> {
+        let filter = json!({"subjects_filter": self.kept_at(prefix) + ".*"});
+        let subjects = self.leaders_info(&self.attachments, filter)?.state.subjects.into_keys();
+        Ok(subjects.filter_map(|subject| Some(subject.rsplit_once('.')?.1.to_owned())).collect())
+    }
+
+    /// The subject of a key.
+    pub(crate) fn kept_at(&self, key: &str) -> String {
+        format!("{}.{key}", self.subject("attachments"))
+    }
+
+    /// Removes the parcels up to `last`, which the stream has had, but mostly not that one.
+    ///
+    /// Before NATS 2.12, a purge up to the stream's end can take a message that arrives meanwhile,
+    /// and a purge up to 1 takes all.
+    pub(crate) fn remove_through(&self, last: u64, first_seq: u64) -> Result<()> {
+        if last > first_seq.max(1) {
+            let purge = self.api("PURGE", &self.stream, json!({"seq": last}));
+            self.accepted(self.runtime.block_on(purge)?)?;
+        }
+        if self.is_tight && last >= first_seq.max(1) {
+            let delete =
+                self.api("MSG.DELETE", &self.stream, json!({"seq": last, "no_erase": true}));
+            self.accepted(self.runtime.block_on(delete)?)?;
+        }
+        Ok(())
     }
 
     /// Tells receivers that there is more. Nothing depends on its arrival.
@@ -207,6 +253,16 @@ impl JetStream {
             answer = self.runtime.block_on(self.api("CREATE", stream, config))?;
         }
         Ok(self.accepted(answer)?.config)
+    }
+
+    /// While a cluster has no leader for a stream, any replica answers, however far behind it is.
+    fn leaders_info(&self, stream: &str, request: Value) -> Result<Answer> {
+        let answer = self.accepted(self.runtime.block_on(self.api("INFO", stream, request))?)?;
+        if answer.cluster.as_ref().is_some_and(|cluster| cluster.leader.is_empty()) {
+            let cause = format!("{stream} has no leader; check that most of its replicas are up");
+            return Err(self.failed(ErrorKind::Transient, cause));
+        }
+        Ok(answer)
     }
 
     fn store(&self, subject: String, data: Bytes) -> Result<()> {

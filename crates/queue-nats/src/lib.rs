@@ -18,12 +18,15 @@
 //! ```
 //!
 //! For a queue `Q` there are two streams, which either side makes if they are missing. `TJNL_Q`
-//! holds the messages, packed or cut into parcels. `TJNLATT_Q` holds the attachments, and must have
-//! no limit of age or size: a message can need one that was sent long before it.
+//! holds the messages, packed or cut into parcels. `TJNLATT_Q` holds the attachments and what each
+//! end says of itself. It must have no limit of age or size: a message can need an attachment that was
+//! sent long before it.
 
+mod audit;
 mod broker;
 mod group;
 mod jetstream;
+mod notice;
 mod parcel;
 mod receiver;
 mod sender;

@@ -94,6 +94,11 @@ impl Piece<'_> {
 }
 
 impl<'a> Part<'a> {
+    /// What the broker keeps this part of the group's attachment under.
+    pub(crate) fn key(group: QueueId, attachment: u32, part: u32) -> String {
+        format!("{group}.{attachment}.{part}")
+    }
+
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let [length, offset] = [self.length, self.offset].map(|n| (n as u32).to_le_bytes());
         let name = self.name.as_bytes();

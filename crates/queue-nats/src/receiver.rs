@@ -14,8 +14,10 @@ use tjnl_queue::transfer::{Inbox, Link, Step};
 use tjnl_queue::{Error, ErrorKind, Manager, Name, QueueId, Result};
 
 use crate::Broker;
+use crate::audit::{Audit, Auditor};
 use crate::group::Group;
 use crate::jetstream::{Extent, JetStream, Time};
+use crate::notice::Registration;
 use crate::parcel::{Parcel, Unreadable};
 
 const STEP_PARCELS: u64 = 16;
@@ -40,6 +42,9 @@ pub struct Receiver {
     /// The stream's last parcel when it was opened.
     goal: u64,
     keep: bool,
+    system: String,
+    is_registered: bool,
+    auditor: Auditor,
     abandoned: Vec<QueueId>,
     blocked: bool,
     idle_at: Option<Instant>,
@@ -54,6 +59,9 @@ struct Mark {
     time: Time,
     /// The last parcel whose loss has been noted.
     last_hole: u64,
+    /// When the broker stored the last announcement that was audited.
+    #[serde(default)]
+    audited: Time,
 }
 
 impl Receiver {
@@ -74,6 +82,9 @@ impl Receiver {
             current: None,
             goal: 0,
             keep: false,
+            system: "_".to_owned(),
+            is_registered: false,
+            auditor: Auditor::default(),
             abandoned: Vec::new(),
             blocked: false,
             idle_at: None,
@@ -84,10 +95,17 @@ impl Receiver {
     }
 
     /// Sets whether parcels stay in the stream once they are in the queue, as they must if there is
-    /// another receiver. By default they are removed.
+    /// another receiver. By default all but the last are removed.
     #[must_use]
     pub fn keep(self, keep: bool) -> Self {
         Self { keep, ..self }
+    }
+
+    /// Names the system that holds the queue. A queue that takes the place of one of the same name and
+    /// system begins with a gap.
+    #[must_use]
+    pub fn system(self, system: &Name) -> Self {
+        Self { system: system.to_string(), ..self }
     }
 
     /// Sets the groups whose parcels become a gap, as they must once their sender is gone, if their
@@ -100,11 +118,36 @@ impl Receiver {
     /// Moves a bounded number of parcels.
     pub fn step(&mut self) -> Result<Step> {
         self.jetstream.wait(Duration::ZERO);
-        let (Extent { first_seq, last_seq }, start) = (self.extent()?, self.next);
-        (self.idle_at, self.quiet) = ((self.next > last_seq).then(Instant::now), false);
-        if self.idle_at.is_some() {
-            return Ok(Step::Idle);
+        self.auditor.begin(&self.jetstream, &self.mark.audited)?;
+        let extent = self.extent()?;
+        (self.idle_at, self.quiet) = ((self.next > extent.last_seq).then(Instant::now), false);
+        let step = if self.idle_at.is_some() { Step::Idle } else { self.pull(extent)? };
+        if let Some(audit) = self.auditor.end(self.next, extent.last_seq) {
+            self.settle(audit)?;
         }
+        Ok(step)
+    }
+
+    /// Whether it has read all that the stream held when it was opened.
+    pub fn caught_up(&self) -> bool {
+        self.next > self.goal && self.auditor.has_ended_one()
+    }
+
+    /// Blocks for up to `at_most` until there may be more in the stream.
+    pub fn wait(&mut self, at_most: Duration) {
+        self.quiet = self.jetstream.wait(at_most);
+    }
+
+    /// Whether it was idle a moment ago, and the last wait brought no word of more. A caller that
+    /// will wait again can then spare the broker a step.
+    pub fn is_quiet(&self) -> bool {
+        self.quiet && self.idle_at.is_some_and(|time| time.elapsed() < LOOK_EVERY)
+    }
+
+    fn pull(&mut self, Extent { first_seq, last_seq }: Extent) -> Result<Step> {
+        self.register()?;
+        self.groups.values_mut().for_each(|group| group.is_admitted = false);
+        let start = self.next;
         if first_seq > self.next {
             self.lost(self.next..first_seq)?;
         }
@@ -125,43 +168,77 @@ impl Receiver {
         if self.next == start {
             return Ok(Step::Blocked);
         }
-        if !self.keep && self.mark.seq >= first_seq {
-            self.jetstream.purge_before(self.mark.seq + 1)?;
+        if !self.keep {
+            self.jetstream.remove_through(self.mark.seq, first_seq)?;
         }
         Ok(Step::Progress)
     }
 
-    /// Whether it has read all that the stream held when it was opened.
-    pub fn caught_up(&self) -> bool {
-        self.next > self.goal
-    }
-
-    /// Blocks for up to `at_most` until there may be more in the stream.
-    pub fn wait(&mut self, at_most: Duration) {
-        self.quiet = self.jetstream.wait(at_most);
-    }
-
-    /// Whether it was idle a moment ago, and the last wait brought no word of more. A caller that
-    /// will wait again can then spare the broker a step.
-    pub fn is_quiet(&self) -> bool {
-        self.quiet && self.idle_at.is_some_and(|time| time.elapsed() < LOOK_EVERY)
-    }
-
+    /// Goes back if the stream is not as it was read. The groups drop what they have had, and their
+    /// numbers show what is lost.
     fn extent(&mut self) -> Result<Extent> {
         let (extent, created) = self.jetstream.info()?;
-        if extent.last_seq + 1 < self.next
-            || (!self.mark.time.is_empty() && created > self.mark.time)
-        {
-            tracing::warn!(
-                "stream {} is not the one that was being read, so it is read from its start; if \
-                 messages went with the old one, their sender's next message will show the gap",
+        let stream = &self.jetstream.stream;
+        let next = if !self.mark.time.is_empty() && created > self.mark.time {
+            tracing::warn!("stream {stream} has been made anew, so it is read from its start");
+            1
+        } else if extent.last_seq + 1 < self.next || self.is_rewritten(extent)? {
+            tracing::warn!("stream {stream} has lost its last messages, so it is read again");
+            extent.first_seq.clamp(1, self.next)
+        } else {
+            return Ok(extent);
+        };
+        self.groups.values_mut().for_each(Group::drop_partial);
+        self.mark = Mark { audited: std::mem::take(&mut self.mark.audited), ..Mark::default() };
+        self.next = next;
+        self.goal = self.goal.min(extent.last_seq);
+        self.commit()?;
+        Ok(extent)
+    }
+
+    /// Whether a later parcel has the number of the last one that was read.
+    fn is_rewritten(&self, extent: Extent) -> Result<bool> {
+        let matters = self.next <= extent.last_seq || self.auditor.is_under_way();
+        if !matters || self.next == 1 || self.mark.time.is_empty() {
+            return Ok(false);
+        }
+        let last = self.jetstream.parcels(self.next - 1..self.next)?.pop().flatten();
+        Ok(last.is_some_and(|(_, time)| time > self.mark.time))
+    }
+
+    /// Notes a gap if an earlier queue has had the stream, whose messages this one may get again.
+    fn register(&mut self) -> Result<()> {
+        if self.is_registered {
+            return Ok(());
+        }
+        let queue = self.manager.queue(&self.queue)?;
+        let name = format!("{}.{}", self.system, queue.name);
+        let earlier = Registration::of(&self.jetstream, &name)?;
+        if earlier.is_some_and(|id| id != queue.id) && self.next == 1 {
+            self.inbox.note_gap(&format!(
+                "an earlier queue of this name has received from stream {}, and what that still \
+                 holds comes again",
                 self.jetstream.stream
-            );
-            self.groups.values_mut().for_each(Group::drop_partial);
-            (self.mark, self.next) = (Mark::default(), 1);
+            ))?;
             self.commit()?;
         }
-        Ok(extent)
+        if earlier != Some(queue.id) {
+            Registration::publish(&self.jetstream, &name, queue.id)?;
+        }
+        self.is_registered = true;
+        Ok(())
+    }
+
+    /// Notes a gap for each group that has sent more than has come.
+    fn settle(&mut self, audit: Audit) -> Result<()> {
+        for (id, sent) in audit.sent {
+            if sent > 0 && !self.abandoned.contains(&id) {
+                open_group(&mut self.groups, &self.manager, &self.queue, id)?
+                    .expect(sent, self.mark.last_hole)?;
+            }
+        }
+        self.mark.audited = audit.time;
+        self.commit()
     }
 
     fn take(&mut self, data: &[u8]) -> Result<bool> {
@@ -191,12 +268,7 @@ impl Receiver {
         {
             self.groups.get_mut(&other).map(Group::flush).transpose()?;
         }
-        let group = match self.groups.entry(parcel.group.0) {
-            Entry::Occupied(group) => group.into_mut(),
-            Entry::Vacant(place) => {
-                place.insert(Group::open(&self.manager, &self.queue, parcel.group)?)
-            }
-        };
+        let group = open_group(&mut self.groups, &self.manager, &self.queue, parcel.group)?;
         group.take(&self.jetstream, &parcel, self.next, self.mark.last_hole)
     }
 
@@ -220,6 +292,18 @@ impl Receiver {
         self.mark.seq = self.groups.values().filter_map(Group::needs).fold(self.next, u64::min) - 1;
         store(&mut self.inbox, &self.mark)
     }
+}
+
+fn open_group<'a>(
+    groups: &'a mut BTreeMap<u128, Group>,
+    manager: &Manager,
+    queue: &str,
+    id: QueueId,
+) -> Result<&'a mut Group> {
+    Ok(match groups.entry(id.0) {
+        Entry::Occupied(group) => group.into_mut(),
+        Entry::Vacant(place) => place.insert(Group::open(manager, queue, id)?),
+    })
 }
 
 /// A mark is JSON. The inbox's position, which holds it, has the version.

@@ -4,11 +4,12 @@
 //! and the receiver would see a gap where nothing is lost.
 
 use tjnl_queue::store::Entry;
-use tjnl_queue::transfer::Link;
+use tjnl_queue::transfer::{Link, Origin};
 use tjnl_queue::{Name, QueueId, Result};
 
 use crate::Broker;
 use crate::jetstream::JetStream;
+use crate::notice::Announcement;
 use crate::parcel::{
     PARCEL_HEADER_BYTES, PART_HEADER_BYTES, PIECE_HEADER_BYTES, Parcel, Part, Piece,
 };
@@ -39,12 +40,16 @@ impl Link for Sender {
         Ok(true)
     }
 
+    fn announce(&mut self, sent: u64, origins: &[Origin]) -> Result<()> {
+        Announcement::publish(&self.jetstream, self.group, sent, origins)
+    }
+
     fn attach(&mut self, name: &str, content: &[u8]) -> Result<()> {
         self.flush()?;
         let room = self.jetstream.parcel_bytes - PART_HEADER_BYTES;
         for (part, (offset, bytes)) in (0..).zip(chunks(content, room)) {
             let data = Part { name, length: content.len(), offset, bytes }.to_bytes();
-            self.jetstream.publish_attachment(self.group, self.attachments, part, data.into())?;
+            self.jetstream.keep(&Part::key(self.group, self.attachments, part), data.into())?;
         }
         self.attachments += 1;
         Ok(())

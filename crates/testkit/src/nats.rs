@@ -69,6 +69,19 @@ impl NatsServer {
         }
     }
 
+    /// Runs `writes`, and then restarts the server without what they stored, as a power failure can.
+    pub fn lose(&mut self, writes: impl FnOnce(&Self)) {
+        let (store, copy) = (self.dir.path().join("store"), self.dir.path().join("copy"));
+        self.kill();
+        assert!(Command::new("cp").arg("-a").args([&store, &copy]).status().unwrap().success());
+        self.restart();
+        writes(self);
+        self.kill();
+        fs::remove_dir_all(&store).unwrap();
+        fs::rename(copy, store).unwrap();
+        self.restart();
+    }
+
     /// Makes a request as an operator would, on a server that asks for no credentials.
     pub fn request(&self, subject: &str, body: &str) -> Value {
         let mut socket = TcpStream::connect(self.host()).unwrap();

@@ -13,14 +13,14 @@ use crate::{open, receive, receiver, send, sender};
 
 const STREAM: &str = r#""name": "TJNL_Q", "subjects": ["tjnl.data.Q"]"#;
 
-fn set_up(configuration: &str) -> (NatsServer, Broker, Manager, Manager) {
+pub(crate) fn set_up(configuration: &str) -> (NatsServer, Broker, Manager, Manager) {
     let server = NatsServer::start(configuration);
     let broker = Broker::parse(&server.url(), None).unwrap();
     let near = sender(&broker);
     (server, broker, near, receiver())
 }
 
-fn stored(server: &NatsServer) -> u64 {
+pub(crate) fn stored(server: &NatsServer) -> u64 {
     server.request("$JS.API.STREAM.INFO.TJNL_Q", "")["state"]["messages"].as_u64().unwrap()
 }
 
@@ -34,7 +34,7 @@ fn repeats_are_dropped_across_restarts_of_every_party() {
     send(&near, "a b+").unwrap();
     send(&near, "c+").unwrap();
     assert_eq!(receive(&broker, &far), Step::Idle);
-    assert_eq!(stored(&server), 0);
+    assert_eq!(stored(&server), 1);
     server.kill();
     refused(send(&near, "d e"), ErrorKind::Transient, "cannot connect to nats://127.0.0.1");
     server.restart();
@@ -156,9 +156,9 @@ fn a_waiting_receiver_is_woken_and_may_keep_the_stream() {
     assert!(start.elapsed() < timeout);
     assert_eq!(waiting.step().unwrap(), Step::Progress);
     let second = receiver();
-    receive(&broker, &second);
+    open(&broker, &second).unwrap().system(&Name::new("second").unwrap()).step().unwrap();
     assert_eq!([take(&far, "in").unwrap(), take(&second, "in").unwrap()], ["a", "a"]);
-    assert_eq!(stored(&server), 0);
+    assert_eq!(stored(&server), 1);
 }
 
 #[test]
@@ -203,5 +203,5 @@ fn a_sender_that_dies_inside_a_message_holds_the_stream_until_it_is_abandoned() 
     open(&broker, &far).unwrap().abandon(vec![gone]).step().unwrap();
     refused(take(&far, "in"), ErrorKind::Gap, "were abandoned");
     far.accept_gap("in").unwrap().unwrap();
-    assert_eq!((take(&far, "in").unwrap().as_str(), stored(&server)), ("b", 0));
+    assert_eq!((take(&far, "in").unwrap().as_str(), stored(&server)), ("b", 1));
 }

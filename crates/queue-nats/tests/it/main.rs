@@ -1,7 +1,9 @@
 //! Transfers through a real NATS server.
 
 mod access;
+mod cluster;
 mod flow;
+mod losses;
 
 use tjnl_queue::transfer::{Dialer, Link, Step};
 use tjnl_queue::{Address, Manager, MemoryStore, Name, QueueId, Result};

@@ -4,7 +4,7 @@ use crate::definition::check_label;
 use crate::manager::check_persistent;
 use crate::producer::QueueProducer;
 use crate::store::{Entry, Mode, Stamp, lost_at};
-use crate::transfer::Link;
+use crate::transfer::{Link, Origin};
 use crate::{Error, ErrorKind, Manager, Name, Producer, QueueId, Result};
 
 const VERSION: u8 = 1;
@@ -14,10 +14,13 @@ const VERSION: u8 = 1;
 /// Where numbers are missing it drops the units that they broke, puts a note of the gap in their
 /// place, and goes on. The queue's consumer stops at the note.
 pub struct Inbox {
+    manager: Manager,
     producer: QueueProducer,
     queue: Name,
     sender: String,
     seen: Seen,
+    /// The systems that the queue has been found to accept.
+    admitted: Vec<Origin>,
     /// The last note, if nothing has been put since, so that a run of the same one is put once.
     noted: Option<String>,
     excused: bool,
@@ -54,7 +57,17 @@ impl Inbox {
             let text = format!("a newer release has sent to queue {queue}; upgrade this one");
             Error::new(ErrorKind::Failed, text)
         })?;
-        Ok(Self { producer, queue, sender, seen, noted: None, excused: false, dirty: false })
+        Ok(Self {
+            manager: manager.clone(),
+            producer,
+            queue,
+            sender,
+            seen,
+            admitted: Vec::new(),
+            noted: None,
+            excused: false,
+            dirty: false,
+        })
     }
 
     /// Whether [`send`](Link::send) would drop this message as one that it has had.
@@ -84,6 +97,30 @@ impl Inbox {
         self.excused = true;
     }
 
+    /// Fails if the queue has had messages of another system that has the name of one of these.
+    pub fn admit(&mut self, origins: &[Origin]) -> Result<()> {
+        for origin in origins {
+            if !self.admitted.contains(origin) {
+                origin.claim(&self.manager, self.queue.as_str(), &self.sender)?;
+                self.admitted.push(origin.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes a gap, for the next flush, unless it has had the messages up to number `sent`.
+    pub fn expect(&mut self, sent: u64) -> Result<()> {
+        let excused = std::mem::take(&mut self.excused);
+        if sent > self.seen.last {
+            match excused {
+                true => self.drop_unit()?,
+                false => self.note_gap(&self.missing_through(sent))?,
+            }
+            (self.seen.last, self.dirty) = (sent, true);
+        }
+        Ok(())
+    }
+
     /// Puts a note that messages were lost.
     pub fn note_gap(&mut self, cause: &str) -> Result<()> {
         if self.noted.as_deref() == Some(cause) {
@@ -103,19 +140,24 @@ impl Inbox {
         Ok(())
     }
 
+    fn missing_through(&self, last: u64) -> String {
+        let fate = match self.seen.last {
+            0 => "went to an earlier queue, or were lost on the way",
+            _ => "were lost on the way, or this store was restored from a backup",
+        };
+        format!("messages {} to {last} of {} {fate}", self.seen.last + 1, self.sender)
+    }
+
     /// What is wrong with this message coming next.
     fn break_before(&self, Entry { number, stamp, .. }: Entry) -> Option<String> {
         let (next, sender) = (self.seen.last + 1, &self.sender);
-        let missing = || format!("messages {next} to {} of {sender}", number - 1);
         Some(if number < next {
             format!(
                 "the store of {sender} was restored from a backup, and what it sends from its \
                  message {number} on may repeat or leave out what it had sent"
             )
-        } else if number > next && next == 1 {
-            format!("{} went to an earlier queue, or were lost on the way", missing())
         } else if number > next {
-            format!("{} were lost on the way, or this store was restored from a backup", missing())
+            self.missing_through(number - 1)
         } else if stamp.is_first() && self.producer.mid_unit() {
             format!("{sender} left a unit unfinished")
         } else {
@@ -127,6 +169,12 @@ impl Inbox {
 impl Link for Inbox {
     fn has_room(&mut self) -> Result<bool> {
         self.producer.has_room()
+    }
+
+    fn announce(&mut self, sent: u64, origins: &[Origin]) -> Result<()> {
+        self.admit(origins)?;
+        self.expect(sent)?;
+        self.flush()
     }
 
     fn attach(&mut self, name: &str, content: &[u8]) -> Result<()> {

@@ -6,9 +6,11 @@
 //! a link; a transport such as a broker goes between the two.
 
 mod inbox;
+mod origin;
 mod transmitter;
 
 pub use inbox::Inbox;
+pub use origin::Origin;
 pub use transmitter::Transmitter;
 
 use crate::store::Entry;
@@ -29,6 +31,11 @@ pub trait Dialer: Send + Sync + 'static {
 pub trait Link: Send {
     /// Whether the far end welcomes a new unit.
     fn has_room(&mut self) -> Result<bool>;
+
+    /// Tells the far end that the sender has let go of its messages up to number `sent`, so that their
+    /// loss shows even if none follows. `origins` are the systems whose messages it sends. It comes
+    /// first on each link, and then again from time to time, always after a flush.
+    fn announce(&mut self, sent: u64, origins: &[Origin]) -> Result<()>;
 
     /// Sends an attachment. On each link, all that the queue has are sent in their order, and before
     /// the messages that were put after them.

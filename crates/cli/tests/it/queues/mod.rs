@@ -1,6 +1,7 @@
 //! Queues, addresses and stores, and systems that send to each other.
 
 mod commands;
+mod namesakes;
 #[cfg(feature = "nats")]
 mod nats;
 #[cfg(feature = "postgres")]

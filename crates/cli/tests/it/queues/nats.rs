@@ -76,6 +76,17 @@ fn the_far_extraction_equals_a_local_one_while_each_party_is_killed() {
 }
 
 #[test]
+fn a_last_unit_that_the_broker_loses_makes_the_receiver_unhealthy() {
+    let mut broker = NatsServer::start("");
+    let (shop, hq) = set_up(&broker);
+    shop.feed(&transactions(0..1, 2, "a")).exits(0);
+    broker.lose(|_| _ = shop.ok("tjnl run --once"));
+    shop.ok("tjnl run --once");
+    hq.run("tjnl run --once").exits(1).says("were lost on the way").says("accept-gap IN");
+    hq.run("tjnl status --check --allow-stopped").exits(1);
+}
+
+#[test]
 fn what_the_stream_has_lost_stops_extraction_until_it_is_accepted() {
     let broker = NatsServer::start("");
     let (shop, hq) = set_up(&broker);

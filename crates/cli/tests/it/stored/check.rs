@@ -62,6 +62,10 @@ pub(super) fn load(site: &Site) -> (String, String) {
     let cluster = tjnl_testkit::postgres::Cluster::shared();
     let database = cluster.create_database();
     cluster.client(&database).batch_execute(&site.read("queues.sql")).unwrap();
+    // The stored dump leaves out how far its sequence had counted.
+    let count_on = "SELECT setval(pg_get_serial_sequence('tjnl_queue.shop_fifoinformation', 'fifo_id'), \
+                    max(fifo_id)) FROM tjnl_queue.shop_fifoinformation";
+    cluster.client(&database).batch_execute(count_on).unwrap();
     let url = cluster.url(&database);
     site.write("tjnl.toml", format!("queue_store = \"{url}\"\n{}", site.read("tjnl.toml")));
     (url, database)
