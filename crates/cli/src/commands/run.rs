@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use tjnl_pipeline::{Ending, Pipeline, Stop};
 
 use super::extract::report;
+use super::init::resend::Resends;
 use crate::args::Global;
 use crate::exit::{Done, completed, usage};
 use crate::output::Output;
@@ -38,6 +39,7 @@ impl Run {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
         let (system, totals) = (System::open(global)?, Arc::<Totals>::default());
         let name = &system.config.system;
+        let mut resends = Resends::default();
         let (ending, captures) = loop {
             let restart = signals::stop().child();
             let mut pipeline = Pipeline::new(restart.clone());
@@ -47,13 +49,15 @@ impl Run {
             let captures = !pipeline.is_empty();
             self.add_the_rest(&system, &mut pipeline, &restart, global.output())?;
             let ending = if self.once {
-                pipeline.run_once()?
+                pipeline.run_once()
             } else {
                 tracing::info!("system {name} is running; SIGINT or SIGTERM stops it");
-                pipeline.run()?
+                pipeline.run()
             };
-            if !restart.is_requested() || signals::was_received() {
-                break (ending, captures);
+            match ending {
+                Err(failure) if captures => resends.recover(&system, failure)?,
+                Ok(_) if restart.is_requested() && !signals::was_received() => {}
+                ending => break (ending?, captures),
             }
         };
         let state = match ending {

@@ -10,7 +10,7 @@ use tjnl_model::{Checkpoint, Fault, OnTableChange};
 use toml::Spanned;
 
 use super::values::{Size, Word};
-use super::{Config, Interval, SystemName, Text, distribute, extract, queues};
+use super::{Config, Interval, OnGap, SystemName, Text, distribute, extract, queues};
 
 const MIN_JOURNAL_BYTES: u64 = 1_000_000;
 
@@ -20,6 +20,7 @@ struct File {
     #[serde(default)]
     system: SystemName,
     source: Option<Spanned<String>>,
+    on_gap: Option<Word<OnGap>>,
     state_dir: Option<Spanned<String>>,
     queue_store: Option<Spanned<String>>,
     sweep_every: Option<Spanned<Interval>>,
@@ -87,6 +88,7 @@ pub(super) fn check(text: Text) -> Result<Config, Fault> {
         system: file.system,
         state_dir: file.state_dir.map_or(Ok(text.dir().join(".tjnl")), |dir| text.path(&dir))?,
         has_state: true,
+        on_gap: file.on_gap.map_or(OnGap::Stop, |word| word.0),
         max_journal_bytes: file.max_journal_size.map(|size| size.get_ref().0),
         limits,
         scope: Scope::new(definitions.into_values()),

@@ -28,6 +28,13 @@ pub(crate) use values::{Interval, QueueName, Size, SystemName};
 
 pub(crate) const FILE_NAME: &str = "tjnl.toml";
 
+/// What `tjnl run` does about a gap in the source.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum OnGap {
+    Stop,
+    Resend,
+}
+
 /// A checked configuration, with its paths taken from its own directory.
 pub(crate) struct Config {
     pub(crate) path: PathBuf,
@@ -35,6 +42,7 @@ pub(crate) struct Config {
     pub(crate) state_dir: PathBuf,
     /// False where only a queue store was named, and nothing may be made in `state_dir`.
     pub(crate) has_state: bool,
+    pub(crate) on_gap: OnGap,
     pub(crate) max_journal_bytes: Option<u64>,
     pub(crate) limits: Limits,
     pub(crate) scope: Scope,

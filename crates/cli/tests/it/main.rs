@@ -9,6 +9,8 @@ mod harness;
 mod limits;
 #[cfg(feature = "mssql")]
 mod mssql;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod on_gap;
 mod operations;
 #[cfg(feature = "postgres")]
 mod postgres;

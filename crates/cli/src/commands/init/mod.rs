@@ -1,5 +1,6 @@
 //! `tjnl init`.
 
+pub(super) mod resend;
 mod restart;
 mod template;
 
@@ -56,6 +57,9 @@ pub(crate) struct Init {
     /// Change nothing, and print the T-SQL for a DBA to run before `init` (SQL Server only)
     #[arg(long, conflicts_with_all = ["snapshot", "mend", "restart"])]
     pub(crate) print_sql: bool,
+    /// The gap that `tjnl run` closes by this restart, and that the queues are told of.
+    #[arg(skip)]
+    pub(crate) reported_gap: Option<String>,
 }
 
 /// What starting capture came to.
@@ -266,6 +270,9 @@ impl Init {
         }
         if self.restart {
             writer.skip_transaction_ids(SystemClock.now());
+        }
+        if let Some(gap) = &self.reported_gap {
+            resend::report(system, &journal, &mut writer, gap, &result.tables)?;
         }
         if let Err(fault) = writer.commit(&position) {
             let _ = database.filter(|_| !self.restart).map(|mut database| database.detach());
