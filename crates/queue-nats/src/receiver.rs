@@ -124,6 +124,10 @@ impl Receiver {
         let step = if self.idle_at.is_some() { Step::Idle } else { self.pull(extent)? };
         if let Some(audit) = self.auditor.end(self.next, extent.last_seq) {
             self.settle(audit)?;
+            // A receiver may have died before it made room, for which a sender would wait for ever.
+            if step == Step::Idle && !self.keep {
+                self.jetstream.remove_through(self.mark.seq, extent.first_seq)?;
+            }
         }
         Ok(step)
     }

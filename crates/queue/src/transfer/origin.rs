@@ -5,7 +5,7 @@
 
 use crate::definition::check_label;
 use crate::producer::QueueProducer;
-use crate::store::Mode;
+use crate::store::{Mode, lost_at};
 use crate::{Error, ErrorKind, Manager, Producer, Result, SenderStatus};
 
 const PREFIX: &str = "SYSTEM-";
@@ -34,7 +34,7 @@ impl Origin {
         check_label("a system", &name)?;
         let mut producer = QueueProducer::open(manager.holding(queue)?, &name, Mode::Staged)?;
         let position = [&[VERSION][..], &self.id.to_le_bytes()].concat();
-        match producer.position() {
+        match producer.position().filter(|known| lost_at(known).is_none()) {
             None => producer.commit(&position),
             Some(known) if known == position => Ok(()),
             Some(_) => Err(Error::new(
@@ -48,5 +48,24 @@ impl Origin {
                 ),
             )),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MemoryStore;
+
+    /// Every release must read these bytes, so they never change.
+    #[test]
+    fn a_position_of_version_1_is_written_and_read() {
+        let queues = Manager::new(MemoryStore::new());
+        queues.ensure_local("in").unwrap();
+        let origin = Origin { system: "SHOP".to_owned(), id: 0x0102 };
+        origin.claim(&queues, "in", "GROUP").unwrap();
+        let stored = b"\x01\x02\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0".to_vec();
+        let sender = SenderStatus::new("SYSTEM-SHOP".to_owned(), Mode::Staged, stored, false);
+        assert_eq!(Origin::of(&sender), Some(origin));
+        assert_eq!(queues.status("in").unwrap().senders, [sender]);
     }
 }
