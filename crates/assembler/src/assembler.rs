@@ -1,6 +1,6 @@
 //! Open transactions, and what becomes of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tjnl_model::journal::JournalWrite;
@@ -16,9 +16,15 @@ use crate::{Progress, edit};
 /// A transaction's chunk goes to disk once it is this long.
 const CHUNK_BYTES: usize = 1 << 20;
 
+pub(crate) type ReadScope = Box<dyn FnMut() -> Result<Scope, Fault> + Send>;
+
 pub(crate) struct Assembler {
     pub(crate) journal: Box<dyn JournalWrite>,
     pub(crate) scope: Scope,
+    /// Gives the scope as it is configured now.
+    pub(crate) read_scope: Option<ReadScope>,
+    /// The tables outside the scope whose changes this batch has brought.
+    passed_over: BTreeSet<TableId>,
     pub(crate) memory_bytes: usize,
     /// Counts what has been handed to the journal, committed there or not.
     pub(crate) progress: Progress,
@@ -44,6 +50,8 @@ impl Assembler {
         Self {
             journal,
             scope: Scope::everything(),
+            read_scope: None,
+            passed_over: BTreeSet::new(),
             memory_bytes: 8 << 20,
             progress: Progress::default(),
             clock,
@@ -63,6 +71,21 @@ impl Assembler {
     pub(crate) fn forget_open(&mut self) {
         self.open.clear();
         self.held_bytes = 0;
+    }
+
+    pub(crate) fn begin_batch(&mut self) {
+        self.passed_over.clear();
+    }
+
+    /// Lets a change to a table outside the scope go, unless the table has been added since.
+    fn pass_over(&mut self, table: &Table) -> Result<(), Fault> {
+        if let Some(read_scope) = &mut self.read_scope
+            && self.passed_over.insert(table.id())
+            && read_scope()?.has_table(table.schema(), table.name())
+        {
+            return Err(Error::OlderScope(table.clone()).into());
+        }
+        Ok(())
     }
 
     /// Learns what is captured of a table that a change brings.
@@ -110,7 +133,7 @@ impl Sink for Assembler {
             self.meet(table)?;
         }
         let Some(Some(projection)) = self.tables.get(&table.id()) else {
-            return Ok(());
+            return self.pass_over(table);
         };
         let open = self.open.entry(tx.0).or_insert_with(|| {
             self.held_bytes += self.spare.capacity();

@@ -90,6 +90,17 @@ impl Capture {
         self
     }
 
+    /// Has it call `read` for the scope as it is configured now, before it passes over a table's
+    /// changes. If that takes the table, it fails, and the changes stay in the source.
+    #[must_use]
+    pub fn check_scope_with(
+        mut self,
+        read: impl FnMut() -> Result<Scope, Fault> + Send + 'static,
+    ) -> Self {
+        self.assembler.read_scope = Some(Box::new(read));
+        self
+    }
+
     /// Sets how much memory open transactions may take before they spill. The default is 8 MiB.
     #[must_use]
     pub fn memory_bytes(mut self, bytes: usize) -> Self {
@@ -155,6 +166,7 @@ impl Capture {
             (closed, Some((position, open))) => closed.insert(open(position)?),
             (None, None) => unreachable!("a source is closed only if it can be opened again"),
         };
+        self.assembler.begin_batch();
         let batch = source.read(&mut self.assembler)?;
         let (snapshot, open_changes) = (batch.snapshot, self.assembler.open_changes());
         let progress = Progress { snapshot, open_changes, ..self.assembler.progress };

@@ -19,6 +19,11 @@ pub(crate) enum Error {
          be found; give the table a key, or have the source send old rows"
     )]
     NoOldRow(Table),
+    #[error(
+        "{0} has been added to the configuration since this capture read it; its changes wait in the \
+         source, so start tjnl again"
+    )]
+    OlderScope(Table),
     #[error("the source delivered a commit or a checkpoint without a position that covers it")]
     NoPosition,
 }

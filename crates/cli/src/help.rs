@@ -36,6 +36,7 @@ tjnl snapshot orders customers --queue QUE02
 tjnl snapshot --cancel
 tjnl accept
 tjnl migrate add-column.sql
+tjnl migrate -- python manage.py migrate
 tjnl detach
 tjnl queue create JOBS --max-messages 1000
 tjnl queue create ORDERS --kind transmit --address HQ --remote-queue INBOX

@@ -15,6 +15,7 @@ use tjnl_model::stage::{Stage, SystemClock};
 use tjnl_model::{Fault, TableChange};
 use tjnl_pipeline::{Ending, Pipeline};
 
+use crate::config::{Config, Text};
 use crate::exit::{completed, usage};
 use crate::output::{count, some_of};
 use crate::progress::{Backlog, Bar, Gauge};
@@ -164,7 +165,9 @@ impl System {
             let mut admin = self.admin(&journal)?.ok_or_else(|| usage("the source is a feed"))?;
             let position = started(writer.source_position())?.to_vec();
             let source = self.open_source(&mut *admin, &mut writer)?;
-            let capture = self.capture(source, writer, totals);
+            let path = self.config.path.clone();
+            let read_scope = move || Ok(Config::parse(Text::read(&path)?)?.scope);
+            let capture = self.capture(source, writer, totals).check_scope_with(read_scope);
             Ok(Box::new(capture.reopen_with(position, move |position| admin.open(position))))
         });
         Ok(())

@@ -1,5 +1,6 @@
 //! Setting capture up in a database, asking things of it, and taking it down.
 
+use std::fs::File;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
@@ -12,17 +13,17 @@ use tjnl_model::scope::table_matches;
 use tjnl_model::source::Source;
 use tjnl_model::{Checkpoint, Fault};
 
+use crate::agenda::Agenda;
 use crate::catalog::Catalog;
-use crate::connection;
 use crate::error::{Error, Result};
 use crate::log::{self, Op};
 use crate::migrate::{self, Migrated};
 use crate::objects::{self, Names, State};
 use crate::position::Position;
-use crate::renew;
 use crate::snapshot::Request;
 use crate::source::SqliteSource;
 use crate::survey::{self, Setup, Survey};
+use crate::{align, changes, connection, tools, watch};
 
 /// Capture in one SQLite database, for one system.
 ///
@@ -53,16 +54,55 @@ impl SqliteAdmin {
     /// gap. It works while another process captures.
     pub fn migrate(&mut self, script: &str) -> Result<Migrated, Fault> {
         self.with(|db, setup| {
-            let write = connection::write(db)?;
+            let write = align::lock(db, setup)?;
             let state = self.owned(db, &setup.names)?;
+            watch::refuse_running(db, setup)?;
             let migrated = migrate::run(db, setup, state.drained.seq, script)?;
             write.commit()?;
             Ok(migrated)
         })
     }
 
+    /// Lets another program change the schema in any way, with no gap, until
+    /// [`end_migration`](Self::end_migration). It works while another process captures.
+    ///
+    /// The result is a locked file. Once no process has it open, capture ends the migration by itself,
+    /// so a program that may outlive this one should inherit it.
+    pub fn begin_migration(&mut self) -> Result<File, Fault> {
+        self.with(|db, setup| {
+            let write = align::lock(db, setup)?;
+            let state = self.owned(db, &setup.names)?;
+            watch::refuse_running(db, setup)?;
+            align::align(db, setup, state.drained.seq)?;
+            let lock = watch::begin(db, setup)?;
+            write.commit()?;
+            watch::note_last_columns(db, &setup.names)?;
+            Ok(lock)
+        })
+    }
+
+    /// Renews the triggers, and has capture send anew what has changed since `lock` was given out.
+    pub fn end_migration(&mut self, lock: File) -> Result<Migrated, Fault> {
+        let migrated = self.with(|db, setup| {
+            objects::free_application(db, &setup.names)?;
+            self.owned(db, &setup.names)?;
+            watch::compare_last_columns(db, &setup.names)?;
+            let write = connection::write(db)?;
+            let state = self.owned(db, &setup.names)?;
+            let survey = Survey::take(db, setup)?;
+            survey::refuse_missed(&survey.missed(db, state.drained.seq)?)?;
+            let found = align::pick_up(db, &survey, state.drained.seq)?;
+            write.commit()?;
+            Ok(Migrated::default().with(found, &survey))
+        });
+        // Programs that the tool has left running may have it open too.
+        let _ = lock.unlock();
+        migrated
+    }
+
     fn setup(&self) -> Result<Setup> {
         Ok(Setup {
+            database: self.path.clone(),
             names: Names::new(&self.owner.system)?,
             scope: self.owner.scope.clone(),
             max_log_rows: self.max_log_rows.map(|rows| rows.get().min(i64::MAX as u64)),
@@ -128,7 +168,9 @@ impl Admin for SqliteAdmin {
     fn check(&mut self) -> Result<Vec<Finding>, Fault> {
         self.with(|db, setup| {
             let _read = db.unchecked_transaction()?;
-            let mut findings = findings(&Survey::against(db, setup, Catalog::default())?);
+            let survey = Survey::against(db, setup, Catalog::default())?;
+            let mut findings = findings(&survey);
+            findings.extend(tools::findings(&survey.schema));
             if db.is_readonly("main")? {
                 let message = "the database is read-only, and tjnl must add triggers to it";
                 findings.push(Finding::new(Severity::Lack, message));
@@ -144,11 +186,12 @@ impl Admin for SqliteAdmin {
         self.with(|db, setup| {
             let names = &setup.names;
             let write = connection::write(db)?;
+            watch::refuse_running(db, setup)?;
             let resumed = self.resumable(db, setup, options)?;
             let position = match resumed {
                 Some(position) => position,
                 None => {
-                    if !objects::drop_all(db, names)?.is_empty() {
+                    if !objects::drop_capture(db, names)?.is_empty() {
                         tracing::warn!(
                             "the old log does not follow on from the journal, so it is dropped, with \
                              any changes and checkpoints that it holds"
@@ -159,7 +202,7 @@ impl Admin for SqliteAdmin {
             };
             let survey = Survey::take(db, setup)?;
             survey::refuse(&findings(&survey))?;
-            renew::renew(db, &survey)?;
+            align::settle(db, &survey)?;
             let is_first = resumed.is_none() || !options.restart && position.row.seq == 1;
             if options.restart || options.snapshot && is_first {
                 db.execute(&format!("DELETE FROM {}", names.requests), [])?;
@@ -181,21 +224,31 @@ impl Admin for SqliteAdmin {
     }
 
     fn detach(&mut self) -> Result<Vec<String>, Fault> {
-        self.with(|db, Setup { names, .. }| {
+        self.with(|db, setup @ Setup { names, .. }| {
             let write = connection::write(db)?;
             if let Some(message) = State::read(db, names)?.and_then(|state| self.namesake(&state)) {
                 return Err(Error::Config(message));
             }
             let dropped = objects::drop_all(db, names)?;
+            watch::remove_lock(setup)?;
             write.commit()?;
             Ok(dropped)
         })
     }
 
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        self.with(|db, Setup { names, .. }| {
-            let write = connection::write(db)?;
-            self.owned(db, names)?;
+        self.with(|db, setup @ Setup { names, .. }| {
+            let write = align::lock(db, setup)?;
+            let state = self.owned(db, names)?;
+            // A gap or a hold is for capture to meet, and leaves nothing done here.
+            match align::align(db, setup, state.drained.seq) {
+                Err(Error::TableGap(_) | Error::Config(_) | Error::Other(_)) => {}
+                other => other?,
+            }
+            // Tables that are to be sent anew can then come before the checkpoint.
+            if !changes::read(db, names, 0)?.is_empty() {
+                log::mark(db, names)?;
+            }
             let values = [ValueRef::from(checkpoint.name()), ValueRef::from(checkpoint.id())];
             log::append(db, names, Op::Checkpoint, None, &values)?;
             Ok(write.commit()?)
@@ -205,11 +258,17 @@ impl Admin for SqliteAdmin {
     /// A snapshot for every queue also closes a gap in the tables that it takes.
     fn snapshot(&mut self, request: &SnapshotRequest) -> Result<(), Fault> {
         self.with(|db, setup| {
-            let write = connection::write(db)?;
+            let write = align::lock(db, setup)?;
             let state = self.owned(db, &setup.names)?;
+            watch::refuse_running(db, setup)?;
             let survey = Survey::take(db, setup)?;
+            // A table that has gone is sent as a truncate.
+            let mut changed = changes::gone(&survey, survey.catalog.all_captured());
+            changed.extend(changes::read(db, &setup.names, 0)?.into_iter().map(|it| it.change));
+            let known = survey.wanted.iter().map(|wanted| &wanted.shape.name);
+            let known = known.chain(changed.iter().map(|change| &change.table));
             for pattern in &request.tables {
-                if !survey.wanted.iter().any(|w| table_matches(pattern, None, &w.shape.name)) {
+                if !known.clone().any(|table| table_matches(pattern, None, table)) {
                     return Err(Error::Config(format!(
                         "{pattern:?} matches no captured table; check the name, and `tables` in \
                          the configuration"
@@ -224,10 +283,21 @@ impl Admin for SqliteAdmin {
                     !resent && survey.schema.table(&missed.table).is_some()
                 });
                 survey::refuse_missed(&missed)?;
-                renew::pick_up(db, &survey)?;
+                align::pick_up(db, &survey, state.drained.seq)?;
             }
             Request::add(db, &survey, request, false)?;
             Ok(write.commit()?)
+        })
+    }
+
+    fn accept_table_changes(&mut self) -> Result<bool, Fault> {
+        self.with(|db, setup| {
+            let write = align::lock(db, setup)?;
+            let state = self.owned(db, &setup.names)?;
+            align::align(db, setup, state.drained.seq)?;
+            changes::accept(db, &setup.names)?;
+            write.commit()?;
+            Ok(true)
         })
     }
 
@@ -263,15 +333,26 @@ fn measure(db: &Connection, setup: &Setup, position: Position, lag: &mut Lag) ->
         );
         lag.findings.push(Finding::new(Severity::Warning, message).remedy("tjnl run"));
     }
+    let hold = Agenda::read(db, setup, position.served)?.hold();
+    lag.findings.extend(hold.map(|(_, fault)| Finding::new(Severity::Lack, fault.to_string())));
+    if watch::running(db, setup)?.is_some() {
+        let message = "`tjnl migrate` is running a migration tool, and capture waits for its end";
+        lag.findings.push(Finding::new(Severity::Warning, message));
+        return Ok(());
+    }
     let survey = Survey::take(db, setup)?;
-    lag.findings.extend(survey.idle_exclusions());
+    lag.findings.extend(survey.secrets.findings());
+    lag.findings.extend(survey.uncaptured.iter().map(|change| {
+        let message = format!("a table cannot be captured ({change}); leave it out of `tables`");
+        Finding::new(Severity::Lack, message)
+    }));
     survey::refuse_missed(&survey.missed(db, position.row.seq)?)
 }
 
 /// What the operator should know before capture starts.
 fn findings(survey: &Survey<'_>) -> Vec<Finding> {
     let mut findings = survey.findings.clone();
-    findings.extend(survey.idle_exclusions());
+    findings.extend(survey.secrets.findings());
     findings.extend(survey.unmatched().map(|pattern| {
         Finding::new(Severity::Lack, format!("there is no table {pattern:?}; check the name"))
     }));

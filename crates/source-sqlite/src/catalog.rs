@@ -27,7 +27,7 @@ pub(crate) struct Seen {
 
 impl Seen {
     pub(crate) fn new(names: &Names, entry: &Entry, layout: Option<i64>) -> Self {
-        let ours: Vec<_> = entry.triggers.iter().filter(|t| names.owns(&t.name)).collect();
+        let ours: Vec<_> = entry.triggers.iter().filter(|t| names.captures_with(&t.name)).collect();
         Self {
             layout,
             definition: digest(&entry.table.sql),
@@ -82,6 +82,12 @@ impl Catalog {
     pub(crate) fn captured(&self, name: &str) -> Option<(i64, &Table)> {
         let layout = self.tables.get(name)?.layout?;
         Some((layout, self.layouts.get(&layout)?))
+    }
+
+    /// The newest layout that a table of this name has had.
+    pub(crate) fn last_layout_of(&self, name: &str) -> Option<&Table> {
+        let namesakes = self.layouts.iter().filter(|(_, table)| table.name() == name);
+        namesakes.max_by_key(|(layout, _)| **layout).map(|(_, table)| table)
     }
 
     /// The captured tables, by name.

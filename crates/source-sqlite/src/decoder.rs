@@ -6,8 +6,9 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 use tjnl_model::source::{Change, Commit, Sink, TxKey};
 use tjnl_model::time::Timestamp;
-use tjnl_model::{Checkpoint, Table, Value};
+use tjnl_model::{Checkpoint, Table, TableChange, Value};
 
+use crate::agenda;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::image::{BATCH_BYTES, Image};
@@ -30,6 +31,8 @@ pub(crate) struct Decoder {
     pub(crate) cursor: RowId,
     /// The last row of the last transaction or checkpoint that was delivered.
     pub(crate) delivered: RowId,
+    /// What makes a checkpoint incomplete, each from after a row of the log.
+    pub(crate) stale: Vec<(i64, TableChange)>,
     /// The op of the table row that is being gathered.
     gathering: Option<Op>,
     old: Image,
@@ -60,6 +63,7 @@ impl Decoder {
             log: names.log.clone(),
             cursor: after,
             delivered: after,
+            stale: Vec::new(),
             gathering: None,
             old: Image::default(),
             new: Image::default(),
@@ -195,7 +199,13 @@ impl Decoder {
             });
             sink.commit(TX, commit)?;
         }
-        open.checkpoints.iter().try_for_each(|checkpoint| sink.checkpoint(checkpoint))?;
+        for checkpoint in &open.checkpoints {
+            let mut stale = Vec::new();
+            for (_, change) in self.stale.iter().filter(|(since, _)| *since < self.cursor.seq) {
+                agenda::add(&mut stale, change.clone());
+            }
+            sink.stale_checkpoint(checkpoint, &stale)?;
+        }
         // A lone mark moves no position, or each purge would call for another.
         if open.changes > 0 || open.bracketed || !open.checkpoints.is_empty() {
             self.delivered = self.cursor;

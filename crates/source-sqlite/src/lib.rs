@@ -23,7 +23,10 @@
 //! ```
 
 mod admin;
+mod agenda;
+mod align;
 mod catalog;
+mod changes;
 mod connection;
 mod decoder;
 mod error;
@@ -31,20 +34,24 @@ mod image;
 mod log;
 mod lull;
 mod migrate;
+mod notes;
 mod objects;
 mod position;
 mod purge;
 mod renew;
 mod restart;
 mod schema;
+mod secrets;
 mod snapshot;
 mod source;
 mod sql;
 mod survey;
 mod tail;
+mod tools;
 mod triggers;
 mod types;
 mod wal;
+mod watch;
 
 pub use admin::SqliteAdmin;
 pub use migrate::Migrated;

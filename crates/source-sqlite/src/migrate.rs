@@ -9,28 +9,44 @@ use std::collections::BTreeSet;
 
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
-use tjnl_model::printable;
+use tjnl_model::{TableChange, printable};
 
 use crate::error::{Error, Result};
 use crate::log::{self, Op, WIDTH};
 use crate::objects::VIEW;
 use crate::renew::{self, renew};
 use crate::sql::{self, Token, ident, join};
-use crate::survey::{self, Setup, Survey, Wanted};
+use crate::survey::{Setup, Survey, Wanted};
+use crate::{align, changes};
 
 /// What a migration did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Migrated {
-    /// How many statements the script held.
+    /// How many statements the script held. None for a migration tool.
     pub statements: usize,
-    /// The tables whose columns changed in place. Their existing rows are not sent again.
+    /// The tables whose columns changed in place. `on_table_change` says what follows.
     pub altered: Vec<String>,
     /// The tables that are sent anew, as a truncate and their rows: those that are new, rebuilt or
-    /// renamed, or in which a column took the name of another.
+    /// renamed, in which a column took the name of another, or that were written to while a migration
+    /// tool ran.
     pub reloaded: Vec<String>,
     /// The tables that are no longer there.
     pub dropped: Vec<String>,
+}
+
+impl Migrated {
+    /// Adds these changes, which have led to the schema of `after`.
+    pub(crate) fn with(mut self, changes: Vec<TableChange>, after: &Survey<'_>) -> Self {
+        for TableChange { table, by_policy, .. } in changes {
+            match (by_policy, after.has_table(&table)) {
+                (false, _) => self.reloaded.push(table),
+                (true, true) => self.altered.push(table),
+                (true, false) => self.dropped.push(table),
+            }
+        }
+        self
+    }
 }
 
 /// Runs `script` under the write lock, if all was well up to log row `sound_through` and since.
@@ -40,12 +56,10 @@ pub(crate) fn run(
     sound_through: i64,
     script: &str,
 ) -> Result<Migrated> {
+    let script = &sql::with_line_feeds(script);
+    align::align(db, setup, sound_through)?;
     let before = Survey::take(db, setup)?;
-    survey::refuse_missed(&before.missed(db, sound_through)?)?;
-    log::append(db, &setup.names, Op::Begin, None, &[])?;
-    if before.has_drifted() || before.is_outdated() {
-        renew::pick_up(db, &before)?;
-    }
+    let since = log::append(db, &setup.names, Op::Begin, None, &[])?.seq;
 
     let lasting = before.wanted.iter().map(|wanted| wanted.shape.name.clone()).collect();
     let used_names = before.catalog.layouts.values().flat_map(|table| {
@@ -74,21 +88,25 @@ pub(crate) fn run(
 
     let after = Survey::take(db, setup)?;
     after.refuse_lacks()?;
-    renew(db, &after)?;
+    after.secrets.refuse_doubt().map_err(|hold| {
+        Error::Failed(format!("nothing was changed, or after the migration {hold}"))
+    })?;
+    align::settle(db, &after)?;
     let mut migrated = Migrated { statements: statements.len(), ..Migrated::default() };
+    let mut found = changes::gone(&after, before.catalog.all_captured());
     for wanted in &after.wanted {
         let name = &wanted.shape.name;
-        if !runner.lasting.contains(name) {
-            reload(db, setup, wanted)?;
-            migrated.reloaded.push(name.clone());
-        } else if !before.wanted.iter().any(|earlier| earlier.table == wanted.table) {
-            migrated.altered.push(name.clone());
+        match before.catalog.captured(name).filter(|_| runner.lasting.contains(name)) {
+            Some((_, earlier)) if *earlier == wanted.table => {}
+            Some((_, earlier)) => found.push(changes::altered(earlier, &wanted.table)),
+            None => {
+                reload(db, setup, wanted)?;
+                migrated.reloaded.push(name.clone());
+            }
         }
     }
-    let earlier = before.wanted.into_iter().map(|wanted| wanted.shape.name);
-    migrated.dropped = earlier.filter(|name| after.schema.table(name).is_none()).collect();
-    log::mark(db, &setup.names)?;
-    Ok(migrated)
+    changes::store(db, &setup.names, &found, since)?;
+    Ok(migrated.with(found, &after))
 }
 
 struct Runner<'a> {
@@ -207,7 +225,7 @@ impl Runner<'_> {
         let mut query = self.db.prepare(query)?;
         let triggers: Vec<String> =
             query.query_map([table], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        let mut ours = triggers.iter().filter(|name| self.setup.names.owns(name));
+        let mut ours = triggers.iter().filter(|name| self.setup.names.captures_with(name));
         ours.try_for_each(|name| renew::drop_trigger(self.db, name))
     }
 

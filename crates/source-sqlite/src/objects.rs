@@ -2,15 +2,21 @@
 
 use rusqlite::{Connection, OptionalExtension};
 
+use crate::connection;
 use crate::error::{Error, Result};
 use crate::log::{self, Op, RowId};
+use crate::renew::drop_trigger;
+use crate::schema::text;
 use crate::sql::{self, ident};
 
-/// The version of these tables, of the log's rows and of the position.
-pub(crate) const FORMAT: u8 = 1;
+/// The version of these tables and of the log's rows. Format 1 lacks the last two tables.
+const FORMAT: i64 = 2;
 
 const PREFIX: &str = "_tjnl_";
-const TABLES: [&str; 6] = ["state", "log", "held", "layouts", "tables", "requests"];
+const TABLES: [&str; 8] =
+    ["state", "log", "held", "layouts", "tables", "requests", "changes", "notes"];
+const TABLES_IN_FORMAT_1: usize = 6;
+const WITNESS: &str = "0_secret";
 /// The view that an application inserts checkpoints into.
 pub(crate) const VIEW: &str = "checkpoint";
 
@@ -25,6 +31,8 @@ pub(crate) struct Names {
     pub(crate) layouts: String,
     pub(crate) tables: String,
     pub(crate) requests: String,
+    pub(crate) changes: String,
+    pub(crate) notes: String,
 }
 
 impl Names {
@@ -35,13 +43,39 @@ impl Names {
             )));
         }
         let prefix = format!("{PREFIX}{}_", system.to_ascii_lowercase());
-        let [state, log, held, layouts, tables, requests] = TABLES.map(|t| format!("{prefix}{t}"));
-        Ok(Self { system: system.to_owned(), prefix, state, log, held, layouts, tables, requests })
+        let [state, log, held, layouts, tables, requests, changes, notes] =
+            TABLES.map(|t| format!("{prefix}{t}"));
+        Ok(Self {
+            system: system.to_owned(),
+            prefix,
+            state,
+            log,
+            held,
+            layouts,
+            tables,
+            requests,
+            changes,
+            notes,
+        })
     }
 
     /// Whether this system made the object of this name.
     pub(crate) fn owns(&self, name: &str) -> bool {
         name.starts_with(&self.prefix) && belongs_to_tjnl(name)
+    }
+
+    /// The name of a trigger that follows an excluded column.
+    pub(crate) fn witness(&self, number: usize) -> String {
+        format!("{}{WITNESS}{number}", self.prefix)
+    }
+
+    pub(crate) fn is_witness(&self, name: &str) -> bool {
+        name.strip_prefix(&self.prefix).is_some_and(|rest| rest.starts_with(WITNESS))
+    }
+
+    /// Whether this is a trigger of the system that writes to its tables.
+    pub(crate) fn captures_with(&self, trigger: &str) -> bool {
+        self.owns(trigger) && !self.is_witness(trigger)
     }
 }
 
@@ -62,6 +96,7 @@ pub(crate) fn belongs_to_tjnl(name: &str) -> bool {
 /// The one row of the state table.
 #[derive(Clone, Debug)]
 pub(crate) struct State {
+    format: i64,
     pub(crate) journal_id: String,
     /// Random, and new each time that capture starts afresh.
     pub(crate) install_id: i64,
@@ -81,10 +116,10 @@ impl State {
         let format: Option<i64> = db.query_row(&query, [], |row| row.get(0)).optional()?;
         match format {
             None => Ok(None),
-            Some(format) if format == i64::from(FORMAT) => Self::read_known(db, names).map(Some),
+            Some(1..=FORMAT) => Self::read_known(db, names).map(Some),
             Some(format) => Err(Error::Failed(format!(
-                "its capture tables have format {format}, and this tjnl knows only format \
-                 {FORMAT}; upgrade tjnl"
+                "its capture tables have format {format}, and this tjnl knows formats up \
+                 to {FORMAT}; upgrade tjnl"
             ))),
         }
     }
@@ -94,6 +129,7 @@ impl State {
         let query = format!("SELECT * FROM {}", names.state);
         Ok(db.prepare_cached(&query)?.query_row([], |row| {
             Ok(Self {
+                format: row.get(0)?,
                 journal_id: row.get(1)?,
                 install_id: row.get(2)?,
                 drained: RowId { seq: row.get(3)?, stamp: row.get(4)? },
@@ -104,19 +140,24 @@ impl State {
 
     /// Reads it, and checks that nothing else is missing.
     pub(crate) fn read_whole(db: &Connection, names: &Names) -> Result<Self> {
-        let Some(state) = Self::read(db, names)? else {
+        let state = Self::read(db, names)?;
+        if let Some(table) = dropped_table(db, names, state.as_ref())? {
+            let effect = match triggers_on_tables(db, names)?.is_empty() {
+                true => "",
+                false => " The triggers that are left can make the application's writes fail.",
+            };
             return Err(Error::Gap(format!(
+                "table {table} was dropped, as migration tools do to tables that they do not know.\
+                 {effect} `tjnl detach` removes what is left, if capture is not to go on"
+            )));
+        }
+        state.ok_or_else(|| {
+            Error::Gap(format!(
                 "system {} is not installed in it, so it was detached, replaced, or restored from \
                  a backup",
                 names.system
-            )));
-        };
-        for table in TABLES.map(|table| format!("{}{table}", names.prefix)) {
-            if !db.table_exists(Some("main"), table.as_str())? {
-                return Err(Error::Gap(format!("table {table} was dropped")));
-            }
-        }
-        Ok(state)
+            ))
+        })
     }
 
     /// The low bits of every stamp in this log.
@@ -152,24 +193,94 @@ CREATE TRIGGER {prefix}0_{VIEW} INSTEAD OF INSERT ON {prefix}{VIEW} BEGIN
   INSERT INTO {log} (op, v1, v2) VALUES ({op}, new.name, CAST(new.id AS TEXT));
 END"
     ))?;
+    upgrade(db, names)?;
     let drained = log::mark(db, names)?;
     db.execute(
         &format!("INSERT INTO {state} VALUES (?1, ?2, ?3, ?4, ?5, ?4, ?5)"),
         (FORMAT, journal_id, install_id, drained.seq, drained.stamp),
     )?;
-    Ok(State { journal_id: journal_id.to_owned(), install_id, drained, anchor: drained })
+    Ok(State {
+        format: FORMAT,
+        journal_id: journal_id.to_owned(),
+        install_id,
+        drained,
+        anchor: drained,
+    })
 }
 
-/// Drops all that the system has made, and says what that was.
-pub(crate) fn drop_all(db: &Connection, names: &Names) -> Result<Vec<String>> {
+/// Brings the tables to the present format.
+pub(crate) fn upgrade(db: &Connection, names: &Names) -> Result<()> {
+    let Names { state, changes, notes, .. } = names;
+    Ok(db.execute_batch(&format!(
+        "CREATE TABLE IF NOT EXISTS {changes} (seq INTEGER, since INTEGER, table_name TEXT, what TEXT,
+  missed INTEGER, by_policy INTEGER, accepted INTEGER);
+CREATE TABLE IF NOT EXISTS {notes} (kind INTEGER, a TEXT, b TEXT, c TEXT);
+UPDATE {state} SET format = {FORMAT} WHERE format < {FORMAT}"
+    ))?)
+}
+
+/// A table that is missing, though other objects of the system are there.
+fn dropped_table(db: &Connection, names: &Names, state: Option<&State>) -> Result<Option<String>> {
+    let is_old = state.is_some_and(|state| state.format == 1);
+    for table in &TABLES[..if is_old { TABLES_IN_FORMAT_1 } else { TABLES.len() }] {
+        let table = format!("{}{table}", names.prefix);
+        if !db.table_exists(Some("main"), table.as_str())? {
+            return Ok((!objects(db, names)?.is_empty()).then_some(table));
+        }
+    }
+    Ok(None)
+}
+
+fn triggers_on_tables(db: &Connection, names: &Names) -> Result<Vec<String>> {
+    let on_view = format!("{}0_{VIEW}", names.prefix);
+    let triggers = objects(db, names)?.into_iter().filter(|(kind, _)| kind == "trigger");
+    let triggers = triggers.map(|(_, name)| name);
+    Ok(triggers.filter(|name| names.captures_with(name) && *name != on_view).collect())
+}
+
+/// Drops the capture triggers if a table of ours has been dropped: they would fail each write.
+pub(crate) fn free_application(db: &Connection, names: &Names) -> Result<()> {
+    let orphans = || match dropped_table(db, names, State::read(db, names)?.as_ref())? {
+        Some(_) => triggers_on_tables(db, names),
+        None => Ok(Vec::new()),
+    };
+    if !orphans()?.is_empty() {
+        let write = connection::write(db)?;
+        orphans()?.iter().try_for_each(|name| drop_trigger(db, name))?;
+        write.commit()?;
+        tracing::warn!(
+            "a table of tjnl's was dropped, so its triggers are removed: writes can go on"
+        );
+    }
+    Ok(())
+}
+
+/// The kind and name of all that the system has made, triggers first.
+fn objects(db: &Connection, names: &Names) -> Result<Vec<(String, String)>> {
     let query = "SELECT type, name FROM sqlite_schema WHERE type <> 'index' \
                  ORDER BY type <> 'trigger', rowid";
     let mut all: Vec<(String, String)> = db
         .prepare(query)?
-        .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
+        .query_map([], |row| Ok((row.get(0)?, text(row, 1)?)))?
         .collect::<Result<_, _>>()?;
     all.retain(|(_, name)| names.owns(name));
-    db.execute_batch(&sql::join(&all, ";", |(kind, name)| format!("DROP {kind} {}", ident(name))))?;
+    Ok(all)
+}
+
+/// Drops all that the system has made, and says what that was.
+pub(crate) fn drop_all(db: &Connection, names: &Names) -> Result<Vec<String>> {
+    drop_objects(db, &objects(db, names)?)
+}
+
+/// The same, but for what is known of the excluded columns.
+pub(crate) fn drop_capture(db: &Connection, names: &Names) -> Result<Vec<String>> {
+    let mut all = objects(db, names)?;
+    all.retain(|(_, name)| *name != names.notes && !names.is_witness(name));
+    drop_objects(db, &all)
+}
+
+fn drop_objects(db: &Connection, all: &[(String, String)]) -> Result<Vec<String>> {
+    db.execute_batch(&sql::join(all, ";", |(kind, name)| format!("DROP {kind} {}", ident(name))))?;
 
     let (triggers, others): (Vec<_>, Vec<_>) = all.iter().partition(|(kind, _)| kind == "trigger");
     let mut dropped: Vec<_> = others.iter().map(|(kind, name)| format!("{kind} {name}")).collect();

@@ -4,7 +4,9 @@ use rusqlite::Connection;
 
 use crate::error::{Error, Result};
 use crate::log::{self, RowId};
-use crate::objects::{FORMAT, Names, State};
+use crate::objects::{Names, State};
+
+const FORMAT: u8 = 1;
 
 /// Stored as the format byte and four little-endian 64-bit integers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

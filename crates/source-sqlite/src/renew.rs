@@ -4,16 +4,17 @@ use rusqlite::Connection;
 
 use crate::catalog::{self, Seen};
 use crate::error::Result;
-use crate::log::{self, Op};
+use crate::objects;
 use crate::schema::Schema;
 use crate::sql::{self, ident};
-use crate::survey::{Survey, Wanted};
+use crate::survey::Survey;
 use crate::triggers::{self, Trigger};
 
 /// Renews the triggers that need it. The caller holds the write lock that it took the survey under,
 /// and ends its commit with a mark.
 pub(crate) fn renew(db: &Connection, survey: &Survey<'_>) -> Result<()> {
     let names = &survey.setup.names;
+    objects::upgrade(db, names)?;
     let identity_columns = survey.wanted.iter().map(|w| w.shape.identity.len()).max().unwrap_or(1);
     db.execute_batch(&format!("DROP TABLE IF EXISTS {}", names.held))?;
     db.execute_batch(&triggers::held_table(names, identity_columns))?;
@@ -50,38 +51,6 @@ pub(crate) fn renew(db: &Connection, survey: &Survey<'_>) -> Result<()> {
     for entry in Schema::read(db)?.user_tables() {
         let layout = wanted_on(&entry.table.name).map(|wanted| wanted.layout);
         catalog::remember(db, names, &entry.table.name, &Seen::new(names, entry, layout))?;
-    }
-    Ok(())
-}
-
-/// Renews the triggers after a harmless change that someone else made, and says what it was.
-pub(crate) fn pick_up(db: &Connection, survey: &Survey<'_>) -> Result<()> {
-    renew(db, survey)?;
-    let catalog = &survey.catalog;
-    for Wanted { table, layout, .. } in &survey.wanted {
-        let name = table.name();
-        match catalog.tables.get(name).map(|seen| seen.layout) {
-            Some(Some(before)) if before == *layout => {}
-            Some(Some(_)) => tracing::warn!(
-                "the columns of table {name:?} have changed; `tjnl snapshot` sends its existing \
-                 rows with the new ones"
-            ),
-            Some(None) => tracing::warn!(
-                "table {name:?} is captured from now on; `tjnl snapshot` sends its existing rows"
-            ),
-            None => {
-                tracing::info!("the new table {name:?} is captured from its first row");
-                // Readers may still hold the rows of a table that had this name.
-                if catalog.layouts.values().any(|earlier| earlier.name() == name) {
-                    log::append(db, &survey.setup.names, Op::Truncate, Some(*layout), &[])?;
-                }
-            }
-        }
-    }
-    for name in catalog.all_captured().map(|table| table.name()) {
-        if survey.schema.table(name).is_none() {
-            tracing::warn!("table {name:?} is gone, and no longer captured");
-        }
     }
     Ok(())
 }

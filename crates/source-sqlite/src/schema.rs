@@ -86,7 +86,7 @@ impl Schema {
 }
 
 /// SQLite takes any bytes for text, as in a comment that was saved in Latin-1.
-fn text(row: &Row<'_>, column: usize) -> rusqlite::Result<String> {
+pub(crate) fn text(row: &Row<'_>, column: usize) -> rusqlite::Result<String> {
     Ok(String::from_utf8_lossy(row.get_ref(column)?.as_bytes()?).into_owned())
 }
 

@@ -1,14 +1,14 @@
 //! Requests for snapshots, and reading the tables for one.
 //!
 //! A snapshot reads the tables and the head of the log in one transaction, and takes its place in
-//! the stream just after that row.
+//! the stream just after that row, or as much earlier as its tables have not changed.
 
 use std::collections::VecDeque;
 
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, OptionalExtension};
 use tjnl_model::admin::SnapshotRequest;
 use tjnl_model::source::{Change, Sink, SnapshotProgress};
-use tjnl_model::{Table, printable};
+use tjnl_model::{Table, TableChange, printable};
 
 use crate::connection;
 use crate::decoder::TX;
@@ -16,23 +16,30 @@ use crate::error::{Error, Result};
 use crate::image::{BATCH_BYTES, Image};
 use crate::log::{self, Op, RowId};
 use crate::objects::Names;
-use crate::sql::{ident, join, rows_of};
+use crate::sql::{ident, join, literal, rows_of};
 use crate::survey::{Survey, Wanted};
 
 /// The most columns that SQLite lets a query return.
 const MAX_COLUMNS: usize = 2000;
 
 /// A stored request. It is kept apart from the log, which may be drained before it is served.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Request {
     /// The number of a log row that was committed with it.
     pub(crate) seq: i64,
     pub(crate) wish: SnapshotRequest,
     /// Whether the snapshot stands in for all earlier changes.
     pub(crate) is_first: bool,
+    /// The table changes that it reports, and the mark that the last of them was stored with.
+    pub(crate) changes: Vec<TableChange>,
+    pub(crate) after_mark: Option<i64>,
 }
 
 impl Request {
+    pub(crate) fn takes(&self, table: &str) -> bool {
+        !self.wish.tables.is_empty() && self.wish.has_table(None, table)
+    }
+
     /// Stores a request that can be served, and ends the commit with a mark.
     pub(crate) fn add(
         db: &Connection,
@@ -67,7 +74,7 @@ impl Request {
             let seq = row.get(0)?;
             let mut request = match requests.pop_if(|last| last.seq == seq) {
                 Some(request) => request,
-                None => Self { seq, wish: SnapshotRequest::default(), is_first: row.get(3)? },
+                None => Self { seq, is_first: row.get(3)?, ..Self::default() },
             };
             request.wish.tables.push(row.get(1)?);
             request.wish.only_queue = row.get(2)?;
@@ -110,7 +117,8 @@ pub(crate) struct Snapshot {
 #[derive(Debug)]
 pub(crate) struct Scan {
     table: Table,
-    query: String,
+    /// `None` for a table that has gone, of which there is only the truncate.
+    query: Option<String>,
     /// Finds the rowid to go on from, for a table too wide to return it beside its columns.
     rowids: Option<String>,
     /// `None` before the table's truncate.
@@ -133,22 +141,27 @@ impl Snapshot {
                 table.name()
             ))),
         };
-        survey
-            .catalog
-            .all_captured()
-            .filter(|table| request.wish.has_table(None, table.name()))
-            .map(scan)
-            .collect()
+        let catalog = &survey.catalog;
+        let resent = request.changes.iter().filter(|change| change.resent);
+        let gone = resent.filter(|change| catalog.captured(&change.table).is_none());
+        let gone = gone.filter_map(|change| catalog.last_layout_of(&change.table));
+        let truncate = |table: &Table| {
+            Ok(Scan { table: table.clone(), query: None, rowids: None, next: None })
+        };
+        let present = catalog.all_captured().filter(|table| request.takes(table.name()));
+        gone.map(truncate).chain(present.map(scan)).collect()
     }
 
+    /// `cursor` is the last row of the log that has been read.
     pub(crate) fn new(
         db: Connection,
         names: &Names,
         mut request: Request,
         scans: Vec<Scan>,
+        cursor: i64,
     ) -> Result<Self> {
         let query = format!("SELECT seq, stamp FROM {} ORDER BY seq DESC LIMIT 1", names.log);
-        let after =
+        let mut after =
             db.query_row(&query, [], |row| Ok(RowId { seq: row.get(0)?, stamp: row.get(1)? }))?;
         // Standing in for the changes on both sides of a checkpoint would carry some across it.
         let crosses = format!(
@@ -158,8 +171,11 @@ impl Snapshot {
             log = names.log
         );
         request.is_first = request.is_first && !db.prepare(&crosses)?.exists([])?;
+        if !request.is_first && !request.changes.is_empty() {
+            after = earliest_place(&db, names, &scans, cursor.max(request.seq))?.unwrap_or(after);
+        }
         let mut progress = SnapshotProgress::default();
-        let counts = scans.iter().map(|scan| {
+        let counts = scans.iter().filter(|scan| scan.query.is_some()).map(|scan| {
             let query = format!("SELECT count(*) FROM {}", rows_of(scan.table.name()));
             Ok(connection::integer(&db, &query)?.unsigned_abs())
         });
@@ -177,9 +193,13 @@ impl Snapshot {
             if scan.next.is_none() {
                 sink.change(TX, &scan.table, Change::Truncate)?;
             }
+            let Some(query) = &scan.query else {
+                self.scans.pop_front();
+                continue;
+            };
             let from = scan.next.unwrap_or(i64::MIN);
             let columns = 0..scan.table.columns().len();
-            let mut query = self.db.prepare_cached(&scan.query)?;
+            let mut query = self.db.prepare_cached(query)?;
             let mut rows = query.query([from])?;
             let mut count = 0_i64;
             while let Some(row) = rows.next()? {
@@ -202,6 +222,27 @@ impl Snapshot {
         }
         Ok(self.scans.is_empty())
     }
+}
+
+/// The first mark from row `from` on after which none of these tables has changed. A checkpoint that
+/// follows it is complete.
+fn earliest_place(
+    db: &Connection,
+    names: &Names,
+    scans: &[Scan],
+    from: i64,
+) -> Result<Option<RowId>> {
+    let Names { log, layouts, .. } = names;
+    let tables = join(scans, ", ", |scan| literal(scan.table.name()));
+    let query = format!(
+        "SELECT seq, stamp FROM {log} WHERE op = {} AND seq >= coalesce((SELECT max(seq) FROM {log} \
+         WHERE seq > ?1 AND layout IN (SELECT layout FROM {layouts} WHERE table_name IN ({tables}))), \
+         ?1) ORDER BY seq LIMIT 1",
+        Op::Mark
+    );
+    let row =
+        db.query_row(&query, [from], |row| Ok(RowId { seq: row.get(0)?, stamp: row.get(1)? }));
+    Ok(row.optional()?)
 }
 
 impl Scan {
@@ -232,6 +273,6 @@ impl Scan {
                 Some(format!("SELECT {rowid} {rest} LIMIT 1 OFFSET ?")),
             )
         };
-        Ok(Self { table: table.clone(), query, rowids, next: None })
+        Ok(Self { table: table.clone(), query: Some(query), rowids, next: None })
     }
 }

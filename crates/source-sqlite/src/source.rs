@@ -5,24 +5,25 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
-use tjnl_model::Fault;
 use tjnl_model::source::{Batch, Commit, Sink, Source};
 use tjnl_model::stage::Wait;
+use tjnl_model::{Fault, TableChange};
 
+use crate::agenda::Agenda;
 use crate::catalog::Catalog;
 use crate::connection::{self, BRIEF, PATIENT, integer};
 use crate::decoder::{Decoder, TX};
 use crate::error::{Error, Result};
-use crate::log;
 use crate::lull::Lull;
-use crate::objects::State;
+use crate::notes::{self, Kind};
+use crate::objects::{self, State};
 use crate::position::Position;
 use crate::purge::Purger;
-use crate::renew;
 use crate::restart::Restarter;
 use crate::snapshot::{Request, Snapshot};
 use crate::survey::{self, Setup, Survey};
 use crate::tail::Tail;
+use crate::{align, log, watch};
 
 const SCHEMA_VERSION: &str = "PRAGMA main.schema_version";
 /// How often to look at a database that has changed lately, and at one that has not.
@@ -43,6 +44,11 @@ pub(crate) struct SqliteSource {
     /// The version of the schema that was last found in order, and the log's head at that look.
     schema_version: Option<i64>,
     sound_through: i64,
+    /// The scope that the triggers had been made under when the source was opened.
+    made_under: Option<String>,
+    /// The log row past which nothing is read, while a migration tool runs.
+    migration: Option<i64>,
+    uncaptured: Vec<TableChange>,
     decoder: Decoder,
     purger: Purger,
     restarter: Restarter,
@@ -64,17 +70,10 @@ impl SqliteSource {
         let mut db = connection::open(path)?;
         db.execute_batch("PRAGMA wal_autocheckpoint = 0")?;
 
-        let read = db.unchecked_transaction()?;
-        let state = State::read_whole(&db, names)?;
-        position.check(&db, names, &state)?;
-        let survey = Survey::take(&db, &setup)?;
-        survey.refuse_lacks()?;
-        survey::refuse_missed(&survey.missed(&db, position.row.seq)?)?;
-        let needs_renewal = survey.has_drifted() || survey.is_outdated();
-        drop(read);
-        if needs_renewal {
-            align(&db, &setup, position.row.seq)?;
-        }
+        objects::free_application(&db, names)?;
+        let state = prepare(&db, &setup, position)?;
+        let made_under = notes::read_one(&db, names, Kind::Scope)?;
+        let migration = watch::begun_at(&db, names)?;
 
         let requests = Request::pending(&db, names, position.served)?;
         let goal = (log::head(&db, names)?, requests.last().map_or(0, |request| request.seq));
@@ -98,6 +97,9 @@ impl SqliteSource {
             catalog: Catalog::default(),
             schema_version: None,
             sound_through: position.row.seq,
+            made_under,
+            migration,
+            uncaptured: Vec::new(),
             decoder: Decoder::new(names, position.row),
             purger: Purger::new(purged, setup.max_log_rows),
             restarter: Restarter::new(),
@@ -131,7 +133,7 @@ impl SqliteSource {
             }
             Ok(None) => false,
             Err(error) if error.is_busy() => true,
-            Err(error) => return Err(self.explain(error)),
+            Err(error) => return Err(error),
         };
         self.tail.rest()?;
 
@@ -141,7 +143,10 @@ impl SqliteSource {
             batch.position = Some(self.position.encode());
         }
         batch.caught_up = self.has_caught_up();
-        self.purger.step(&self.db, &self.setup.names, self.last_change.elapsed())?;
+        // A write of ours could fail a transaction of the tool's that reads and then writes.
+        if self.migration.is_none() {
+            self.purger.step(&self.db, &self.setup.names, self.last_change.elapsed())?;
+        }
         // A snapshot's own transaction would be in the way.
         if self.tail.is_wal() && self.snapshot.is_none() {
             self.restarter.step(&mut self.db, &mut self.tail)?;
@@ -160,11 +165,12 @@ impl SqliteSource {
 
     fn has_caught_up(&self) -> bool {
         self.schema_version.is_some()
+            && self.migration.is_none()
             && self.decoder.cursor.seq >= self.goal.0
             && self.position.served >= self.goal.1
     }
 
-    /// Moves to the newest commit, and returns the log's head if the schema is in order there.
+    /// Moves to the newest commit, and returns how far the log can be read if the schema is in order there.
     fn look(&mut self, sink: &mut dyn Sink) -> Result<Option<i64>> {
         let head = self.tail.advance()?;
         let (db, names) = (self.tail.view().0, &self.setup.names);
@@ -173,17 +179,31 @@ impl SqliteSource {
         let state =
             if changed { State::read_whole(db, names) } else { State::read_known(db, names) }?;
         Position { row: self.decoder.cursor, ..self.position }.check(db, names, &state)?;
-        if changed {
+        if changed || self.migration.is_some() {
+            if let Some(start) = watch::running(db, &self.setup)? {
+                if changed {
+                    (self.catalog, self.schema_version) =
+                        (Catalog::read(db, names)?, Some(version));
+                }
+                self.migration = Some(start);
+                return Ok(Some(start));
+            }
             let survey = Survey::take(db, &self.setup)?;
+            refuse_other_scope(db, &survey, self.made_under.as_deref())?;
             if survey.has_drifted() {
                 self.tail.rest()?;
                 connection::wait_up_to(&mut self.db, PATIENT)?;
-                let aligned = align(&self.db, &self.setup, self.sound_through);
+                let aligned = realign(&self.db, &self.setup, self.sound_through);
                 connection::wait_up_to(&mut self.db, BRIEF)?;
                 return aligned.map(|()| None);
             }
+            if self.migration.take().is_some() {
+                let requests = Request::pending(db, names, self.position.served)?;
+                self.goal.1 = requests.last().map_or(self.goal.1, |request| request.seq);
+            }
             survey.catalog.all_captured().try_for_each(|table| sink.table(table))?;
             (self.catalog, self.schema_version) = (survey.catalog, Some(version));
+            self.uncaptured = survey.uncaptured;
         }
         if std::mem::replace(&mut self.sound_through, head) != head {
             self.last_change = Instant::now();
@@ -191,9 +211,20 @@ impl SqliteSource {
         Ok(Some(head))
     }
 
-    /// Finds the cause of a failed look, which may be no more than a table of ours that is gone.
-    fn explain(&self, error: Error) -> Error {
+    /// Finds the cause of a failed read, which may be no more than a table of ours that is gone.
+    fn explain(&mut self, error: Error) -> Error {
+        if identify(&self.path).ok() != Some(self.file) {
+            return error;
+        }
         let names = &self.setup.names;
+        let freed = (self.tail.rest())
+            .and_then(|()| connection::wait_up_to(&mut self.db, PATIENT))
+            .and_then(|()| objects::free_application(&self.db, names));
+        if let Err(busy) = freed
+            && busy.is_busy()
+        {
+            return busy;
+        }
         match State::read_whole(&self.db, names)
             .and_then(|s| self.position.check(&self.db, names, &s))
         {
@@ -204,20 +235,11 @@ impl SqliteSource {
 
     /// Delivers a batch from the log or a snapshot, and says whether there is no more.
     fn deliver(&mut self, head: i64, sink: &mut dyn Sink, batch: &mut Batch) -> Result<bool> {
+        let agenda = Agenda::read(self.tail.view().0, &self.setup, self.position.served)?;
+        let always = self.uncaptured.iter().map(|change| (0, change.clone()));
+        self.decoder.stale = agenda.stale().chain(always).collect();
         let Some(snapshot) = &mut self.snapshot else {
-            let pending =
-                Request::pending(self.tail.view().0, &self.setup.names, self.position.served)?;
-            let request = pending.into_iter().next();
-            if !request.as_ref().is_some_and(|request| request.is_first) {
-                self.decoder.read(self.tail.view(), &self.catalog, head, sink)?;
-            }
-            let cursor = self.decoder.cursor.seq;
-            let Some(request) = request.filter(|request| request.is_first || request.seq <= cursor)
-            else {
-                return Ok(cursor >= head);
-            };
-            self.snapshot = self.begin_snapshot(request)?;
-            return Ok(false);
+            return self.follow_log(head, agenda, sink);
         };
 
         batch.snapshot = Some(snapshot.progress);
@@ -231,15 +253,47 @@ impl SqliteSource {
         if is_done {
             let mut commit = Commit::default();
             commit.only_queue = snapshot.request.wish.only_queue.take();
+            commit.table_changes = std::mem::take(&mut snapshot.request.changes);
+            for change in &commit.table_changes {
+                let outcome = if change.resent { "is sent anew" } else { "is only reported" };
+                tracing::info!("table {change}; it {outcome}");
+            }
             sink.commit(TX, commit)?;
             for checkpoint in self.decoder.skip(self.tail.view().0, snapshot.after)? {
-                sink.checkpoint(&checkpoint)?;
+                sink.stale_checkpoint(&checkpoint, &self.uncaptured)?;
             }
             self.decoder.delivered = snapshot.after;
             self.position.served = snapshot.request.seq;
             self.snapshot = None;
         }
         Ok(false)
+    }
+
+    /// Delivers a batch from the log, up to what is next on the agenda, and says whether there is no more.
+    fn follow_log(&mut self, head: i64, agenda: Agenda, sink: &mut dyn Sink) -> Result<bool> {
+        if let Some((since, hold)) = agenda.hold() {
+            if self.decoder.cursor.seq >= since {
+                return Err(hold.into());
+            }
+            return self.decoder.read(self.tail.view(), &self.catalog, since, sink).map(|()| false);
+        }
+        let request = agenda.next();
+        let is_first = request.as_ref().is_some_and(|request| request.is_first);
+        let mark = request.as_ref().and_then(|request| request.after_mark);
+        let through = mark.unwrap_or(head);
+        if !is_first {
+            self.decoder.read(self.tail.view(), &self.catalog, through, sink)?;
+        }
+        let cursor = self.decoder.cursor.seq;
+        let is_due = |request: &Request| is_first || mark.unwrap_or(request.seq) <= cursor;
+        match request.filter(is_due) {
+            Some(_) if self.migration.is_some() => Ok(true),
+            Some(request) => {
+                self.snapshot = self.begin_snapshot(request)?;
+                Ok(false)
+            }
+            None => Ok(cursor >= head),
+        }
     }
 
     /// Gives `None` if the schema has just changed, which the next look will deal with.
@@ -252,13 +306,16 @@ impl SqliteSource {
             return Ok(None);
         }
         let scans = Snapshot::plan(&db, &survey, &request)?;
-        Snapshot::new(db, &self.setup.names, request, scans).map(Some)
+        Snapshot::new(db, &self.setup.names, request, scans, self.decoder.cursor.seq).map(Some)
     }
 }
 
 impl Source for SqliteSource {
     fn read(&mut self, sink: &mut dyn Sink) -> Result<Batch, Fault> {
-        self.read_batch(sink).map_err(|error| error.into_fault(&self.path))
+        let batch = self.read_batch(sink);
+        let mut batch = batch.map_err(|error| self.explain(error).into_fault(&self.path))?;
+        batch.stale_tables.clone_from(&self.uncaptured);
+        Ok(batch)
     }
 
     fn acknowledge(&mut self, position: &[u8]) -> Result<(), Fault> {
@@ -285,15 +342,42 @@ impl Drop for SqliteSource {
     }
 }
 
-/// Renews the triggers, unless rows after log row `sound_through` may have been missed.
-fn align(db: &Connection, setup: &Setup, sound_through: i64) -> Result<()> {
-    let write = connection::write(db)?;
+/// Checks that the log goes on from `position`, and brings the triggers into line with the setup.
+fn prepare(db: &Connection, setup: &Setup, position: Position) -> Result<State> {
+    let read = db.unchecked_transaction()?;
+    let state = State::read_whole(db, &setup.names)?;
+    position.check(db, &setup.names, &state)?;
+    if watch::running(db, setup)?.is_some() {
+        return Ok(state);
+    }
     let survey = Survey::take(db, setup)?;
-    survey::refuse_missed(&survey.missed(db, sound_through)?)?;
-    log::append(db, &setup.names, log::Op::Begin, None, &[])?;
-    renew::pick_up(db, &survey)?;
-    log::mark(db, &setup.names)?;
+    survey.refuse_lacks()?;
+    survey::refuse_missed(&survey.missed(db, position.row.seq)?)?;
+    survey.secrets.refuse_doubt()?;
+    drop(read);
+    if survey.has_drifted() || survey.is_outdated() {
+        realign(db, setup, position.row.seq)?;
+    }
+    Ok(state)
+}
+
+fn realign(db: &Connection, setup: &Setup, sound_through: i64) -> Result<()> {
+    let write = align::lock(db, setup)?;
+    align::align(db, setup, sound_through)?;
     Ok(write.commit()?)
+}
+
+/// Fails if another command has since made triggers that this source would undo, or whose rows it
+/// would pass over.
+fn refuse_other_scope(db: &Connection, survey: &Survey<'_>, at_open: Option<&str>) -> Result<()> {
+    let now = notes::read_one(db, &survey.setup.names, Kind::Scope)?;
+    let is_foreign = now.as_deref() != at_open && now != Some(survey.setup.scope_digest());
+    if is_foreign && (survey.has_drifted() || survey.is_outdated()) {
+        let message = "its triggers were renewed under a newer configuration than this capture has \
+                       read; nothing is lost, so start tjnl again";
+        return Err(Error::Failed(message.into()));
+    }
+    Ok(())
 }
 
 /// The device and inode of the file, found without opening it.

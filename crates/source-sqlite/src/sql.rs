@@ -114,6 +114,20 @@ pub(crate) fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> {
     })
 }
 
+/// The script with a line feed for each lone carriage return outside quotes. SQLite ends a comment
+/// only at a line feed.
+pub(crate) fn with_line_feeds(script: &str) -> String {
+    let lines = script.split("\r\n").map(|line| line.replace('\r', "\n"));
+    let fed = lines.collect::<Vec<_>>().join("\r\n");
+    let (mut mended, mut end) = (String::with_capacity(script.len()), 0);
+    for token in tokens(&fed) {
+        mended.push_str(&fed[end..token.start]);
+        end = token.end();
+        mended.push_str(&script[token.start..end]);
+    }
+    mended
+}
+
 /// Where each statement of a script lies, without its semicolon.
 pub(crate) fn statements(script: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();

@@ -3,25 +3,37 @@
 //! A trigger cannot tell that the schema has changed. So a change is harmless only if it could not
 //! have hidden a row, or if no row was logged since the schema was last seen to be in order.
 
+use std::path::PathBuf;
+
 use rusqlite::Connection;
-use tjnl_model::Table;
+use tjnl_model::Secrecy;
 use tjnl_model::admin::{Finding, Severity};
 use tjnl_model::scope::{Scope, is_literal, table_matches};
+use tjnl_model::{Column, Table, TableChange};
 
 use crate::catalog::{Catalog, Seen, digest};
 use crate::error::{Error, Result};
-use crate::log;
 use crate::objects::Names;
 use crate::schema::{self, Entry, Object, Schema, Shape};
+use crate::secrets::Secrets;
 use crate::sql::{self, join};
 use crate::triggers::{self, Trigger};
+use crate::{log, watch};
 
 /// What a system wants of a database.
 #[derive(Clone, Debug)]
 pub(crate) struct Setup {
+    pub(crate) database: PathBuf,
     pub(crate) names: Names,
     pub(crate) scope: Scope,
     pub(crate) max_log_rows: Option<u64>,
+}
+
+impl Setup {
+    /// Tells this scope from another, within one version of tjnl.
+    pub(crate) fn scope_digest(&self) -> String {
+        digest(&format!("{:?}", self.scope))
+    }
 }
 
 /// A table to capture.
@@ -48,6 +60,11 @@ pub(crate) struct Survey<'a> {
     pub(crate) wanted: Vec<Wanted>,
     /// What the scope takes and capture cannot.
     pub(crate) findings: Vec<Finding>,
+    /// The ordinary tables among that.
+    pub(crate) uncaptured: Vec<TableChange>,
+    pub(crate) secrets: Secrets,
+    /// The log row at which a migration began that has not been ended.
+    pub(crate) migration: Option<i64>,
 }
 
 impl<'a> Survey<'a> {
@@ -60,14 +77,15 @@ impl<'a> Survey<'a> {
         let (scope, schema) = (&setup.scope, Schema::read(db)?);
         let actions = schema::read_actions(db, &schema)?;
         let mut last_layout = catalog.layouts.keys().copied().max().unwrap_or(0);
-        let (mut wanted, mut refused) = (Vec::new(), schema.others.clone());
+        let secrets = Secrets::trace(db, &setup.names, scope, &schema)?;
+        let (mut wanted, mut refused, mut unfit) = (Vec::new(), schema.others.clone(), Vec::new());
         for entry in schema.user_tables().filter(|e| scope.has_table(None, &e.table.name)) {
             if !entry.is_legible() {
-                refused.push((entry.table.name.clone(), "a table whose definition is not UTF-8"));
+                unfit.push((entry.table.name.clone(), "a table whose definition is not UTF-8"));
                 continue;
             }
             let shape = Shape::read(db, entry, &actions)?;
-            let columns = shape.fields.iter().map(|field| field.column.clone()).collect();
+            let columns = without_renamed_secrets(scope, &secrets, &shape)?;
             let projection = scope.project(&Table::new(None, &shape.name, columns)?)?;
             let Some(table) = projection.map(|p| p.table).filter(|t| !t.columns().is_empty())
             else {
@@ -75,8 +93,7 @@ impl<'a> Survey<'a> {
                 continue;
             };
             if shape.identity.is_empty() {
-                refused
-                    .push((shape.name, "a table whose columns hide all three names of the rowid"));
+                unfit.push((shape.name, "a table whose columns hide all three names of the rowid"));
                 continue;
             }
             let layout = match catalog.captured(&shape.name) {
@@ -89,9 +106,22 @@ impl<'a> Survey<'a> {
             let triggers = triggers::for_table(&setup.names, &shape, &table, layout);
             wanted.push(Wanted { shape, table, layout, triggers });
         }
+        let stale = |(name, what): &(String, &str)| {
+            let mut change = TableChange::new(None, name, format!("it is {what}"));
+            (change.by_policy, change.changes_missed) = (false, true);
+            change
+        };
+        let uncaptured = unfit.iter().map(stale).collect();
+        refused.extend(unfit);
         refused.retain(|(name, _)| scope.has_table(None, name));
         let findings = refused.iter().map(|(name, what)| refusal(scope, name, what)).collect();
-        Ok(Self { setup, schema, catalog, wanted, findings })
+        let migration = watch::begun_at(db, &setup.names)?;
+        Ok(Self { setup, schema, catalog, wanted, findings, uncaptured, secrets, migration })
+    }
+
+    /// Whether there is a table of just this name.
+    pub(crate) fn has_table(&self, name: &str) -> bool {
+        self.schema.table(name).is_some_and(|entry| entry.table.name == name)
     }
 
     /// The patterns that name one table, which does not exist.
@@ -103,13 +133,6 @@ impl<'a> Survey<'a> {
         })
     }
 
-    /// A warning for each pattern of `exclude_columns` that excludes nothing.
-    pub(crate) fn idle_exclusions(&self) -> Vec<Finding> {
-        self.setup.scope.idle_exclusions(self.wanted.iter().flat_map(|Wanted { shape, .. }| {
-            shape.fields.iter().map(|field| (None, &*shape.name, &*field.column.name))
-        }))
-    }
-
     /// Fails if the scope names something that cannot be captured.
     pub(crate) fn refuse_lacks(&self) -> Result<()> {
         refuse(&self.findings)
@@ -117,7 +140,8 @@ impl<'a> Survey<'a> {
 
     /// Whether the schema differs from the one that the triggers were made for.
     pub(crate) fn has_drifted(&self) -> bool {
-        self.schema.user_tables().count() != self.catalog.tables.len()
+        self.migration.is_some()
+            || self.schema.user_tables().count() != self.catalog.tables.len()
             || self.schema.user_tables().any(|entry| {
                 self.catalog.tables.get(&entry.table.name).is_none_or(|seen| {
                     *seen != Seen::new(&self.setup.names, entry, seen.layout)
@@ -130,7 +154,9 @@ impl<'a> Survey<'a> {
     pub(crate) fn is_outdated(&self) -> bool {
         let names = &self.setup.names;
         let cap = self.setup.max_log_rows.map(|rows| triggers::cap(names, rows));
-        self.wanted.len() != self.catalog.all_captured().count()
+        !self.secrets.is_stored
+            || self.schema.table(&names.notes).is_none()
+            || self.wanted.len() != self.catalog.all_captured().count()
             || self.wanted.iter().any(|w| !self.has_exactly(&w.shape.name, &w.triggers))
             || !self.has_exactly(&names.log, cap.as_slice())
     }
@@ -141,7 +167,13 @@ impl<'a> Survey<'a> {
     }
 
     pub(crate) fn ours<'e>(&self, entry: &'e Entry) -> impl Iterator<Item = &'e Object> {
-        entry.triggers.iter().filter(|trigger| self.setup.names.owns(&trigger.name))
+        entry.triggers.iter().filter(|trigger| self.setup.names.captures_with(&trigger.name))
+    }
+
+    /// `held` is made anew with the triggers, so a table that is younger is not the one that got them.
+    pub(crate) fn is_younger_than_triggers(&self, entry: &Entry) -> bool {
+        let held = self.schema.table(&self.setup.names.held);
+        held.is_some_and(|held| held.table.rank < entry.table.rank)
     }
 
     /// Whether our triggers run right next to the change, with none of the application's between.
@@ -160,6 +192,10 @@ impl<'a> Survey<'a> {
     pub(crate) fn missed(&self, db: &Connection, sound_through: i64) -> Result<Vec<Missed>> {
         let names = &self.setup.names;
         let mut missed = Vec::new();
+        // Whatever a migration has disturbed is sent anew.
+        if self.migration.is_some() {
+            return Ok(missed);
+        }
         for (name, seen) in &self.catalog.tables {
             let Some(layout) = seen.layout else { continue };
             let cause = match self.change_to(name, seen, layout) {
@@ -173,28 +209,15 @@ impl<'a> Survey<'a> {
             };
             missed.push(Missed { table: name.clone(), cause });
         }
-        for name in self.wanted.iter().map(|wanted| &wanted.shape.name) {
-            if !self.catalog.tables.contains_key(name)
-                && db.prepare(&format!("SELECT 1 FROM {}", sql::rows_of(name)))?.exists([])?
-            {
-                let cause = "is new, and got rows before it got triggers".to_owned();
-                missed.push(Missed { table: name.clone(), cause });
-            }
-        }
         Ok(missed)
     }
 
     fn change_to(&self, name: &str, seen: &Seen, layout: i64) -> Option<Drift> {
         let names = &self.setup.names;
         let prefix = format!("{}{layout}_", names.prefix);
-        let Some(entry) = self.schema.table(name) else {
-            let mut triggers = self.schema.user_tables().flat_map(|entry| &entry.triggers);
-            let moved = triggers.any(|trigger| trigger.name.starts_with(&prefix));
-            return moved.then(|| Drift::Distorting("was renamed".into()));
-        };
+        let entry = self.schema.table(name)?;
         let now = Seen::new(names, entry, seen.layout);
-        // `held` is made anew with the triggers, so a table that is younger is not the same one.
-        if self.schema.table(&names.held).is_some_and(|held| held.table.rank < entry.table.rank) {
+        if self.is_younger_than_triggers(entry) {
             return Some(Drift::Blinding("was dropped and created again".into()));
         }
         if self.ours(entry).any(|trigger| !trigger.name.starts_with(&prefix)) {
@@ -220,9 +243,12 @@ impl<'a> Survey<'a> {
             return Some(Drift::Blinding("had a column's name given to another".into()));
         }
         let is_new = |index: &&Object| !seen.indexes.contains(&digest(&index.sql));
-        let cause = if altered && wanted.is_some_and(|wanted| wanted.layout != layout) {
-            "had its columns changed".to_owned()
-        } else if let Some(index) = entry.unique_indexes.iter().find(is_new) {
+        // A renamed column changes the text of its indexes, and is a table change in any case.
+        let may_be_renamed = altered
+            && wanted.is_some_and(|wanted| wanted.layout != layout)
+            && entry.unique_indexes.len() <= seen.indexes.split_whitespace().count();
+        let new_index = entry.unique_indexes.iter().find(is_new).filter(|_| !may_be_renamed);
+        let cause = if let Some(index) = new_index {
             format!("has a new unique index, {:?}", index.name)
         } else {
             format!("has a new trigger, {:?}", self.overtakers(entry).next()?.name)
@@ -237,6 +263,24 @@ impl<'a> Survey<'a> {
         words.windows(3).any(|three| three[0].is("RAISE") && three[2].is("IGNORE"))
             || self.schema.user_tables().any(|e| fails(&e.table) || e.triggers.iter().any(fails))
     }
+}
+
+/// The table's columns, but for those that are excluded under an earlier name.
+fn without_renamed_secrets(scope: &Scope, secrets: &Secrets, shape: &Shape) -> Result<Vec<Column>> {
+    let (table, mut columns) = (&shape.name, Vec::new());
+    for column in shape.fields.iter().map(|field| &field.column) {
+        let name = &column.name;
+        let secrecy = scope.secrecy((None, table, name), &secrets.patterns(table, name));
+        if secrecy == Secrecy::Captured || !scope.has_column(None, table, name) {
+            columns.push(column.clone());
+        } else if column.key {
+            return Err(Error::Config(format!(
+                "exclude_columns matched an earlier name of {name:?}, which is now part of the key \
+                 of table {table:?}; take the pattern out, or leave the table out"
+            )));
+        }
+    }
+    Ok(columns)
 }
 
 fn has_moved_a_name(before: &Table, now: &Table) -> bool {

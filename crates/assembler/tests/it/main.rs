@@ -142,3 +142,25 @@ fn what_the_scope_leaves_out_never_reaches_the_journal() {
     });
     assert_eq!(found.unwrap(), [["c [Int(1)]"]]);
 }
+
+#[test]
+fn changes_are_not_passed_over_if_the_configuration_has_come_to_take_their_table() {
+    for (configured, is_refused) in [("t", false), ("*", true)] {
+        let fs = SimFs::new(1);
+        let journal = Journal::create(Arc::new(fs.clone()), "/journal".as_ref()).unwrap();
+        let script = |sink: &mut dyn Sink| {
+            for name in ["t", "u"] {
+                sink.change(TxKey(0), &table(name, true), Change::Truncate)?;
+            }
+            sink.commit(TxKey(0), Commit::default())
+        };
+        let (source, writer) = (Box::new(Script(script, fs.clone())), journal.writer().unwrap());
+        let clock = Arc::new(Timestamp::default());
+        let step = Capture::new(source, Box::new(writer), Arc::new(fs), "/spill".as_ref(), clock)
+            .scope(Scope::new([Definition::new(["t"])]))
+            .check_scope_with(move || Ok(Scope::new([Definition::new([configured])])))
+            .step();
+        assert_eq!(step.is_err(), is_refused);
+        assert_eq!(journal.reader("Q").unwrap().next_entry().unwrap().is_none(), is_refused);
+    }
+}

@@ -20,14 +20,21 @@ pub(crate) struct Detach {
 }
 
 impl Detach {
-    pub(crate) fn run(self, global: &Global) -> Result<Done> {
+    pub(crate) fn run(mut self, global: &Global) -> Result<Done> {
         let system = System::open(global)?;
         let never = || usage("this system has no journal, so capture was never started from here");
         let journal = system.journal()?.ok_or_else(never)?;
         let mut removed = Vec::new();
         if let Some(mut database) = system.admin(&journal)? {
-            if started(journal.status()?.source_position.as_deref()).is_ok() {
-                self.capture_the_rest(&system)?;
+            if started(journal.status()?.source_position.as_deref()).is_ok()
+                && let Err(error) = self.capture_the_rest(&system)
+            {
+                // Then the source has said that nothing waits which could still be captured.
+                self.force =
+                    journal.gap()?.is_some_and(|gap| gap.contains("`tjnl detach` removes"));
+                if !self.force || exit::kind(&error) != FaultKind::Gap {
+                    return Err(error);
+                }
             }
             let mut writer =
                 if self.force { journal.restarting_writer()? } else { journal.writer()? };

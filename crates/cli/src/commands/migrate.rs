@@ -1,18 +1,23 @@
 //! `tjnl migrate`.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use clap::Args;
+use rustix::io::{FdFlags, fcntl_setfd};
 use serde_json::json;
+use tjnl_journal::Journal;
 use tjnl_model::Fault;
-use tjnl_source_sqlite::Migrated;
+use tjnl_source_sqlite::{Migrated, SqliteAdmin};
 
 use crate::args::Global;
 use crate::exit::{Done, usage};
 use crate::output::count;
+use crate::signals;
 use crate::sources::{SourceUrl, sqlite};
 use crate::system::System;
 
@@ -21,7 +26,11 @@ const MAX_SCRIPT_BYTES: u64 = 256 << 20;
 #[derive(Args)]
 pub(crate) struct Migrate {
     /// SQL statements in UTF-8, or - for standard input
-    file: PathBuf,
+    #[arg(required_unless_present = "command", conflicts_with = "command")]
+    file: Option<PathBuf>,
+    /// A migration tool to run, with its arguments, such as: python manage.py migrate
+    #[arg(last = true)]
+    command: Vec<OsString>,
 }
 
 impl Migrate {
@@ -34,13 +43,29 @@ impl Migrate {
         };
         let journal = system.started_journal()?;
         system.refuse_gap(&journal)?;
-        let owner = system.owner(&journal);
-        let Migrated { statements, altered, reloaded, dropped, .. } =
-            sqlite::configured(&database, &system.config, owner).migrate(&read(&self.file)?)?;
+        let mut admin = sqlite::configured(&database, &system.config, system.owner(&journal));
+        let (migrated, ran, status) = match &self.file {
+            Some(file) => {
+                let migrated = admin.migrate(&read(file)?);
+                let migrated = migrated.map_err(|fault| system.met(fault, &journal, &mut admin))?;
+                let ran = count(migrated.statements as u64, "statement");
+                (migrated, ran, None)
+            }
+            None => {
+                let lock = admin.begin_migration();
+                let lock = lock.map_err(|fault| system.met(fault, &journal, &mut admin))?;
+                let status = self.run_tool(&lock, global.json);
+                let migrated = end(&mut admin, lock, &system, &journal)?;
+                let program = format!("{:?}", self.command[0]);
+                let status = status.map_err(|e| usage(format!("cannot run {program}: {e}")))?;
+                (migrated, program, Some(status))
+            }
+        };
 
-        let mut text = format!("ran {}, with no gap", count(statements as u64, "statement"));
+        let Migrated { statements, altered, reloaded, dropped, .. } = migrated;
+        let mut text = format!("ran {ran}, with no gap");
         for (tables, what) in [
-            (&altered, "has new columns; `tjnl snapshot` sends its existing rows with them"),
+            (&altered, "has other columns, and is sent anew unless `on_table_change` says not to"),
             (&reloaded, "is sent anew, as a truncate and its rows"),
             (&dropped, "is gone"),
         ] {
@@ -53,8 +78,33 @@ impl Migrate {
             "dropped": dropped,
         });
         global.output().result(&text, &result)?;
+        if let Some(status) = status.filter(|status| !status.success()) {
+            bail!("{ran} failed ({status}); what it did change is captured");
+        }
         Ok(Done::Ok)
     }
+
+    /// The tool inherits the lock, so that capture waits for it even if this process is killed.
+    fn run_tool(&self, lock: &File, keep_stdout: bool) -> io::Result<ExitStatus> {
+        fcntl_setfd(lock, FdFlags::empty())?;
+        // Ctrl-C reaches the tool too, and leaves a few seconds to put the triggers back.
+        signals::stop();
+        let mut command = Command::new(&self.command[0]);
+        if keep_stdout {
+            command.stdout(io::stderr());
+        }
+        command.args(&self.command[1..]).status()
+    }
+}
+
+fn end(
+    admin: &mut SqliteAdmin,
+    lock: File,
+    system: &System,
+    journal: &Journal,
+) -> Result<Migrated> {
+    let migrated = admin.end_migration(lock).map_err(|fault| system.met(fault, journal, admin));
+    migrated.context("the command has ended, but capture cannot go on yet")
 }
 
 fn read(path: &Path) -> Result<String, Fault> {

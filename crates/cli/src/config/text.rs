@@ -24,7 +24,7 @@ impl Text {
         Self { path: path.to_owned(), content: content.trim_start_matches('\u{FEFF}').to_owned() }
     }
 
-    pub(super) fn read(path: &Path) -> Result<Self, Fault> {
+    pub(crate) fn read(path: &Path) -> Result<Self, Fault> {
         use std::io::Read;
         let mut bytes = Vec::new();
         std::fs::File::open(path)

@@ -93,7 +93,7 @@ fn newer_formats_are_refused_untouched() {
     position[0] += 1;
     assert_fault(&rig.admin.open(&position).err().unwrap(), FaultKind::Config, "newer tjnl");
 
-    rig.app.run("UPDATE _tjnl_trm001_state SET format = 2;");
+    rig.app.run("UPDATE _tjnl_trm001_state SET format = 3;");
     let (before, mut options) = (rig.app.run(".dump"), Install::default());
     options.restart = true;
     assert_fault(&rig.try_drain().unwrap_err(), FaultKind::Failed, "upgrade tjnl");

@@ -7,10 +7,10 @@ use tjnl_testkit::sqlite::Shell;
 use crate::support::{MODES, Rig, WAL, assert_fault};
 
 const SCHEMA: &str = "CREATE TABLE t (id INTEGER PRIMARY KEY, v); INSERT INTO t VALUES (1, 'a')";
-const WRITE: &str = "INSERT INTO t (id) VALUES (NULL);";
+pub(crate) const WRITE: &str = "INSERT INTO t (id) VALUES (NULL);";
 
 /// Runs a case in each journal mode, with capture running and stopped.
-fn each_way(case: impl Fn(&mut Rig)) {
+pub(crate) fn each_way(case: impl Fn(&mut Rig)) {
     for (mode, running) in MODES.into_iter().flat_map(|mode| [(mode, true), (mode, false)]) {
         let mut rig = Rig::new(&format!("{mode} {SCHEMA}"));
         rig.changes(WRITE);
@@ -48,17 +48,14 @@ fn a_rebuilt_table_is_a_gap_even_with_our_triggers_put_back() {
 fn a_dropped_trigger_or_table_of_ours_is_a_gap() {
     assert_gap("DROP TRIGGER _tjnl_trm001_1_delete;", "capture triggers dropped");
     assert_gap("DROP TABLE _tjnl_trm001_log;", "_tjnl_trm001_log was dropped");
-    assert_gap("DROP TABLE _tjnl_trm001_state;", "is not installed");
+    assert_gap("DROP TABLE _tjnl_trm001_state;", "_tjnl_trm001_state was dropped");
 }
 
 #[test]
-fn a_schema_change_that_rows_follow_is_a_gap() {
+fn a_new_index_or_trigger_that_rows_follow_is_a_gap() {
     let cases = [
-        ("ALTER TABLE t ADD COLUMN w;", "had its columns changed"),
-        ("ALTER TABLE t RENAME COLUMN v TO w;", "had its columns changed"),
         ("CREATE UNIQUE INDEX i ON t (v);", "has a new unique index, \"i\""),
         ("CREATE TRIGGER g AFTER INSERT ON t BEGIN SELECT 1; END;", "has a new trigger, \"g\""),
-        ("CREATE TABLE n (v); INSERT INTO n VALUES (1);", "\"n\" is new, and got rows"),
     ];
     for (change, cause) in cases {
         assert_gap(&format!("{change} {WRITE}"), cause);
@@ -86,7 +83,7 @@ fn a_schema_change_that_no_row_has_followed_is_picked_up() {
             "ALTER TABLE t ADD COLUMN w; CREATE UNIQUE INDEX i ON t (w); CREATE TABLE n (v);
              CREATE TRIGGER g AFTER INSERT ON t BEGIN UPDATE t SET v = 'g' WHERE id = new.id; END;",
         );
-        assert_eq!(rig.entries(), [""; 0]);
+        assert_eq!(rig.drain(), ["t t; r t(1,'a',NULL); r t(2,NULL,NULL)"]);
         rig.app.run(
             "BEGIN; REPLACE INTO t VALUES (7, 0, 1), (8, 0, 1); INSERT INTO n VALUES (1); COMMIT;",
         );
@@ -114,10 +111,10 @@ fn sqlite_itself_refuses_to_drop_a_captured_column() {
 }
 
 #[test]
-fn a_dropped_table_is_let_go_and_its_successor_starts_empty() {
+fn a_dropped_table_is_truncated_and_its_successor_starts_empty() {
     each_way(|rig| {
         rig.app.run(&format!("{WRITE} DROP TABLE t;"));
-        assert_eq!(rig.entries(), ["c t(3,NULL)"]);
+        assert_eq!(rig.entries(), ["c t(3,NULL)", "t t"]);
         rig.app.run("CREATE TABLE t (other);");
         assert_eq!(rig.drain(), ["t t"]);
         assert_eq!(rig.changes("INSERT INTO t VALUES (1)"), "c t(1)");
@@ -127,16 +124,25 @@ fn a_dropped_table_is_let_go_and_its_successor_starts_empty() {
 #[test]
 fn a_snapshot_of_the_affected_tables_closes_their_gap() {
     each_way(|rig| {
-        rig.app.run(&format!("CREATE TABLE other (v); {WRITE} ALTER TABLE t RENAME TO n;"));
-        rig.assert_gap("\"n\" is new");
+        rig.app
+            .run(&format!("CREATE TABLE other (v); {WRITE} DROP TRIGGER _tjnl_trm001_1_delete;"));
+        rig.assert_gap("triggers dropped");
         let mut request = SnapshotRequest::default();
         request.tables = vec!["other".to_owned()];
-        assert_fault(&rig.admin.snapshot(&request).unwrap_err(), FaultKind::Gap, "\"n\" is new");
-        (request.tables, request.only_queue) = (vec!["n".to_owned()], Some("Q".to_owned()));
-        assert_fault(&rig.admin.snapshot(&request).unwrap_err(), FaultKind::Gap, "\"n\" is new");
+        assert_fault(
+            &rig.admin.snapshot(&request).unwrap_err(),
+            FaultKind::Gap,
+            "triggers dropped",
+        );
+        (request.tables, request.only_queue) = (vec!["t".to_owned()], Some("Q".to_owned()));
+        assert_fault(
+            &rig.admin.snapshot(&request).unwrap_err(),
+            FaultKind::Gap,
+            "triggers dropped",
+        );
         request.only_queue = None;
         rig.admin.snapshot(&request).unwrap();
-        assert_eq!(rig.entries(), ["c t(3,NULL)", "t n; r n(1,'a'); r n(2,NULL); r n(3,NULL)"]);
+        assert_eq!(rig.entries(), ["c t(3,NULL)", "t t; r t(1,'a'); r t(2,NULL); r t(3,NULL)"]);
     });
 }
 
@@ -223,4 +229,22 @@ fn a_captured_table_renamed_into_the_place_of_another_is_a_gap() {
 fn columns_that_swap_names_are_a_gap() {
     let swap = "ALTER TABLE t RENAME v TO x; ALTER TABLE t ADD v;";
     assert_gap(swap, "had a column's name given to another");
+}
+
+#[test]
+fn the_application_is_freed_of_triggers_whose_tables_were_dropped() {
+    for tables in ["log", "held", "state", "changes held layouts log notes requests state tables"] {
+        each_way(|rig| {
+            let drops = tables.split(' ').map(|table| format!("DROP TABLE _tjnl_trm001_{table};"));
+            rig.app.run(&drops.collect::<String>());
+            let findings = rig.admin.lag(&rig.position()).unwrap().findings;
+            assert!(
+                findings[0].is_gap && findings[0].message.contains("writes fail"),
+                "{findings:?}"
+            );
+            rig.assert_gap("was dropped");
+            rig.app.run(&format!("SELECT count(*) FROM sqlite_schema; {WRITE}"));
+            rig.restart();
+        });
+    }
 }

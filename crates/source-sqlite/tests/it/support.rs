@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use tempfile::TempDir;
-use tjnl_model::admin::{Admin, Install, Owner};
+use tjnl_model::admin::{Admin, Finding, Install, Owner, Severity};
 use tjnl_model::scope::Scope;
 use tjnl_model::source::Source;
 use tjnl_model::{Fault, FaultKind, Table, Value};
-use tjnl_source_sqlite::SqliteAdmin;
+use tjnl_source_sqlite::{Migrated, SqliteAdmin};
 use tjnl_testkit::sqlite::Shell;
 use tjnl_testkit::{OwnedChange, OwnedValue, Recorded, Recorder};
 
@@ -123,6 +123,25 @@ impl Rig {
         assert!(findings.iter().any(|f| f.message.contains(cause)), "{findings:?}");
     }
 
+    /// Asserts that capture is held for this cause, now and later, and that `status` would say so.
+    #[track_caller]
+    pub(crate) fn assert_held(&mut self, cause: &str) {
+        for _ in 0..2 {
+            assert_fault(&self.try_drain().unwrap_err(), FaultKind::Transient, cause);
+        }
+        let findings = self.admin.lag(&self.position()).unwrap().findings;
+        let holds = |f: &Finding| f.severity == Severity::Lack && f.message.contains(cause);
+        assert!(findings.iter().any(holds), "{findings:?}");
+    }
+
+    /// Runs `sql` as a migration tool would.
+    #[track_caller]
+    pub(crate) fn tool(&mut self, sql: &str) -> Result<Migrated, Fault> {
+        let lock = self.admin.begin_migration().unwrap();
+        self.app.run(&format!("SELECT count(*) FROM sqlite_schema; {sql};"));
+        self.admin.end_migration(lock)
+    }
+
     /// Follows a gap's remedy, after which the replica must equal the tables.
     #[track_caller]
     pub(crate) fn restart(&mut self) -> Vec<String> {
@@ -157,6 +176,8 @@ pub(crate) fn show(entry: &Recorded) -> String {
             change.new_row().or(change.old_row()).map(|row| format!("({})", text(row).join(",")));
         format!("{letter} {}{}", table.name(), row.unwrap_or_default())
     });
+    let reported = commit.table_changes.iter().filter(|change| !change.resent);
+    let changes = changes.chain(reported.map(|change| format!("({change})")));
     let merged = if commit.merged { "merged: " } else { "" };
     format!("{merged}{}", changes.collect::<Vec<_>>().join("; "))
 }

@@ -162,7 +162,7 @@ fn a_changed_scope_takes_effect_at_the_next_open() {
     let write = "INSERT INTO a VALUES (1); INSERT INTO b VALUES (2);";
     rig.app.run(write);
     rig.scope(Scope::new([Definition::new(["B"])]));
-    assert_eq!(rig.entries(), ["c a(1)"]);
+    assert_eq!(rig.entries(), ["c a(1)", "t b; r b(0); r b(2)"]);
     rig.app.run(write);
     assert_eq!(rig.entries(), ["c b(2)"]);
 }
@@ -183,15 +183,10 @@ fn latin1_in_a_comment_is_harmless_and_elsewhere_is_named() {
 }
 
 #[test]
-fn an_exclusion_that_matches_nothing_gets_a_warning() {
-    let mut rig = Rig::new("CREATE TABLE t (id, secret)");
-    rig.scope(Scope::new([Definition::everything().exclude_columns(["secret", "t.secert"])]));
-    let lag = rig.admin.lag(&rig.position()).unwrap();
-    for mut findings in [rig.admin.check().unwrap(), lag.findings] {
-        findings.retain(|finding| finding.severity == Severity::Warning);
-        assert!(
-            matches!(&findings[..], [only] if only.message.contains("t.secert")),
-            "{findings:?}"
-        );
-    }
+fn a_table_that_cannot_be_captured_is_stale() {
+    let mut rig = Rig::new("CREATE TABLE t (a); CREATE TABLE hidden (rowid, _rowid_, oid)");
+    rig.app.run("INSERT INTO _tjnl_trm001_checkpoint (name) VALUES ('END');");
+    rig.drain();
+    assert_eq!(rig.journal.stale[0].1.table, "hidden");
+    assert_eq!(rig.admin.lag(&rig.position()).unwrap().findings[0].severity, Severity::Lack);
 }

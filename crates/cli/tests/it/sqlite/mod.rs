@@ -2,6 +2,7 @@
 
 mod differential;
 mod gaps;
+mod migrations;
 mod requests;
 
 use rustix::process::Signal;
@@ -39,10 +40,10 @@ fn wait_for_capture(app: &mut Shell) {
 #[test]
 fn detach_leaves_the_rows_behind_a_gap_unless_it_is_forced() {
     let (site, mut app) = shop("CREATE TABLE a (id INTEGER PRIMARY KEY);");
-    let gap = |table| format!("CREATE TABLE {table} (id); INSERT INTO {table} VALUES (1);");
+    let gap = |index| format!("CREATE UNIQUE INDEX {index} ON a (id); REPLACE INTO a VALUES (1);");
     app.run(&format!("INSERT INTO a VALUES (7); {}", gap("b")));
     site.run("tjnl detach").exits(1).says("--force");
-    site.ok("tjnl snapshot b");
+    site.ok("tjnl snapshot a");
     assert!(summary(&extract(&site)).contains(&r#"c {"id":7}"#.to_owned()));
 
     app.run(&gap("c"));
@@ -80,6 +81,7 @@ fn a_migration_goes_through_while_capture_runs() {
     site.write("1.sql", script);
     let result = &site.ok("tjnl migrate 1.sql --json").json()[0];
     assert_eq!((&result["altered"][0], &result["reloaded"][0]), (&"t".into(), &"n".into()));
+    wait_for_capture(&mut app);
     app.run("INSERT INTO t VALUES (2, 'y');");
     wait_for_capture(&mut app);
     run.signal(Signal::TERM).exits(0);
@@ -89,6 +91,8 @@ fn a_migration_goes_through_while_capture_runs() {
         r#"u {"id":1,"a":"x","b":"x"}"#,
         "t null",
         r#"r {"v":7}"#,
+        "t null",
+        r#"r {"id":1,"b":"x"}"#,
         r#"c {"id":2,"b":"y"}"#,
     ];
     assert_eq!(summary(&extract(&site)), expected);
@@ -111,10 +115,12 @@ fn a_file_that_is_no_migration_is_refused_with_its_cause() {
 fn both_remedies_of_a_gap_work() {
     for remedy in ["tjnl snapshot t", "tjnl init --restart --snapshot"] {
         let (site, mut app) = shop("CREATE TABLE t (a);");
-        app.run("ALTER TABLE t ADD b; INSERT INTO t VALUES (1, 2);");
+        app.run(
+            "ALTER TABLE t ADD b; CREATE UNIQUE INDEX i ON t (b); INSERT INTO t VALUES (1, 2);",
+        );
         site.run("tjnl run")
             .exits(1)
-            .says("had its columns changed")
+            .says("has a new unique index")
             .says("tjnl init --restart --snapshot");
         site.ok(remedy);
         app.run("INSERT INTO t VALUES (3, 4);");

@@ -39,8 +39,7 @@ fn a_snapshot_says_why_a_running_capture_does_not_take_it() {
 }
 
 #[test]
-fn a_source_that_cannot_withdraw_or_accept_says_so() {
+fn a_source_that_cannot_withdraw_says_so() {
     let (site, _app) = shop("CREATE TABLE t (id INTEGER PRIMARY KEY);");
     site.run("tjnl snapshot --cancel").exits(2).says("cannot withdraw");
-    site.run("tjnl accept").exits(2).says("reports no table changes");
 }

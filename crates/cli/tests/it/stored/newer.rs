@@ -126,7 +126,7 @@ fn so_is_a_newer_manifest_or_layout() {
 fn so_are_newer_capture_tables_and_positions_of_sqlite() {
     let site = fixture("sqlite");
     let db = rusqlite::Connection::open(site.path("shop.db")).unwrap();
-    db.execute_batch("UPDATE _tjnl_trm001_state SET format = format + 1").unwrap();
+    db.execute_batch("UPDATE _tjnl_trm001_state SET format = 3").unwrap();
     drop(db);
     let capture = "run --once --only capture";
     refused(&site, &[capture, "checkpoint X", "snapshot", "init --restart", "detach --force"]);

@@ -1,0 +1,289 @@
+//! Follows excluded columns through renames, and holds capture where it cannot.
+//!
+//! Each excluded column has a *witness*: a trigger `UPDATE OF` that column, which does nothing.
+//! SQLite rewrites it when the column or its table is renamed, and lets the column be dropped.
+//! A rebuild loses the witness. The column is then known by its name, and if that has gone while
+//! new names have come, any of them may be it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rusqlite::Connection;
+use tjnl_model::Fault;
+use tjnl_model::Secrecy;
+use tjnl_model::admin::{Finding, Severity};
+use tjnl_model::scope::{Scope, is_literal};
+
+use crate::error::Result;
+use crate::notes::{self, Kind, note};
+use crate::objects::Names;
+use crate::renew::drop_trigger;
+use crate::schema::{Schema, text};
+use crate::sql::{self, ident, literal};
+
+/// A column, and a pattern that excludes it or did so under an earlier name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Secret {
+    table: String,
+    column: String,
+    pattern: String,
+}
+
+/// The excluded columns of a schema.
+#[derive(Debug, Default)]
+pub(crate) struct Secrets {
+    secrets: Vec<Secret>,
+    /// The columns of every table. Empty if the scope excludes nothing.
+    columns: BTreeMap<String, Vec<String>>,
+    matched: BTreeSet<String>,
+    witnesses: Vec<String>,
+    /// A finding for each pattern that has never matched.
+    unmatched: Vec<Finding>,
+    /// A column that some queue would get, though it is or may be a secret.
+    exposed: Option<Secret>,
+    /// Whether the database holds just this.
+    pub(crate) is_stored: bool,
+}
+
+/// What was stored when the triggers were last renewed.
+struct Earlier {
+    secrets: Vec<Secret>,
+    tables: BTreeSet<String>,
+    columns: BTreeMap<String, Vec<String>>,
+    matched: BTreeSet<String>,
+}
+
+impl Secrets {
+    pub(crate) fn trace(
+        db: &Connection,
+        names: &Names,
+        scope: &Scope,
+        schema: &Schema,
+    ) -> Result<Self> {
+        let (earlier, witnesses) = (Earlier::read(db, names)?, read_witnesses(names, schema));
+        let mut this = Self { matched: earlier.matched.clone(), ..Self::default() };
+        let has_exclusions = !scope.unmatched_exclusions([], &mut BTreeSet::new()).is_empty();
+        if has_exclusions {
+            this.columns = read_columns(db, schema)?;
+        }
+
+        // Those whose witness has gone, or whose table has made way for another of its name.
+        let lost = earlier.secrets.iter().enumerate().filter(|(number, secret)| {
+            witnesses.get(&names.witness(*number)).is_none_or(|now| {
+                now.table != secret.table && schema.table(&secret.table).is_some()
+            })
+        });
+        let lost: Vec<_> = lost.map(|(_, secret)| secret).collect();
+        let known: Vec<_> = witnesses.values().chain(lost.iter().copied()).collect();
+        for (table, columns) in &this.columns {
+            let known: Vec<_> =
+                known.iter().filter(|it| it.table.eq_ignore_ascii_case(table)).collect();
+            for column in columns {
+                let same = known.iter().filter(|it| it.column.eq_ignore_ascii_case(column));
+                let remembered: Vec<_> = same.map(|it| it.pattern.clone()).collect();
+                let patterns = scope.exclusions_of((None, table, column), &remembered);
+                let secret = |pattern| Secret::new(table, column, pattern);
+                if let Secrecy::Exposed(pattern) = scope.secrecy((None, table, column), &patterns) {
+                    this.exposed = Some(secret(pattern));
+                }
+                this.secrets.extend(patterns.into_iter().map(secret));
+            }
+        }
+        this.secrets.sort();
+
+        let all = this.columns.iter().flat_map(|(table, columns)| {
+            columns.iter().map(move |column| (None, table.as_str(), column.as_str()))
+        });
+        // A witness outlasts our tables, and proves that its pattern has matched.
+        this.matched.extend(witnesses.values().map(|secret| secret.pattern.clone()));
+        this.unmatched = scope.unmatched_exclusions(all, &mut this.matched);
+
+        let successors = lost.iter().map(|secret| (*secret, this.successors(secret, &earlier)));
+        let copies = earlier.secrets.iter().map(|secret| (secret, this.copies(secret, &earlier)));
+        let doubt = successors.chain(copies).find_map(|(secret, suspects)| {
+            this.unsettled(scope, &earlier, &secret.pattern, &suspects)
+        });
+        this.exposed = this.exposed.take().or(doubt);
+        this.is_stored = this.secrets == earlier.secrets
+            && this.matched == earlier.matched
+            && lost.is_empty()
+            && witnesses.len() == this.secrets.len();
+        this.witnesses = witnesses.into_keys().collect();
+        Ok(this)
+    }
+
+    /// The patterns that exclude a column, under this name or an earlier one.
+    pub(crate) fn patterns(&self, table: &str, column: &str) -> Vec<String> {
+        let before = |it: &Secret| (it.table.as_str(), it.column.as_str()) < (table, column);
+        let from = self.secrets[self.secrets.partition_point(before)..].iter();
+        let same = from.take_while(|it| it.table == table && it.column == column);
+        same.map(|secret| secret.pattern.clone()).collect()
+    }
+
+    /// What the operator should know. A lack holds capture.
+    pub(crate) fn findings(&self) -> Vec<Finding> {
+        let exposed = self.exposed.iter().map(Secret::exposure);
+        let exposed = exposed.map(|fault| Finding::new(Severity::Lack, fault.to_string()));
+        exposed.chain(self.unmatched.iter().cloned()).collect()
+    }
+
+    /// Fails with a hold if a value that is meant to be excluded might be captured.
+    pub(crate) fn refuse_doubt(&self) -> Result<()> {
+        if let Some(secret) = &self.exposed {
+            return Err(secret.exposure().into());
+        }
+        match self.unmatched.iter().find(|finding| finding.severity == Severity::Lack) {
+            Some(Finding { message, remedy, .. }) => {
+                let remedy = remedy.as_deref().unwrap_or_default();
+                Err(Fault::hold(format_args!("{message}; {remedy}, and start tjnl again")).into())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Notes the secrets, and gives each a witness.
+    pub(crate) fn store(&self, db: &Connection, names: &Names) -> Result<()> {
+        if !self.is_stored {
+            self.witnesses.iter().try_for_each(|name| drop_trigger(db, name))?;
+            for (number, Secret { table, column, pattern }) in self.secrets.iter().enumerate() {
+                db.execute_batch(&format!(
+                    "CREATE TRIGGER main.{} BEFORE UPDATE OF {} ON {} WHEN 0 BEGIN SELECT {}; END",
+                    names.witness(number),
+                    ident(column),
+                    ident(table),
+                    literal(pattern)
+                ))?;
+            }
+        }
+        let secrets = self.secrets.iter().map(|it| note(&[&it.table, &it.column, &it.pattern]));
+        notes::write(db, names, Kind::Secret, secrets)?;
+        notes::write(db, names, Kind::Matched, self.matched.iter().map(|it| note(&[it])))?;
+        notes::write(db, names, Kind::Table, self.columns.keys().map(|table| note(&[table])))?;
+        let tables: BTreeSet<_> = self.secrets.iter().map(|secret| &secret.table).collect();
+        let columns = tables
+            .into_iter()
+            .flat_map(|table| self.columns[table].iter().map(move |column| note(&[table, column])));
+        notes::write(db, names, Kind::Column, columns)
+    }
+
+    /// The columns that a secret with no witness may have become.
+    fn successors(&self, secret: &Secret, earlier: &Earlier) -> Vec<(&str, &str)> {
+        let Some((table, now)) = self.columns.get_key_value(&secret.table) else {
+            let tables = self.new_tables(earlier).into_iter();
+            return tables.flat_map(|(t, all)| all.iter().map(move |c| (&**t, &**c))).collect();
+        };
+        let candidates = candidates(&secret.column, earlier.columns_of(secret), now);
+        candidates.into_iter().map(|column| (table.as_str(), column)).collect()
+    }
+
+    /// Its likenesses in new tables that look like the scaffolding of a rebuild, or like a backup.
+    fn copies(&self, secret: &Secret, earlier: &Earlier) -> Vec<(&str, &str)> {
+        let (before, mut found) = (earlier.columns_of(secret), Vec::new());
+        for (table, now) in self.new_tables(earlier) {
+            let shared = before.iter().filter(|column| has(now, column)).count();
+            if table.to_ascii_lowercase().contains(&secret.table.to_ascii_lowercase())
+                && shared * 2 > before.len()
+            {
+                let namesake = now.iter().find(|it| it.eq_ignore_ascii_case(&secret.column));
+                let columns = namesake.map(String::as_str).into_iter();
+                let columns = columns.chain(candidates(&secret.column, before, now));
+                found.extend(columns.map(|column| (table.as_str(), column)));
+            }
+        }
+        found
+    }
+
+    fn new_tables(&self, earlier: &Earlier) -> Vec<(&String, &Vec<String>)> {
+        self.columns.iter().filter(|(table, _)| !earlier.tables.contains(*table)).collect()
+    }
+
+    /// A suspect that `pattern` would keep from some queue, unless it is known which one is the secret:
+    /// the pattern is with one of them, or the operator has named one.
+    fn unsettled(
+        &self,
+        scope: &Scope,
+        earlier: &Earlier,
+        pattern: &str,
+        suspects: &[(&str, &str)],
+    ) -> Option<Secret> {
+        let settles =
+            |it: &String| it == pattern || is_literal(it) && !earlier.matched.contains(it);
+        if suspects.iter().any(|(table, column)| self.patterns(table, column).iter().any(settles)) {
+            return None;
+        }
+        let (table, column) = suspects.iter().find(|(table, column)| {
+            let mut patterns = self.patterns(table, column);
+            let without = scope.secrecy((None, table, column), &patterns);
+            patterns.push(pattern.to_owned());
+            without != scope.secrecy((None, table, column), &patterns)
+        })?;
+        Some(Secret::new(table, column, pattern.to_owned()))
+    }
+}
+
+impl Secret {
+    fn new(table: &str, column: &str, pattern: String) -> Self {
+        Self { table: table.to_owned(), column: column.to_owned(), pattern }
+    }
+
+    fn exposure(&self) -> Fault {
+        Fault::exposure((None, &self.table, &self.column), &self.pattern)
+    }
+}
+
+impl Earlier {
+    fn read(db: &Connection, names: &Names) -> Result<Self> {
+        let read = |kind| notes::read(db, names, kind).map(Vec::into_iter);
+        let mut columns = BTreeMap::<_, Vec<_>>::new();
+        for [table, column, _] in read(Kind::Column)? {
+            columns.entry(table).or_default().push(column);
+        }
+        let secret = |[table, column, pattern]: notes::Note| Secret { table, column, pattern };
+        Ok(Self {
+            secrets: read(Kind::Secret)?.map(secret).collect(),
+            tables: read(Kind::Table)?.map(|[table, ..]| table).collect(),
+            matched: read(Kind::Matched)?.map(|[pattern, ..]| pattern).collect(),
+            columns,
+        })
+    }
+
+    fn columns_of(&self, secret: &Secret) -> &[String] {
+        self.columns.get(&secret.table).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn has(columns: &[String], name: &str) -> bool {
+    columns.iter().any(|column| column.eq_ignore_ascii_case(name))
+}
+
+/// The new names that `column` may have taken: any if its own has gone, else one that is in its place.
+fn candidates<'c>(column: &str, before: &[String], now: &'c [String]) -> Vec<&'c str> {
+    let place = before.iter().position(|name| name == column);
+    let new = now.iter().enumerate().filter(|(_, name)| !has(before, name));
+    let new = new.filter(|(at, _)| !has(now, column) || Some(*at) == place);
+    new.map(|(_, name)| name.as_str()).collect()
+}
+
+/// Each witness by its name, with the names that SQLite has kept up to date in it.
+fn read_witnesses(names: &Names, schema: &Schema) -> BTreeMap<String, Secret> {
+    let mut witnesses = BTreeMap::new();
+    for entry in schema.user_tables() {
+        for trigger in entry.triggers.iter().filter(|trigger| names.is_witness(&trigger.name)) {
+            let words: Vec<_> = sql::tokens(&trigger.sql).collect();
+            if let [_, _, _, _, _, _, column, .., pattern, _, _] = words[..] {
+                let secret = Secret::new(&entry.table.name, &column.unquoted(), pattern.unquoted());
+                witnesses.insert(trigger.name.clone(), secret);
+            }
+        }
+    }
+    witnesses
+}
+
+fn read_columns(db: &Connection, schema: &Schema) -> Result<BTreeMap<String, Vec<String>>> {
+    let mut query = db.prepare("SELECT name FROM pragma_table_xinfo(?, 'main') ORDER BY cid")?;
+    let mut tables = BTreeMap::new();
+    for table in schema.user_tables().map(|entry| &entry.table.name) {
+        let columns = query.query_map([table], |row| text(row, 0))?;
+        tables.insert(table.clone(), columns.collect::<Result<_, _>>()?);
+    }
+    Ok(tables)
+}

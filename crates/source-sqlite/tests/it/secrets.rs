@@ -1,0 +1,133 @@
+//! An excluded column's values stay out, whatever becomes of its name.
+
+use tjnl_model::FaultKind;
+use tjnl_model::admin::{Admin, Install, Severity};
+use tjnl_model::scope::{Definition, Scope};
+
+use crate::support::{Rig, assert_fault};
+
+const REBUILD_AND_RENAME: &str = "CREATE TABLE n (id INTEGER PRIMARY KEY, name, code);
+    INSERT INTO n SELECT * FROM users; DROP TABLE users; ALTER TABLE n RENAME TO users;";
+
+fn excluding(patterns: &[&str]) -> Definition {
+    Definition::everything().exclude_columns(patterns.iter().copied())
+}
+
+fn users() -> Rig {
+    let mut rig = Rig::bare(
+        "CREATE TABLE users (id INTEGER PRIMARY KEY, name, pin UNIQUE);
+         INSERT INTO users VALUES (1, 'ann', 'hush')",
+    );
+    rig.scope(Scope::new([excluding(&["users.pin"])]));
+    rig.install(&Install::default());
+    rig
+}
+
+/// Asserts that a write and a snapshot of the table give its rows without the secret.
+#[track_caller]
+fn assert_kept(rig: &mut Rig, table: &str) {
+    let mut entries = rig.entries();
+    rig.app.run(&format!("SELECT count(*) FROM sqlite_schema; UPDATE {table} SET name = 'bo';"));
+    assert!(!rig.app.run("SELECT * FROM _tjnl_trm001_log;").contains("hush"));
+    rig.admin.snapshot(&Default::default()).unwrap();
+    entries.extend(rig.entries());
+    let all = entries.concat();
+    assert!(all.contains(&format!("u {table}(1,'bo'")) && !all.contains("hush"), "{entries:?}");
+}
+
+#[test]
+fn an_exclusion_follows_renames_whoever_makes_them() {
+    let renames = "ALTER TABLE users RENAME pin TO \"a code\"; ALTER TABLE users RENAME TO people;";
+    let rebuild = "CREATE TABLE n (id INTEGER PRIMARY KEY, name, \"a code\", more);
+        INSERT INTO n SELECT *, 0 FROM people; DROP TABLE people; ALTER TABLE n RENAME TO people";
+    for way in 0..4 {
+        let mut rig = users();
+        match way {
+            0 => drop(rig.app.run(renames)),
+            1 => drop((rig.entries(), rig.app.run(renames))),
+            2 => drop(rig.admin.migrate(renames).unwrap()),
+            _ => drop(rig.tool(renames).unwrap()),
+        }
+        assert_kept(&mut rig, "people");
+        rig.tool(rebuild).unwrap();
+        assert_kept(&mut rig, "people");
+
+        let mut afresh = Install::default();
+        afresh.restart = true;
+        rig.app.run("DROP TABLE _tjnl_trm001_notes;");
+        rig.install(&afresh);
+        assert_kept(&mut rig, "people");
+    }
+}
+
+#[test]
+fn where_it_cannot_be_followed_capture_is_held_until_the_column_is_named() {
+    let cases = [
+        (REBUILD_AND_RENAME, "users.code", "users"),
+        ("CREATE TABLE p AS SELECT * FROM users; DROP TABLE users;", "p.pin", "p"),
+        ("CREATE TABLE new__users AS SELECT * FROM users;", "new__users.pin", "users"),
+        (
+            "ALTER TABLE users RENAME TO old; CREATE TABLE users AS SELECT id, name, pin AS code FROM old;",
+            "users.code",
+            "users",
+        ),
+        (
+            "CREATE TABLE n AS SELECT id, name, pin AS was, 0 AS pin FROM users; DROP TABLE users;
+             ALTER TABLE n RENAME TO users;",
+            "users.was",
+            "users",
+        ),
+    ];
+    for (sql, pattern, table) in cases {
+        let mut rig = users();
+        let cause = "may be the one that \"users.pin\"";
+        assert_fault(&rig.admin.migrate(sql).unwrap_err(), FaultKind::Failed, cause);
+        assert_fault(&rig.tool(sql).unwrap_err(), FaultKind::Transient, cause);
+        rig.assert_held(cause);
+        assert_fault(
+            &rig.admin.snapshot(&Default::default()).unwrap_err(),
+            FaultKind::Transient,
+            cause,
+        );
+        rig.scope(Scope::new([excluding(&["users.pin", pattern])]));
+        assert_kept(&mut rig, table);
+    }
+}
+
+#[test]
+fn a_rename_that_would_show_it_to_one_more_queue_holds() {
+    let mut rig = users();
+    rig.scope(Scope::new([excluding(&["users.pin"]), excluding(&[])]));
+    rig.entries();
+    rig.app.run("ALTER TABLE users RENAME pin TO code;");
+    rig.assert_held("\"code\"");
+}
+
+#[test]
+fn dropping_it_is_no_error() {
+    let mut rig = users();
+    rig.tool(
+        "CREATE TABLE n (id INTEGER PRIMARY KEY, name); INSERT INTO n SELECT id, name FROM users;
+         DROP TABLE users; ALTER TABLE n RENAME TO users",
+    )
+    .unwrap();
+    assert_kept(&mut rig, "users");
+    rig.admin.migrate("ALTER TABLE users ADD pin DEFAULT 'hush'").unwrap();
+    assert_kept(&mut rig, "users");
+    rig.app.run("SELECT count(*) FROM sqlite_schema; ALTER TABLE users DROP pin;");
+    rig.stop();
+    assert_kept(&mut rig, "users");
+}
+
+#[test]
+fn a_misspelt_pattern_is_refused_at_the_start_and_holds_later() {
+    let mut rig = users();
+    rig.scope(Scope::new([excluding(&["users.pni", "*_key"])]));
+    let severities = rig.admin.check().unwrap().into_iter().map(|finding| finding.severity);
+    assert_eq!(severities.collect::<Vec<_>>()[..2], [Severity::Warning, Severity::Lack]);
+    let cause = "\"users.pni\" in exclude_columns matches no column";
+    assert_fault(&rig.admin.install(&Install::default()).unwrap_err(), FaultKind::Config, cause);
+    rig.assert_held(cause);
+    rig.scope(Scope::new([excluding(&["users.pin"])]));
+    assert_kept(&mut rig, "users");
+}
