@@ -12,7 +12,7 @@ use tjnl_fs::RealFs;
 use tjnl_journal::{Journal, JournalWriter};
 use tjnl_model::source::Source;
 use tjnl_model::stage::{Stage, SystemClock};
-use tjnl_model::{Fault, TableChange};
+use tjnl_model::{Fault, FaultKind, TableChange};
 use tjnl_pipeline::{Ending, Pipeline};
 
 use crate::config::{Config, Text};
@@ -26,6 +26,9 @@ use crate::{signals, stores};
 
 pub(crate) const JOURNAL_FULL: &str = "the journal is at its max_journal_size, and the rest waits in \
                                        the database; `tjnl run --once` passes it on";
+
+const SCOPE_CHANGED: &str = "what the configuration captures has changed since it was read; nothing \
+                             is lost, so start tjnl again";
 
 /// What capture has journaled, over all the times that it was opened.
 #[derive(Debug, Default, Serialize)]
@@ -164,11 +167,21 @@ impl System {
             };
             let mut admin = self.admin(&journal)?.ok_or_else(|| usage("the source is a feed"))?;
             let position = started(writer.source_position())?.to_vec();
-            let source = self.open_source(&mut *admin, &mut writer)?;
-            let path = self.config.path.clone();
+            let (path, scope) = (self.config.path.clone(), self.config.scope.clone());
             let read_scope = move || Ok(Config::parse(Text::read(&path)?)?.scope);
+            let has_triggers = !matches!(self.source()?, SourceUrl::Postgres(_));
+            let read_again = read_scope.clone();
+            // Opening a source makes its triggers fit the scope, and would undo those of a newer one.
+            let refuse_older = move || match has_triggers && read_again()? != scope {
+                true => Err(Fault::new(FaultKind::Failed, SCOPE_CHANGED)),
+                false => Ok(()),
+            };
+            refuse_older()?;
+            let source = self.open_source(&mut *admin, &mut writer)?;
             let capture = self.capture(source, writer, totals).check_scope_with(read_scope);
-            Ok(Box::new(capture.reopen_with(position, move |position| admin.open(position))))
+            Ok(Box::new(capture.reopen_with(position, move |position| {
+                refuse_older().and_then(|()| admin.open(position))
+            })))
         });
         Ok(())
     }

@@ -13,7 +13,6 @@ use tjnl_model::scope::table_matches;
 use tjnl_model::source::Source;
 use tjnl_model::{Checkpoint, Fault};
 
-use crate::agenda::Agenda;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::log::{self, Op};
@@ -23,7 +22,7 @@ use crate::position::Position;
 use crate::snapshot::Request;
 use crate::source::SqliteSource;
 use crate::survey::{self, Setup, Survey};
-use crate::{align, changes, connection, tools, watch};
+use crate::{align, changes, connection, lag, tools, watch};
 
 /// Capture in one SQLite database, for one system.
 ///
@@ -238,12 +237,17 @@ impl Admin for SqliteAdmin {
 
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
         self.with(|db, setup @ Setup { names, .. }| {
+            self.owned(db, names)?;
+            // A survey takes long with many tables, so writers wait for one only if it is needed.
+            let is_needed = !align::is_aligned(db, setup);
             let write = align::lock(db, setup)?;
             let state = self.owned(db, names)?;
-            // A gap or a hold is for capture to meet, and leaves nothing done here.
-            match align::align(db, setup, state.drained.seq) {
-                Err(Error::TableGap(_) | Error::Config(_) | Error::Other(_)) => {}
-                other => other?,
+            if is_needed {
+                // A gap or a hold is for capture to meet, and leaves nothing done here.
+                match align::align(db, setup, state.drained.seq) {
+                    Err(Error::TableGap(_) | Error::Config(_) | Error::Other(_)) => {}
+                    other => other?,
+                }
             }
             // Tables that are to be sent anew can then come before the checkpoint.
             if !changes::read(db, names, 0)?.is_empty() {
@@ -305,7 +309,7 @@ impl Admin for SqliteAdmin {
         self.with(|db, setup| {
             let _read = db.unchecked_transaction()?;
             let mut lag = Lag::default();
-            match measure(db, setup, Position::decode(position)?, &mut lag) {
+            match lag::measure(db, setup, Position::decode(position)?, &mut lag) {
                 Err(gap @ (Error::Gap(_) | Error::TableGap(_))) => {
                     lag.findings.push(Finding::gap(gap.to_string()))
                 }
@@ -315,38 +319,6 @@ impl Admin for SqliteAdmin {
             Ok(lag)
         })
     }
-}
-
-fn measure(db: &Connection, setup: &Setup, position: Position, lag: &mut Lag) -> Result<()> {
-    let names = &setup.names;
-    let state = State::read_whole(db, names)?;
-    lag.is_past_position =
-        position.install_id == state.install_id && position.row.seq < state.drained.seq;
-    position.check(db, names, &state)?;
-    lag.pending_changes = Some(log::count_changes(db, names, position.row.seq)?);
-    lag.snapshot_pending = !Request::pending(db, names, position.served)?.is_empty();
-    log::check_dense(db, names, position.row.seq)?;
-    let rows = (log::head(db, names)? - position.row.seq).unsigned_abs();
-    if let Some(cap) = setup.max_log_rows.filter(|&cap| rows >= cap - cap / 10) {
-        let message = format!(
-            "the log table holds {rows} rows; past max_log_rows ({cap}) the application's writes fail"
-        );
-        lag.findings.push(Finding::new(Severity::Warning, message).remedy("tjnl run"));
-    }
-    let hold = Agenda::read(db, setup, position.served)?.hold();
-    lag.findings.extend(hold.map(|(_, fault)| Finding::new(Severity::Lack, fault.to_string())));
-    if watch::running(db, setup)?.is_some() {
-        let message = "`tjnl migrate` is running a migration tool, and capture waits for its end";
-        lag.findings.push(Finding::new(Severity::Warning, message));
-        return Ok(());
-    }
-    let survey = Survey::take(db, setup)?;
-    lag.findings.extend(survey.secrets.findings());
-    lag.findings.extend(survey.uncaptured.iter().map(|change| {
-        let message = format!("a table cannot be captured ({change}); leave it out of `tables`");
-        Finding::new(Severity::Lack, message)
-    }));
-    survey::refuse_missed(&survey.missed(db, position.row.seq)?)
 }
 
 /// What the operator should know before capture starts.

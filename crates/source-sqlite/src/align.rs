@@ -23,6 +23,12 @@ pub(crate) fn lock<'db>(db: &'db Connection, setup: &Setup) -> Result<Transactio
     connection::write(db)
 }
 
+/// Whether the triggers are known to fit the schema and the setup.
+pub(crate) fn is_aligned(db: &Connection, setup: &Setup) -> bool {
+    let _read = db.unchecked_transaction();
+    Survey::take(db, setup).is_ok_and(|survey| !survey.has_drifted() && !survey.is_outdated())
+}
+
 /// Renews the triggers if they need it, unless rows after log row `sound_through` may have been missed
 /// or a migration tool is running. The caller holds the write lock.
 pub(crate) fn align(db: &Connection, setup: &Setup, sound_through: i64) -> Result<()> {

@@ -31,6 +31,7 @@ mod connection;
 mod decoder;
 mod error;
 mod image;
+mod lag;
 mod log;
 mod lull;
 mod migrate;

@@ -255,8 +255,9 @@ impl SqliteSource {
             commit.only_queue = snapshot.request.wish.only_queue.take();
             commit.table_changes = std::mem::take(&mut snapshot.request.changes);
             for change in &commit.table_changes {
-                let outcome = if change.resent { "is sent anew" } else { "is only reported" };
-                tracing::info!("table {change}; it {outcome}");
+                let outcome =
+                    if change.resent { "it is sent anew" } else { "that is only reported" };
+                tracing::info!("table {change}; {outcome}");
             }
             sink.commit(TX, commit)?;
             for checkpoint in self.decoder.skip(self.tail.view().0, snapshot.after)? {

@@ -1,6 +1,5 @@
 //! Format 2, as a database once held it. Format 1 is among the CLI's fixtures.
 
-use tjnl_model::admin::{Admin, Install};
 use tjnl_model::scope::{Definition, Scope};
 
 use crate::support::Rig;
@@ -9,20 +8,6 @@ use crate::support::Rig;
 /// excluded column has been renamed.
 const FORMAT_2: &str = include_str!("../fixtures/format-2.sql");
 const POSITION: &str = include_str!("../fixtures/format-2.position");
-
-#[test]
-fn zz_make() {
-    let mut rig =
-        Rig::bare("CREATE TABLE t (id INTEGER PRIMARY KEY, pin); INSERT INTO t VALUES (1, 'hush')");
-    rig.scope(Scope::new([Definition::everything().exclude_columns(["t.pin"])]));
-    rig.install(&Install::default());
-    rig.admin.migrate("ALTER TABLE t RENAME pin TO code; ALTER TABLE t ADD w DEFAULT 7").unwrap();
-    drop(rig.admin.begin_migration().unwrap());
-    rig.app.run("UPDATE t SET w = 8;");
-    let _ = rig.admin.lag(&rig.position());
-    std::fs::write("/tmp/ha-format-2.sql", rig.app.run(".dump") + "\n").unwrap();
-    std::fs::write("/tmp/ha-format-2.position", hex::encode(rig.position()) + "\n").unwrap();
-}
 
 #[test]
 fn format_2_opens_whole() {

@@ -17,6 +17,13 @@ fn under(policy: OnTableChange) -> Rig {
     rig
 }
 
+#[track_caller]
+fn assert_only_reported(rig: &mut Rig, expected: &str) {
+    assert_eq!(rig.entries(), [""; 0]);
+    let change = rig.journal.table_changes.last().unwrap();
+    assert_eq!((change.to_string().as_str(), change.resent), (expected, false));
+}
+
 #[test]
 fn the_table_is_sent_anew_and_the_commit_says_why() {
     let cases = [
@@ -57,6 +64,7 @@ fn a_checkpoint_is_complete_or_names_the_stale_table() {
     assert_eq!(rig.journal.stale, []);
 
     rig.stop();
+    rig.app.run("SELECT count(*) FROM sqlite_schema;");
     rig.app.run(&format!("{ADD} {} {WRITE}", CHECKPOINT.replace("END", "LATE")));
     assert_eq!(rig.drain(), ["checkpoint LATE", "c t(2)", "t t; r t(1,7); r t(2,7)"]);
     let [(checkpoint, change)] = &rig.journal.stale[..] else { panic!("{:?}", rig.journal.stale) };
@@ -67,7 +75,7 @@ fn a_checkpoint_is_complete_or_names_the_stale_table() {
 fn notify_only_reports() {
     let mut rig = under(OnTableChange::Notify);
     rig.app.run(ADD);
-    assert_eq!(rig.entries(), ["(t: it has gained \"w\")"]);
+    assert_only_reported(&mut rig, "t: it has gained \"w\"");
     rig.app.run("DROP TABLE t; CREATE TABLE n AS SELECT 1;");
     assert_eq!(rig.entries(), ["t n; r n(1); (t: it was dropped or renamed)"]);
 }
@@ -84,7 +92,7 @@ fn stop_holds_until_a_snapshot_or_an_acceptance() {
 
     rig.app.run("ALTER TABLE t RENAME w TO x;");
     assert!(rig.admin.accept_table_changes().unwrap());
-    assert_eq!(rig.entries(), ["(t: it has gained \"x\" and lost \"w\")"]);
+    assert_only_reported(&mut rig, "t: it has gained \"x\" and lost \"w\"");
 
     rig.app.run("DROP TABLE t;");
     rig.assert_held("it was dropped");

@@ -43,7 +43,7 @@ fn a_tool_that_outlives_a_killed_migrate_is_waited_for() {
     site.write("go", "");
     eventually("the table is sent anew", || run.stderr().contains("is sent anew"));
     run.signal(Signal::TERM).exits(0);
-    app.run("INSERT INTO t VALUES (2);");
+    app.run("INSERT INTO t (id) VALUES (2);");
     assert_eq!(summary(&extract(&site)), ["t null", r#"r {"id":1}"#, r#"c {"id":2}"#]);
 }
 
@@ -100,4 +100,26 @@ fn under_stop_a_run_fails_until_the_change_is_accepted() {
     site.ok("tjnl accept");
     site.ok("tjnl run --once");
     site.ok("tjnl status --check --allow-stopped");
+}
+
+#[test]
+fn a_run_that_is_held_does_not_go_on_under_exclusions_that_have_been_outdated() {
+    let (site, _app) = shop(SCHEMA);
+    let config = site.read("tjnl.toml");
+    let exclude = |patterns: &str| {
+        let lines = format!("tables = [\"*\"]\nexclude_columns = [{patterns}]");
+        site.write("new.toml", config.replace(r#"tables = ["*"]"#, &lines));
+        std::fs::rename(site.path("new.toml"), site.path("tjnl.toml")).unwrap();
+    };
+    exclude("'t.a'");
+    site.ok("tjnl run --once");
+    let rebuild =
+        "CREATE TABLE n AS SELECT id, a AS b FROM t; DROP TABLE t; ALTER TABLE n RENAME TO t";
+    tool(&site, "", rebuild);
+    site.run("tjnl migrate -- sh tool.sh").exits(1).says("may be the one");
+    let run = site.spawn("tjnl run");
+    eventually("it is held", || run.stderr().contains("capture is held"));
+    exclude("'t.a', 't.b'");
+    run.wait().exits(1).says("has changed since it was read");
+    site.ok("tjnl run --once");
 }
