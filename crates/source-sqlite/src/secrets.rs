@@ -111,8 +111,16 @@ impl Secrets {
         Ok(this)
     }
 
+    /// The columns of a table whose values must not be copied.
+    pub(crate) fn hidden(&self, scope: &Scope, table: &str) -> Vec<String> {
+        let is_hidden = |column: &&String| {
+            scope.secrecy((None, table, column), &self.patterns(table, column)) != Secrecy::Captured
+        };
+        self.columns.get(table).into_iter().flatten().filter(is_hidden).cloned().collect()
+    }
+
     /// The patterns that exclude a column, under this name or an earlier one.
-    pub(crate) fn patterns(&self, table: &str, column: &str) -> Vec<String> {
+    fn patterns(&self, table: &str, column: &str) -> Vec<String> {
         let before = |it: &Secret| (it.table.as_str(), it.column.as_str()) < (table, column);
         let from = self.secrets[self.secrets.partition_point(before)..].iter();
         let same = from.take_while(|it| it.table == table && it.column == column);

@@ -6,10 +6,9 @@
 use std::path::PathBuf;
 
 use rusqlite::Connection;
-use tjnl_model::Secrecy;
 use tjnl_model::admin::{Finding, Severity};
 use tjnl_model::scope::{Scope, is_literal, table_matches};
-use tjnl_model::{Column, Table, TableChange};
+use tjnl_model::{Table, TableChange};
 
 use crate::catalog::{Catalog, Seen, digest};
 use crate::error::{Error, Result};
@@ -85,8 +84,9 @@ impl<'a> Survey<'a> {
                 continue;
             }
             let shape = Shape::read(db, entry, &actions)?;
-            let columns = without_renamed_secrets(scope, &secrets, &shape)?;
-            let projection = scope.project(&Table::new(None, &shape.name, columns)?)?;
+            let columns = shape.fields.iter().map(|field| field.column.clone()).collect();
+            let whole = Table::new(None, &shape.name, columns)?;
+            let projection = scope.project_without(&whole, &secrets.hidden(scope, &shape.name))?;
             let Some(table) = projection.map(|p| p.table).filter(|t| !t.columns().is_empty())
             else {
                 refused.push((shape.name, "a table whose every column is excluded"));
@@ -263,24 +263,6 @@ impl<'a> Survey<'a> {
         words.windows(3).any(|three| three[0].is("RAISE") && three[2].is("IGNORE"))
             || self.schema.user_tables().any(|e| fails(&e.table) || e.triggers.iter().any(fails))
     }
-}
-
-/// The table's columns, but for those that are excluded under an earlier name.
-fn without_renamed_secrets(scope: &Scope, secrets: &Secrets, shape: &Shape) -> Result<Vec<Column>> {
-    let (table, mut columns) = (&shape.name, Vec::new());
-    for column in shape.fields.iter().map(|field| &field.column) {
-        let name = &column.name;
-        let secrecy = scope.secrecy((None, table, name), &secrets.patterns(table, name));
-        if secrecy == Secrecy::Captured || !scope.has_column(None, table, name) {
-            columns.push(column.clone());
-        } else if column.key {
-            return Err(Error::Config(format!(
-                "exclude_columns matched an earlier name of {name:?}, which is now part of the key \
-                 of table {table:?}; take the pattern out, or leave the table out"
-            )));
-        }
-    }
-    Ok(columns)
 }
 
 fn has_moved_a_name(before: &Table, now: &Table) -> bool {
