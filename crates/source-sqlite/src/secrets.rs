@@ -188,9 +188,9 @@ impl Secrets {
         let (before, mut found) = (earlier.columns_of(secret), Vec::new());
         for (table, now) in self.new_tables(earlier) {
             let shared = before.iter().filter(|column| has(now, column)).count();
-            if table.to_ascii_lowercase().contains(&secret.table.to_ascii_lowercase())
-                && shared * 2 > before.len()
-            {
+            let has_its_name =
+                table.to_ascii_lowercase().contains(&secret.table.to_ascii_lowercase());
+            if shared == before.len() || has_its_name && shared * 2 > before.len() {
                 let namesake = now.iter().find(|it| it.eq_ignore_ascii_case(&secret.column));
                 let columns = namesake.map(String::as_str).into_iter();
                 let columns = columns.chain(candidates(&secret.column, before, now));

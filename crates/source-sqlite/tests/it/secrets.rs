@@ -65,7 +65,12 @@ fn where_it_cannot_be_followed_capture_is_held_until_the_column_is_named() {
     let cases = [
         (REBUILD_AND_RENAME, "users.code", "users"),
         ("CREATE TABLE p AS SELECT * FROM users; DROP TABLE users;", "p.pin", "p"),
-        ("CREATE TABLE new__users AS SELECT * FROM users;", "new__users.pin", "users"),
+        ("CREATE TABLE tmp AS SELECT * FROM users;", "tmp.pin", "users"),
+        (
+            "CREATE TABLE new__users AS SELECT id, name, pin AS p FROM users;",
+            "new__users.p",
+            "users",
+        ),
         (
             "ALTER TABLE users RENAME TO old; CREATE TABLE users AS SELECT id, name, pin AS code FROM old;",
             "users.code",
