@@ -23,16 +23,21 @@
 //! ```
 
 mod admin;
+mod agenda;
+mod align;
 mod catalog;
+mod changes;
 mod connection;
 mod decoder;
 mod error;
 mod group;
 mod image;
 mod kept;
+mod lag;
 mod log;
 mod lull;
 mod migrate;
+mod notes;
 mod objects;
 mod position;
 mod purge;
@@ -40,15 +45,18 @@ mod renew;
 mod restart;
 mod schema;
 mod shm;
+mod secrets;
 mod snapshot;
 mod source;
 mod sql;
 mod survey;
 mod tail;
+mod tools;
 mod triggers;
 mod types;
 mod unpinned;
 mod wal;
+mod watch;
 
 pub use admin::SqliteAdmin;
 pub use migrate::Migrated;
