@@ -11,6 +11,7 @@ use tjnl_testkit::mssql::{self, Database};
 tjnl_testkit::mssql_cases![
     from_a_printed_script_to_a_days_file,
     a_failure_reaches_the_application_the_log_and_status,
+    a_table_change_holds_capture_and_is_reported_once_accepted,
 ];
 
 fn main() {
@@ -66,4 +67,31 @@ fn a_failure_reaches_the_application_the_log_and_status() {
     assert!(format!("{status:?}").contains("max_pending_changes"), "{status:?}");
     run("tjnl run --once").exits(0).says("max_pending_changes");
     app.run("INSERT INTO orders VALUES (2)").unwrap();
+}
+
+fn a_table_change_holds_capture_and_is_reported_once_accepted() {
+    let database = Database::create();
+    let mut app = database.connect();
+    app.run("CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1)").unwrap();
+    let site = Site::with_config(
+        "source = '${SHOP}'\n\
+         [capture.wary]\ntables = ['*']\non_table_change = 'stop'\n\
+         [capture.copy]\ntables = ['*']\n\
+         [[distribute]]\nqueue = 'WARY'\ncapture = 'wary'\n\
+         [[distribute]]\nqueue = 'COPY'\ncapture = 'copy'\n",
+    );
+    let run = |line| Running::start(site.command(line).env("SHOP", database.url())).wait();
+    run("tjnl init").exits(0);
+    app.run("ALTER TABLE orders ADD n int NOT NULL DEFAULT 7").unwrap();
+    run("tjnl run --once").exits(1).says("tjnl accept");
+    run("tjnl status").exits(1);
+    run("tjnl accept").exits(0);
+    run("tjnl run --once").exits(0);
+    run("tjnl status").exits(0);
+    let batch = |line, file| {
+        let summary = json_lines(&run(line).exits(0).stdout).remove(0);
+        (summary["table_changes"][0]["resent"].as_bool(), json_lines(&site.read(file)).len())
+    };
+    assert_eq!(batch("tjnl extract WARY -f wary.jsonl --json", "wary.jsonl"), (Some(false), 0));
+    assert_eq!(batch("tjnl extract COPY -f copy.jsonl --json", "copy.jsonl"), (Some(true), 2));
 }

@@ -5,21 +5,22 @@ use std::fmt;
 use tjnl_model::admin::{
     Admin, Finding, Install, Installed, Lag, Owner, Severity, SnapshotRequest,
 };
-use tjnl_model::scope::table_matches;
 use tjnl_model::source::Source;
-use tjnl_model::{Checkpoint, Fault, FaultKind};
+use tjnl_model::{Checkpoint, Fault};
 
 use crate::database::{Control, Database};
+use crate::debts::Answer;
 use crate::error::{Error, Result};
-use crate::layout::Layout;
+use crate::findings::one_line;
+use crate::ledger::Ledger;
+use crate::plan::Plan;
 use crate::position::Position;
+use crate::requests::{self, run_patiently};
+use crate::review::Review;
 use crate::source::MssqlSource;
-use crate::sql::{Script, capture, catalog, install};
+use crate::sql::{Script, catalog, install};
 use crate::url::Url;
 use crate::{Settings, findings, plan};
-
-/// How many times a script may wait for the application's locks, for two seconds each time.
-const ATTEMPTS: u32 = 30;
 
 /// Administers capture from one database for one system. Each call connects anew.
 pub struct MssqlAdmin {
@@ -52,13 +53,12 @@ impl MssqlAdmin {
             let schema = database.schema.as_str();
             return Err(Error::Refused(format!("{schema} is installed already")).into());
         }
-        let (server, tables) = (database.server()?, database.survey()?);
+        let (server, review) = (database.server()?, database.review()?);
         let mut found = findings::of_server(&server);
-        found.extend(findings::of_tables(&tables, &self.owner.scope));
+        found.extend(self.findings(&database, &review, Severity::Warning));
         refuse_lacks(&found)?;
-        let plan = plan::afresh(&database.schema, &tables, &[]);
-        let mut script = Script(install::create(&database.schema, self.settings));
-        script.0.extend(plan.script.0);
+        let plan = plan::afresh(&database.schema, &self.owner.scope, &review);
+        let mut script = self.creation(&database, &review, &plan);
         if !server.is_db_owner {
             let layouts = plan.current.iter().map(|(_, layout)| layout);
             script.0.push(install::grant(&database.schema, &server.user, layouts));
@@ -78,6 +78,19 @@ impl MssqlAdmin {
         Database::connect(&self.url, &self.owner)
     }
 
+    fn findings(&self, database: &Database, review: &Review, unnamed: Severity) -> Vec<Finding> {
+        findings::of_tables(&database.schema, review, &self.owner.scope, unnamed)
+    }
+
+    /// The script that makes our schema and carries a plan out in it.
+    fn creation(&self, database: &Database, review: &Review, plan: &Plan) -> Script {
+        let ledger = Ledger { has_new_procedure: true, ..database.ledger_after(review, plan) };
+        let mut script = Script(install::create(&database.schema, self.settings));
+        script.0.push(install::write_ledger(&database.schema, &ledger));
+        script.0.extend(plan.script.0.iter().cloned());
+        script
+    }
+
     /// The script that brings the database to a new start, and the position of that start.
     fn beginning(&self, database: &mut Database, options: &Install) -> Result<(Script, Installed)> {
         let (schema, control) = (database.schema.clone(), database.control()?);
@@ -90,37 +103,38 @@ impl MssqlAdmin {
             Some(control) => resume(database, control, previous.as_ref(), options.restart)?,
             None => None,
         };
-        let mut tables = database.survey()?;
-        refuse_lacks(&findings::of_tables(&tables, &self.owner.scope))?;
+        let (scope, everything) = (&self.owner.scope, SnapshotRequest::default());
+        let mut review = database.review()?;
+        refuse_lacks(&self.findings(database, &review, Severity::Warning))?;
         let mut script = Script::default();
-        let plan = match (&kept, control) {
+        let mut plan = match (&kept, control) {
             (Some(_), Some(control)) if !options.restart || control.journal_id.is_none() => {
-                plan::follow(&schema, &tables, &database.layouts()?)?
+                let plan;
+                (review, plan) = database.follow(true)?;
+                refuse_lacks(&self.findings(database, &review, Severity::Warning))?;
+                plan
             }
-            (Some(_), _) => plan::afresh(&schema, &tables, &database.layouts()?),
+            (Some(_), _) => plan::afresh(&schema, scope, &review),
             (None, control) => {
                 if control.is_some() {
                     script.0 = database.removal()?.0;
-                    tables
-                        .iter_mut()
-                        .for_each(|t| t.triggers.retain(|t| !schema.owns_trigger(&t.name)));
+                    review.forget_installation(&schema);
                 }
-                script.0.extend(install::create(&schema, self.settings));
-                plan::afresh(&schema, &tables, &[])
+                plan::afresh(&schema, scope, &review)
             }
         };
+        let answer = if options.snapshot { Answer::Snapshot(&everything) } else { Answer::None };
+        plan.settle(&schema, scope, answer);
+        script.0.extend(match kept {
+            Some(_) => database.script(&review, &plan)?.0,
+            None => self.creation(database, &review, &plan).0,
+        });
         let position = match kept {
             Some(position) => position,
             None => first_position(previous.as_ref())?,
         };
-        script.0.extend(plan.script.0);
         script.0.push(install::claim(&schema, self.owner.journal_id, position.epoch));
         script.0.push(install::configure(&schema, self.settings));
-        if options.snapshot {
-            let snapshot =
-                |(id, layout): &(i64, Layout)| capture::snapshot(&schema, *id, layout, None);
-            script.0.extend(plan.current.iter().map(snapshot));
-        }
         let mut installed = Installed::default();
         installed.position = position.to_bytes();
         installed.tables = plan.current.iter().map(|(_, layout)| layout.title()).collect();
@@ -161,29 +175,6 @@ fn refuse_lacks(findings: &[Finding]) -> Result<()> {
     lack.map_or(Ok(()), |lack| Err(Error::Refused(one_line(lack))))
 }
 
-fn one_line(finding: &Finding) -> String {
-    let add = |text, remedy| format!("{text} ({remedy})");
-    finding.remedy.iter().fold(finding.message.clone(), add)
-}
-
-/// Runs a script that locks the application's tables. A transaction that has written to one of them
-/// is waited for, and is let by if it then wants one that the script holds.
-fn run_patiently(database: &mut Database, script: &Script) -> Result<(), Fault> {
-    let batch = script.batch();
-    for attempt in 0..ATTEMPTS {
-        match database.connection.execute(&batch) {
-            Err(error) if error.is_contention() && attempt == 0 => {
-                tracing::info!("waiting for open transactions on the captured tables to end");
-            }
-            Err(error) if error.is_contention() => {}
-            outcome => return Ok(outcome?),
-        }
-    }
-    let message = "transactions on the captured tables stayed open, and nothing was changed; try \
-        again when they have ended";
-    Err(Fault::new(FaultKind::Transient, message))
-}
-
 impl Admin for MssqlAdmin {
     fn check(&mut self) -> Result<Vec<Finding>, Fault> {
         let mut database = self.connect()?;
@@ -207,9 +198,9 @@ impl Admin for MssqlAdmin {
             }
             _ => {}
         }
-        let tables = database.survey()?;
-        found.extend(findings::of_tables(&tables, &self.owner.scope));
-        found.extend(findings::of_trigger_order(&database.schema, &tables));
+        let review = database.review()?;
+        found.extend(self.findings(&database, &review, Severity::Warning));
+        found.extend(findings::of_trigger_order(&database.schema, &review.tables));
         found.extend(findings::of_triggers());
         Ok(found)
     }
@@ -241,33 +232,20 @@ impl Admin for MssqlAdmin {
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
         let mut database = self.connect()?;
         database.started()?;
-        Ok(database.connection.execute(&capture::checkpoint(&database.schema, checkpoint))?)
+        Ok(requests::checkpoint(&mut database, checkpoint)?)
     }
 
     fn snapshot(&mut self, request: &SnapshotRequest) -> Result<(), Fault> {
         let mut database = self.connect()?;
         database.started()?;
-        let (schema, tables) = (database.schema.clone(), database.survey()?);
-        let plan = plan::follow(&schema, &tables, &database.layouts()?)?;
-        if !plan.script.0.is_empty() {
-            let message = "tables have changed since capture last looked; let `tjnl run --once` or \
-                a running capture follow them, then ask again";
-            return Err(Error::Refused(message.into()).into());
-        }
-        let matches = |pattern: &str, l: &Layout| table_matches(pattern, Some(&l.schema), &l.name);
-        let is_idle = |p: &&String| !plan.current.iter().any(|(_, layout)| matches(p, layout));
-        if let Some(pattern) = request.tables.iter().find(is_idle) {
-            return Err(Error::Config(format!("no captured table matches {pattern:?}")).into());
-        }
-        let queue = request.only_queue.as_deref();
-        let is_name = |name: &str| name.len() < 256 && name.bytes().all(|b| b.is_ascii_graphic());
-        if let Some(queue) = queue.filter(|queue| queue.is_empty() || !is_name(queue)) {
-            return Err(Error::Config(format!("{queue:?} is not the name of a queue")).into());
-        }
-        let wanted =
-            plan.current.iter().filter(|(_, l)| request.has_table(Some(&l.schema), &l.name));
-        let script = wanted.map(|(id, layout)| capture::snapshot(&schema, *id, layout, queue));
-        run_patiently(&mut database, &Script(script.collect()))
+        Ok(requests::snapshot(&mut database, request)?)
+    }
+
+    fn accept_table_changes(&mut self) -> Result<bool, Fault> {
+        let mut database = self.connect()?;
+        database.started()?;
+        requests::accept(&mut database)?;
+        Ok(true)
     }
 
     fn lag(&mut self, position: &[u8]) -> Result<Lag, Fault> {
@@ -280,12 +258,12 @@ impl Admin for MssqlAdmin {
             lag.snapshot_pending = row.flag(1)?;
             lag.is_past_position =
                 control.epoch == position.epoch && control.acknowledged > position.number;
-            let (layouts, tables) = (database.layouts()?, database.survey()?);
-            let failures = database.failures()?.into_iter();
-            lag.findings
-                .extend(failures.map(|f| Finding::new(Severity::Warning, f.describe(&layouts))));
-            lag.findings.extend(findings::of_tables(&tables, &self.owner.scope));
-            lag.findings.extend(findings::of_trigger_order(&database.schema, &tables));
+            let (review, schema) = (database.review()?, database.schema.clone());
+            let failures = database.failures()?.into_iter().map(|f| f.describe(&review.layouts));
+            lag.findings.extend(failures.map(|failure| Finding::new(Severity::Warning, failure)));
+            lag.findings.extend(self.findings(&database, &review, Severity::Lack));
+            lag.findings.extend(findings::of_installation(&schema, &review));
+            lag.findings.extend(findings::of_trigger_order(&schema, &review.tables));
             // A running capture may have moved on since the caller read the position.
             if control.epoch != position.epoch || control.acknowledged < position.number {
                 let verdict = database.verify(&control, &position);
@@ -294,7 +272,10 @@ impl Admin for MssqlAdmin {
                 }
             }
             database.require_nesting()?;
-            plan::follow(&database.schema, &tables, &layouts).map(drop)
+            let (_, plan) = database.follow(false)?;
+            let hold = database.table_hold(&plan.debts);
+            lag.findings.extend(hold.map(|hold| Finding::new(Severity::Lack, hold.to_string())));
+            Ok(())
         };
         match fill() {
             Err(gap @ Error::Gap(_)) => lag.findings.push(Finding::gap(gap.to_string())),

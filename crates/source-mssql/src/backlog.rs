@@ -3,18 +3,17 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 
-use tiberius::ColumnData;
-use tjnl_model::Value;
 use tjnl_model::time::Timestamp;
+use tjnl_model::{TableChange, Value};
 
 use crate::connection::Row;
 use crate::database::{Control, Database};
 use crate::error::{Error, Result};
-use crate::layout::Storage;
+use crate::layout::{Layout, Storage};
 use crate::position::{Entry, Position};
 use crate::select::{Backlog, Extent, Seen, Tx};
 use crate::sql::read;
-use crate::values::value;
+use crate::values::{transcode, value};
 
 /// The most statements in one scan or listing, and so the most ids in a query.
 pub(crate) const PAGE: usize = 500;
@@ -31,10 +30,10 @@ pub(crate) struct Statement {
     pub(crate) changes: i64,
     pub(crate) bytes: i64,
     pub(crate) made_at: Timestamp,
-    /// A checkpoint's name, or a snapshot's queue.
+    /// A checkpoint's name, a snapshot's queue, or a report's text.
     pub(crate) label: Option<String>,
-    /// A checkpoint's id, in the database's form of text.
-    pub(crate) detail: ColumnData<'static>,
+    /// A checkpoint's id, or a report's flags.
+    pub(crate) detail: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +41,10 @@ pub(crate) enum Kind {
     Write,
     Snapshot,
     Checkpoint,
+    /// The report of a table change.
+    Report,
+    /// Every table change had been settled when its transaction's checkpoint was issued.
+    Voucher,
 }
 
 fn tx(row: &Row) -> Result<Tx> {
@@ -59,7 +62,18 @@ impl Statement {
             0 => Kind::Write,
             1 => Kind::Snapshot,
             2 => Kind::Checkpoint,
+            3 => Kind::Report,
+            4 => Kind::Voucher,
             _ => return Err(damaged()),
+        };
+        let mut detail = detail.clone();
+        transcode(&mut detail, Storage::Text);
+        let detail = match value(&detail, Storage::Text)? {
+            Value::Text(text) => Some(text.into()),
+            Value::InvalidText(text) => {
+                Some(String::from_utf8_lossy(text).replace('\u{FFFD}', "?"))
+            }
+            _ => None,
         };
         Ok(Self {
             tx: tx(row)?,
@@ -70,8 +84,20 @@ impl Statement {
             bytes: row.int(6)?,
             made_at,
             label: row.optional_text(8)?.map(str::to_owned),
-            detail: detail.clone(),
+            detail,
         })
+    }
+
+    /// What a report says of the table that has this layout's name.
+    pub(crate) fn table_change(&self, layout: &Layout) -> Result<TableChange> {
+        let flags = self.detail.as_deref().map(str::as_bytes);
+        let (Some(what), Some(&[resent, missed, by_policy])) = (&self.label, flags) else {
+            return Err(Error::Damaged("a report".into()));
+        };
+        let mut change = TableChange::new(Some(&layout.schema), &layout.name, what);
+        [change.resent, change.changes_missed, change.by_policy] =
+            [resent, missed, by_policy].map(|flag| flag == b'1');
+        Ok(change)
     }
 }
 
@@ -110,6 +136,12 @@ impl Database {
             PAGE,
             self.text_form,
         ))?;
+        rows.iter().map(Statement::parse).collect()
+    }
+
+    /// The reports that have yet to be deleted.
+    pub(crate) fn reports(&mut self) -> Result<Vec<Statement>> {
+        let rows = self.connection.query(&read::reports(&self.schema, self.text_form))?;
         rows.iter().map(Statement::parse).collect()
     }
 

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tjnl_model::printable;
 use tjnl_model::scope::Scope;
+use tjnl_model::{Secrecy, printable};
 
 use crate::connection::{Connection, Row};
 use crate::error::Result;
 use crate::layout::{Field, Layout, Size};
+use crate::secrets::{Column, Memory, Secrets};
 use crate::sql::{self, PREFIX, catalog};
 
 /// SQL Server's 1,024, less those that we add to a copy.
@@ -20,8 +21,10 @@ pub(crate) struct UserTable {
     /// Its columns that are in scope and that can be captured.
     pub(crate) layout: Layout,
     pub(crate) in_scope: bool,
-    /// The names of all its columns.
-    pub(crate) columns: Vec<String>,
+    /// All its columns.
+    pub(crate) columns: Vec<Column>,
+    /// A column that would reach a queue although this pattern excluded it, or may have.
+    pub(crate) exposure: Option<(String, String)>,
     /// Why it cannot be captured.
     pub(crate) obstacles: Vec<Obstacle>,
     /// Its AFTER triggers, ours included.
@@ -44,7 +47,11 @@ pub(crate) struct Trigger {
     pub(crate) is_first: bool,
 }
 
-pub(crate) fn survey(connection: &mut Connection, scope: &Scope) -> Result<Vec<UserTable>> {
+pub(crate) fn survey(
+    connection: &mut Connection,
+    scope: &Scope,
+    secrets: &Secrets,
+) -> Result<Vec<UserTable>> {
     let tables = connection.query(catalog::TABLES)?;
     let mut columns = by_table(connection.query(catalog::COLUMNS)?)?;
     let mut triggers = by_table(connection.query(catalog::TRIGGERS)?)?;
@@ -56,21 +63,18 @@ pub(crate) fn survey(connection: &mut Connection, scope: &Scope) -> Result<Vec<U
         if is_ours(schema) {
             continue;
         }
+        let identity = Some(format!("{id} {}", row.optional_text(5)?.unwrap_or_default()));
         let (fields, as_dbo) = (Vec::new(), row.flag(4)?);
+        let layout = Layout { schema: schema.into(), name: name.into(), fields, as_dbo, identity };
+        let memory = secrets.about(&layout);
+        let mut table = UserTable::new(layout, scope.has_table(Some(schema), name));
         let triggers = triggers.remove(&id).unwrap_or_default();
-        let mut table = UserTable {
-            layout: Layout { schema: schema.into(), name: name.into(), fields, as_dbo },
-            in_scope: scope.has_table(Some(schema), name),
-            columns: Vec::new(),
-            obstacles: Vec::new(),
-            triggers: triggers.iter().map(trigger).collect::<Result<_>>()?,
-        };
-        if row.flag(3)? {
-            table.refuse("it is memory-optimized".into());
-        }
+        table.triggers = triggers.iter().map(trigger).collect::<Result<_>>()?;
+        table.check_kind(&row)?;
         for column in columns.remove(&id).unwrap_or_default() {
-            table.add_column(&column, keys.contains(&(id, column.int(1)?)), scope)?;
+            table.add_column(&column, keys.contains(&(id, column.int(1)?)), scope, &memory)?;
         }
+        table.exposure = table.exposure.take().or_else(|| memory.suspect(&table, scope));
         table.check_limits();
         found.push(table);
     }
@@ -100,6 +104,20 @@ fn trigger(row: &Row) -> Result<Trigger> {
 }
 
 impl UserTable {
+    pub(crate) fn new(layout: Layout, in_scope: bool) -> Self {
+        let (columns, obstacles, triggers) = Default::default();
+        Self { layout, in_scope, columns, exposure: None, obstacles, triggers }
+    }
+
+    pub(crate) fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Whether a trigger made for `old` names a column that has gone, and so fails every write.
+    pub(crate) fn breaks_trigger_of(&self, old: &Layout) -> bool {
+        old.fields.iter().any(|field| self.column(&field.name).is_none())
+    }
+
     pub(crate) fn trigger(&self, name: &str) -> Option<&Trigger> {
         self.triggers.iter().find(|trigger| trigger.name.eq_ignore_ascii_case(name))
     }
@@ -108,14 +126,38 @@ impl UserTable {
         self.obstacles.push(Obstacle { reason, remedy: None });
     }
 
-    fn add_column(&mut self, row: &Row, key: bool, scope: &Scope) -> Result<()> {
-        let (name, type_name) = (row.text(2)?, row.text(3)?);
-        self.columns.push(name.to_owned());
-        if !scope.has_column(Some(&self.layout.schema), &self.layout.name, name) {
-            if key {
+    fn check_kind(&mut self, row: &Row) -> Result<()> {
+        if row.flag(3)? {
+            self.refuse("it is memory-optimized".into());
+        } else if row.flag(6)? {
+            self.refuse("it is a graph table".into());
+        } else if row.flag(7)? && self.triggers.is_empty() {
+            // One that has a trigger shows that this server allows it.
+            self.refuse("it is a clustered columnstore, on which a trigger may be refused".into());
+        }
+        Ok(())
+    }
+
+    fn add_column(
+        &mut self,
+        row: &Row,
+        key: bool,
+        scope: &Scope,
+        memory: &Memory<'_>,
+    ) -> Result<()> {
+        let (id, name, type_name) = (row.int(1)?, row.text(2)?, row.text(3)?);
+        let column = (Some(self.layout.schema.as_str()), self.layout.name.as_str(), name);
+        let patterns = scope.exclusions_of(column, &memory.patterns(id, name));
+        let secrecy = scope.secrecy(column, &patterns);
+        self.columns.push(Column { id, name: name.to_owned(), patterns });
+        match secrecy {
+            Secrecy::Captured => {}
+            Secrecy::Excluded if key => {
                 self.refuse(format!("exclude_columns matches {name:?}, which is part of its key"));
+                return Ok(());
             }
-            return Ok(());
+            Secrecy::Excluded => return Ok(()),
+            Secrecy::Exposed(pattern) => self.exposure = Some((name.to_owned(), pattern)),
         }
         let number = |index| Ok::<_, crate::error::Error>(row.optional_int(index)?.unwrap_or(0));
         let size = Size { bytes: number(4)?, precision: number(5)?, scale: number(6)? };
@@ -124,7 +166,7 @@ impl UserTable {
             _ if row.flag(8)? => {
                 self.refuse(format!("{name:?} is Always Encrypted; list it in exclude_columns"));
             }
-            Some(field) => self.layout.fields.push(field),
+            Some(field) => self.layout.fields.push(Field { id: Some(id), ..field }),
             None => {
                 let reason = format!(
                     "{name:?} has the type {}, which a trigger cannot copy; change the type, or \
@@ -178,6 +220,16 @@ mod tests {
     use crate::layout::tests::layout;
 
     #[test]
+    fn a_kind_of_table_that_takes_no_trigger_of_ours_is_refused() {
+        for (flag, words) in [(3, "memory-optimized"), (6, "graph"), (7, "columnstore")] {
+            let cell = |index| tiberius::ColumnData::Bit(Some(index == flag));
+            let mut table = UserTable::new(layout("t", &[]), true);
+            table.check_kind(&Row((0..8).map(cell).collect())).unwrap();
+            assert!(table.obstacles[0].reason.contains(words));
+        }
+    }
+
+    #[test]
     fn a_table_whose_copy_could_outgrow_a_page_is_refused() {
         for (type_name, count, fits) in [
             ("varchar", 300, true),
@@ -186,13 +238,7 @@ mod tests {
             ("bit", 1020, true),
         ] {
             let layout = layout("wide", &vec![("c", type_name, 0); count]);
-            let mut table = UserTable {
-                layout,
-                in_scope: true,
-                columns: vec![],
-                obstacles: vec![],
-                triggers: vec![],
-            };
+            let mut table = UserTable::new(layout, true);
             table.check_limits();
             assert_eq!(table.obstacles.is_empty(), fits, "{count} of {type_name}");
         }

@@ -1,23 +1,36 @@
-//! A blocking connection. The async runtime that the driver needs goes no further than this file.
+//! A blocking connection. The async runtime that the driver needs stays inside it.
 
+use std::io;
 use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
 use tiberius::error::Error as DriverError;
 use tiberius::{AuthMethod, Client, ColumnData, Config, EncryptionLevel};
 use tjnl_model::printable;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
 use crate::error::{Error, Result};
+use crate::pinned::{self, Pinned};
 use crate::url::{Tls, Url};
+
+#[cfg(test)]
+mod tests;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const KEEPALIVE: Duration = Duration::from_secs(30);
+const MAX_REDIRECTS: usize = 3;
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+type Session = Client<Compat<Box<dyn Stream>>>;
 
 pub(crate) struct Connection {
-    client: Client<Compat<TcpStream>>,
+    client: Session,
     runtime: Runtime,
     address: String,
 }
@@ -26,31 +39,34 @@ pub(crate) struct Connection {
 pub(crate) struct Row(pub(crate) Vec<ColumnData<'static>>);
 
 impl Connection {
+    /// Follows a redirect, as Azure's gateways give, under the same rules for TLS.
     pub(crate) fn open(url: &Url) -> Result<Self> {
-        let (config, address) = (config(url)?, url.address());
+        let mut url = url.clone();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| classify(&address, error.into()))?;
-        let connect = async {
-            let socket = TcpStream::connect((url.host.as_str(), url.port)).await?;
-            socket.set_nodelay(true)?;
-            let keepalive = TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE / 6);
-            SockRef::from(&socket).set_tcp_keepalive(&keepalive)?;
-            Client::connect(config, socket.compat_write()).await
-        };
-        let client = runtime
-            .block_on(async { tokio::time::timeout(CONNECT_TIMEOUT, connect).await })
-            .map_err(|_| Error::Connection(address.clone(), "it did not answer in time".into()))?
-            .map_err(|error| match error {
+        let runtime = runtime.map_err(|error| classify(&url.address(), error.into()))?;
+        for _ in 0..=MAX_REDIRECTS {
+            let (config, address) = (config(&url)?, url.address());
+            match runtime.block_on(log_in(&url, config)) {
+                Ok(client) => return Ok(Self { client, runtime, address }),
+                Err(DriverError::Routing { host, port }) => {
+                    // The port says which instance.
+                    url.host = host.split('\\').next().unwrap_or_default().to_owned();
+                    url.port = port;
+                }
                 // A server that offers no TLS hangs up on the handshake.
-                DriverError::Io { message, .. } if message.contains("tls handshake") => {
-                    Error::Connection(address.clone(), format!("{message}; does it offer TLS?"))
+                Err(DriverError::Io { message, .. }) if message.contains("tls handshake") => {
+                    return Err(Error::Connection(
+                        address,
+                        format!("{message}; does it offer TLS?"),
+                    ));
                 }
-                DriverError::Io { kind: std::io::ErrorKind::InvalidData, message } => {
-                    Error::Tls(address.clone(), message)
+                Err(DriverError::Io { kind: io::ErrorKind::InvalidData, message }) => {
+                    return Err(Error::Tls(address, message));
                 }
-                other => classify(&address, other),
-            })?;
-        Ok(Self { client, runtime, address })
+                Err(other) => return Err(classify(&address, other)),
+            }
+        }
+        Err(Error::Connection(url.address(), "it was redirected too often".into()))
     }
 
     /// Runs a batch, and returns the rows of all its results.
@@ -68,6 +84,47 @@ impl Connection {
     pub(crate) fn row(&mut self, sql: &str) -> Result<Row> {
         self.query(sql)?.pop().ok_or_else(|| Error::Damaged("a row is missing".into()))
     }
+}
+
+async fn log_in(url: &Url, mut config: Config) -> Result<Session, DriverError> {
+    let by_driver = in_time(async {
+        let socket: Box<dyn Stream> = Box::new(socket(url).await?);
+        Client::connect(config.clone(), socket.compat_write()).await
+    });
+    let file = match (by_driver.await, &url.tls) {
+        // The driver takes the file for an issuer's. It may be the server's own certificate.
+        (Err(DriverError::Io { kind: io::ErrorKind::InvalidData, message }), Tls::CaFile(file))
+            if message.contains("invalid peer certificate") =>
+        {
+            file
+        }
+        (outcome, _) => return outcome,
+    };
+    let socket = in_time(socket(url)).await?.into_std()?;
+    socket.set_nonblocking(false)?;
+    socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+    let timer = socket.try_clone()?;
+    let stream: Box<dyn Stream> = Box::new(Pinned::open(socket, pinned::certificate(file)?)?);
+    config.encryption(EncryptionLevel::NotSupported);
+    let client = Client::connect(config, stream.compat_write()).await?;
+    timer.set_read_timeout(None)?;
+    Ok(client)
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, DriverError>>) -> Result<T, DriverError> {
+    let late = |_| DriverError::Io {
+        kind: io::ErrorKind::TimedOut,
+        message: "it did not answer in time".into(),
+    };
+    tokio::time::timeout(CONNECT_TIMEOUT, work).await.map_err(late)?
+}
+
+async fn socket(url: &Url) -> Result<TcpStream, DriverError> {
+    let socket = TcpStream::connect((url.host.as_str(), url.port)).await?;
+    socket.set_nodelay(true)?;
+    let keepalive = TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE / 6);
+    SockRef::from(&socket).set_tcp_keepalive(&keepalive)?;
+    Ok(socket)
 }
 
 fn config(url: &Url) -> Result<Config> {
@@ -94,10 +151,6 @@ fn classify(address: &str, error: DriverError) -> Error {
         }
         DriverError::Tls(problem) => Error::Tls(address.into(), problem),
         DriverError::Io { message, .. } => Error::Connection(address.into(), message),
-        DriverError::Routing { host, port } => Error::Config(format!(
-            "SQL Server at {address} redirects to {}:{port}; name that in the source",
-            host.escape_debug()
-        )),
         other => Error::Connection(address.into(), other.to_string()),
     }
 }

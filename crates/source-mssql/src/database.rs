@@ -3,10 +3,12 @@
 use tjnl_model::admin::Owner;
 use tjnl_model::printable;
 
-use crate::catalog::{self, UserTable};
+use crate::catalog;
 use crate::connection::{Connection, Row};
 use crate::error::{Error, Result};
+use crate::ledger::Ledger;
 use crate::plan::Recorded;
+use crate::secrets::Secrets;
 use crate::sql::install::FORMAT_VERSION;
 use crate::sql::{self, Schema};
 use crate::url::Url;
@@ -79,8 +81,10 @@ impl Database {
         if self.nests_triggers()? { Ok(()) } else { Err(Error::Gap(what.into())) }
     }
 
-    pub(crate) fn survey(&mut self) -> Result<Vec<UserTable>> {
-        catalog::survey(&mut self.connection, &self.owner.scope)
+    /// Two numbers that change when a table or a trigger does.
+    pub(crate) fn fingerprint(&mut self) -> Result<(i64, Option<i64>)> {
+        let row = self.connection.row(sql::catalog::FINGERPRINT)?;
+        Ok((row.int(0)?, row.optional_int(1)?))
     }
 
     /// What is installed under this system's name, if anything. Fails if another journal owns it.
@@ -136,6 +140,13 @@ impl Database {
         self.connection.query(&sql::catalog::layouts(&self.schema))?.iter().map(recorded).collect()
     }
 
+    pub(crate) fn ledger(&mut self) -> Result<Ledger> {
+        let Some(row) = self.connection.query(&sql::catalog::ledger(&self.schema))?.pop() else {
+            return Ok(Ledger::default());
+        };
+        serde_json::from_str(row.text(0)?).map_err(|e| Error::Damaged(format!("the ledger: {e}")))
+    }
+
     pub(crate) fn failures(&mut self) -> Result<Vec<Failure>> {
         let failure = |row: &Row| {
             let (last_at, cause) = (row.text(2)?.to_owned(), printable(row.text(3)?));
@@ -147,7 +158,8 @@ impl Database {
     /// The statements that remove all that is installed, and the names of what they remove.
     pub(crate) fn removal(&mut self) -> Result<(Vec<String>, Vec<String>)> {
         let (mut script, mut names) = (Vec::new(), Vec::new());
-        for table in self.survey()? {
+        for table in catalog::survey(&mut self.connection, &self.owner.scope, &Secrets::default())?
+        {
             for trigger in table.triggers.iter().filter(|t| self.schema.owns_trigger(&t.name)) {
                 script.push(sql::install::drop_trigger(&table.layout.schema, &trigger.name));
                 let (name, title) = (printable(&trigger.name), table.layout.title());

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use tjnl_model::source::{Change, Commit, Sink, SnapshotProgress, TxKey};
-use tjnl_model::{Checkpoint, Fault, Table, Value};
+use tjnl_model::{Checkpoint, Fault, Table, TableChange, Value};
 
 use crate::backlog::{Kind, PAGE, Statement};
 use crate::connection::Row;
 use crate::database::Database;
 use crate::error::{Error, Result};
-use crate::layout::{Layout, Storage};
+use crate::layout::Layout;
 use crate::select::{Extent, Tx, vanished};
 use crate::sql::read;
 use crate::values::{transcode, value};
@@ -39,6 +39,10 @@ pub(crate) struct Delivery {
     /// How many changes of the first listed statement have been delivered.
     ordinal: i64,
     pub(crate) snapshot: Option<SnapshotProgress>,
+    /// The reports that have yet to be delivered, by the ids of their statements.
+    pub(crate) awaited: BTreeMap<i64, TableChange>,
+    /// The tables in scope that cannot be captured.
+    pub(crate) uncaptured: Vec<TableChange>,
 }
 
 struct Open {
@@ -46,6 +50,8 @@ struct Open {
     statements_read: usize,
     only_queue: Option<String>,
     checkpoints: Vec<Checkpoint>,
+    is_vouched_for: bool,
+    table_changes: Vec<TableChange>,
 }
 
 impl Delivery {
@@ -95,8 +101,14 @@ impl Delivery {
                 .pop_front_if(|next| statements == 0 || statements + next.statements <= PAGE)
             {
                 statements += extent.statements;
-                let open =
-                    Open { extent, statements_read: 0, only_queue: None, checkpoints: vec![] };
+                let open = Open {
+                    extent,
+                    statements_read: 0,
+                    only_queue: None,
+                    checkpoints: Vec::new(),
+                    is_vouched_for: false,
+                    table_changes: Vec::new(),
+                };
                 self.open.insert(extent.tx, open);
             }
             self.cursor = 0;
@@ -165,7 +177,7 @@ impl Delivery {
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
         let statement = &self.listed[index];
-        if statement.kind == Kind::Checkpoint {
+        if !matches!(statement.kind, Kind::Write | Kind::Snapshot) {
             return Ok(());
         }
         let key = TxKey(self.open.get(&statement.tx).ok_or_else(vanished)?.extent.last as u64);
@@ -198,7 +210,7 @@ impl Delivery {
     /// Notes that a statement has been delivered, and commits its transaction if it was the last.
     fn finish(
         &mut self,
-        mut statement: Statement,
+        statement: Statement,
         decoder: &Decoder,
         sink: &mut dyn Sink,
     ) -> Result<Option<Extent>, Fault> {
@@ -208,17 +220,14 @@ impl Delivery {
             Kind::Write => {}
             Kind::Snapshot => open.only_queue = statement.label,
             Kind::Checkpoint => {
-                transcode(&mut statement.detail, Storage::Text);
-                let id = match value(&statement.detail, Storage::Text)? {
-                    Value::Text(id) => Some(id.into()),
-                    Value::InvalidText(id) => {
-                        Some(String::from_utf8_lossy(id).replace('\u{FFFD}', "?"))
-                    }
-                    _ => None,
-                };
                 let name = statement.label.unwrap_or_default();
-                open.checkpoints.push(Checkpoint::new(&name, id.as_deref())?);
+                open.checkpoints.push(Checkpoint::new(&name, statement.detail.as_deref())?);
             }
+            Kind::Report => {
+                open.table_changes.push(decoder.table_change(&statement)?);
+                self.awaited.remove(&statement.id);
+            }
+            Kind::Voucher => open.is_vouched_for = true,
         }
         if statement.id != open.extent.last {
             return Ok(None);
@@ -231,16 +240,36 @@ impl Delivery {
         commit.time = Some(statement.made_at);
         commit.order_key = Some((decoder.key_base + statement.id) as u64);
         commit.only_queue = open.only_queue;
+        commit.table_changes = open.table_changes;
         sink.commit(TxKey(statement.id as u64), commit)?;
-        open.checkpoints.iter().try_for_each(|checkpoint| sink.checkpoint(checkpoint))?;
+        for checkpoint in &open.checkpoints {
+            sink.stale_checkpoint(checkpoint, &self.stale(open.is_vouched_for))?;
+        }
         if statement.kind == Kind::Snapshot {
             self.snapshot = None;
         }
         Ok(Some(open.extent))
     }
+
+    /// The tables that a replay may not give at a checkpoint here, once each. The server does not say
+    /// when a table changed, so each change that is made good later is taken to have come before.
+    fn stale(&self, is_vouched_for: bool) -> Vec<TableChange> {
+        let awaited = self.awaited.values().filter(|change| change.resent && !is_vouched_for);
+        let mut by_name = BTreeMap::new();
+        for change in self.uncaptured.iter().chain(awaited) {
+            let first = by_name.entry((&change.schema, &change.table)).or_insert(change.clone());
+            first.by_policy &= change.by_policy;
+            first.resent = false;
+        }
+        by_name.into_values().collect()
+    }
 }
 
 impl Decoder {
+    pub(crate) fn table_change(&self, report: &Statement) -> Result<TableChange> {
+        report.table_change(&self.layout(report.layout)?.0)
+    }
+
     fn layout(&self, id: i64) -> Result<&(Layout, Table)> {
         self.layouts.get(&id).ok_or_else(|| Error::Damaged(format!("no layout {id}")))
     }

@@ -2,14 +2,18 @@
 
 use tjnl_model::{Fault, FaultKind};
 
+use crate::sql::OUTDATED;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 const DEADLOCK_VICTIM: u32 = 1205;
 const LOCK_TIMEOUT: u32 = 1222;
-/// A scan that met moving data, a lack of memory, locks or space, a shutdown, and a database that
-/// is starting or failing over.
-const PASSING: [u32; 14] =
-    [596, 601, 701, 922, 927, 976, 983, 1101, 1105, 1204, 3906, 6005, 9002, 40613];
+/// A scan that met moving data, a lack of memory, locks or space, a shutdown, a database that is
+/// starting, being upgraded or failing over, and Azure's moves and limits.
+const PASSING: [u32; 27] = [
+    596, 601, 615, 701, 921, 922, 927, 976, 983, 1101, 1105, 1204, 3906, 4221, 6005, 9001, 9002,
+    10928, 10929, 18401, 40143, 40197, 40501, 40613, 49918, 49919, 49920,
+];
 const CANNOT_OPEN_DATABASE: u32 = 4060;
 
 #[derive(Debug, thiserror::Error)]
@@ -33,24 +37,41 @@ pub(crate) enum Error {
     Damaged(String),
     #[error("{0} was written by a newer tjnl; upgrade this one")]
     Newer(&'static str),
+    #[error(
+        "transactions on the captured tables stayed open, and nothing was changed; try again when \
+         they have ended"
+    )]
+    Locked,
+    #[error("{0}")]
+    Held(Fault),
 }
 
-const TLS_ADVICE: &str = "name the certificate's issuer with ?ca_file=FILE in the source, accept \
-    any certificate with ?trust_server_certificate=true, or do without TLS with ?encrypt=false";
+const TLS_ADVICE: &str = "?ca_file=FILE in the source must hold the server's own certificate, or \
+    that of its issuer if the certificate lists this host among its alternative names; \
+    ?trust_server_certificate=true accepts any certificate, and ?encrypt=false does without TLS";
 
 impl Error {
     /// Whether it gave way to another session's locks.
     pub(crate) fn is_contention(&self) -> bool {
         matches!(self, Self::Server { number: DEADLOCK_VICTIM | LOCK_TIMEOUT, .. })
     }
+
+    /// Whether a script found that the database had changed since it was planned.
+    pub(crate) fn is_outdated(&self) -> bool {
+        matches!(self, Self::Server { message, .. } if message.starts_with(OUTDATED))
+    }
 }
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
+        if let Error::Held(fault) = error {
+            return fault;
+        }
         let kind = match &error {
+            _ if error.is_outdated() => FaultKind::Transient,
             Error::Config(_) => FaultKind::Config,
             Error::Gap(_) => FaultKind::Gap,
-            Error::Connection(..) => FaultKind::Transient,
+            Error::Connection(..) | Error::Locked => FaultKind::Transient,
             // A server that is still recovering a database answers as if it were missing.
             Error::Server { number: CANNOT_OPEN_DATABASE, .. } => FaultKind::Transient,
             Error::Server { number, .. } if error.is_contention() || PASSING.contains(number) => {
@@ -59,5 +80,17 @@ impl From<Error> for Fault {
             _ => FaultKind::Failed,
         };
         Self::new(kind, error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_upgrade_a_failover_and_throttling_pass_and_a_wrong_password_does_not() {
+        let kind = |number| Fault::from(Error::Server { number, message: String::new() }).kind();
+        assert_eq!([18401, 9001, 40197, 40501].map(kind), [FaultKind::Transient; 4]);
+        assert_eq!(kind(18456), FaultKind::Failed);
     }
 }

@@ -5,6 +5,8 @@ use tjnl_model::scope::{Scope, is_literal, table_matches};
 
 use crate::catalog::{UserTable, is_ours};
 use crate::database::Server;
+use crate::plan::owner;
+use crate::review::Review;
 use crate::sql::Schema;
 
 /// The major version of SQL Server 2016.
@@ -39,12 +41,16 @@ pub(crate) fn of_server(server: &Server) -> Vec<Finding> {
     found
 }
 
-pub(crate) fn of_tables(tables: &[UserTable], scope: &Scope) -> Vec<Finding> {
-    let columns = tables.iter().filter(|table| table.in_scope).flat_map(|table| {
-        let (schema, name) = (Some(table.layout.schema.as_str()), table.layout.name.as_str());
-        table.columns.iter().map(move |column| (schema, name, column.as_str()))
-    });
-    let mut found = scope.idle_exclusions(columns);
+/// A table that only a `*` matches and that cannot be captured is a finding of the severity `unnamed`.
+pub(crate) fn of_tables(
+    schema: &Schema,
+    review: &Review,
+    scope: &Scope,
+    unnamed: Severity,
+) -> Vec<Finding> {
+    let (tables, mut found) = (&review.tables, review.idle_exclusions.clone());
+    found
+        .extend(review.exposure(schema).map(|hold| Finding::new(Severity::Lack, hold.to_string())));
     for pattern in scope.table_patterns().filter(|pattern| is_literal(pattern)) {
         let matches =
             |t: &UserTable| table_matches(pattern, Some(&t.layout.schema), &t.layout.name);
@@ -55,18 +61,46 @@ pub(crate) fn of_tables(tables: &[UserTable], scope: &Scope) -> Vec<Finding> {
     }
     for table in tables.iter().filter(|table| table.in_scope) {
         let (layout, title) = (&table.layout, table.layout.title());
-        let (severity, verb) = match scope.names_table(Some(&layout.schema), &layout.name) {
-            true => (Severity::Lack, "cannot be"),
-            false => (Severity::Warning, "is not"),
-        };
+        let is_named = scope.names_table(Some(&layout.schema), &layout.name);
+        let severity = if is_named { Severity::Lack } else { unnamed };
         for obstacle in &table.obstacles {
-            let mut finding =
-                Finding::new(severity, format!("{title} {verb} captured: {}", obstacle.reason));
+            let message = format!(
+                "{title} cannot be captured: {}. Capture is unhealthy while `tables` matches it",
+                obstacle.reason
+            );
+            let mut finding = Finding::new(severity, message);
             finding.remedy.clone_from(&obstacle.remedy);
             found.push(finding);
         }
     }
     found
+}
+
+/// What is installed and can fail the application's writes.
+pub(crate) fn of_installation(schema: &Schema, review: &Review) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for old in review.layouts.iter().filter(|old| old.is_current) {
+        let table = owner(schema, &review.tables, old);
+        if let Some(table) = table.filter(|table| table.breaks_trigger_of(&old.layout)) {
+            let message = format!(
+                "writes to {} fail, since capture's trigger names a column that has been dropped or \
+                 renamed; capture renews it",
+                table.layout.title()
+            );
+            found.push(Finding::new(Severity::Lack, message).remedy("tjnl run --once"));
+        }
+    }
+    if !review.ledger.has_new_procedure {
+        let message = "capture's procedure is an earlier tjnl's, which can fail a write with error \
+            601; capture renews it when it runs with a login in db_owner";
+        found.push(Finding::new(Severity::Warning, message).remedy("tjnl run --once"));
+    }
+    found
+}
+
+pub(crate) fn one_line(finding: &Finding) -> String {
+    let add = |text, remedy| format!("{text} ({remedy})");
+    finding.remedy.iter().fold(finding.message.clone(), add)
 }
 
 /// Tables on which a trigger of the application's may fire before ours.

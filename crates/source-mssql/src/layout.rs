@@ -13,6 +13,8 @@ pub(crate) struct Layout {
     pub(crate) fields: Vec<Field>,
     /// The trigger runs as dbo: no ownership chain reaches our schema, or columns are masked.
     pub(crate) as_dbo: bool,
+    /// What tells the table from any other, whatever its name. Format 1 lacks it.
+    pub(crate) identity: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +24,8 @@ pub(crate) struct Field {
     pub(crate) declared: String,
     pub(crate) storage: Storage,
     pub(crate) key: bool,
+    /// The column's id, which a rename keeps. Format 1 lacks it.
+    pub(crate) id: Option<i64>,
 }
 
 /// The type of a column's copy. Each is the widest of its family, so that most widenings of the
@@ -64,6 +68,43 @@ impl Layout {
         self.fields.iter().filter(|field| field.key)
     }
 
+    pub(crate) fn has_name_of(&self, other: &Self) -> bool {
+        self.schema == other.schema && self.name == other.name
+    }
+
+    pub(crate) fn field(&self, name: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| field.name == name)
+    }
+
+    /// The field that a column of today's table was in this layout.
+    pub(crate) fn former(&self, now: &Field) -> Option<&Field> {
+        let is_same = |old: &&Field| old.id.map_or(old.name == now.name, |_| old.id == now.id);
+        self.fields.iter().find(is_same)
+    }
+
+    /// As format 1 would have recorded it.
+    pub(crate) fn without_ids(&self) -> Self {
+        let fields = self.fields.iter().map(|field| Field { id: None, ..field.clone() }).collect();
+        Self { fields, identity: None, ..self.clone() }
+    }
+
+    /// What has happened to the columns of rows that were sent in this layout, as clauses for people.
+    pub(crate) fn alterations(&self, new: &Self) -> Vec<String> {
+        let alteration = |now: &Field| match (self.former(now), &now.name) {
+            (Some(old), name) if old.name != *name => {
+                Some(format!("the column {:?} was renamed to {name:?}", old.name))
+            }
+            (Some(old), name) if !old.keeps_values_as(now) => {
+                Some(format!("the column {name:?} became {}", now.declared))
+            }
+            (None, name) if self.field(name).is_some() => {
+                Some(format!("the column {name:?} was made anew"))
+            }
+            _ => None,
+        };
+        new.fields.iter().filter_map(alteration).collect()
+    }
+
     /// The most that the copy of a row needs in its page: a header and our four columns, then the
     /// fields, and a bit for each that says if it is NULL.
     pub(crate) fn page_bytes(&self) -> usize {
@@ -76,8 +117,12 @@ impl Layout {
         let holds = |old: &Field| {
             new.fields.iter().all(|field| field.name != old.name || field.storage == old.storage)
         };
-        let same_key = self.key().all(|old| new.key().any(|field| field.name == old.name))
-            && self.key().count() == new.key().count();
+        // A trigger that names a column which has been renamed copies nothing.
+        let is_key = |old: &Field| match new.field(&old.name) {
+            Some(field) => field.key,
+            None => new.key().any(|field| self.former(field) == Some(old)),
+        };
+        let same_key = self.key().all(is_key) && self.key().count() == new.key().count();
         self.fields.iter().all(holds)
             && (same_key || self.key().next().is_none())
             && (self.as_dbo || !new.as_dbo)
@@ -117,7 +162,17 @@ impl Field {
             "uniqueidentifier" => (Storage::Uuid, plain),
             _ => return None,
         };
-        Some(Self { name: name.to_owned(), declared, storage, key })
+        Some(Self { name: name.to_owned(), declared, storage, key, id: None })
+    }
+
+    /// Whether altering the column to `new` leaves each value as it was, if the server allows it.
+    fn keeps_values_as(&self, new: &Self) -> bool {
+        let [from, to] = [self, new].map(|field| field.declared.split('(').next());
+        self.declared == new.declared
+            || self.storage == new.storage
+                && (matches!(self.storage, Storage::Integer | Storage::Decimal { .. })
+                    || from == to && matches!(to, Some("varchar" | "nvarchar" | "varbinary"))
+                    || (from, to) == (Some("varchar"), Some("nvarchar")))
     }
 
     fn column_type(&self) -> ColumnType {
@@ -193,10 +248,18 @@ pub(crate) mod tests {
     /// A layout whose first column is its key.
     pub(crate) fn layout(name: &str, columns: &[(&str, &str, i64)]) -> Layout {
         let field = |(index, &(name, type_name, scale)): (usize, &(&str, &str, i64))| {
-            Field::new(name, type_name, Size { bytes: 40, precision: 12, scale }, index == 0)
+            let size = Size { bytes: 40, precision: 12, scale };
+            let field = Field::new(name, type_name, size, index == 0)?;
+            Some(Field { id: Some(index as i64), ..field })
         };
         let fields = columns.iter().enumerate().map(field).collect::<Option<_>>().unwrap();
-        Layout { schema: "dbo".into(), name: name.into(), fields, as_dbo: false }
+        Layout {
+            schema: "dbo".into(),
+            name: name.into(),
+            fields,
+            as_dbo: false,
+            identity: Some("1".into()),
+        }
     }
 
     #[test]

@@ -1,9 +1,16 @@
 //! What must change for the triggers to match the tables and the scope. No I/O.
 
+use tjnl_model::scope::Scope;
+
 use crate::catalog::UserTable;
+use crate::debts::Debt;
 use crate::error::{Error, Result};
 use crate::layout::{Field, Layout};
+use crate::review::Review;
 use crate::sql::{Schema, Script, capture, install};
+
+#[cfg(test)]
+mod tests;
 
 /// A row of our table of layouts. Ids are never used twice.
 #[derive(Clone, Debug)]
@@ -18,54 +25,80 @@ pub(crate) struct Recorded {
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     pub(crate) script: Script,
+    pub(crate) renews_triggers: bool,
     /// What to tell the operator once the script has run.
     pub(crate) news: Vec<String>,
     /// The layouts that are current afterwards.
     pub(crate) current: Vec<(i64, Layout)>,
+    /// What is owed afterwards.
+    pub(crate) debts: Vec<Debt>,
     next_id: i64,
 }
 
+/// Says whether any of these columns of a table holds a value.
+pub(crate) type Probe<'a> = &'a mut dyn FnMut(&Layout, &[&Field]) -> Result<bool>;
+
 /// Gives every table in scope a new trigger, whatever became of its old one.
-pub(crate) fn afresh(schema: &Schema, tables: &[UserTable], recorded: &[Recorded]) -> Plan {
-    let mut plan = Plan::after(recorded);
-    for old in recorded.iter().filter(|old| old.is_current) {
-        plan.stop(schema, old.id, owner(schema, tables, old));
+pub(crate) fn afresh(schema: &Schema, scope: &Scope, review: &Review) -> Plan {
+    let (mut plan, tables) = (Plan::after(scope, review), &review.tables);
+    for old in review.layouts.iter().filter(|old| old.is_current) {
+        plan.stop(schema, old, owner(schema, tables, old));
+        if !tables.iter().any(|table| table.layout.has_name_of(&old.layout)) {
+            plan.vacate(scope, old, "it was dropped or renamed".into());
+        }
     }
     for table in tables.iter().filter(|table| is_wanted(table)) {
-        plan.start(schema, table);
+        plan.start(schema, table, &table.layout);
     }
     plan
 }
 
-/// Follows changes to tables and to the scope, or reports the gap that they have left.
-pub(crate) fn follow(schema: &Schema, tables: &[UserTable], recorded: &[Recorded]) -> Result<Plan> {
-    let mut plan = Plan::after(recorded);
-    let mut new: Vec<_> = tables.iter().filter(|table| is_wanted(table)).collect();
-    for old in recorded.iter().filter(|old| old.is_current) {
+/// Follows changes to tables and to the scope, or reports the gap that they have left. While capture
+/// `is_held` for an excluded column, it only renews the triggers that fail the application's writes.
+pub(crate) fn follow(
+    schema: &Schema,
+    scope: &Scope,
+    review: &Review,
+    is_held: bool,
+    probe: Probe<'_>,
+) -> Result<Plan> {
+    let (mut plan, tables) = (Plan::after(scope, review), &review.tables);
+    let mut new: Vec<_> = tables.iter().filter(|table| is_wanted(table) && !is_held).collect();
+    for old in review.layouts.iter().filter(|old| old.is_current) {
         let title = old.layout.title();
         let Some(table) = owner(schema, tables, old) else {
-            let same_name =
-                |l: &Layout| (&l.schema, &l.name) == (&old.layout.schema, &old.layout.name);
-            if tables.iter().any(|table| table.in_scope && same_name(&table.layout)) {
+            let is_same = |now: &Layout| match old.layout.identity {
+                Some(_) => now.identity == old.layout.identity,
+                None => now.has_name_of(&old.layout),
+            };
+            if tables.iter().any(|table| table.in_scope && is_same(&table.layout)) {
                 return Err(Error::Gap(format!("capture's trigger on {title} has been dropped")));
             }
-            plan.stop(schema, old.id, None);
-            plan.news.push(format!("{title} has been dropped, and is no longer captured"));
+            plan.stop(schema, old, None);
+            plan.vacate(scope, old, "it was dropped".into());
             continue;
         };
         new.retain(|other| !std::ptr::eq(*other, table));
-        if table.in_scope {
-            check_trigger(schema, table, old)?;
-            plan.renew(schema, table, old);
-        } else {
-            plan.stop(schema, old.id, Some(table));
+        if !table.in_scope {
+            plan.stop(schema, old, Some(table));
+            plan.vacate(scope, old, format!("it was renamed to {}", table.layout.title()));
             plan.news.push(format!("{title} no longer matches `tables`, and is not captured"));
+            continue;
         }
+        check_trigger(schema, table, old)?;
+        let mut layout = table.layout.clone();
+        if is_held {
+            layout.fields.retain(|field| old.layout.former(field).is_some());
+            if !table.breaks_trigger_of(&old.layout) || layout.fields.is_empty() {
+                plan.current.push((old.id, old.layout.clone()));
+                continue;
+            }
+        }
+        plan.renew(schema, scope, (old, &layout), table, probe)?;
     }
     for table in new {
-        let id = plan.start(schema, table);
-        plan.script.0.push(capture::snapshot(schema, id, &table.layout, None));
-        plan.news.push(format!("{} is now captured, from a snapshot", table.layout.title()));
+        let id = plan.start(schema, table, &table.layout);
+        plan.owe(Debt::of_joining(id, &table.layout));
     }
     Ok(plan)
 }
@@ -101,133 +134,90 @@ fn check_trigger(schema: &Schema, table: &UserTable, old: &Recorded) -> Result<(
     Err(Error::Gap(format!("capture's trigger on {title} {problem}")))
 }
 
+/// A trigger copies by name. These are the fields whose names an excluded column has since taken.
+fn tainted(old: &Layout, table: &UserTable) -> Vec<usize> {
+    let is_tainted = |field: &Field| {
+        let column = table.column(&field.name);
+        column.is_some_and(|c| field.id.is_some_and(|id| id != c.id) && !c.patterns.is_empty())
+    };
+    (0..old.fields.len()).filter(|&index| is_tainted(&old.fields[index])).collect()
+}
+
 impl Plan {
-    fn after(recorded: &[Recorded]) -> Self {
-        Self { next_id: recorded.iter().map(|r| r.id).max().unwrap_or(0) + 1, ..Self::default() }
+    fn after(scope: &Scope, review: &Review) -> Self {
+        let next_id = review.layouts.iter().map(|old| old.id).max().unwrap_or(0) + 1;
+        let mut debts = review.ledger.debts.clone();
+        debts.retain(|debt| scope.has_table(Some(&debt.schema), &debt.table));
+        Self { next_id, debts, ..Self::default() }
     }
 
-    fn start(&mut self, schema: &Schema, table: &UserTable) -> i64 {
+    fn start(&mut self, schema: &Schema, table: &UserTable, layout: &Layout) -> i64 {
         let id = self.next_id;
         self.next_id += 1;
         let go_first = table.triggers.iter().all(|t| !t.is_first || schema.owns_trigger(&t.name));
-        self.script.0.extend(capture::start(schema, id, &table.layout, go_first));
-        self.current.push((id, table.layout.clone()));
+        self.script.0.extend(capture::start(schema, id, layout, go_first));
+        self.current.push((id, layout.clone()));
+        self.renews_triggers = true;
         id
     }
 
-    fn stop(&mut self, schema: &Schema, id: i64, table: Option<&UserTable>) {
-        let drop =
-            |table: &UserTable| install::drop_trigger(&table.layout.schema, &schema.trigger(id));
-        self.script.0.extend(table.map(drop));
-        self.script.0.push(capture::retire(schema, id));
+    fn stop(&mut self, schema: &Schema, old: &Recorded, table: Option<&UserTable>) {
+        if let Some(table) = table {
+            let trigger = schema.trigger(old.id);
+            self.script.0.push(install::drop_trigger(&table.layout.schema, &trigger));
+            let blank = |index| capture::blank(schema, old.id, index);
+            self.script.0.extend(tainted(&old.layout, table).into_iter().map(blank));
+        }
+        self.script.0.push(capture::retire(schema, old.id));
+        self.renews_triggers = true;
     }
 
-    fn renew(&mut self, schema: &Schema, table: &UserTable, old: &Recorded) {
-        if table.layout == old.layout {
-            return self.current.push((old.id, old.layout.clone()));
+    /// Notes that no table has a layout's name any more, if a queue still takes that name.
+    fn vacate(&mut self, scope: &Scope, old: &Recorded, what: String) {
+        if scope.has_table(Some(&old.layout.schema), &old.layout.name) {
+            self.owe(Debt::new(old.id, &old.layout, what));
         }
-        self.stop(schema, old.id, Some(table));
+    }
+
+    fn renew(
+        &mut self,
+        schema: &Schema,
+        scope: &Scope,
+        (old, new): (&Recorded, &Layout),
+        table: &UserTable,
+        probe: Probe<'_>,
+    ) -> Result<()> {
+        if old.layout == *new || old.layout == new.without_ids() {
+            if old.layout != *new {
+                self.script.0.push(capture::restate(schema, old.id, new));
+            }
+            self.current.push((old.id, new.clone()));
+            return Ok(());
+        }
+        self.stop(schema, old, Some(table));
         // Nothing says which of the waiting rows the old trigger copied after the table changed.
-        if !old.layout.is_faithful_to(&table.layout) {
+        if !old.layout.is_faithful_to(new) || !tainted(&old.layout, table).is_empty() {
             self.script.0.push(capture::require_drained(schema, old.id));
         }
-        let (id, new) = (self.start(schema, table), &table.layout);
-        let (was, title) = (old.layout.title(), new.title());
-        if was != title {
-            // Nothing has told a consumer which rows go by the new name.
-            self.script.0.push(capture::snapshot(schema, id, new, None));
-            return self.news.push(format!("{was} is now captured as {title}, from a snapshot"));
+        let id = self.start(schema, table, new);
+        let mut causes = old.layout.alterations(new);
+        if !old.layout.has_name_of(new) {
+            self.vacate(scope, old, format!("it was renamed to {}", new.title()));
+            causes.insert(0, format!("it was renamed from {}", old.layout.title()));
         }
-        let is_added = |field: &&Field| old.layout.fields.iter().all(|f| f.name != field.name);
-        let added: Vec<_> = new.fields.iter().filter(is_added).collect();
-        if !added.is_empty() {
-            self.script.0.push(capture::make_good(schema, old.id, id, new, &added));
+        let added: Vec<_> = new.fields.iter().filter(|f| old.layout.former(f).is_none()).collect();
+        if causes.is_empty() && !added.is_empty() {
+            if probe(new, &added)? {
+                let names: Vec<_> = added.iter().map(|field| format!("{:?}", field.name)).collect();
+                causes.push(format!("it has values in a new column ({})", names.join(", ")));
+            } else {
+                self.script.0.push(capture::require_no_values(schema, old.id, new, &added));
+            }
         }
-        self.news.push(format!(
-            "{title} has changed, and is captured in its new shape from now on; rows sent so far keep \
-             the old one, and `tjnl snapshot` sends them again"
-        ));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::catalog::Trigger;
-    use crate::layout::tests::layout;
-
-    const COLUMNS: [(&str, &str, i64); 2] = [("id", "int", 0), ("total", "decimal", 2)];
-
-    /// Follows a change to a table that was captured as layout 7.
-    fn after(change: impl FnOnce(&mut Vec<UserTable>)) -> Result<String> {
-        let (layout, date) = (layout("orders", &COLUMNS), Some("then".to_owned()));
-        let recorded = Recorded {
-            id: 7,
-            is_current: true,
-            trigger_date: date.clone(),
-            layout: layout.clone(),
-        };
-        let trigger = Trigger { name: "tjnl_A_7".into(), is_disabled: false, date, is_first: true };
-        let mut tables = vec![UserTable {
-            layout,
-            in_scope: true,
-            columns: vec![],
-            obstacles: vec![],
-            triggers: vec![trigger],
-        }];
-        change(&mut tables);
-        Ok(follow(&Schema::of_system("A"), &tables, &[recorded])?.script.0.join("\n"))
-    }
-
-    #[test]
-    fn an_unchanged_table_needs_nothing() {
-        assert_eq!(after(|_| {}).unwrap(), "");
-    }
-
-    #[test]
-    fn a_trigger_that_may_have_missed_a_write_is_a_gap() {
-        let changes: [fn(&mut Vec<UserTable>); 3] = [
-            |tables| tables[0].triggers.clear(),
-            |tables| tables[0].triggers[0].is_disabled = true,
-            |tables| tables[0].triggers[0].date = Some("since".into()),
-        ];
-        for change in changes {
-            assert!(matches!(after(change), Err(Error::Gap(_))));
+        match causes.is_empty() {
+            true => self.news.push(format!("{} is captured in its new shape", new.title())),
+            false => self.owe(Debt::new(id, new, causes.join("; "))),
         }
-    }
-
-    #[test]
-    fn only_a_change_that_could_spoil_a_copy_needs_an_empty_backlog() {
-        let (id, total) = (COLUMNS[0], COLUMNS[1]);
-        for (columns, spoils) in [
-            (vec![id, total, ("added", "bit", 0)], false),
-            (vec![("id", "bigint", 0), total], false),
-            (vec![id], false),
-            (vec![id, ("total", "decimal", 4)], true),
-            (vec![total, id], true),
-        ] {
-            let script = after(|tables| tables[0].layout = layout("orders", &columns)).unwrap();
-            assert!(script.contains("CREATE TRIGGER [dbo].[tjnl_A_8]"), "{script}");
-            assert!(script.contains("sp_settriggerorder"), "{script}");
-            assert_eq!(script.contains(capture::NOT_DRAINED), spoils, "{columns:?}");
-        }
-    }
-
-    #[test]
-    fn a_new_name_or_column_brings_a_snapshot() {
-        let snapshots = |layout: Layout| {
-            after(|tables| tables[0].layout = layout).unwrap().contains("note_statement 1, 8")
-        };
-        assert!(snapshots(layout("sales", &COLUMNS)));
-        assert!(snapshots(layout("orders", &[COLUMNS[0], COLUMNS[1], ("added", "bit", 0)])));
-        assert!(!snapshots(layout("orders", &[("id", "bigint", 0), COLUMNS[1]])));
-    }
-
-    #[test]
-    fn a_table_that_has_gone_or_left_the_scope_is_let_go() {
-        for script in [after(Vec::clear), after(|tables| tables[0].in_scope = false)] {
-            let script = script.unwrap();
-            assert!(script.contains("is_current = 0") && !script.contains("CREATE"), "{script}");
-        }
+        Ok(())
     }
 }

@@ -9,12 +9,14 @@ use tjnl_model::{Fault, Table};
 
 use crate::backlog::PAGE;
 use crate::database::{Database, Failure};
+use crate::debts::Answer;
 use crate::delivery::{Decoder, Delivery};
 use crate::error::{Error, Result};
-use crate::plan::{self, Plan, Recorded};
+use crate::plan::Recorded;
 use crate::position::{Entry, MAX_ENTRIES, Position};
+use crate::review::explain;
 use crate::select::{Extent, Selector};
-use crate::sql::{capture, catalog};
+use crate::sql::capture;
 
 const POLL: Duration = Duration::from_millis(100);
 /// How often an idle reader looks for failures and changed tables.
@@ -35,6 +37,8 @@ pub(crate) struct MssqlSource {
     layouts: Vec<Recorded>,
     failures: Vec<Failure>,
     fingerprint: (i64, Option<i64>),
+    /// The revision of the ledger when the waiting reports were last listed.
+    revision: Option<i64>,
     glanced: Instant,
     surveyed: Instant,
 }
@@ -66,6 +70,7 @@ impl MssqlSource {
             layouts: Vec::new(),
             failures: Vec::new(),
             fingerprint: (-1, None),
+            revision: None,
             glanced: Instant::now(),
             surveyed: Instant::now(),
         };
@@ -87,8 +92,7 @@ impl MssqlSource {
     }
 
     fn watch(&mut self) -> Result<()> {
-        let row = self.database.connection.row(catalog::FINGERPRINT)?;
-        let fingerprint = (row.int(0)?, row.optional_int(1)?);
+        let fingerprint = self.database.fingerprint()?;
         if fingerprint != self.fingerprint || self.surveyed.elapsed() >= SURVEY {
             self.follow_tables()?;
             (self.fingerprint, self.surveyed) = (fingerprint, Instant::now());
@@ -101,19 +105,34 @@ impl MssqlSource {
         Ok(())
     }
 
+    /// Triggers are renewed even if capture is then held, since an old one may fail every write.
     fn follow_tables(&mut self) -> Result<()> {
-        self.database.require_nesting()?;
-        self.layouts = self.database.layouts()?;
-        let plan = match self.plan() {
-            // A survey is several queries, and a table dropped among them seems to lack its trigger.
-            Err(Error::Gap(_) | Error::Refused(_)) => self.plan()?,
-            outcome => outcome?,
-        };
-        if !plan.script.0.is_empty() {
-            self.database.connection.execute(&plan.script.batch()).map_err(|e| self.explain(e))?;
+        let database = &mut self.database;
+        database.require_nesting()?;
+        let (review, mut plan) = database.follow(true)?;
+        let secrecy_hold = review.secrecy_hold(&database.schema);
+        if secrecy_hold.is_none() {
+            plan.settle(&database.schema, &database.owner.scope, Answer::None);
+        }
+        let script = database.script(&review, &plan)?;
+        self.delivery.uncaptured = review.uncaptured();
+        self.layouts = review.layouts;
+        if !script.0.is_empty() {
+            let outcome = database.connection.execute(&script.batch());
+            outcome.map_err(|error| explain(error, &self.layouts))?;
             plan.news.iter().for_each(|news| tracing::warn!("{news}"));
-            self.layouts = self.database.layouts()?;
-            self.drained = false;
+            self.layouts = database.layouts()?;
+            self.revision = None;
+        }
+        if let Some(hold) = secrecy_hold.or_else(|| database.table_hold(&plan.debts)) {
+            return Err(Error::Held(hold));
+        }
+        let is_revised =
+            self.revision.replace(review.ledger.revision) != Some(review.ledger.revision);
+        let reports = if is_revised { database.reports()? } else { Vec::new() };
+        if !reports.is_empty() {
+            // Another process may have made them since the review.
+            self.layouts = database.layouts()?;
         }
         for recorded in &self.layouts {
             let table = recorded.layout.table()?;
@@ -122,29 +141,13 @@ impl MssqlSource {
                 self.unannounced.push(table);
             }
         }
-        Ok(())
-    }
-
-    fn plan(&mut self) -> Result<Plan> {
-        let tables = self.database.survey()?;
-        plan::follow(&self.database.schema, &tables, &self.layouts)
-    }
-
-    /// Says what a failure to renew the triggers means.
-    fn explain(&self, error: Error) -> Error {
-        let Error::Server { number, message } = error else { return error };
-        let is_meant = |old: &&Recorded| message == format!("{} {}", capture::NOT_DRAINED, old.id);
-        match self.layouts.iter().find(is_meant) {
-            Some(old) => Error::Gap(format!(
-                "a column's type, its masking or the key of {} changed while changes to it were \
-                 waiting, and the old trigger may have rounded or mismatched some of them",
-                old.layout.title()
-            )),
-            None => {
-                let message = format!("{message} That was in renewing triggers for changed tables");
-                Error::Server { number, message }
+        for report in reports {
+            let change = self.decoder.table_change(&report)?;
+            if self.position.entries.iter().all(|entry| entry.tx != report.tx) {
+                self.delivery.awaited.insert(report.id, change);
             }
         }
+        Ok(())
     }
 
     fn advance(&mut self, ended: &[Extent]) -> Vec<u8> {
@@ -171,8 +174,12 @@ impl Source for MssqlSource {
             let ended = self.delivery.step(&mut self.database, &self.decoder, sink)?;
             batch.position = (!ended.is_empty()).then(|| self.advance(&ended));
         }
-        batch.idle = self.delivery.is_empty() && (self.drained || !has_room);
-        batch.caught_up = self.selector.caught_up() && self.delivery.is_empty();
+        let is_settled = self.delivery.is_empty() && self.delivery.awaited.is_empty();
+        batch.idle = self.delivery.is_empty() && (self.drained && is_settled || !has_room);
+        batch.caught_up = self.selector.caught_up() && is_settled;
+        if batch.caught_up {
+            batch.stale_tables.clone_from(&self.delivery.uncaptured);
+        }
         batch.snapshot = self.delivery.snapshot;
         Ok(batch)
     }

@@ -1,8 +1,8 @@
 //! What copies a table's rows: its trigger, and its snapshot.
 
-use tjnl_model::Checkpoint;
+use tjnl_model::{Checkpoint, TableChange};
 
-use super::{Schema, list, literal, name, qualified};
+use super::{OUTDATED, Schema, list, literal, name, qualified};
 use crate::layout::{Field, Layout};
 
 /// The text of the error that [`require_drained`] raises.
@@ -17,7 +17,6 @@ pub(crate) fn start(schema: &Schema, id: i64, layout: &Layout, go_first: bool) -
     let column = |(index, field): (usize, &Field)| format!("c{index} {} NULL", field.storage.sql());
     let columns = list(layout.fields.iter().enumerate().map(column), ",\n    ");
     let trigger_name = literal(&qualified(&layout.schema, &schema.trigger(id)));
-    let shape = serde_json::to_string(layout).expect("a layout is strings, numbers and flags");
     let mut script = vec![
         format!(
             "CREATE TABLE {rows} (
@@ -48,9 +47,18 @@ pub(crate) fn start(schema: &Schema, id: i64, layout: &Layout, go_first: bool) -
 VALUES ({id}, 1, (SELECT modify_date FROM sys.triggers WHERE parent_id = OBJECT_ID({}) AND name = {}), {});",
         literal(&qualified(&layout.schema, &layout.name)),
         literal(&schema.trigger(id)),
-        literal(&shape)
+        shape(layout)
     ));
     script
+}
+
+fn shape(layout: &Layout) -> String {
+    literal(&serde_json::to_string(layout).expect("a layout is strings, numbers and flags"))
+}
+
+/// Records more about a layout, whose trigger stays as it is.
+pub(crate) fn restate(schema: &Schema, id: i64, layout: &Layout) -> String {
+    format!("UPDATE {schema}.layouts SET shape = {} WHERE id = {id};", shape(layout))
 }
 
 /// An old and a new row share an ordinal if they are one update. A trigger is not told which old
@@ -196,33 +204,68 @@ EXEC {schema}.note_statement 1, {id}, @new, @new_bytes, {queue}, NULL, @id OUTPU
     )
 }
 
-/// Takes a snapshot if the trigger of layout `old` may have left out values of the `added` columns.
-/// Whatever it copied since they came is still waiting, since the reader looks before it delivers.
-pub(crate) fn make_good(
-    schema: &Schema,
-    old: i64,
-    id: i64,
-    layout: &Layout,
-    added: &[&Field],
-) -> String {
-    let table = qualified(&layout.schema, &layout.name);
-    let filled = list(added.iter().map(|f| format!("{} IS NOT NULL", name(&f.name))), " OR ");
+/// A snapshot of no rows, for a name that has gone.
+pub(crate) fn truncate(schema: &Schema, id: i64) -> String {
+    note(schema, 1, id, "NULL", "NULL")
+}
+
+/// Reports a change to the table that has this layout's name.
+pub(crate) fn report(schema: &Schema, id: i64, change: &TableChange) -> String {
+    let flags = [change.resent, change.changes_missed, change.by_policy].map(u8::from);
+    note(schema, 3, id, &literal(&change.what), &literal(&list(flags, "")))
+}
+
+/// Says that every table change had been settled when this transaction's checkpoint was issued.
+pub(crate) fn vouch(schema: &Schema) -> String {
+    note(schema, 4, 0, "NULL", "NULL")
+}
+
+fn note(schema: &Schema, kind: u8, id: i64, label: &str, detail: &str) -> String {
     format!(
-        "IF EXISTS (SELECT 1 FROM {schema}.statements WITH (NOLOCK) WHERE layout = {old})
-BEGIN
-    IF EXISTS (SELECT 1 FROM {table} WHERE {filled})
-    BEGIN
-        EXEC ({});
-    END;
-END;",
-        literal(&snapshot(schema, id, layout, None))
+        "DECLARE @id bigint;
+EXEC {schema}.note_statement {kind}, {id}, 0, 0, {label}, {detail}, @id OUTPUT;"
     )
 }
 
-/// Fails the script if a layout has statements that have not been acknowledged.
+fn any_value(layout: &Layout, fields: &[&Field]) -> String {
+    let table = qualified(&layout.schema, &layout.name);
+    let filled = list(fields.iter().map(|f| format!("{} IS NOT NULL", name(&f.name))), " OR ");
+    format!("EXISTS (SELECT 1 FROM {table} WHERE {filled})")
+}
+
+pub(crate) fn has_values(layout: &Layout, fields: &[&Field]) -> String {
+    format!("SELECT CASE WHEN {} THEN 1 ELSE 0 END;", any_value(layout, fields))
+}
+
+/// Fails the script if `added` columns that were empty have been given a value under the trigger of
+/// layout `old`. Such a write is still waiting, since the reader looks before it delivers.
+pub(crate) fn require_no_values(
+    schema: &Schema,
+    old: i64,
+    layout: &Layout,
+    added: &[&Field],
+) -> String {
+    format!(
+        "IF EXISTS (SELECT 1 FROM {schema}.statements WITH (NOLOCK) WHERE layout = {old} AND kind = 0)
+BEGIN
+    IF {}
+    BEGIN
+        THROW 50000, N'{OUTDATED}', 1;
+    END;
+END;",
+        any_value(layout, added)
+    )
+}
+
+/// Wipes a field from the rows that wait.
+pub(crate) fn blank(schema: &Schema, id: i64, field: usize) -> String {
+    format!("UPDATE {} SET c{field} = NULL;", schema.rows(id))
+}
+
+/// Fails the script if a layout has writes that have not been acknowledged.
 pub(crate) fn require_drained(schema: &Schema, id: i64) -> String {
     format!(
-        "IF EXISTS (SELECT 1 FROM {schema}.statements WITH (NOLOCK) WHERE layout = {id})
+        "IF EXISTS (SELECT 1 FROM {schema}.statements WITH (NOLOCK) WHERE layout = {id} AND kind = 0)
 BEGIN
     THROW 50000, N'{NOT_DRAINED} {id}', 1;
 END;"

@@ -19,14 +19,26 @@ SELECT COALESCE(
 pub(crate) const TEXT_BYTES: &str =
     "SELECT DATALENGTH(CONVERT(varbinary(max), CONVERT(nvarchar(max), N'a')));";
 
-/// External and temporal history tables are left out: they can have no triggers. The last column is
-/// 0 for a table of dbo's, who always owns the schema of that name.
+/// External tables, history tables and dropped ledger tables are left out: the application does not
+/// write to them. The fifth column is 0 for a table of dbo's, who always owns the schema of that name.
+///
+/// Where an older server's `sys.tables` lacks a column, its name resolves to the 0 in `absent`.
 pub(crate) const TABLES: &str = "\
 SELECT t.object_id, CONVERT(nvarchar(128), s.name), CONVERT(nvarchar(128), t.name), t.is_memory_optimized,
     CASE WHEN COALESCE(t.principal_id, s.principal_id) = DATABASE_PRINCIPAL_ID(N'dbo')
-        OR (t.principal_id IS NULL AND s.name = N'dbo') THEN 0 ELSE 1 END
+        OR (t.principal_id IS NULL AND s.name = N'dbo') THEN 0 ELSE 1 END,
+    CONVERT(nvarchar(30), t.create_date, 121),
+    CASE WHEN t.object_id IN (
+        SELECT kind.object_id FROM (SELECT 0 AS is_node, 0 AS is_edge) AS absent
+        CROSS APPLY (SELECT object_id FROM sys.tables WHERE is_node = 1 OR is_edge = 1) AS kind
+    ) THEN 1 ELSE 0 END,
+    CASE WHEN t.object_id IN (SELECT object_id FROM sys.indexes WHERE type = 5) THEN 1 ELSE 0 END
 FROM sys.tables AS t INNER JOIN sys.schemas AS s ON s.schema_id = t.schema_id
 WHERE t.is_ms_shipped = 0 AND t.temporal_type <> 1 AND t.is_external = 0
+    AND t.object_id NOT IN (
+        SELECT kind.object_id FROM (SELECT 0 AS ledger_type, 0 AS is_dropped_ledger_table) AS absent
+        CROSS APPLY (SELECT object_id FROM sys.tables WHERE ledger_type = 1 OR is_dropped_ledger_table = 1) AS kind
+    )
 ORDER BY s.name, t.name;";
 
 pub(crate) const COLUMNS: &str = "\
@@ -69,8 +81,12 @@ pub(crate) fn control(schema: &Schema) -> String {
 pub(crate) fn layouts(schema: &Schema) -> String {
     format!(
         "SELECT id, is_current, CONVERT(nvarchar(30), trigger_date, 121), shape
-FROM {schema}.layouts ORDER BY id;"
+FROM {schema}.layouts WHERE id > 0 ORDER BY id;"
     )
+}
+
+pub(crate) fn ledger(schema: &Schema) -> String {
+    format!("SELECT shape FROM {schema}.layouts WHERE id = 0;")
 }
 
 /// The failures of the last day.

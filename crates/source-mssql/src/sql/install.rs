@@ -1,17 +1,22 @@
 //! Making and removing our schema.
 
-use super::{Schema, list, literal, name, qualified};
+use super::{OUTDATED, Schema, list, literal, name, qualified};
 use crate::Settings;
 use crate::layout::Layout;
+use crate::ledger::Ledger;
 
-/// The version of what [`create`] makes.
-pub(crate) const FORMAT_VERSION: i64 = 1;
+/// The version of what [`create`] makes. Format 2 has the tables of format 1, and adds the ledger,
+/// the ids in layouts, and statements of the kinds from 3 on.
+pub(crate) const FORMAT_VERSION: i64 = 2;
 
-pub(crate) fn create(schema: &Schema, settings: Settings) -> Vec<String> {
-    let fill = |sql: &str| {
+fn definitions(schema: &Schema) -> impl Iterator<Item = String> {
+    include_str!("schema.sql").split("\nGO").map(move |sql| {
         let sql = sql.trim().replace("$schema_literal", &literal(schema.as_str()));
         sql.replace("$schema", &schema.to_string())
-    };
+    })
+}
+
+pub(crate) fn create(schema: &Schema, settings: Settings) -> Vec<String> {
     let Settings { error_number, max_pending_changes } = settings;
     let rows = format!(
         "INSERT INTO {schema}.control (format_version, journal_id, epoch, acknowledged)
@@ -19,7 +24,32 @@ VALUES ({FORMAT_VERSION}, NULL, 0, 0);
 INSERT INTO {schema}.settings (id, error_code, max_pending_changes)
 VALUES (1, {error_number}, {max_pending_changes});"
     );
-    include_str!("schema.sql").split("\nGO").map(fill).chain([rows]).collect()
+    definitions(schema).chain([rows]).collect()
+}
+
+/// Replaces the `note_statement` of format 1.
+pub(crate) fn renew_procedure(schema: &Schema) -> String {
+    let head = format!("CREATE PROCEDURE {schema}.note_statement");
+    let sql = definitions(schema).find(|sql| sql.contains(&head)).expect("schema.sql defines it");
+    sql.replacen("CREATE PROCEDURE", "ALTER PROCEDURE", 1)
+}
+
+/// Stores a ledger as the revision after its own, and fails the script if another has come between.
+pub(crate) fn write_ledger(schema: &Schema, ledger: &Ledger) -> String {
+    let next = Ledger { revision: ledger.revision + 1, ..ledger.clone() };
+    let json = literal(&serde_json::to_string(&next).expect("it is strings, numbers and flags"));
+    let write = match ledger.revision {
+        0 => format!(
+            "UPDATE {schema}.control SET format_version = {FORMAT_VERSION};
+INSERT INTO {schema}.layouts (id, is_current, trigger_date, shape)
+SELECT 0, 0, NULL, {json} WHERE NOT EXISTS (SELECT 1 FROM {schema}.layouts WHERE id = 0);"
+        ),
+        revision => format!(
+            "UPDATE {schema}.layouts SET shape = {json}
+WHERE id = 0 AND shape LIKE N'{{\"revision\":{revision},%';"
+        ),
+    };
+    format!("{write}\nIF @@ROWCOUNT = 0\nBEGIN\n    THROW 50000, N'{OUTDATED}', 1;\nEND;")
 }
 
 /// Binds the installation to a journal.

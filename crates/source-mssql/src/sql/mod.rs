@@ -15,6 +15,9 @@ use std::fmt;
 /// Every system's schema and triggers start with this.
 pub(crate) const PREFIX: &str = "tjnl_";
 
+/// How the error starts that a script raises if the database has changed since it was planned.
+pub(crate) const OUTDATED: &str = "the tables changed while tjnl was following them; try again";
+
 /// The schema that holds one system's objects. It prints quoted.
 #[derive(Clone, Debug)]
 pub(crate) struct Schema(String);

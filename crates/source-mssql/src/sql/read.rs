@@ -20,8 +20,11 @@ const SETTLED: &str = "WITH (NOLOCK, FORCESEEK)";
 /// Keeps statements that differ only in their numbers out of the server's plan cache.
 const ONCE: &str = "OPTION (RECOMPILE, MAXDOP 1)";
 
+/// The kind of a statement that has been journaled, and is left for the next write to count on from.
+const SPENT: u8 = 5;
+
 pub(crate) fn highest(schema: &Schema) -> String {
-    format!("SELECT MAX(id) FROM {schema}.statements WITH (NOLOCK);")
+    format!("SELECT MAX(id) FROM {schema}.statements WITH (NOLOCK) WHERE kind <> {SPENT};")
 }
 
 pub(crate) fn scan(schema: &Schema, after: i64, through: i64, limit: usize) -> String {
@@ -29,7 +32,7 @@ pub(crate) fn scan(schema: &Schema, after: i64, through: i64, limit: usize) -> S
         "SELECT TOP ({limit}) s.boot, s.tx, s.id,
     (SELECT p.stamped_by FROM {schema}.stamps AS p WITH (NOLOCK) WHERE p.id = s.id)
 FROM {schema}.statements AS s {COMMITTED}
-WHERE s.id > {after} AND s.id <= {through} ORDER BY s.id {ONCE};"
+WHERE s.id > {after} AND s.id <= {through} AND s.kind <> {SPENT} ORDER BY s.id {ONCE};"
     )
 }
 
@@ -55,12 +58,24 @@ pub(crate) fn statements(
     limit: usize,
     text: TextForm,
 ) -> String {
-    let detail = text.select("detail");
     format!(
-        "SELECT TOP ({limit}) boot, tx, id, kind, layout, changes, bytes, made_at, label, {detail}
+        "SELECT TOP ({limit}) {}
 FROM {schema}.statements {SETTLED} WHERE ({}) AND id > {after} ORDER BY id {ONCE};",
+        statement_columns(text),
         any_of(txs)
     )
+}
+
+/// The reports of table changes that have committed.
+pub(crate) fn reports(schema: &Schema, text: TextForm) -> String {
+    let columns = statement_columns(text);
+    format!(
+        "SELECT {columns} FROM {schema}.statements {COMMITTED} WHERE kind = 3 ORDER BY id {ONCE};"
+    )
+}
+
+fn statement_columns(text: TextForm) -> String {
+    format!("boot, tx, id, kind, layout, changes, bytes, made_at, label, {}", text.select("detail"))
 }
 
 /// The size of each of a statement's next changes.
@@ -126,16 +141,27 @@ pub(crate) fn delete_rows(schema: &Schema, layout: i64, condition: &str) -> Stri
 }
 
 /// Statements go last, since they lead to all the rest if this is interrupted.
+///
+/// The newest stays, as a spent one of no transaction. A write looks for the newest statement that
+/// has committed, and would otherwise pass over all that are open, however many, each time.
 pub(crate) fn delete_statements(schema: &Schema, ids: &[i64], checkpoints: &[i64]) -> String {
-    let delete = |table: &str, ids: &[i64]| {
-        format!(
-            "DELETE r FROM {schema}.{table} AS r WITH (FORCESEEK, ROWLOCK) WHERE id IN ({}) {ONCE};\n",
-            list(ids, ", ")
-        )
+    let Some((newest, older)) = ids.split_last() else { return String::new() };
+    let seek = |table: &str| format!("FROM {schema}.{table} AS r WITH (FORCESEEK, ROWLOCK)");
+    let delete = |table: &str, ids: &[i64]| match ids {
+        [] => String::new(),
+        _ => format!("DELETE r {} WHERE id IN ({}) {ONCE};\n", seek(table), list(ids, ", ")),
     };
-    let checkpoints =
-        if checkpoints.is_empty() { String::new() } else { delete("checkpoints", checkpoints) };
-    checkpoints + &delete("statements", ids)
+    format!(
+        "{}{}UPDATE r SET boot = 0, tx = 0, kind = {SPENT}, layout = 0, changes = 0
+{statements} WHERE id = {newest} {ONCE};
+DECLARE @kept bigint;
+SELECT @kept = MAX(id) FROM {schema}.statements {SETTLED} WHERE boot = 0 AND tx = 0;
+DELETE r FROM {schema}.statements AS r WITH (INDEX (by_transaction), FORCESEEK, ROWLOCK)
+WHERE boot = 0 AND tx = 0 AND id < @kept {ONCE};",
+        delete("checkpoints", checkpoints),
+        delete("statements", older),
+        statements = seek("statements"),
+    )
 }
 
 /// Deletes the stamps of checkpoints that have been passed.

@@ -16,6 +16,7 @@ CREATE TABLE $schema.settings (
     max_pending_changes bigint NOT NULL
 );
 GO
+-- Row 0 is no layout: it holds what capture remembers about the tables.
 CREATE TABLE $schema.layouts (
     id int NOT NULL PRIMARY KEY,
     is_current bit NOT NULL,
@@ -24,7 +25,8 @@ CREATE TABLE $schema.layouts (
 );
 GO
 -- A row for each statement. Its rows are in rows_N, where N is its layout.
--- Kinds: 0 a write, 1 the snapshot of a table, 2 a checkpoint.
+-- Kinds: 0 a write, 1 the snapshot of a table, 2 a checkpoint, 3 the report of a table change,
+-- 4 a sign that no table change came before a checkpoint, 5 spent.
 CREATE TABLE $schema.statements (
     id bigint NOT NULL PRIMARY KEY CLUSTERED WITH (ALLOW_PAGE_LOCKS = OFF),
     boot bigint NOT NULL,
@@ -66,7 +68,8 @@ ALTER TABLE $schema.statements SET (LOCK_ESCALATION = DISABLE);
 ALTER TABLE $schema.checkpoints SET (LOCK_ESCALATION = DISABLE);
 ALTER TABLE $schema.stamps SET (LOCK_ESCALATION = DISABLE);
 GO
--- It runs in the application's transaction, at any isolation level, and so waits for no lock.
+-- It runs in the application's transaction, at any isolation level, and so a write waits for no lock.
+-- Rows that the reader deletes are never read with NOLOCK, whose error 601 would fail the write.
 -- It leaves @id NULL if the cap refuses a write.
 CREATE PROCEDURE $schema.note_statement
     @kind tinyint,
@@ -79,34 +82,49 @@ CREATE PROCEDURE $schema.note_statement
 AS
 BEGIN
     SET NOCOUNT ON;
-    DECLARE @tx bigint, @boot bigint, @running bigint, @oldest bigint, @cap bigint;
+    DECLARE @tx bigint, @boot bigint, @running bigint, @previous bigint, @cap bigint, @stamps bit;
     SET @id = NULL;
     SET @tx = CURRENT_TRANSACTION_ID();
     -- Transaction ids start again with the server, which makes tempdb anew each time.
     SELECT @boot = DATEDIFF_BIG(millisecond, CONVERT(datetime, '20000101', 112), create_date)
     FROM sys.databases WHERE name = N'tempdb';
     SET @running = 0;
-    SELECT TOP (1) @running = running_changes
-    FROM $schema.statements WITH (NOLOCK) ORDER BY id DESC;
+    SET @stamps = CASE WHEN @kind = 2 THEN 1 ELSE 0 END;
 
     IF @kind = 0
     BEGIN
+        -- READPAST needs this level. The caller's comes back on return.
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
         SELECT @cap = max_pending_changes FROM $schema.settings WITH (NOLOCK);
-        SELECT TOP (1) @oldest = running_changes - changes
-        FROM $schema.statements WITH (NOLOCK) ORDER BY id;
-        -- The running count gives a cheap bound, so the sum is taken only near the cap.
-        IF @running - @oldest >= @cap
+        SELECT TOP (1) @previous = id, @running = running_changes
+        FROM $schema.statements WITH (READCOMMITTEDLOCK, READPAST, ROWLOCK)
+        WHERE kind IN (0, 5) ORDER BY id DESC;
+        -- The running count only rises, so the sum is taken each time that it reaches the cap.
+        IF @running >= @cap
         BEGIN
-            IF NOT EXISTS (SELECT 1 FROM $schema.statements WITH (NOLOCK) WHERE boot = @boot AND tx = @tx)
-                AND (SELECT SUM(changes) FROM $schema.statements WITH (NOLOCK) WHERE kind = 0) >= @cap
+            IF NOT EXISTS (
+                SELECT 1 FROM $schema.statements WITH (READCOMMITTEDLOCK, READPAST, ROWLOCK)
+                WHERE boot = @boot AND tx = @tx)
             BEGIN
-                RETURN;
+                SELECT @running = ISNULL(SUM(changes), 0)
+                FROM $schema.statements WITH (READCOMMITTEDLOCK, READPAST, ROWLOCK) WHERE kind = 0;
+                IF @running >= @cap
+                BEGIN
+                    RETURN;
+                END;
             END;
         END;
-        SET @running = @running + @changes;
+        -- A write that follows a checkpoint in its transaction may have waited for others to commit.
+        IF EXISTS (
+            SELECT 1 FROM $schema.checkpoints WITH (READCOMMITTEDLOCK, READPAST, ROWLOCK)
+            WHERE boot = @boot AND tx = @tx)
+            SET @stamps = 1;
     END;
 
     SET @id = NEXT VALUE FOR $schema.statement_ids;
+    -- Each statement that was passed over counts as one change.
+    IF @kind = 0
+        SET @running = @running + @changes + ISNULL(@id - @previous - 1, 0);
     INSERT INTO $schema.statements
         (id, boot, tx, kind, layout, changes, bytes, running_changes, made_at, label, detail)
     VALUES
@@ -116,14 +134,13 @@ BEGIN
         INSERT INTO $schema.checkpoints (id, boot, tx) VALUES (@id, @boot, @tx);
     END;
 
-    -- A write that follows a checkpoint in its transaction may have waited for others to commit.
-    IF EXISTS (SELECT 1 FROM $schema.checkpoints WITH (NOLOCK) WHERE boot = @boot AND tx = @tx)
+    IF @stamps = 1
     BEGIN
         INSERT INTO $schema.stamps (id, stamped_by)
         SELECT s.id, @id
         FROM $schema.statements AS s WITH (READCOMMITTEDLOCK, READPAST, ROWLOCK)
-        WHERE s.id < @id
-            AND NOT EXISTS (SELECT 1 FROM $schema.stamps AS p WITH (NOLOCK) WHERE p.id = s.id);
+        WHERE s.id < @id AND s.kind <> 5
+            AND NOT EXISTS (SELECT 1 FROM $schema.stamps AS p WITH (READCOMMITTEDLOCK) WHERE p.id = s.id);
     END;
 END;
 GO

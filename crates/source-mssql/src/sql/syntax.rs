@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::process::Command;
 
-use tjnl_model::Checkpoint;
+use tjnl_model::{Checkpoint, TableChange};
 
 use super::*;
 use crate::Settings;
 use crate::layout::Layout;
 use crate::layout::tests::layout;
+use crate::ledger::Ledger;
 use crate::select::Tx;
 use crate::values::TextForm;
 
@@ -70,11 +71,26 @@ fn the_parser_rejects_bad_sql() {
     }
 }
 
+/// Such a read can fail with error 601, which would roll the application's transaction back.
+#[test]
+fn a_write_reads_nothing_without_locks_that_the_reader_deletes() {
+    let mut batches = install::create(&schema(), Settings::default());
+    batches.extend(capture::start(&schema(), 1, &every_type(), true));
+    let sql = batches.concat();
+    let unlocked: Vec<_> = sql.lines().filter(|line| line.contains("(NOLOCK")).collect();
+    assert!(unlocked.iter().all(|line| line.contains(".settings WITH")), "{unlocked:?}");
+}
+
 #[test]
 fn the_schema_parses() {
     let (schema, settings) = (schema(), Settings::default());
     let mut batches = install::create(&schema, settings);
     batches.extend(install::remove(&schema, 1..2));
+    batches.push(install::renew_procedure(&schema));
+    for revision in [0, 1] {
+        let ledger = Ledger { revision, scope: AWKWARD.into(), ..Ledger::default() };
+        batches.push(install::write_ledger(&schema, &ledger));
+    }
     batches.push(install::claim(&schema, 1, 2));
     batches.push(install::configure(&schema, settings));
     batches.push(install::grant(&schema, AWKWARD, [every_type()].iter()));
@@ -93,7 +109,13 @@ fn triggers_and_snapshots_parse_whatever_the_names() {
         Script(capture::start(&schema, 1, &awkward, true)).batch(),
         capture::require_drained(&schema, 1),
         capture::retire(&schema, 1),
-        capture::make_good(&schema, 1, 2, &awkward, &[&awkward.fields[0]]),
+        capture::has_values(&awkward, &[&awkward.fields[0]]),
+        capture::require_no_values(&schema, 1, &awkward, &[&awkward.fields[0]]),
+        capture::restate(&schema, 1, &awkward),
+        capture::blank(&schema, 1, 0),
+        capture::truncate(&schema, 1),
+        capture::report(&schema, 1, &TableChange::new(None, "t", AWKWARD)),
+        capture::vouch(&schema),
         capture::sweep(&schema, 1),
         capture::checkpoint(&schema, &Checkpoint::new("DAYEND", Some(AWKWARD)).unwrap()),
     ];
@@ -113,6 +135,8 @@ fn the_readers_statements_parse() {
         is_installed(s),
         control(s),
         layouts(s),
+        ledger(s),
+        read::reports(s, TextForm::Bytes),
         failures(s),
         lag(s),
         read::highest(s),

@@ -1,7 +1,7 @@
 //! A database, an application that writes to it, and a journal.
 
-use tjnl_model::admin::{Admin, Install, Owner};
-use tjnl_model::scope::Scope;
+use tjnl_model::admin::{Admin, Install, Owner, Severity};
+use tjnl_model::scope::{Definition, Scope};
 use tjnl_model::{Fault, FaultKind, Value};
 use tjnl_source_mssql::MssqlAdmin;
 use tjnl_testkit::mssql::{Client, Database};
@@ -40,6 +40,12 @@ impl Rig {
         let mut rig = Self::new(schema);
         rig.install(|_| {});
         rig
+    }
+
+    /// As if tjnl were started again with these capture definitions.
+    pub(crate) fn configure(&mut self, definitions: impl IntoIterator<Item = Definition>) {
+        let owner = Owner::new("T", 1, Scope::new(definitions));
+        self.admin = MssqlAdmin::new(self.database.url(), owner).unwrap();
     }
 
     pub(crate) fn install(&mut self, choose: impl FnOnce(&mut Install)) -> Vec<u8> {
@@ -82,6 +88,22 @@ impl Rig {
         let message = fault.to_string();
         assert_eq!(fault.kind(), FaultKind::Gap, "{message}");
         assert!(message.contains(words) && message.contains("init --restart"), "{message}");
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_held(&mut self, words: &str) {
+        let fault = self.try_capture().unwrap_err();
+        let message = fault.to_string();
+        assert_eq!(fault.kind(), FaultKind::Transient, "{message}");
+        assert!(message.contains(words) && message.contains("capture is held"), "{message}");
+        self.assert_unhealthy(words);
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_unhealthy(&mut self, words: &str) {
+        let findings = self.admin.lag(&self.position()).unwrap().findings;
+        let mut lacks = findings.iter().filter(|finding| finding.severity == Severity::Lack);
+        assert!(lacks.any(|lack| lack.message.contains(words)), "{findings:?}");
     }
 
     /// What `status` would say.
