@@ -262,7 +262,7 @@ impl Admin for MssqlAdmin {
             let failures = database.failures()?.into_iter().map(|f| f.describe(&review.layouts));
             lag.findings.extend(failures.map(|failure| Finding::new(Severity::Warning, failure)));
             lag.findings.extend(self.findings(&database, &review, Severity::Lack));
-            lag.findings.extend(findings::of_installation(&schema, &review));
+            lag.findings.extend(findings::of_installation(&schema, &review, &self.owner.scope));
             lag.findings.extend(findings::of_trigger_order(&schema, &review.tables));
             // A running capture may have moved on since the caller read the position.
             if control.epoch != position.epoch || control.acknowledged < position.number {

@@ -14,6 +14,9 @@ use crate::sql::{self, Schema};
 use crate::url::Url;
 use crate::values::TextForm;
 
+/// Two numbers that change when a table or a trigger does.
+pub(crate) type Fingerprint = (i64, Option<i64>);
+
 pub(crate) struct Database {
     pub(crate) connection: Connection,
     pub(crate) schema: Schema,
@@ -81,8 +84,7 @@ impl Database {
         if self.nests_triggers()? { Ok(()) } else { Err(Error::Gap(what.into())) }
     }
 
-    /// Two numbers that change when a table or a trigger does.
-    pub(crate) fn fingerprint(&mut self) -> Result<(i64, Option<i64>)> {
+    pub(crate) fn fingerprint(&mut self) -> Result<Fingerprint> {
         let row = self.connection.row(sql::catalog::FINGERPRINT)?;
         Ok((row.int(0)?, row.optional_int(1)?))
     }

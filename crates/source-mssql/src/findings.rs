@@ -1,5 +1,6 @@
 //! What the operator should know about the server and its tables.
 
+use tjnl_model::Response;
 use tjnl_model::admin::{Finding, Severity};
 use tjnl_model::scope::{Scope, is_literal, table_matches};
 
@@ -76,8 +77,8 @@ pub(crate) fn of_tables(
     found
 }
 
-/// What is installed and can fail the application's writes.
-pub(crate) fn of_installation(schema: &Schema, review: &Review) -> Vec<Finding> {
+/// What capture has yet to do about changed tables, or about an upgrade.
+pub(crate) fn of_installation(schema: &Schema, review: &Review, scope: &Scope) -> Vec<Finding> {
     let mut found = Vec::new();
     for old in review.layouts.iter().filter(|old| old.is_current) {
         let table = owner(schema, &review.tables, old);
@@ -89,6 +90,11 @@ pub(crate) fn of_installation(schema: &Schema, review: &Review) -> Vec<Finding> 
             );
             found.push(Finding::new(Severity::Lack, message).remedy("tjnl run --once"));
         }
+    }
+    for debt in review.ledger.debts.iter().filter(|d| d.response(scope, false) == Response::Resend)
+    {
+        let message = format!("{}; it has yet to be sent anew", debt.change());
+        found.push(Finding::new(Severity::Lack, message).remedy("tjnl run --once"));
     }
     if !review.ledger.has_new_procedure {
         let message = "capture's procedure is an earlier tjnl's, which can fail a write with error \

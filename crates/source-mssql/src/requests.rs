@@ -4,33 +4,25 @@ use tjnl_model::Checkpoint;
 use tjnl_model::admin::SnapshotRequest;
 use tjnl_model::scope::table_matches;
 
-use crate::database::Database;
+use crate::database::{Database, Fingerprint};
 use crate::debts::Answer;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::review::explain;
-use crate::sql::{Script, capture};
+use crate::sql::{OUTDATED, Script, capture};
 
 /// How many times a script may wait for the application's locks, for two seconds each time.
 const ATTEMPTS: u32 = 30;
 
 pub(crate) fn checkpoint(database: &mut Database, checkpoint: &Checkpoint) -> Result<()> {
     // What has changed is sent anew first. Failing that, capture will call the table stale.
-    let before = database.fingerprint()?;
-    let mut settled = None;
-    match follow_and_settle(database, Answer::None, |_| Ok(())) {
-        Ok(plan) if !plan.debts.is_empty() => {}
-        Ok(plan) if !plan.renews_triggers => settled = Some(before),
-        // New triggers have changed the fingerprint, so it takes another look.
-        Ok(_) => {
-            let before = database.fingerprint()?;
-            let plan = database.follow(false)?.1;
-            settled = (!plan.renews_triggers && plan.debts.is_empty()).then_some(before);
-        }
+    let settled = match follow_and_settle(database, Answer::None, |_| Ok(())) {
+        Ok((plan, fingerprint)) => plan.debts.is_empty().then_some(fingerprint),
         Err(error) => {
-            tracing::warn!("tables could not be followed before the checkpoint: {error}")
+            tracing::warn!("tables could not be followed before the checkpoint: {error}");
+            None
         }
-    }
+    };
     let issue = capture::checkpoint(&database.schema, checkpoint);
     database.connection.execute(&format!("BEGIN TRANSACTION;\n{issue}"))?;
     if settled.is_some() && settled == Some(database.fingerprint()?) {
@@ -43,7 +35,7 @@ pub(crate) fn snapshot(database: &mut Database, request: &SnapshotRequest) -> Re
     // A snapshot for one queue is a transaction of its own, and makes nothing good for the others.
     let queue = request.only_queue.as_deref();
     let answer = if queue.is_some() { Answer::None } else { Answer::Snapshot(request) };
-    let plan = follow_and_settle(database, answer, |plan| check_request(request, plan))?;
+    let (plan, _) = follow_and_settle(database, answer, |plan| check_request(request, plan))?;
     if queue.is_some() {
         let wanted =
             plan.current.iter().filter(|(_, l)| request.has_table(Some(&l.schema), &l.name));
@@ -59,14 +51,15 @@ pub(crate) fn accept(database: &mut Database) -> Result<()> {
 }
 
 /// Follows the tables for a command, as capture would, and gives the operator's answer to what is
-/// owed. `check` may refuse the plan before anything is done.
+/// owed. `check` may refuse the plan before anything is done. Gives the last plan, and the
+/// fingerprint of the tables that it was made for.
 fn follow_and_settle(
     database: &mut Database,
     answer: Answer<'_>,
     check: impl Fn(&Plan) -> Result<()>,
-) -> Result<Plan> {
-    let mut attempt = 0;
-    loop {
+) -> Result<(Plan, Fingerprint)> {
+    for _ in 0..ATTEMPTS {
+        let fingerprint = database.fingerprint()?;
         let (review, mut plan) = database.follow(true)?;
         if let Some(hold) = review.secrecy_hold(&database.schema) {
             return Err(Error::Held(hold));
@@ -78,21 +71,27 @@ fn follow_and_settle(
             return Err(Error::Refused(message.into()));
         }
         check(&plan)?;
-        plan.settle(&database.schema, &database.owner.scope, answer);
+        // Triggers are renewed in a transaction of their own, which locks readers out too.
+        if !plan.renews_triggers {
+            plan.settle(&database.schema, &database.owner.scope, answer);
+        }
         let script = match has_other_scope {
             true => std::mem::take(&mut plan.script),
             false => database.script(&review, &plan)?,
         };
         match run_patiently(database, &script) {
-            Err(error) if error.is_outdated() && attempt < ATTEMPTS => attempt += 1,
+            Err(error) if error.is_outdated() => {}
             Err(error) if plan.renews_triggers => return Err(explain(error, &review.layouts)),
             outcome => {
                 outcome?;
                 plan.news.iter().for_each(|news| tracing::warn!("{news}"));
-                return Ok(plan);
+                if !plan.renews_triggers {
+                    return Ok((plan, fingerprint));
+                }
             }
         }
     }
+    Err(Error::Refused(OUTDATED.into()))
 }
 
 /// Refuses a request that names no table, or no queue.

@@ -180,7 +180,7 @@ pub(crate) fn explain(error: Error, layouts: &[Recorded]) -> Error {
             old.layout.title()
         )),
         None => {
-            let message = format!("{message} That was in renewing triggers for changed tables");
+            let message = format!("{message} That was in following changed tables");
             Error::Server { number, message }
         }
     }

@@ -8,13 +8,13 @@ use tjnl_model::stage::Wait;
 use tjnl_model::{Fault, Table};
 
 use crate::backlog::PAGE;
-use crate::database::{Database, Failure};
+use crate::database::{Database, Failure, Fingerprint};
 use crate::debts::Answer;
 use crate::delivery::{Decoder, Delivery};
 use crate::error::{Error, Result};
-use crate::plan::Recorded;
+use crate::plan::{Plan, Recorded};
 use crate::position::{Entry, MAX_ENTRIES, Position};
-use crate::review::explain;
+use crate::review::{Review, explain};
 use crate::select::{Extent, Selector};
 use crate::sql::capture;
 
@@ -36,7 +36,7 @@ pub(crate) struct MssqlSource {
     unannounced: Vec<Table>,
     layouts: Vec<Recorded>,
     failures: Vec<Failure>,
-    fingerprint: (i64, Option<i64>),
+    fingerprint: Fingerprint,
     /// The revision of the ledger when the waiting reports were last listed.
     revision: Option<i64>,
     glanced: Instant,
@@ -109,21 +109,21 @@ impl MssqlSource {
     fn follow_tables(&mut self) -> Result<()> {
         let database = &mut self.database;
         database.require_nesting()?;
-        let (review, mut plan) = database.follow(true)?;
+        let (mut review, mut plan) = database.follow(true)?;
+        if plan.renews_triggers {
+            // A transaction of its own: it locks readers out too, and must outlast a failed snapshot.
+            carry_out(database, &review, &plan)?;
+            (review, plan) = database.follow(true)?;
+        }
         let secrecy_hold = review.secrecy_hold(&database.schema);
         if secrecy_hold.is_none() {
             plan.settle(&database.schema, &database.owner.scope, Answer::None);
         }
-        let script = database.script(&review, &plan)?;
-        self.delivery.uncaptured = review.uncaptured();
-        self.layouts = review.layouts;
-        if !script.0.is_empty() {
-            let outcome = database.connection.execute(&script.batch());
-            outcome.map_err(|error| explain(error, &self.layouts))?;
-            plan.news.iter().for_each(|news| tracing::warn!("{news}"));
-            self.layouts = database.layouts()?;
+        if carry_out(database, &review, &plan)? {
+            review.layouts = database.layouts()?;
             self.revision = None;
         }
+        (self.delivery.uncaptured, self.layouts) = (review.uncaptured(), review.layouts);
         if let Some(hold) = secrecy_hold.or_else(|| database.table_hold(&plan.debts)) {
             return Err(Error::Held(hold));
         }
@@ -159,6 +159,17 @@ impl MssqlSource {
         }
         position.to_bytes()
     }
+}
+
+/// Says whether there was anything to do.
+fn carry_out(database: &mut Database, review: &Review, plan: &Plan) -> Result<bool> {
+    let script = database.script(review, plan)?;
+    if script.0.is_empty() {
+        return Ok(false);
+    }
+    database.connection.execute(&script.batch()).map_err(|e| explain(e, &review.layouts))?;
+    plan.news.iter().for_each(|news| tracing::warn!("{news}"));
+    Ok(true)
 }
 
 impl Source for MssqlSource {

@@ -197,6 +197,14 @@ BEGIN
     END;
 END;
 {}
+IF OBJECT_ID(N'sys.security_predicates') IS NOT NULL
+BEGIN
+    IF EXISTS (SELECT 1 FROM sys.security_predicates WHERE target_object_id = OBJECT_ID({object}) AND predicate_type = 0)
+        AND @new < (SELECT SUM([rows]) FROM sys.partitions WHERE object_id = OBJECT_ID({object}) AND index_id < 2)
+    BEGIN
+        THROW 50000, N'a snapshot would lack the rows that row-level security hides; let the predicate admit this login', 1;
+    END;
+END;
 EXEC {schema}.note_statement 1, {id}, @new, @new_bytes, {queue}, NULL, @id OUTPUT;
 {}",
         measure(layout, "new", &table),

@@ -154,10 +154,12 @@ pub(crate) fn delete_statements(schema: &Schema, ids: &[i64], checkpoints: &[i64
     format!(
         "{}{}UPDATE r SET boot = 0, tx = 0, kind = {SPENT}, layout = 0, changes = 0
 {statements} WHERE id = {newest} {ONCE};
-DECLARE @kept bigint;
-SELECT @kept = MAX(id) FROM {schema}.statements {SETTLED} WHERE boot = 0 AND tx = 0;
-DELETE r FROM {schema}.statements AS r WITH (INDEX (by_transaction), FORCESEEK, ROWLOCK)
-WHERE boot = 0 AND tx = 0 AND id < @kept {ONCE};",
+DECLARE @old bigint, @kept bigint;
+SELECT @old = MIN(id), @kept = MAX(id) FROM {schema}.statements {SETTLED} WHERE boot = 0 AND tx = 0;
+IF @old < @kept
+BEGIN
+    DELETE r {statements} WHERE id = @old {ONCE};
+END;",
         delete("checkpoints", checkpoints),
         delete("statements", older),
         statements = seek("statements"),

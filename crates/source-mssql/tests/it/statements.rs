@@ -32,8 +32,11 @@ fn a_statement_gives_a_record_for_each_row_and_none_for_none() {
     rig.sql("UPDATE items SET id = id, note = note + '!' WHERE id < 3");
     rig.sql("DELETE FROM items WHERE id > 1");
     assert_eq!(rig.capture(), ["1,a>1,a! 2,b>2,b!", "-2,b! -3,c"]);
+    rig.sql("DELETE FROM items");
+    assert_eq!(rig.capture(), ["-1,a!"]);
+    // One spent statement stays, for the next write to count on from.
     let left = "SELECT COUNT(*) FROM tjnl_T.statements SELECT COUNT(*) FROM tjnl_T.rows_1";
-    assert_eq!(rig.sql(left), [0, 0]);
+    assert_eq!(rig.sql(left), [1, 0]);
 }
 
 fn shifted_keys_are_deleted_before_they_are_inserted() {
