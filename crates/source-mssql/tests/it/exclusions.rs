@@ -62,6 +62,8 @@ fn a_misspelt_pattern_is_refused_and_holds_capture() {
 fn an_excluded_column_may_be_dropped() {
     let mut rig = started([excluding(&["users.pin"])]);
     rig.sql("ALTER TABLE users DROP COLUMN pin");
+    // Not every server keeps a table's triggers when a column is dropped.
+    rig.install(|options| options.restart = true);
     assert!(rig.capture().is_empty());
     rig.sql("INSERT INTO users VALUES (2, 0)");
     assert_eq!(rig.capture(), ["+2,0"]);
@@ -89,10 +91,10 @@ fn a_table_that_is_made_anew_with_another_column_holds_capture() {
 
 fn an_excluded_column_that_takes_a_captured_name_is_wiped() {
     let mut rig = started([excluding(&["users.pin"])]);
-    rig.sql("ALTER TABLE users DROP COLUMN n");
+    rig.sql("EXEC sp_rename 'users.n', 'm', 'COLUMN'");
     rig.sql("EXEC sp_rename 'users.pin', 'n', 'COLUMN'");
-    rig.sql("INSERT INTO users VALUES (2, 5678)");
+    rig.sql("INSERT INTO users VALUES (2, 5678, 0)");
     rig.assert_gap("an excluded column");
     rig.install(|options| (options.restart, options.snapshot) = (true, true));
-    assert_eq!(rig.capture(), ["+2,Null", "clear =1 =2"]);
+    assert_eq!(rig.capture(), ["+2,Null", "clear =1,0 =2,0"]);
 }
