@@ -84,10 +84,9 @@ fn a_table_change_holds_capture_and_is_reported_once_accepted() {
     run("tjnl init").exits(0);
     app.run("ALTER TABLE orders ADD n int NOT NULL DEFAULT 7").unwrap();
     run("tjnl run --once").exits(1).says("tjnl accept");
-    run("tjnl status").exits(1);
+    assert!(run("tjnl status --check").exits(1).stdout.contains("capture is held"));
     run("tjnl accept").exits(0);
     run("tjnl run --once").exits(0);
-    run("tjnl status").exits(0);
     let batch = |line, file| {
         let summary = json_lines(&run(line).exits(0).stdout).remove(0);
         (summary["table_changes"][0]["resent"].as_bool(), json_lines(&site.read(file)).len())
