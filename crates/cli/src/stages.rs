@@ -169,10 +169,9 @@ impl System {
             let position = started(writer.source_position())?.to_vec();
             let (path, scope) = (self.config.path.clone(), self.config.scope.clone());
             let read_scope = move || Ok(Config::parse(Text::read(&path)?)?.scope);
-            let has_triggers = !matches!(self.source()?, SourceUrl::Postgres(_));
             let read_again = read_scope.clone();
-            // Opening a source makes its triggers fit the scope, and would undo those of a newer one.
-            let refuse_older = move || match has_triggers && read_again()? != scope {
+            // Opening a source fits the database to the scope, and would undo what a newer one asked for.
+            let refuse_older = move || match read_again()? != scope {
                 true => Err(Fault::new(FaultKind::Failed, SCOPE_CHANGED)),
                 false => Ok(()),
             };

@@ -5,9 +5,6 @@
 //! pattern is tried against `column` and, if it has a dot, against `name.column` and
 //! `schema.name.column`. A pattern in double quotes is literal and its case counts.
 
-use std::collections::BTreeSet;
-
-use crate::admin::{Finding, Severity};
 use crate::{Checkpoint, Fault, FaultKind, OnTableChange, Response, Table};
 
 /// One capture definition: what a queue that names it receives.
@@ -132,22 +129,6 @@ impl Scope {
     /// Whether this column is captured.
     pub fn has_column(&self, schema: Option<&str>, table: &str, column: &str) -> bool {
         self.definitions.iter().any(|d| d.has_column(schema, table, column))
-    }
-
-    /// A warning for each pattern of `exclude_columns` that matches none of these columns, given as
-    /// schema, table and name. A misspelt one would otherwise let a secret out in silence.
-    pub fn idle_exclusions<'a>(
-        &self,
-        columns: impl IntoIterator<Item = (Option<&'a str>, &'a str, &'a str)>,
-    ) -> Vec<Finding> {
-        let mut idle: BTreeSet<_> =
-            self.definitions.iter().flat_map(|d| &d.exclude_columns).collect();
-        for (schema, table, column) in columns {
-            idle.retain(|pattern| !column_matches(pattern, schema, table, column));
-        }
-        let warn =
-            |pattern| format!("{pattern:?} in exclude_columns matches no column; is it misspelt?");
-        idle.into_iter().map(|pattern| Finding::new(Severity::Warning, warn(pattern))).collect()
     }
 
     /// Whether some queue wants the whole old row of this table's updates.

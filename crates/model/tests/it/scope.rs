@@ -51,10 +51,3 @@ fn a_listed_checkpoint_may_end_in_a_star() {
         [true, true, true, false, false]
     );
 }
-
-#[test]
-fn an_exclusion_that_matches_nothing_is_warned_of() {
-    let scope = Scope::new([Definition::new(["*"]).exclude_columns(["users.pw", "users.pww"])]);
-    let findings = scope.idle_exclusions([(None, "users", "id"), (None, "users", "pw")]);
-    assert!(findings.len() == 1 && findings[0].message.contains("users.pww"));
-}
