@@ -24,6 +24,7 @@ fn run(data: &[u8]) {
     let frames = read(&log, None);
     assert_eq!(frames.len(), pages.len().div_ceil(PAGE_BYTES));
     for (at, (place, _)) in frames.iter().enumerate() {
+        assert_eq!((place.frames(), place.salt()), (at as u64 + 1, &log[16..24]));
         assert_eq!(read(&log, Some(*place)), frames[at + 1..]);
     }
     let at = usize::from(u16::from_be_bytes([high, low])) % log.len();
