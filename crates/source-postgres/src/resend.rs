@@ -32,6 +32,8 @@ const MAX_TROUBLES: usize = 20;
 #[derive(Default)]
 pub(crate) struct Resender {
     taking: Option<Taking>,
+    /// Whether the caller of the last `settle` was waiting, which a round of snapshots outlasts.
+    is_urgent: bool,
     owed_since: Option<Instant>,
     rounds: u32,
     retry_at: Option<Instant>,
@@ -67,6 +69,7 @@ impl Resender {
         is_urgent: bool,
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
+        self.is_urgent = is_urgent;
         if self.taking.is_some() {
             return Ok(());
         }
@@ -141,7 +144,7 @@ impl Resender {
                 self.end_round();
                 // A checkpoint that waited takes its place here, before the stream goes on.
                 if flow.transactions.is_at_boundary() {
-                    self.settle(flow, false, sink)?;
+                    self.settle(flow, self.is_urgent, sink)?;
                 }
             }
         }
@@ -202,7 +205,7 @@ impl Resender {
                 let layouts = &mut transactions.relations.layouts;
                 job.finish(&Sent::new(), position, (watch, layouts), sink)?;
                 transactions.has_news = true;
-                return self.settle(flow, false, sink);
+                return self.settle(flow, self.is_urgent, sink);
             }
             if self.owed_since.is_some_and(|since| since.elapsed() < LONGEST_DELAY) {
                 return Ok(());

@@ -147,7 +147,9 @@ fn a_full_journal_leaves_changes_in_sqlite_and_lets_its_wal_be_emptied() {
     (41..=160).for_each(|id| {
         insert(id);
         if id == 60 {
-            site.ok("tjnl run --once --only capture");
+            // The journal fills up with the last of these rows or before, as the commits fall.
+            site.run("tjnl run --once --only capture");
+            assert!(journal_bytes(&site) > 1 << 20);
         }
     });
     site.run("tjnl detach").exits(1).says("max_journal_size");

@@ -44,8 +44,10 @@ fn a_change_later_in_the_checkpoints_transaction_is_before_it() {
 
 #[test]
 fn a_change_after_the_applications_checkpoint_does_not_make_it_stale() {
+    // No other test may write to the log between the checkpoint's description and its commit.
+    let cluster = tjnl_testkit::postgres::Cluster::start();
     for role in ROLES {
-        let mut system = System::new(role, T_AND_OTHER);
+        let mut system = System::on(&cluster, role, T_AND_OTHER, "");
         let id = system.sql_checkpoint("INSERT INTO t VALUES (2)");
         system.sql("ALTER TABLE t ADD paid boolean DEFAULT false; DROP TABLE other");
         system.sql("CREATE TABLE later AS SELECT 1 AS id");
