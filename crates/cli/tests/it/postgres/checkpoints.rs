@@ -1,15 +1,23 @@
 //! A checkpoint proves that its period is complete, and only those who may can issue one.
 
 use serde_json::json;
+use tjnl_testkit::postgres::Cluster;
 
 use super::copy::strings;
 use super::system::{ROLES, Role, System, T_AND_OTHER};
 use crate::harness::eventually;
 
+/// A server where no other test writes to the log between a checkpoint's description and its commit,
+/// which would make later changes count against the checkpoint.
+fn quiet_cluster() -> Cluster {
+    Cluster::start()
+}
+
 #[test]
 fn the_applications_checkpoint_names_the_tables_that_changed_before_it() {
+    let cluster = quiet_cluster();
     for role in ROLES {
-        let mut system = System::new(role, T_AND_OTHER);
+        let mut system = System::on(&cluster, role, T_AND_OTHER, "");
         system.sql("ALTER TABLE t ADD paid boolean DEFAULT false");
         let id = system.sql_checkpoint("INSERT INTO other VALUES (2)");
         system.sql("INSERT INTO other VALUES (3); ALTER TABLE other ADD late int DEFAULT 1");
@@ -44,8 +52,7 @@ fn a_change_later_in_the_checkpoints_transaction_is_before_it() {
 
 #[test]
 fn a_change_after_the_applications_checkpoint_does_not_make_it_stale() {
-    // No other test may write to the log between the checkpoint's description and its commit.
-    let cluster = tjnl_testkit::postgres::Cluster::start();
+    let cluster = quiet_cluster();
     for role in ROLES {
         let mut system = System::on(&cluster, role, T_AND_OTHER, "");
         let id = system.sql_checkpoint("INSERT INTO t VALUES (2)");
