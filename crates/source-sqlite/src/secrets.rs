@@ -2,8 +2,8 @@
 //!
 //! Each excluded column has a *witness*: a trigger `UPDATE OF` that column, which does nothing.
 //! SQLite rewrites it when the column or its table is renamed, and lets the column be dropped.
-//! A rebuild loses the witness. The column is then known by its name, and if that has gone while
-//! new names have come, any of them may be it.
+//! A rebuild loses the witness. The column is then known by its name and place, and if either has
+//! changed while new names have come, any of them may be it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -175,12 +175,15 @@ impl Secrets {
 
     /// The columns that a secret with no witness may have become.
     fn successors(&self, secret: &Secret, earlier: &Earlier) -> Vec<(&str, &str)> {
+        let tables = self.new_tables(earlier).into_iter();
+        let elsewhere = tables.flat_map(|(t, all)| all.iter().map(move |c| (&**t, &**c)));
         let Some((table, now)) = self.columns.get_key_value(&secret.table) else {
-            let tables = self.new_tables(earlier).into_iter();
-            return tables.flat_map(|(t, all)| all.iter().map(move |c| (&**t, &**c))).collect();
+            return elsewhere.collect();
         };
+        // The table of this name may be a new one, and the old one be among the others.
+        let namesakes = elsewhere.filter(|(_, column)| column.eq_ignore_ascii_case(&secret.column));
         let candidates = candidates(&secret.column, earlier.columns_of(secret), now);
-        candidates.into_iter().map(|column| (table.as_str(), column)).collect()
+        candidates.into_iter().map(|column| (table.as_str(), column)).chain(namesakes).collect()
     }
 
     /// Its likenesses in new tables that look like the scaffolding of a rebuild, or like a backup.
@@ -204,8 +207,8 @@ impl Secrets {
         self.columns.iter().filter(|(table, _)| !earlier.tables.contains(*table)).collect()
     }
 
-    /// A suspect that `pattern` would keep from some queue, unless it is known which one is the secret:
-    /// the pattern is with one of them, or the operator has named one.
+    /// A suspect that `pattern` would keep from some queue, unless it is known which one of its table
+    /// is the secret: the pattern is with one of them, or the operator has named one.
     fn unsettled(
         &self,
         scope: &Scope,
@@ -215,10 +218,10 @@ impl Secrets {
     ) -> Option<Secret> {
         let settles =
             |it: &String| it == pattern || is_literal(it) && !earlier.matched.contains(it);
-        if suspects.iter().any(|(table, column)| self.patterns(table, column).iter().any(settles)) {
-            return None;
-        }
-        let (table, column) = suspects.iter().find(|(table, column)| {
+        let known = suspects.iter().filter(|(t, c)| self.patterns(t, c).iter().any(settles));
+        let settled: BTreeSet<_> = known.map(|(table, _)| table).collect();
+        let mut open = suspects.iter().filter(|(table, _)| !settled.contains(table));
+        let (table, column) = open.find(|(table, column)| {
             let mut patterns = self.patterns(table, column);
             let without = scope.secrecy((None, table, column), &patterns);
             patterns.push(pattern.to_owned());
@@ -263,12 +266,17 @@ fn has(columns: &[String], name: &str) -> bool {
     columns.iter().any(|column| column.eq_ignore_ascii_case(name))
 }
 
-/// The new names that `column` may have taken: any if its own has gone, else one that is in its place.
+/// The new names that `column` may have taken: any, unless its own comes after just the columns that it
+/// came after before, less those that have gone.
 fn candidates<'c>(column: &str, before: &[String], now: &'c [String]) -> Vec<&'c str> {
-    let place = before.iter().position(|name| name == column);
-    let new = now.iter().enumerate().filter(|(_, name)| !has(before, name));
-    let new = new.filter(|(at, _)| !has(now, column) || Some(*at) == place);
-    new.map(|(_, name)| name.as_str()).collect()
+    let ahead = |columns: &[String]| -> BTreeSet<_> {
+        let ahead = columns.iter().take_while(|name| !name.eq_ignore_ascii_case(column));
+        ahead.filter(|name| has(now, name)).map(|name| name.to_ascii_lowercase()).collect()
+    };
+    if has(now, column) && ahead(before) == ahead(now) {
+        return Vec::new();
+    }
+    now.iter().filter(|name| !has(before, name)).map(String::as_str).collect()
 }
 
 /// Each witness by its name, with the names that SQLite has kept up to date in it.

@@ -136,3 +136,79 @@ fn a_misspelt_pattern_is_refused_at_the_start_and_holds_later() {
     rig.scope(Scope::new([excluding(&["users.pin"])]));
     assert_kept(&mut rig, "users");
 }
+
+/// A table whose secret is not its last column.
+fn users_with(pattern: &str) -> Rig {
+    let mut rig = Rig::bare(
+        "CREATE TABLE users (id INTEGER PRIMARY KEY, password, name, z);
+         INSERT INTO users VALUES (1, 'hush', 'ann', 0)",
+    );
+    rig.scope(Scope::new([excluding(&[pattern])]));
+    rig.install(&Install::default());
+    rig
+}
+
+fn rebuild(table: &str, columns: &str, values: &str) -> String {
+    format!(
+        "CREATE TABLE n (id INTEGER PRIMARY KEY, {columns});
+         INSERT INTO n SELECT id, {values} FROM {table};
+         DROP TABLE {table}; ALTER TABLE n RENAME TO {table};"
+    )
+}
+
+/// Asserts that a file is refused, and that after a tool capture is held until `column` is named.
+#[track_caller]
+fn assert_held_for(pattern: &str, sql: &str, (table, column): (&str, &str)) {
+    let mut rig = users_with(pattern);
+    let cause = format!("may be the one that {pattern:?}");
+    assert_fault(&rig.admin.migrate(sql).unwrap_err(), FaultKind::Failed, &cause);
+    assert_fault(&rig.tool(sql).unwrap_err(), FaultKind::Transient, &cause);
+    rig.assert_held(&cause);
+    rig.scope(Scope::new([excluding(&[pattern, &format!("{table}.{column}")])]));
+    assert_kept(&mut rig, table);
+}
+
+#[test]
+fn a_new_column_of_its_name_does_not_pass_for_it() {
+    for (columns, values) in [
+        ("name, legacy, password", "name, legacy, ''"),
+        ("name, password, legacy", "name, '', legacy"),
+    ] {
+        let rebuild = rebuild("users", columns, values);
+        let sql = format!("ALTER TABLE users RENAME password TO legacy; {rebuild}");
+        assert_held_for("users.password", &sql, ("users", "legacy"));
+    }
+}
+
+#[test]
+fn a_rebuild_that_only_adds_or_moves_a_column_passes() {
+    for (columns, values) in [
+        ("password, name, z, more", "password, name, z, 0"),
+        ("name, z, password", "name, z, password"),
+    ] {
+        let (mut rig, sql) = (users_with("users.password"), rebuild("users", columns, values));
+        rig.tool(&sql).unwrap();
+        assert_kept(&mut rig, "users");
+        users_with("users.password").admin.migrate(&sql).unwrap();
+    }
+}
+
+#[test]
+fn a_new_table_of_its_tables_name_does_not_pass_for_that() {
+    let sql = format!(
+        "ALTER TABLE users RENAME TO accounts; {}
+         CREATE TABLE users (id INTEGER PRIMARY KEY, password, name, z);",
+        rebuild("accounts", "password, name", "password, name")
+    );
+    assert_held_for("users.password", &sql, ("accounts", "password"));
+}
+
+#[test]
+fn a_match_settles_only_its_own_table() {
+    let sql = format!(
+        "ALTER TABLE users RENAME password TO pw; ALTER TABLE users RENAME TO accounts; {}
+         CREATE TABLE other (id INTEGER PRIMARY KEY, password);",
+        rebuild("accounts", "pw, name", "pw, name")
+    );
+    assert_held_for("*.password", &sql, ("accounts", "pw"));
+}
