@@ -6,6 +6,7 @@
 use rusqlite::Connection;
 use tjnl_model::{Table, TableChange};
 
+use crate::catalog::digest;
 use crate::error::Result;
 use crate::objects::Names;
 use crate::survey::{Survey, Wanted};
@@ -56,12 +57,23 @@ fn change_to(
     {
         return Ok(Some(for_all(what, true)));
     }
-    if layout == wanted.layout {
+    let mut change = if layout != wanted.layout {
+        altered(before, &wanted.table)
+    } else if may_compute_otherwise(survey, wanted) {
+        TableChange::new(None, name, "its definition has changed, and it has a generated column")
+    } else {
         return Ok(None);
-    }
-    let mut change = altered(before, &wanted.table);
+    };
     change.changes_missed = log::has_changes(db, &survey.setup.names, layout, since)?;
     Ok(Some(change))
+}
+
+/// Whether a captured column is generated, and may have another expression than it had.
+fn may_compute_otherwise(survey: &Survey<'_>, Wanted { shape, table, .. }: &Wanted) -> bool {
+    let mut generated = shape.fields.iter().filter(|field| field.generated.is_some());
+    let both = survey.catalog.tables.get(&shape.name).zip(survey.schema.table(&shape.name));
+    generated.any(|field| table.columns().iter().any(|it| it.name == field.column.name))
+        && both.is_some_and(|(seen, now)| seen.definition != digest(&now.table.sql))
 }
 
 /// The change of a table whose columns differ.

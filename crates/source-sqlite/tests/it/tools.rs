@@ -85,3 +85,17 @@ fn each_tool_is_known_by_its_table() {
         );
     }
 }
+
+#[test]
+fn a_generated_column_with_another_expression_is_a_table_change() {
+    let mut rig = Rig::new(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, n, g AS (n * 2)); INSERT INTO t VALUES (1, 1), (2, 2)",
+    );
+    assert_eq!(
+        rig.tool("ALTER TABLE t DROP g; ALTER TABLE t ADD g AS (n * 3)").unwrap().altered,
+        ["t"]
+    );
+    assert_eq!(rig.drain(), ["t t; r t(1,1,3); r t(2,2,6)"]);
+    rig.tool("CREATE INDEX i ON t (n)").unwrap();
+    assert_eq!(rig.drain(), [""; 0]);
+}
