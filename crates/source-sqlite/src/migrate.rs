@@ -3,7 +3,8 @@
 //! A table that is there throughout keeps triggers that fit it, so the script's changes to its rows
 //! are captured one by one. A table that the script creates, rebuilds or renames is sent whole at
 //! the end, so the scaffolding of a rebuild never reaches a reader. So is one in which a column takes
-//! a name that another had, since readers hold the other's values under it.
+//! a name that another had, since readers hold the other's values under it, and one whose rows were
+//! logged with a column that came and went.
 
 use std::collections::BTreeSet;
 
@@ -97,9 +98,11 @@ pub(crate) fn run(
     for wanted in &after.wanted {
         let name = &wanted.shape.name;
         match before.catalog.captured(name).filter(|_| runner.lasting.contains(name)) {
-            Some((_, earlier)) if *earlier == wanted.table => {}
-            Some((_, earlier)) => found.push(changes::altered(earlier, &wanted.table)),
-            None => {
+            Some((_, earlier)) if *earlier != wanted.table => {
+                found.push(changes::altered(earlier, &wanted.table));
+            }
+            Some(_) if !has_unfit_rows(db, &after, wanted, since)? => {}
+            _ => {
                 reload(db, setup, wanted)?;
                 migrated.reloaded.push(name.clone());
             }
@@ -107,6 +110,24 @@ pub(crate) fn run(
     }
     changes::store(db, &setup.names, &found, since)?;
     Ok(migrated.with(found, &after))
+}
+
+/// Whether rows were logged after row `since` under a layout that the table's last does not extend.
+fn has_unfit_rows(
+    db: &Connection,
+    after: &Survey<'_>,
+    wanted: &Wanted,
+    since: i64,
+) -> Result<bool> {
+    for (layout, table) in &after.catalog.layouts {
+        if table.name() == wanted.table.name()
+            && !wanted.table.columns().starts_with(table.columns())
+            && log::has_changes(db, &after.setup.names, *layout, since)?
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 struct Runner<'a> {

@@ -155,3 +155,13 @@ fn a_lone_carriage_return_ends_a_comment_and_stays_in_a_value() {
     let fault = rig.admin.migrate("-- one\r-- two\r\nSELEKT").unwrap_err();
     assert_fault(&fault, FaultKind::Failed, "line 3");
 }
+
+#[test]
+fn a_table_whose_rows_were_logged_with_a_passing_column_is_sent_anew() {
+    let mut rig = Rig::new(SCHEMA);
+    let script = "ALTER TABLE t ADD c DEFAULT 3; UPDATE t SET v = c; ALTER TABLE t DROP c";
+    assert_eq!(rig.admin.migrate(script).unwrap().reloaded, ["t"]);
+    assert_eq!(rig.entries(), ["u t(1,3,3); t t; r t(1,3)"]);
+    rig.admin.migrate("ALTER TABLE t ADD d; ALTER TABLE t DROP d; UPDATE t SET v = 4").unwrap();
+    assert_eq!(rig.entries(), ["u t(1,4)"]);
+}
