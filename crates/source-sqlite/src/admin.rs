@@ -13,6 +13,7 @@ use tjnl_model::scope::table_matches;
 use tjnl_model::source::Source;
 use tjnl_model::{Checkpoint, Fault};
 
+use crate::agenda::Agenda;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::log::{self, Op};
@@ -256,6 +257,16 @@ impl Admin for SqliteAdmin {
             let values = [ValueRef::from(checkpoint.name()), ValueRef::from(checkpoint.id())];
             log::append(db, names, Op::Checkpoint, None, &values)?;
             Ok(write.commit()?)
+        })
+    }
+
+    /// A table can be sent anew before a checkpoint only until rows are written after that. So this is
+    /// true of a checkpoint that has yet to be issued too.
+    fn checkpoint_is_pending(&mut self, position: &[u8]) -> Result<bool, Fault> {
+        self.with(|db, setup| {
+            let _read = db.unchecked_transaction()?;
+            let agenda = Agenda::read(db, setup, Position::decode(position)?.served)?;
+            Ok(agenda.has_resend() && watch::running(db, setup)?.is_none())
         })
     }
 

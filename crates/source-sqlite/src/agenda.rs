@@ -58,6 +58,11 @@ impl Agenda {
         Some((*since, Fault::hold(why)))
     }
 
+    /// Whether a changed table is to be sent anew, and no hold is in the way.
+    pub(crate) fn has_resend(&self) -> bool {
+        self.hold().is_none() && self.changes.iter().any(|(_, it)| *it == Response::Resend)
+    }
+
     /// Each change, with the log row after which it makes a checkpoint incomplete.
     pub(crate) fn stale(&self) -> impl Iterator<Item = (i64, TableChange)> {
         self.changes.iter().map(|(stored, _)| (stored.since, stored.change.clone()))

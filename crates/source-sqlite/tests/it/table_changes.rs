@@ -115,3 +115,22 @@ fn a_capture_stops_at_triggers_of_a_newer_configuration() {
     rig.scope(Scope::everything());
     assert_eq!(rig.drain(), ["t u; r u(1)", "merged: c t(2); c u(2)"]);
 }
+
+#[test]
+fn a_checkpoint_is_pending_while_a_table_can_be_sent_anew() {
+    let is_pending = |rig: &mut Rig| rig.admin.checkpoint_is_pending(&rig.position()).unwrap();
+    let mut rig = under(OnTableChange::Resend);
+    assert!(!is_pending(&mut rig));
+    rig.tool("INSERT INTO t VALUES (2)").unwrap();
+    assert!(is_pending(&mut rig));
+    rig.admin.checkpoint(&Checkpoint::new("DAYEND", None).unwrap()).unwrap();
+    assert!(is_pending(&mut rig));
+    assert_eq!(rig.drain(), ["t t; r t(1); r t(2)", "checkpoint DAYEND"]);
+    assert!(!is_pending(&mut rig) && rig.journal.stale.is_empty());
+
+    for policy in [OnTableChange::Notify, OnTableChange::Stop] {
+        let mut rig = under(policy);
+        rig.admin.migrate(ADD).unwrap();
+        assert!(!is_pending(&mut rig));
+    }
+}
