@@ -42,6 +42,9 @@ pub(crate) fn issue(system: &System, checkpoint: &Checkpoint) -> Result<Vec<Stri
     system.refuse_gap(&journal)?;
     match system.admin(&journal)? {
         Some(mut database) => {
+            // What is due already goes first, or a write just after the checkpoint could overtake it.
+            // A failure does not keep the checkpoint from being issued, and is met again below.
+            let _ = send_what_is_due(system, &journal, &mut *database);
             let issued = database.checkpoint(checkpoint);
             issued.map_err(|fault| system.met(fault, &journal, &mut *database))?;
             give_place(system, &journal, &mut *database, checkpoint)?;
@@ -75,14 +78,7 @@ fn give_place(
     database: &mut dyn Admin,
     checkpoint: &Checkpoint,
 ) -> Result<()> {
-    let request = Request {
-        system,
-        journal,
-        is_pending: &mut |position| database.checkpoint_is_pending(position),
-        look_every: Duration::ZERO,
-        patience_when_full: Duration::ZERO,
-    };
-    let outcome = request.see_through().map_err(|error| {
+    let outcome = send_what_is_due(system, journal, database).map_err(|error| {
         anyhow!(
             "{error:#}. Checkpoint {checkpoint} is issued and stands: it reaches the journal when \
              capture goes on"
@@ -95,4 +91,20 @@ fn give_place(
         );
     }
     Ok(())
+}
+
+/// Captures, or waits for the running capture, until nothing stands before a checkpoint.
+fn send_what_is_due(
+    system: &System,
+    journal: &Journal,
+    database: &mut dyn Admin,
+) -> Result<Outcome> {
+    let request = Request {
+        system,
+        journal,
+        is_pending: &mut |position| database.checkpoint_is_pending(position),
+        look_every: Duration::ZERO,
+        patience_when_full: Duration::ZERO,
+    };
+    request.see_through()
 }
