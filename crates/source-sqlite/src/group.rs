@@ -47,6 +47,17 @@ pub(crate) fn share_journal(db: &Connection) -> Result<()> {
     Ok(())
 }
 
+/// Gives a new file of ours the mode and group of the database at `path`, and for root its owner too.
+pub(crate) fn share_file(file: &File, path: &Path) -> io::Result<()> {
+    let database = path.metadata()?;
+    let owner = geteuid().is_root().then_some(database.uid());
+    let owned = fchown(file, owner, Some(database.gid()));
+    if let Err(error) = file.set_permissions(database.permissions()).and(owned) {
+        tracing::debug!("a file beside the database does not get its group and mode: {error}");
+    }
+    Ok(())
+}
+
 /// The database's metadata, if a file of ours could lack a right that it gives. For root, SQLite sets
 /// the group itself.
 fn of_another_group(path: &Path) -> io::Result<Option<Metadata>> {

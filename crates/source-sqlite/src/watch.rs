@@ -16,6 +16,7 @@ use tjnl_model::{Fault, FaultKind, Table};
 use crate::catalog::{Catalog, digest};
 use crate::connection;
 use crate::error::{Error, Result};
+use crate::group;
 use crate::log;
 use crate::notes::{self, Kind, note};
 use crate::objects::Names;
@@ -76,6 +77,7 @@ pub(crate) fn begin(db: &Connection, setup: &Setup) -> Result<File> {
     // A new file, since a program that an earlier tool left running may still have the old one.
     remove_lock(setup)?;
     let lock = File::create_new(lock_path(setup)?)?;
+    group::share_file(&lock, &connection::resolve(&setup.database)?)?;
     lock.lock()?;
     Ok(lock)
 }

@@ -11,7 +11,7 @@ use tjnl_model::admin::{Admin, Install};
 use crate::support::{WAL, admin};
 
 #[test]
-fn the_files_of_wal_mode_get_the_group_of_the_database() {
+fn the_files_of_wal_mode_and_of_a_migration_get_the_group_of_the_database() {
     if geteuid().is_root() {
         // For root, SQLite sets the group itself.
         let output = Command::new("setpriv")
@@ -36,6 +36,10 @@ fn the_files_of_wal_mode_get_the_group_of_the_database() {
     let mut admin = admin(&path, "TRM001", 1);
     let position = admin.install(&Install::default()).unwrap().position;
     assert_eq!(files().count(), 1);
+    let lock = admin.begin_migration().unwrap();
+    let made = lock.metadata().unwrap();
+    assert_eq!((made.gid(), made.mode() & 0o777), (group.as_raw(), 0o660));
+    admin.end_migration(lock).unwrap();
     Connection::open(&path).unwrap().execute_batch(WAL).unwrap();
     let source = admin.open(&position).unwrap();
     let rights: Vec<_> = files().map(|file| (file.gid(), file.mode() & 0o777)).collect();
