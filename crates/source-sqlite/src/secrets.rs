@@ -98,8 +98,9 @@ impl Secrets {
         this.unmatched = scope.unmatched_exclusions(all, &mut this.matched);
 
         let successors = lost.iter().map(|secret| (*secret, this.successors(secret, &earlier)));
+        let ousted = lost.iter().map(|secret| (*secret, this.ousted(secret, &earlier)));
         let copies = earlier.secrets.iter().map(|secret| (secret, this.copies(secret, &earlier)));
-        let doubt = successors.chain(copies).find_map(|(secret, suspects)| {
+        let doubt = successors.chain(ousted).chain(copies).find_map(|(secret, suspects)| {
             this.unsettled(scope, &earlier, &secret.pattern, &suspects)
         });
         this.exposed = this.exposed.take().or(doubt);
@@ -184,6 +185,20 @@ impl Secrets {
         let namesakes = elsewhere.filter(|(_, column)| column.eq_ignore_ascii_case(&secret.column));
         let candidates = candidates(&secret.column, earlier.columns_of(secret), now);
         candidates.into_iter().map(|column| (table.as_str(), column)).chain(namesakes).collect()
+    }
+
+    /// What it may have become in a new table that has most of its table's columns, if a column of its
+    /// name there is another. A match of that name says nothing about these.
+    fn ousted(&self, secret: &Secret, earlier: &Earlier) -> Vec<(&str, &str)> {
+        let (before, mut found) = (earlier.columns_of(secret), Vec::new());
+        for (table, now) in self.new_tables(earlier) {
+            let shared = before.iter().filter(|column| has(now, column)).count();
+            if has(now, &secret.column) && shared * 2 > before.len() {
+                let columns = candidates(&secret.column, before, now).into_iter();
+                found.extend(columns.map(|column| (table.as_str(), column)));
+            }
+        }
+        found
     }
 
     /// Its likenesses in new tables that look like the scaffolding of a rebuild, or like a backup.

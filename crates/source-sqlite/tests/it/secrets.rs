@@ -212,3 +212,12 @@ fn a_match_settles_only_its_own_table() {
     );
     assert_held_for("*.password", &sql, ("accounts", "pw"));
 }
+
+#[test]
+fn a_new_column_of_its_name_does_not_pass_for_it_in_a_renamed_table() {
+    let sql = format!(
+        "ALTER TABLE users RENAME password TO legacy; ALTER TABLE users RENAME TO accounts; {}",
+        rebuild("accounts", "name, legacy, password", "name, legacy, ''")
+    );
+    assert_held_for("*.password", &sql, ("accounts", "legacy"));
+}
