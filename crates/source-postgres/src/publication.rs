@@ -86,6 +86,11 @@ impl Keeper {
         self.failures.values().any(|failure| failure.retry_at <= Instant::now())
     }
 
+    /// Cuts every pause short, for somebody who waits.
+    pub(crate) fn retry_now(&mut self) {
+        self.failures.values_mut().for_each(|failure| failure.retry_at = Instant::now());
+    }
+
     /// Whether a table was locked, and may soon not be.
     pub(crate) fn is_trying(&self) -> bool {
         self.failures.values().any(|failure| failure.count < PATIENT_TRIES)

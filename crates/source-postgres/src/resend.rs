@@ -78,6 +78,8 @@ impl Resender {
         let asked = position.requests.iter().filter(|request| !request.is_stuck).count();
         if waiting + asked > std::mem::replace(&mut self.awaited, waiting + asked) {
             (self.rounds, self.retry_at) = (0, None);
+            // A table that was locked at the last try may be free by now.
+            watch.keeper.retry_now();
         }
         if waiting > 0 {
             watch.probe()?;

@@ -77,9 +77,6 @@ impl Watch {
         if Instant::now() < self.next_probe {
             return Ok(());
         }
-        if self.keeper.is_retry_due() {
-            self.doubt();
-        }
         self.probe()
     }
 
@@ -91,6 +88,9 @@ impl Watch {
     /// Brings `latest` up to now.
     pub(crate) fn probe(&mut self) -> Result<(), Fault> {
         self.next_probe = Instant::now() + PROBE_EVERY;
+        if self.keeper.is_retry_due() {
+            self.doubt();
+        }
         let now: Visibility = self.sql.row("SELECT pg_current_snapshot()")?.parse(0)?;
         if now == self.seen && !self.digest.is_empty() {
             return Ok(());

@@ -101,6 +101,23 @@ fn an_invalidated_slot_is_a_gap_that_gives_the_servers_reason() {
 
 /// Some minor versions, 17.4 among them, go on treating such a table as unpublished.
 #[test]
+fn a_checkpoint_waits_for_a_table_that_was_locked_when_it_was_to_join() {
+    let mut system = System::empty(Cluster::shared(), Role::Owner);
+    system.sql(T_AND_OTHER);
+    system.init("tables = ['other']");
+    system.run_once();
+    let mut holder = system.session();
+    holder.batch_execute("BEGIN; LOCK t IN SHARE MODE").unwrap();
+    system.configure("");
+    system.start();
+    let is_waiting = "SELECT FROM pg_locks WHERE relation = 't'::regclass AND NOT granted";
+    eventually("capture tries to publish the table", || system.finds(is_waiting));
+    eventually("that try has failed", || !system.finds(is_waiting));
+    holder.batch_execute("COMMIT").unwrap();
+    system.checkpoint().is_true();
+}
+
+#[test]
 fn a_transaction_that_is_open_while_its_table_joins_loses_nothing() {
     let cluster = Cluster::start();
     let mut system = System::empty(&cluster, Role::Owner);
