@@ -1,5 +1,8 @@
 //! A source of one's own: a till's receipts go through every stage, to JSON Lines.
 //!
+//! It wires the stages by hand, so it survives crashes and no more. It does not notice a queue that is
+//! replaced or a state directory that is restored. For that, give the source to a `tjnl_system::System`.
+//!
 //! ```sh
 //! cargo run -p tjnl-examples --example own_source
 //! ```
@@ -82,7 +85,7 @@ impl Source for Till {
     }
 }
 
-/// What `tjnl run --once` does, with the till as its source.
+/// Runs the three stages until they have caught up with the till.
 fn run_once(dir: &Path, receipts: &'static [Receipt]) -> Result<()> {
     let (fs, clock) = (Arc::new(RealFs), Arc::new(SystemClock));
     let journal = Journal::create(fs.clone(), &dir.join("journal"))?.kept_for([QUEUE]);

@@ -7,7 +7,7 @@ mod wal;
 
 use std::io::Cursor;
 
-use wal::{Frames, Place};
+use wal::{Frames, WalPosition};
 
 const PAGE_BYTES: usize = 512;
 const FRAME_BYTES: usize = 24 + PAGE_BYTES;
@@ -33,7 +33,7 @@ fn run(data: &[u8]) {
 }
 
 /// Where each frame ends and whether it commits, up to the first that is not signed.
-fn read(log: &[u8], resume: Option<Place>) -> Vec<(Place, bool)> {
+fn read(log: &[u8], resume: Option<WalPosition>) -> Vec<(WalPosition, bool)> {
     let Some(mut frames) = Frames::open(Cursor::new(log), resume).unwrap() else { return vec![] };
     let mut found = Vec::new();
     while let Some(frame) = frames.next_frame().unwrap().filter(|frame| !frame.unsigned) {

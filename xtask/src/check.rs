@@ -5,34 +5,62 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::shell::{cargo, command, root, run};
-use crate::{dist, graph, links, programs, sim, trees};
+use crate::steps::Steps;
+use crate::suite::{Extent, run_tests};
+use crate::{circles, commands, dist, graph, links, programs, sim, trees};
 
 const UNPUBLISHED: [&str; 5] =
     ["tjnl-benches", "tjnl-examples", "tjnl-fuzz", "tjnl-testkit", "xtask"];
 
-pub(crate) fn everything() -> Result<()> {
-    programs::provide(programs::FOR_TESTS)?;
-    programs::provide_parquet_readers()?;
-    programs::provide_sql_parser()?;
-    without_tests()?;
-    run(&mut cargo("test --workspace --all-features --no-fail-fast"))?;
-    dist::rehearse()?;
-    sim::run(&[])
+pub(crate) fn everything(steps: &mut Steps) -> Result<()> {
+    steps.take("programs for the tests", provide_programs)?;
+    without_tests(steps)?;
+    run_tests(steps, Extent::Whole)?;
+    steps.take("the archive", dist::rehearse)?;
+    steps.take("the simulation, with its build", || sim::run(&[]))
 }
 
-pub(crate) fn without_tests() -> Result<()> {
-    run(&mut cargo("fmt --all --check"))?;
-    graph::check()?;
-    trees::check()?;
-    links::check()?;
-    run(&mut cargo("clippy --workspace --all-targets --all-features -- -D warnings"))?;
-    run(&mut cargo(&format!("clippy {} -- -D warnings", trees::SQLITE_ONLY)))?;
-    run(cargo("doc --no-deps --workspace --all-features").env("RUSTDOCFLAGS", "-D warnings"))?;
+/// It needs no build but that of the tests.
+pub(crate) fn quickly(steps: &mut Steps) -> Result<()> {
+    steps.take("programs for the tests", provide_programs)?;
+    without_a_build(steps)?;
+    run_tests(steps, Extent::Quick)
+}
+
+pub(crate) fn without_tests(steps: &mut Steps) -> Result<()> {
+    without_a_build(steps)?;
+    let clippy = |build: &str| run(&mut cargo(&format!("clippy {build} -- -D warnings")));
+    steps.take("clippy", || clippy("--workspace --all-targets --all-features"))?;
+    steps.take("clippy, with SQLite alone", || clippy(trees::SQLITE_ONLY))?;
+    steps.take("rustdoc", || {
+        run(cargo("doc --no-deps --workspace --all-features").env("RUSTDOCFLAGS", "-D warnings"))
+    })?;
+    steps.take("packages", pack)?;
+    steps.take("mypy", check_python)
+}
+
+fn without_a_build(steps: &mut Steps) -> Result<()> {
+    steps.take("rustfmt", || run(&mut cargo("fmt --all --check")))?;
+    steps.take("the crate graph", graph::check)?;
+    steps.take("circles of imports", circles::check)?;
+    steps.take("commands in libraries", commands::check)?;
+    steps.take("small builds", trees::check)?;
+    steps.take("links", links::check)
+}
+
+fn provide_programs() -> Result<()> {
+    programs::provide(programs::FOR_TESTS)?;
+    programs::provide_parquet_readers()?;
+    programs::provide_sql_parser()
+}
+
+fn pack() -> Result<()> {
     // Building each package again would take minutes, and its lock file would need the network.
     let mut package = cargo("package --quiet --workspace --allow-dirty --no-verify");
-    run(package
-        .arg("--exclude-lockfile")
-        .args(UNPUBLISHED.map(|name| format!("--exclude={name}"))))?;
+    run(package.arg("--exclude-lockfile").args(UNPUBLISHED.map(|name| format!("--exclude={name}"))))
+}
+
+fn check_python() -> Result<()> {
     programs::provide(&[programs::MYPY])?;
     let options = "--strict --ignore-missing-imports --cache-dir target/mypy";
     run(command("mypy", options).args(python_files(root())?))

@@ -18,6 +18,8 @@ const SETTINGS: &[&str] = &[
     // Background work would fall on whichever contender runs at the time.
     "autovacuum = off",
     "checkpoint_timeout = 1h",
+    // A subscription starts as soon as it is enabled.
+    "wal_retrieve_retry_interval = 10ms",
     // Every scan starts at the first row.
     "synchronize_seqscans = off",
 ];

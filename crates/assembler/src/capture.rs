@@ -10,7 +10,7 @@ use tjnl_model::scope::Scope;
 use tjnl_model::source::{SnapshotProgress, Source};
 use tjnl_model::stage::{Clock, Stage, Step, Wait};
 use tjnl_model::time::Timestamp;
-use tjnl_model::{Fault, FaultKind, TableChange};
+use tjnl_model::{Fault, FaultKind, Gap, TableChange};
 
 use crate::assembler::Assembler;
 use crate::error::Error;
@@ -196,7 +196,7 @@ impl Capture {
     /// Stores a gap, which the source might not show again.
     fn noted(&mut self, fault: Fault) -> Fault {
         if fault.kind() == FaultKind::Gap
-            && let Err(error) = self.assembler.journal.note_gap(&fault.to_string())
+            && let Err(error) = self.assembler.journal.note_gap(&Gap::from(&fault))
         {
             tracing::error!("the gap could not be stored, so a later run may miss it: {error}");
         }

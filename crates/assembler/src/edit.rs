@@ -14,10 +14,10 @@ pub(crate) fn write(
     change: Change<'_>,
 ) -> Result<(), Error> {
     let table = &projection.table;
-    let Some(keep) = &projection.keep else {
+    if projection.keep.is_none() {
         return write_projected(out, table, change);
-    };
-    let project = |row| kept(row, keep);
+    }
+    let project = |row| kept(row, projection);
     match change {
         Change::Insert { new } => {
             write_projected(out, table, Change::Insert { new: &project(new) })
@@ -36,8 +36,8 @@ pub(crate) fn write(
     }
 }
 
-fn kept<'a>(row: &[Value<'a>], keep: &[bool]) -> Vec<Value<'a>> {
-    row.iter().zip(keep).filter(|(_, kept)| **kept).map(|(value, _)| *value).collect()
+fn kept<'a>(row: &[Value<'a>], projection: &Projection) -> Vec<Value<'a>> {
+    projection.select(row).copied().collect()
 }
 
 fn write_projected(out: &mut Vec<u8>, table: &Table, change: Change<'_>) -> Result<(), Error> {

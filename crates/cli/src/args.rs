@@ -1,15 +1,12 @@
 //! The arguments of `tjnl`.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::*;
-use crate::config::SystemName;
 use crate::exit::Done;
-use crate::logging::Logging;
-use crate::output::Output;
+use crate::global::Global;
+use crate::help;
 
 /// Turns a database's committed changes into files that batch jobs can trust: whole transactions, in
 /// order, exactly once, cut at business checkpoints.
@@ -28,32 +25,11 @@ Example:
   tjnl run --once
   tjnl extract QUE01 -f day1.jsonl
 
-Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 nothing to extract.";
+Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 nothing to extract or apply.";
 
-/// What every command takes.
-#[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Global options")]
-pub(crate) struct Global {
-    /// The configuration [default: ./tjnl.toml, then /etc/tjnl/SYSTEM.toml]
-    #[arg(long, global = true, env = "TJNL_CONFIG", value_name = "FILE")]
-    pub(crate) config: Option<PathBuf>,
-    /// The system's name [default: the configuration's, or TRM001]
-    #[arg(short, long, global = true)]
-    pub(crate) system: Option<SystemName>,
-    /// Use the queues in this store, with no configuration [env, if there is none: TJNL_QUEUE_STORE]
-    #[arg(long, global = true, value_name = "URL")]
-    pub(crate) queue_store: Option<String>,
-    /// Give the result as JSON
-    #[arg(long, global = true)]
-    pub(crate) json: bool,
-    #[command(flatten)]
-    pub(crate) logging: Logging,
-}
-
-impl Global {
-    pub(crate) fn output(&self) -> Output {
-        Output { json: self.json }
-    }
+/// The arguments of `tjnl`, with the examples.
+pub(crate) fn command() -> clap::Command {
+    help::with_examples(Cli::command(), "tjnl ")
 }
 
 #[derive(Subcommand)]
@@ -63,7 +39,7 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Start capture, and write tjnl.toml
     Init(init::Init),
-    /// Run capture, distribution, transmission and scheduled extraction
+    /// Run capture, distribution, transmission, and scheduled extraction and applying
     Run(run::Run),
     /// Capture from JSON Lines
     Feed(feed::Feed),
@@ -71,6 +47,10 @@ pub(crate) enum Command {
     Checkpoint(checkpoint::Issue),
     /// Take transactions from a queue into files
     Extract(extract::Extract),
+    /// Apply a queue's transactions to a copy in another database
+    Apply(apply::Apply),
+    /// Compare a queue's copy with the source, while both are in use
+    Compare(compare::Compare),
     /// Print a journal file as JSON Lines, or as tables
     Cat(cat::Cat),
     /// Check the store for damage, or batches against their manifests
@@ -116,6 +96,8 @@ impl Command {
             Self::Feed(command) => command.run(global),
             Self::Checkpoint(command) => command.run(global),
             Self::Extract(command) => command.run(global),
+            Self::Apply(command) => command.run(global),
+            Self::Compare(command) => command.run(global),
             Self::Cat(command) => command.run(global),
             Self::Verify(command) => command.run(global),
             Self::Repair(command) => command.run(global),
@@ -130,8 +112,23 @@ impl Command {
             Self::Address(command) => command.run(global),
             #[cfg(feature = "postgres")]
             Self::Store(command) => command.run(global),
-            Self::Completions(command) => command.run(global),
-            Self::Man(command) => command.run(global),
+            Self::Completions(script) => script.run(global, command()),
+            Self::Man(pages) => pages.run(global, command()),
+        }
+    }
+}
+
+#[cfg(all(test, feature = "postgres", feature = "sqlite"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_example_parses() {
+        for line in help::EXAMPLES.lines() {
+            let words = line.split_whitespace().take_while(|word| !["#", "<", ">"].contains(word));
+            if let Err(error) = command().try_get_matches_from(words) {
+                panic!("{line}: {error}");
+            }
         }
     }
 }

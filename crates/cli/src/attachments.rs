@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tjnl_codec::fixed::LayoutSet;
 use tjnl_codec::{Error, Layout, LayoutId};
 
-use crate::system::System;
+use tjnl_system::System;
 
 /// Each in the order of its arrival.
 #[derive(Default)]
@@ -19,7 +19,7 @@ impl Attached {
     pub(crate) fn to(system: &System, queues: &[String]) -> Result<Self> {
         let (mut found, mut by_id) = (Self::default(), HashMap::new());
         for queue in queues {
-            for (name, bytes) in system.queues.attachments(queue)? {
+            for (name, bytes) in system.queues().attachments(queue)? {
                 let context = || format!("attachment {name} of queue {queue}");
                 let id = LayoutId::of(&bytes);
                 if name == id.attachment_name() {

@@ -3,14 +3,13 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use tjnl_endpoint::passwords;
 use tjnl_fs::RealFs;
 use tjnl_model::{Fault, FaultKind};
-use tjnl_pipeline::{Ending, Failure};
 
 use crate::logging::Logging;
 use crate::output::{PipeClosed, printable};
-use crate::passwords;
 
 /// A command that did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,19 +31,6 @@ pub(crate) fn not_built(feature: &str) -> Fault {
     usage(format!("this tjnl was built without the `{feature}` feature; rebuild it"))
 }
 
-/// Fails if a run that was to catch up has not.
-pub(crate) fn completed(ending: Ending) -> Result<()> {
-    match ending {
-        Ending::Stopped => bail!("stopped before the end; what was done is kept, so run it again"),
-        Ending::Blocked(stages) => {
-            let causes = stages.iter().map(|(role, stage)| format!("{stage}: {}", role.obstacle()));
-            let causes = causes.collect::<Vec<_>>().join("; ");
-            bail!("{causes}; all else is done and the rest waits, so make room and run it again")
-        }
-        _ => Ok(()),
-    }
-}
-
 /// Ends the program for its arguments, or with its help.
 pub(crate) fn refuse(error: &clap::Error) -> ! {
     let message = error.to_string();
@@ -62,6 +48,7 @@ pub(crate) fn conclude(
     command: impl FnOnce() -> Result<Done>,
 ) -> ExitCode {
     logging.start();
+    tjnl_model::set_wording(crate::remedies::wording);
     RealFs.raise_open_file_limit();
     let error = match command() {
         Ok(Done::Ok) => return ExitCode::SUCCESS,
@@ -74,9 +61,7 @@ pub(crate) fn conclude(
     ExitCode::from(if kind(&error) == FaultKind::Config { 2 } else { 1 })
 }
 
-pub(crate) fn kind(error: &anyhow::Error) -> FaultKind {
-    let in_stage = error.downcast_ref::<Failure>().map(|failure| &failure.fault);
+fn kind(error: &anyhow::Error) -> FaultKind {
     let in_queue = error.downcast_ref::<tjnl_queue::Error>().map(|error| error.kind().into());
-    let fault = in_stage.or(error.downcast_ref::<Fault>());
-    fault.map(Fault::kind).or(in_queue).unwrap_or(FaultKind::Failed)
+    error.downcast_ref().map(Fault::kind).or(in_queue).unwrap_or(FaultKind::Failed)
 }

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use tjnl_codec::CodeSet;
-use tjnl_extractor::Extractor;
 use tjnl_formats::{Compressed, Compression, Csv, CsvOptions, JsonLines};
 use tjnl_model::Fault;
 use tjnl_model::encode::Encoder;
@@ -57,13 +56,6 @@ pub(crate) struct Dialect {
     pub(crate) spreadsheet: bool,
 }
 
-/// A format with options that have been checked.
-#[derive(Clone, Debug)]
-pub(crate) struct Encoding {
-    format: Format,
-    csv: CsvOptions,
-}
-
 impl Format {
     /// The format that a file's name suggests. Fails on a compression that would not be applied.
     pub(crate) fn of_file(path: &Path) -> Result<Self, Fault> {
@@ -87,7 +79,7 @@ impl Format {
     }
 
     /// Fails if the options are wrong, or are not this format's.
-    pub(crate) fn with(self, dialect: &Dialect) -> Result<Encoding, Fault> {
+    pub(crate) fn with(self, dialect: &Dialect) -> Result<tjnl_system::Format, Fault> {
         if !matches!(self, Self::Csv | Self::CsvGzip | Self::CsvZstd)
             && *dialect != Dialect::default()
         {
@@ -96,9 +88,31 @@ impl Format {
                  or choose the format csv",
             ));
         }
-        let encoding = Encoding { format: self, csv: dialect.options()? };
-        encoding.encoder()?;
-        Ok(encoding)
+        let csv = dialect.options()?;
+        Ok(match self.encoder(&csv)? {
+            None => tjnl_system::Format::default(),
+            Some(_) => tjnl_system::Format::boxed(move || {
+                self.encoder(&csv).ok().flatten().expect("these options have given an encoder")
+            }),
+        })
+    }
+
+    fn encoder(self, csv: &CsvOptions) -> Result<Option<Box<dyn Encoder>>, Fault> {
+        use Format::*;
+        let plain: Box<dyn Encoder> = match self {
+            Journal => return Ok(None),
+            Jsonl | JsonlGzip | JsonlZstd => Box::new(JsonLines::new()),
+            Csv | CsvGzip | CsvZstd => Box::new(self::Csv::new(csv.clone())?),
+            #[cfg(feature = "parquet")]
+            Parquet => Box::new(tjnl_formats::Parquet::new()),
+            #[cfg(not(feature = "parquet"))]
+            Parquet => return Err(crate::exit::not_built("parquet")),
+        };
+        Ok(Some(match self {
+            JsonlGzip | CsvGzip => Box::new(Compressed::new(plain, Compression::Gzip)),
+            JsonlZstd | CsvZstd => Box::new(Compressed::new(plain, Compression::Zstd)),
+            _ => plain,
+        }))
     }
 }
 
@@ -116,33 +130,5 @@ impl Dialect {
         options.null = self.null.clone().unwrap_or_default();
         (options.bom, options.spreadsheet) = (self.bom, self.spreadsheet);
         Ok(options)
-    }
-}
-
-impl Encoding {
-    /// Has `extractor` write this format.
-    pub(crate) fn apply(&self, extractor: Extractor) -> Extractor {
-        match self.encoder().expect("the options were checked") {
-            Some(encoder) => extractor.encoder(encoder),
-            None => extractor,
-        }
-    }
-
-    fn encoder(&self) -> Result<Option<Box<dyn Encoder>>, Fault> {
-        use Format::*;
-        let plain: Box<dyn Encoder> = match self.format {
-            Journal => return Ok(None),
-            Jsonl | JsonlGzip | JsonlZstd => Box::new(JsonLines::new()),
-            Csv | CsvGzip | CsvZstd => Box::new(self::Csv::new(self.csv.clone())?),
-            #[cfg(feature = "parquet")]
-            Parquet => Box::new(tjnl_formats::Parquet::new()),
-            #[cfg(not(feature = "parquet"))]
-            Parquet => return Err(crate::exit::not_built("parquet")),
-        };
-        Ok(Some(match self.format {
-            JsonlGzip | CsvGzip => Box::new(Compressed::new(plain, Compression::Gzip)),
-            JsonlZstd | CsvZstd => Box::new(Compressed::new(plain, Compression::Zstd)),
-            _ => plain,
-        }))
     }
 }

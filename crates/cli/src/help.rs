@@ -1,14 +1,13 @@
 //! The examples in each command's help and manual page.
 
-use clap::{Command, CommandFactory};
-
-use crate::args::Cli;
+use clap::Command;
 
 /// Each is shown under the command that it runs, and under that command's group.
-const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 tjnl demo
 tjnl init sqlite:shop.db
 tjnl init postgres://app@localhost/shop --snapshot --dir out --format jsonl
+tjnl init postgres://app@localhost/shop --to sqlite:copy.db
 tjnl init --restart --snapshot   # after a gap
 tjnl init --recheck              # after a gap that came of a mistyped source
 tjnl run
@@ -20,6 +19,12 @@ tjnl checkpoint DAYEND --id 2026-01-31
 tjnl extract QUE01 -f day1.jsonl
 tjnl extract QUE01 --dir out --format csv
 tjnl extract QUE01 --dir out --format jsonl --until DAYEND --id 2026-01-31
+tjnl apply QUE01 --to sqlite:copy.db
+tjnl apply QUE01 --to postgres://dw@warehouse/shop --until DAYEND --id 2026-01-31
+tjnl apply QUE01 --restart       # after the target was restored
+tjnl compare QUE01
+tjnl compare QUE01 --to sqlite:copy.db --table orders
+tjnl compare QUE01 --mend
 tjnl cat day1.jnl
 tjnl cat day1.jnl --table
 tjnl verify                      # the journal and the queues
@@ -62,12 +67,8 @@ tjnl store drop
 tjnl completions bash > /etc/bash_completion.d/tjnl
 tjnl man /usr/local/share/man/man1";
 
-/// The arguments of `tjnl`, with the examples.
-pub(crate) fn command() -> Command {
-    with_examples_below(Cli::command(), "tjnl ")
-}
-
-fn with_examples_below(command: Command, prefix: &str) -> Command {
+/// Gives the subcommands of `command`, whose command line starts with `prefix`, their examples.
+pub(crate) fn with_examples(command: Command, prefix: &str) -> Command {
     command.mut_subcommands(|command| {
         let prefix = format!("{prefix}{} ", command.get_name());
         let lines = EXAMPLES.lines().filter(|line| format!("{line} ").starts_with(&prefix));
@@ -75,24 +76,7 @@ fn with_examples_below(command: Command, prefix: &str) -> Command {
         let note = command.get_after_help().map_or(String::new(), |note| format!("{note}\n\n"));
         match lines.is_empty() {
             true => command,
-            false => {
-                with_examples_below(command, &prefix).after_help(format!("{note}Examples:{lines}"))
-            }
+            false => with_examples(command, &prefix).after_help(format!("{note}Examples:{lines}")),
         }
     })
-}
-
-#[cfg(all(test, feature = "postgres", feature = "sqlite"))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_example_parses() {
-        for line in EXAMPLES.lines() {
-            let words = line.split_whitespace().take_while(|word| !["#", "<", ">"].contains(word));
-            if let Err(error) = command().try_get_matches_from(words) {
-                panic!("{line}: {error}");
-            }
-        }
-    }
 }

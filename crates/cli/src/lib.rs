@@ -3,33 +3,22 @@
 //! This library exists only so that the three programs share their code. To embed tjnl, use the
 //! `tjnl-*` crates.
 
-mod addresses;
-mod announcement;
 mod args;
 mod attachments;
+mod batches;
 mod commands;
 mod config;
 mod exit;
-mod findings;
 mod formats;
-mod gap;
+mod global;
 mod help;
+mod host;
 mod logging;
-mod open_files;
 mod original;
 mod output;
-mod overflows;
-mod passwords;
 mod progress;
-mod queue_stages;
-mod request;
+mod remedies;
 mod signals;
-mod sources;
-mod stages;
-mod stores;
-mod succession;
-mod system;
-mod vitals;
 
 use std::process::ExitCode;
 
@@ -37,7 +26,7 @@ use clap::{FromArgMatches, Parser};
 
 #[doc(hidden)]
 pub fn tjnl() -> ExitCode {
-    let cli = help::command().try_get_matches().and_then(|it| args::Cli::from_arg_matches(&it));
+    let cli = args::command().try_get_matches().and_then(|it| args::Cli::from_arg_matches(&it));
     let cli = cli.unwrap_or_else(|error| exit::refuse(&error));
     exit::conclude("tjnl", cli.global.logging, || cli.command.run(&cli.global))
 }

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use tjnl_extractor::Target;
+use tjnl_system::{Extent, ExtractOptions, Format};
 
-use crate::args::Global;
 use crate::commands::checkpoint::Issue;
-use crate::commands::extract::{Verdict, extract_once, recorded, take_role};
-use crate::config::{QueueName, local_path_parser};
+use crate::commands::extract::{Verdict, extract};
+use crate::config::local_path_parser;
 use crate::exit::Done;
-use crate::system::System;
+use crate::global::Global;
+use tjnl_system::QueueName;
 
 /// Extracts one batch from a queue into a journal file, with no manifest.
 #[derive(Parser)]
@@ -35,12 +35,10 @@ pub(crate) struct GetMsg {
 
 impl GetMsg {
     pub(crate) fn run(self) -> Result<Done> {
-        let system = System::open(&self.global)?;
-        let (queue, target) = (&self.queue, Target::File(self.file));
-        recorded(&system, queue, || {
-            let extractor = Verdict::apply(self.resolve, take_role(&system, queue, false)?);
-            extract_once(&system, queue, extractor.manifest(false), &target, self.global.output())
-        })
+        let mut options = ExtractOptions::new(Extent::OneBatch(self.file), Format::default());
+        options.manifest = false;
+        options.resolve = self.resolve.map(Into::into);
+        extract(&self.global, &self.queue, &options)
     }
 }
 

@@ -84,24 +84,3 @@ pub(crate) fn printable(text: &str) -> String {
 pub(crate) fn shown(path: &Path) -> String {
     tjnl_model::printable(&path.to_string_lossy())
 }
-
-/// `1 record`, `2 records`.
-pub(crate) fn count(number: u64, noun: &str) -> String {
-    let ending = match number {
-        1 => "",
-        _ if noun.ends_with("ch") => "es",
-        _ => "s",
-    };
-    format!("{number} {noun}{ending}")
-}
-
-/// The first few of `total` things, each escaped: `a, b and 3 more`.
-pub(crate) fn some_of(items: impl IntoIterator<Item = impl ToString>, total: u64) -> String {
-    let escaped =
-        items.into_iter().map(|item| tjnl_model::printable(&item.to_string()).to_string());
-    let shown: Vec<_> = escaped.take(10).collect();
-    match total.saturating_sub(shown.len() as u64) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
-}

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use tjnl_model::source::SnapshotProgress;
-use tjnl_pipeline::State;
 use tjnl_queue::QueueStatus;
+use tjnl_system::{Backlog, BacklogProbe, State};
 
 /// Less than these is done before anyone could read a bar.
 const FEW_BYTES: u64 = 1 << 20;
@@ -46,6 +46,10 @@ impl Bar {
         let Some(SnapshotProgress { rows, estimated_rows, .. }) = progress else {
             return self.hide();
         };
+        self.show_rows(rows, estimated_rows);
+    }
+
+    pub(crate) fn show_rows(&mut self, rows: u64, estimated_rows: Option<u64>) {
         let figures = match estimated_rows {
             Some(_) => "{wide_bar} {human_pos} of about {human_len} rows, {eta} left",
             None => "{human_pos} rows, {elapsed}",
@@ -86,8 +90,8 @@ impl Drop for Bar {
 
 /// An extractor's observer, which shows how much of what the queue holds now has been taken.
 pub(crate) fn extraction(
-    status: impl FnOnce() -> Option<QueueStatus>,
-) -> impl FnMut(u64) + Send + 'static {
+    status: &dyn Fn() -> Option<QueueStatus>,
+) -> impl FnMut(u64) + Send + use<> {
     let status = BARS.get().and_then(|_| status()).filter(|status| status.bytes >= FEW_BYTES);
     let mut shown = status.map(|status| {
         (Bar::new(format!("extraction of {}", status.queue.name)), status.cursor, status.messages)
@@ -104,36 +108,20 @@ pub(crate) fn extraction(
     }
 }
 
-/// What a stage has yet to do.
-#[derive(Clone, Copy)]
-pub(crate) enum Backlog {
-    Bytes(u64),
-    Changes(u64),
-}
-
-/// A bar for a stage's backlog, which it measures from time to time.
-pub(crate) struct Gauge<'a> {
+/// A bar for a stage's backlog, which it measures from time to time. Where that costs a database
+/// something, it ends with the first backlog.
+pub(crate) struct Gauge {
     bar: Bar,
-    measure: Box<dyn FnMut() -> Option<Backlog> + Send + 'a>,
-    /// Whether measuring costs a database something, so that it ends with the first backlog.
-    is_remote: bool,
+    probe: BacklogProbe,
     /// When to measure next.
     due: Option<Instant>,
     done: u64,
     left: u64,
 }
 
-impl<'a> Gauge<'a> {
-    pub(crate) fn local(title: &str, measure: impl FnMut() -> Option<Backlog> + Send + 'a) -> Self {
-        let (bar, measure, due) = (Bar::new(title), Box::new(measure), Some(Instant::now()));
-        Self { bar, measure, is_remote: false, due, done: 0, left: 0 }
-    }
-
-    pub(crate) fn remote(
-        title: &str,
-        measure: impl FnMut() -> Option<Backlog> + Send + 'a,
-    ) -> Self {
-        Self { is_remote: true, ..Self::local(title, measure) }
+impl Gauge {
+    pub(crate) fn new(title: &str, probe: BacklogProbe) -> Self {
+        Self { bar: Bar::new(title), probe, due: Some(Instant::now()), done: 0, left: 0 }
     }
 
     pub(crate) fn observe(&mut self, state: State<'_>) {
@@ -143,7 +131,7 @@ impl<'a> Gauge<'a> {
         match state {
             State::Working => self.look(),
             // A source is idle too while its server prepares a backlog.
-            State::Idle if self.is_remote => self.look(),
+            State::Idle if self.probe.is_remote => self.look(),
             _ => {
                 self.due.get_or_insert_with(Instant::now);
                 self.reset();
@@ -156,7 +144,7 @@ impl<'a> Gauge<'a> {
         if self.due.is_none_or(|due| start < due) {
             return;
         }
-        let backlog = (self.measure)();
+        let backlog = (self.probe.measure)();
         // However slow measuring is, after the first time it takes a twentieth of the time at most.
         let rest = if self.left > 0 { start.elapsed() * 20 } else { Duration::ZERO };
         self.due = Some(start + REDRAW.max(rest));
@@ -168,7 +156,7 @@ impl<'a> Gauge<'a> {
                 (left, "{wide_bar} {human_pos} of {human_len} changes, {elapsed}")
             }
             _ => {
-                self.due.take_if(|_| self.is_remote);
+                self.due.take_if(|_| self.probe.is_remote);
                 return self.reset();
             }
         };

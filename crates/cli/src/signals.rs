@@ -5,35 +5,36 @@
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, LazyLock, Once, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
-use tjnl_pipeline::Stop;
+use tjnl_system::Stop;
 
 /// With the time for the last words, well within the five seconds that are promised.
 const GRACE: Duration = Duration::from_secs(4);
 const LAST_WORDS: Duration = Duration::from_millis(250);
 
-static STOP: OnceLock<Stop> = OnceLock::new();
+static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-pub(crate) fn was_received() -> bool {
-    STOP.get().is_some_and(Stop::is_requested)
-}
-
-/// Until a command asks for this, a signal ends it at once.
+/// The stop that a signal requests, once signals are [handled](handle).
 pub(crate) fn stop() -> Stop {
-    STOP.get_or_init(|| install().expect("these two signals can be handled")).clone()
+    Stop::from(REQUESTED.clone())
 }
 
-fn install() -> io::Result<Stop> {
-    let requested = Arc::new(AtomicBool::new(false));
+/// Until a command calls this, a signal ends it at once.
+pub(crate) fn handle() {
+    static INSTALLED: Once = Once::new();
+    INSTALLED.call_once(|| install().expect("these two signals can be handled"));
+}
+
+fn install() -> io::Result<()> {
     let (mut signals, alarm) = UnixStream::pair()?;
     for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, requested.clone())?;
-        flag::register(signal, requested.clone())?;
+        flag::register_conditional_default(signal, REQUESTED.clone())?;
+        flag::register(signal, REQUESTED.clone())?;
         low_level::pipe::register(signal, alarm.try_clone()?)?;
     }
     thread::Builder::new().spawn(move || {
@@ -42,7 +43,7 @@ fn install() -> io::Result<Stop> {
             give_up();
         }
     })?;
-    Ok(Stop::from(requested))
+    Ok(())
 }
 
 fn give_up() -> ! {

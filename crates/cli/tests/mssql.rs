@@ -12,6 +12,7 @@ tjnl_testkit::mssql_cases![
     from_a_printed_script_to_a_days_file,
     a_failure_reaches_the_application_the_log_and_status,
     a_table_change_holds_capture_and_is_reported_once_accepted,
+    a_comparison_finds_and_mends_a_truncate_that_no_trigger_saw,
 ];
 
 fn main() {
@@ -93,4 +94,24 @@ fn a_table_change_holds_capture_and_is_reported_once_accepted() {
     };
     assert_eq!(batch("tjnl extract WARY -f wary.jsonl --json", "wary.jsonl"), (Some(false), 0));
     assert_eq!(batch("tjnl extract COPY -f copy.jsonl --json", "copy.jsonl"), (Some(true), 2));
+}
+
+fn a_comparison_finds_and_mends_a_truncate_that_no_trigger_saw() {
+    let database = Database::create();
+    let mut app = database.connect();
+    app.run("CREATE TABLE orders (id int PRIMARY KEY, total money, note nvarchar(9), at datetime)")
+        .unwrap();
+    app.run("INSERT INTO orders VALUES (1, 9.5, N'é', '20260131')").unwrap();
+    let site = Site::with_config(
+        "source = '${SHOP}'\n[[distribute]]\nqueue = 'ONE'\n\
+         [[apply]]\nqueue = 'ONE'\ntarget = 'sqlite:copy.db'\n",
+    );
+    let run = |line| Running::start(site.command(line).env("SHOP", database.url())).wait();
+    run("tjnl init --snapshot").exits(0);
+    run("tjnl run --once").exits(0);
+    app.run("INSERT INTO orders VALUES (2, 1, NULL, NULL)").unwrap();
+    run("tjnl compare ONE").exits(0);
+    app.run("TRUNCATE TABLE orders").unwrap();
+    assert_eq!(run("tjnl compare ONE --json").exits(1).json()[0]["tables"][0]["extra"], 2);
+    run("tjnl compare ONE --mend").exits(0);
 }

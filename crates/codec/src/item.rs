@@ -98,7 +98,7 @@ pub fn values(items: &[u8]) -> impl Iterator<Item = Result<Value<'_>>> {
 }
 
 /// Appends the [`values`] of a run of items to `row`, until it holds `limit`.
-pub(crate) fn read_row<'a>(items: &'a [u8], limit: usize, row: &mut Vec<Value<'a>>) -> Result<()> {
+pub fn read_row<'a>(items: &'a [u8], limit: usize, row: &mut Vec<Value<'a>>) -> Result<()> {
     let mut read = |mut rest: &'a [u8]| {
         while !rest.is_empty() && row.len() < limit {
             rest = visit(rest, |value| row.push(value))?.0;
@@ -108,8 +108,9 @@ pub(crate) fn read_row<'a>(items: &'a [u8], limit: usize, row: &mut Vec<Value<'a
     located(items, read(items)).map(drop)
 }
 
+/// Appends the item of one value, in a column of this type.
 #[inline]
-pub(crate) fn write(out: &mut Vec<u8>, column: ColumnType, value: &Value<'_>) -> Result<()> {
+pub fn write(out: &mut Vec<u8>, column: ColumnType, value: &Value<'_>) -> Result<()> {
     let mut absent = |why| out.put_slice(&[column_code(column), 0, 0, why]);
     match *value {
         Value::Null => absent(validity::NULL),

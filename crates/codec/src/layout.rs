@@ -10,7 +10,7 @@ use bytes::{BufMut, Bytes};
 use nom::Parser;
 use nom::bytes::complete::take;
 use nom::number::complete::u8 as byte;
-use sha2::{Digest, Sha256};
+use ring::digest::{SHA256, digest};
 use tjnl_model::Table;
 
 use crate::error::within_limit;
@@ -38,7 +38,7 @@ impl LayoutId {
 
     /// The id of a layout, or of a set of layouts, with this stored form.
     pub fn of(stored: &[u8]) -> Self {
-        Self(at(&Sha256::digest(stored), 0))
+        Self(at(digest(&SHA256, stored).as_ref(), 0))
     }
 }
 

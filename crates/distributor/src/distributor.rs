@@ -5,10 +5,10 @@ use tjnl_codec::{LayoutId, write_table_changes};
 use tjnl_model::journal::{Entry, JournalRead, Transaction};
 use tjnl_model::stage::{Stage, Step};
 use tjnl_model::time::Timestamp;
-use tjnl_model::{Checkpoint, Fault};
+use tjnl_model::{Checkpoint, Fault, Remedy};
 use tjnl_queue::{Message, Producer};
 
-use crate::editor::{Editor, Slot};
+use crate::editor::{Editor, RecordSlot};
 use crate::error::Error;
 use crate::packer::Packer;
 use crate::position::PartSent;
@@ -66,7 +66,7 @@ impl Distributor {
             if let Some(PartSent { transaction_id, records, options }) = position.part_sent {
                 let transaction = match journal.next_entry()? {
                     Some(Entry::Transaction(next)) if next.id == transaction_id => next,
-                    _ => return Err(Error::Missing("the transaction that was being sent").into()),
+                    _ => return Err(rest_is_missing(origin, queue)),
                 };
                 options.check()?;
                 (sending, in_force) = (Some(Sending::new(transaction, records)), options);
@@ -179,7 +179,8 @@ impl Distributor {
         loop {
             let (transaction, place) = (&sending.transaction, sending.records + 1);
             let record = (place > sending.sent_before).then_some(&mut self.record);
-            let edited = self.editor.next(&mut *self.journal, Slot { transaction, place, record });
+            let edited =
+                self.editor.next(&mut *self.journal, RecordSlot { transaction, place, record });
             let plans = &mut self.editor.plans;
             if !edited.as_ref().is_err_and(Error::is_of_layout)
                 || plans.options.fixed == self.options.fixed
@@ -232,6 +233,13 @@ impl Distributor {
         self.journal.acknowledge()?;
         Ok(true)
     }
+}
+
+fn rest_is_missing(origin: &str, queue: &str) -> Fault {
+    let forget = Remedy::ForgetSender { queue: queue.to_owned(), sender: origin.to_owned() };
+    Fault::from(Error::Missing("the transaction that was being sent")).advise(forget, |forget| {
+        format!(". If the journal was restored from a backup, {forget} marks that as a gap")
+    })
 }
 
 impl Stage for Distributor {

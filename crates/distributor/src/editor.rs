@@ -30,7 +30,7 @@ pub(crate) struct Editor {
 }
 
 /// Where a record goes, and which it is.
-pub(crate) struct Slot<'a> {
+pub(crate) struct RecordSlot<'a> {
     pub(crate) transaction: &'a Transaction,
     pub(crate) place: u64,
     /// `None` passes over the record.
@@ -65,7 +65,7 @@ impl Editor {
     pub(crate) fn next(
         &mut self,
         journal: &mut dyn JournalRead,
-        mut slot: Slot<'_>,
+        mut slot: RecordSlot<'_>,
     ) -> Result<bool, Fault> {
         loop {
             let chunk = std::mem::take(&mut self.chunk);
@@ -86,7 +86,7 @@ impl Editor {
         &mut self,
         chunk: &[u8],
         journal: &dyn JournalRead,
-        slot: &mut Slot<'_>,
+        slot: &mut RecordSlot<'_>,
     ) -> Result<bool, Fault> {
         while self.chunk_offset < chunk.len() {
             let (rest, change) = change::parse(&chunk[self.chunk_offset..])?;

@@ -3,7 +3,7 @@
 use tjnl_codec::fixed::{Cause, Damage, ItemType};
 use tjnl_codec::message::{MAX_BYTES, MIN_BYTES};
 use tjnl_codec::{Layout, RecordHead};
-use tjnl_model::{Fault, FaultKind};
+use tjnl_model::{Fault, FaultKind, Remedy};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -14,9 +14,12 @@ pub(crate) enum Error {
              than this program; upgrade it, or use another queue"
     )]
     Position,
-    #[error("damage has cost the queue this system's position; run `tjnl repair` for this system")]
+    #[error(
+        "damage has cost the queue this system's position; run {} for this system",
+        Remedy::Repair
+    )]
     PositionLost,
-    #[error("the journal does not hold {0}; `tjnl verify` checks it for damage")]
+    #[error("the journal does not hold {0}; {verify} checks it for damage", verify = Remedy::Verify)]
     Missing(&'static str),
     #[error(
         "the fixed layout needs a width for {}; in the queue's [[distribute]], add \
@@ -79,6 +82,11 @@ impl From<Error> for Fault {
             Error::PositionLost => FaultKind::Gap,
             Error::Position | Error::Missing(_) | Error::Strict { .. } => FaultKind::Failed,
         };
-        Self::new(kind, error)
+        let remedy = match &error {
+            Error::PositionLost => Some(Remedy::Repair),
+            Error::Missing(_) => Some(Remedy::Verify),
+            _ => None,
+        };
+        Self::new(kind, error).with_remedies(remedy)
     }
 }

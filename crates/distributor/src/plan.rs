@@ -6,6 +6,7 @@ use tjnl_codec::change::StoredChange;
 use tjnl_codec::fixed::LayoutSet;
 use tjnl_codec::{Layout, LayoutId, item};
 use tjnl_model::journal::JournalRead;
+use tjnl_model::scope::Projection;
 use tjnl_model::{Fault, Operation, Table, TableId, Value};
 
 use crate::Options;
@@ -14,7 +15,7 @@ use crate::error::Error;
 /// What the queue receives of one table.
 pub(crate) struct Plan {
     pub(crate) layout: Layout,
-    keep: Option<Vec<bool>>,
+    projection: Projection,
 }
 
 pub(crate) struct Plans {
@@ -52,8 +53,8 @@ impl Plans {
             Entry::Vacant(unknown) => {
                 let table = journal.table(id).ok_or(Error::Missing("a table that it names"))?;
                 let plan = self.options.project(&table)?.map(|projection| {
-                    let layout = self.options.layout(&self.origin, projection.table)?;
-                    Ok::<_, Error>(Plan { layout, keep: projection.keep })
+                    let layout = self.options.layout(&self.origin, projection.table.clone())?;
+                    Ok::<_, Error>(Plan { layout, projection })
                 });
                 unknown.insert(plan.transpose()?)
             }
@@ -142,7 +143,7 @@ impl Plan {
     ) -> Option<&'a [u8]> {
         match (operation, change.operation) {
             (Operation::Truncate, _) => Some(&[]),
-            _ if self.keep.is_some() => None,
+            _ if self.projection.keep.is_some() => None,
             (Operation::Delete, Operation::Update) => None,
             (Operation::Delete, _) => Some(change.old),
             _ => Some(change.new),
@@ -175,7 +176,7 @@ impl Plan {
     }
 
     fn kept<'a>(&self, items: &'a [u8]) -> tjnl_codec::Result<Vec<Value<'a>>> {
-        let kept = |index| self.keep.as_ref().is_none_or(|keep| keep.get(index) != Some(&false));
+        let kept = |index| self.projection.keeps(index);
         item::values(items).enumerate().filter(|(index, _)| kept(*index)).map(|(_, v)| v).collect()
     }
 }

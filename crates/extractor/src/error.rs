@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 
 use tjnl_codec::LayoutId;
-use tjnl_model::{Fault, FaultKind};
-
-use crate::ledger::Entry;
+use tjnl_model::{Fault, FaultKind, Remedy};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -15,8 +13,9 @@ pub(crate) enum Error {
     Fs(#[from] tjnl_fs::Error),
     #[error(transparent)]
     Queue(#[from] tjnl_queue::Error),
+    /// An encoder's or a receiver's own.
     #[error(transparent)]
-    Encoder(#[from] Fault),
+    Passed(#[from] Fault),
     #[error(
         "{0:?} exists, and is never replaced; move it away or choose another name. Nothing was consumed"
     )]
@@ -27,19 +26,15 @@ pub(crate) enum Error {
     TargetBusy(PathBuf),
     #[error(
         "an earlier extraction was interrupted as it published batch {batch} as {path:?}, and {found}, \
-         so only you can tell whether the batch was delivered. If it was, extract again with \
-         `--resolve delivered`; if not, with `--resolve redo`"
+         so only you can tell whether the batch was delivered"
     )]
     Unresolved { batch: u64, path: PathBuf, found: &'static str },
     #[error(
-        "{dir:?} has had queue {queue} up to batch {} and seq {}, and the queue would now publish \
-         batch {next} from seq {next_seq}, so its state was restored from an older copy. Nothing was \
-         published. Extract what it holds into another directory, where rows may repeat those that \
-         were delivered, and replace it with `tjnl queue delete {queue}`; a database then needs \
-         `tjnl init --restart --snapshot`",
-        had.batch, had.last_seq
+        "{dir:?} has had queue {queue} up to batch {had} and seq {had_seq}, and the queue would now \
+         publish batch {next} from seq {next_seq}, so its state was restored from an older copy. \
+         Nothing was published"
     )]
-    Restored { dir: PathBuf, queue: String, had: Entry, next: u64, next_seq: u64 },
+    Restored { dir: PathBuf, queue: String, had: u64, had_seq: u64, next: u64, next_seq: u64 },
     #[error(
         "{dir:?} has had batches of another queue named {queue}, and this one would give their \
          numbers and `seq` to other rows. Nothing was published. Choose another directory; or move \
@@ -59,21 +54,22 @@ pub(crate) enum Error {
     Ledger(PathBuf),
     #[error("message {0} of the queue is {1}; nothing was consumed")]
     Message(u64, tjnl_codec::Error),
-    #[error(
-        "message {0} of the queue was not put there by distribution, or is out of place; take it out \
-         with `tjnl queue get`"
-    )]
+    #[error("message {0} of the queue was not put there by distribution, or is out of place")]
     Foreign(u64),
-    #[error(
-        "the queue lacks layout {0}, which its records name; `tjnl verify` tells what else is lost, \
-         and `tjnl queue delete --force` gives up its messages as a gap"
-    )]
+    #[error("message {0} of the queue has been consumed and removed")]
+    Swept(u64),
+    #[error("the queue lacks message {0}, or has the note of a gap in its place")]
+    Lacking(u64),
+    #[error("the queue lacks layout {0}, which its records name")]
     NoLayout(LayoutId),
-    #[error(
-        "the queue lacks list {0} of the stale tables of a checkpoint; `tjnl verify` tells what else \
-         is lost, and `tjnl queue delete --force` gives up its messages as a gap"
-    )]
+    #[error("the queue lacks list {0} of the stale tables of a checkpoint")]
     NoStaleTables(LayoutId),
+    #[error("{0:?} cannot be an output: it names a directory")]
+    NamesDirectory(PathBuf),
+    #[error("a destination was used before a batch was begun")]
+    NotBegun,
+    #[error("a {0} gave details of its batch that are not a struct of plain data")]
+    Details(String),
     #[error(
         "the queue's consumer state is not an extractor's, or is newer than this program; upgrade it"
     )]
@@ -86,17 +82,82 @@ pub(crate) enum Error {
     Manifest(PathBuf, String),
 }
 
+/// A failure inside one message.
+pub(crate) enum Failure {
+    Codec(tjnl_codec::Error),
+    Other(Error),
+}
+
+impl From<tjnl_codec::Error> for Failure {
+    fn from(error: tjnl_codec::Error) -> Self {
+        Self::Codec(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Other(fault.into())
+    }
+}
+
+impl Failure {
+    pub(crate) fn in_message(self, number: u64) -> Error {
+        match self {
+            Self::Codec(error) => Error::Message(number, error),
+            Self::Other(error) => error,
+        }
+    }
+}
+
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        let kind = match &error {
-            Error::Encoder(fault) => fault.kind(),
-            Error::Fs(error) if error.is_transient() => FaultKind::Transient,
-            Error::Gone { .. } => FaultKind::Transient,
-            Error::Queue(error) => error.kind().into(),
+        let kind = match error {
+            Error::Passed(fault) => return fault,
+            Error::Queue(error) => return error.into(),
+            Error::Fs(ref error) if error.is_transient() => FaultKind::Transient,
+            Error::Gone { .. } | Error::Swept(_) => FaultKind::Transient,
             Error::TargetBusy(_) => FaultKind::Busy,
-            Error::BadTarget(..) => FaultKind::Config,
+            Error::BadTarget(..) | Error::NamesDirectory(_) => FaultKind::Config,
             _ => FaultKind::Failed,
         };
-        Self::new(kind, error)
+        let advice = error.advice();
+        let fault = Self::new(kind, error);
+        advice.into_iter().fold(fault, |fault, (before, remedy, after)| {
+            fault.advise(remedy, |remedy| format!("{before}{remedy}{after}"))
+        })
+    }
+}
+
+impl Error {
+    /// Its remedies, each with the words before and after it.
+    fn advice(&self) -> Vec<(&'static str, Remedy, &'static str)> {
+        match self {
+            Self::Unresolved { .. } => vec![
+                (". If it was, extract again with ", Remedy::ResolveAsDelivered, ""),
+                ("; if not, with ", Remedy::ResolveAsUndelivered, ""),
+            ],
+            Self::Restored { queue, .. } => vec![
+                (
+                    ". Extract what it holds into another directory, where rows may repeat those \
+                     that were delivered, and replace it with ",
+                    Remedy::DeleteQueue { queue: queue.clone() },
+                    "",
+                ),
+                ("; a database then needs ", Remedy::Restart, ""),
+            ],
+            Self::Foreign(_) => vec![("; take it out with ", Remedy::TakeMessage, "")],
+            Self::NoLayout(_) | Self::NoStaleTables(_) => vec![
+                ("; ", Remedy::Verify, " tells what else is lost"),
+                (", and ", Remedy::DeleteQueueByForce, " gives up its messages as a gap"),
+            ],
+            Self::NamesDirectory(_) => vec![("; use ", Remedy::DirectoryOption, " for that")],
+            _ => Vec::new(),
+        }
     }
 }

@@ -14,10 +14,10 @@ const WAITING_PIECES: usize = 4;
 
 pub(crate) struct Hasher {
     here: Context,
-    apart: Option<Apart>,
+    apart: Option<HashThread>,
 }
 
-struct Apart {
+struct HashThread {
     pieces: SyncSender<Vec<u8>>,
     /// Buffers that have been hashed, to be filled again.
     spent: Receiver<Vec<u8>>,
@@ -32,7 +32,7 @@ impl Default for Hasher {
 
 impl Hasher {
     /// Goes on on another thread, if one can be had.
-    pub(crate) fn move_apart(&mut self) {
+    pub(crate) fn move_to_thread(&mut self) {
         if self.apart.is_some() {
             return;
         }
@@ -46,11 +46,11 @@ impl Hasher {
             }
             hash
         });
-        self.apart = spawned.ok().map(|thread| Apart { pieces, spent, thread });
+        self.apart = spawned.ok().map(|thread| HashThread { pieces, spent, thread });
     }
 
     pub(crate) fn update(&mut self, bytes: &[u8]) {
-        let Some(Apart { pieces, spent, .. }) = &self.apart else {
+        let Some(HashThread { pieces, spent, .. }) = &self.apart else {
             return self.here.update(bytes);
         };
         for piece in bytes.chunks(PIECE_BYTES) {
@@ -62,7 +62,7 @@ impl Hasher {
 
     /// In hex.
     pub(crate) fn finish(self) -> String {
-        let hash = self.apart.map_or(self.here, |Apart { pieces, thread, .. }| {
+        let hash = self.apart.map_or(self.here, |HashThread { pieces, thread, .. }| {
             drop(pieces);
             thread.join().expect("hashing does not panic")
         });
@@ -84,7 +84,7 @@ mod tests {
             let mut hasher = Hasher::default();
             for (index, write) in writes.iter().enumerate() {
                 if index >= apart_from {
-                    hasher.move_apart();
+                    hasher.move_to_thread();
                 }
                 hasher.update(write);
             }

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use tjnl_codec::fixed::{LayoutSet, Place};
 use tjnl_codec::{Layout, LayoutId, Run};
-use tjnl_queue::Consumer;
 
-use crate::encode::Failure;
-use crate::error::Error;
+use crate::error::{Error, Failure};
+use crate::messages::Messages;
 
 /// Each set is as long as the list of tables, and every change of a layout makes another.
 const MAX_KEPT_SETS: usize = 16;
@@ -45,12 +44,12 @@ impl Layouts {
         self.sets.get(&id)
     }
 
-    pub(crate) fn fetch(&mut self, from: &mut dyn Consumer, what: Missing) -> Result<(), Failure> {
+    pub(crate) fn fetch(&mut self, from: &mut dyn Messages, what: Missing) -> Result<(), Failure> {
         let id = match what {
             Missing::Layout(id) => return self.fetch_layout(from, id).map(drop),
             Missing::Set(id) => id,
         };
-        let stored = from.attachment(&LayoutSet::attachment_name(id)).map_err(Error::from)?;
+        let stored = from.attached(&LayoutSet::attachment_name(id))?;
         let set = stored.map(|stored| LayoutSet::parse(&stored, |id| self.fetch_layout(from, id)));
         let set = set.transpose()?.filter(|set| set.id() == id).ok_or(Error::NoLayout(id))?;
         if self.sets.len() >= MAX_KEPT_SETS {
@@ -60,11 +59,11 @@ impl Layouts {
         Ok(())
     }
 
-    fn fetch_layout(&mut self, from: &mut dyn Consumer, id: LayoutId) -> Result<Layout, Failure> {
+    fn fetch_layout(&mut self, from: &mut dyn Messages, id: LayoutId) -> Result<Layout, Failure> {
         if let Some(known) = self.layouts.get(&id) {
             return Ok(known.clone());
         }
-        let stored = from.attachment(&id.attachment_name()).map_err(Error::from)?;
+        let stored = from.attached(&id.attachment_name())?;
         let layout = stored.as_deref().map(Layout::parse).transpose()?;
         let layout = layout.filter(|layout| layout.id() == id).ok_or(Error::NoLayout(id))?;
         self.layouts.insert(id, layout.clone());

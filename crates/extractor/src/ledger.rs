@@ -11,8 +11,9 @@ use tjnl_fs::{Access, Fs};
 
 use crate::error::{Error, Result};
 use crate::manifest::Identity;
-use crate::publish::STAGING;
 
+/// Where a watched directory keeps all that is not a published batch.
+pub(crate) const STAGING: &str = ".staging";
 const VERSION: u64 = 1;
 const SUFFIX: &str = ".published";
 /// An entry that has yet to get its name.
@@ -25,7 +26,7 @@ pub(crate) struct Ledger {
 
 /// A batch that has appeared, or was about to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Entry {
+pub(crate) struct LedgerEntry {
     pub(crate) batch: u64,
     /// The `seq` of the queue's last record up to its end.
     pub(crate) last_seq: u64,
@@ -45,7 +46,11 @@ impl Ledger {
     }
 
     /// The last batch that `dir` has had of this queue, in either way.
-    pub(crate) fn last_in(fs: &dyn Fs, dir: &Path, identity: &Identity) -> Result<Option<Entry>> {
+    pub(crate) fn last_in(
+        fs: &dyn Fs,
+        dir: &Path,
+        identity: &Identity,
+    ) -> Result<Option<LedgerEntry>> {
         let entries = [Self::of_dir, Self::of_files].map(|of| of(dir, identity).entries(fs));
         Ok(entries.into_iter().collect::<Result<Vec<_>>>()?.concat().into_iter().max())
     }
@@ -78,23 +83,25 @@ impl Ledger {
     }
 
     /// Durably enters a batch that is about to appear, in place of those before it.
-    pub(crate) fn enter(&self, fs: &dyn Fs, entry: Entry) -> Result<()> {
+    pub(crate) fn enter(&self, fs: &dyn Fs, entry: LedgerEntry) -> Result<()> {
         let earlier = self.entries(fs)?;
         fs.rename(&self.path.join(BLANK), &self.path_of(entry))?;
         fs.sync_dir(&self.path)?;
         Ok(earlier.into_iter().try_for_each(|earlier| fs.remove_all(&self.path_of(earlier)))?)
     }
 
-    fn path_of(&self, Entry { batch, last_seq, attempt }: Entry) -> PathBuf {
+    fn path_of(&self, LedgerEntry { batch, last_seq, attempt }: LedgerEntry) -> PathBuf {
         self.path.join(format!("{VERSION}.{batch}.{last_seq}.{attempt}"))
     }
 
-    fn entries(&self, fs: &dyn Fs) -> Result<Vec<Entry>> {
+    fn entries(&self, fs: &dyn Fs) -> Result<Vec<LedgerEntry>> {
         let parse = |name: &String| {
             let numbers =
                 name.split('.').map(str::parse).collect::<std::result::Result<Vec<_>, _>>();
             match numbers.as_deref() {
-                Ok(&[VERSION, batch, last_seq, attempt]) => Ok(Entry { batch, last_seq, attempt }),
+                Ok(&[VERSION, batch, last_seq, attempt]) => {
+                    Ok(LedgerEntry { batch, last_seq, attempt })
+                }
                 _ => Err(Error::Ledger(self.path.join(name))),
             }
         };
@@ -104,7 +111,7 @@ impl Ledger {
     }
 }
 
-impl Entry {
+impl LedgerEntry {
     /// Whether a queue that has delivered so many batches and records, and has made so many attempts at
     /// the next batch, knows of this one.
     pub(crate) fn is_known_to(self, batches: u64, records: u64, attempts: u64) -> bool {

@@ -1,8 +1,9 @@
-//! The extraction stage: from a queue's messages to files, each published exactly once.
+//! The extraction stage: from a queue's messages to batches, each delivered exactly once.
 //!
-//! Where a batch ends is a pure function of the messages' sizes and flags, in [`cut`]. An
-//! [`Extractor`] writes the batch under a temporary name, records its intent in the queue, renames,
-//! and only then consumes, so that after a crash it can tell what became of the batch.
+//! Where a batch ends is a pure function of the messages' sizes and flags, in [`cut`]. A [`Deliverer`]
+//! has a [`Destination`] prepare the batch, records that intent in the queue, has it committed, and
+//! only then consumes. So after a crash it can tell what became of the batch. An [`Extractor`] does
+//! this with files, and a [`RangeReader`] decodes a queue without consuming it.
 //!
 //! ```
 //! use tjnl_extractor::cut::{Boundary, Limits, Message, Stop, cut};
@@ -15,7 +16,10 @@
 
 pub mod cut;
 
-mod encode;
+mod decode;
+mod deliverer;
+mod destination;
+mod directory;
 mod error;
 mod extractor;
 mod forgotten;
@@ -23,19 +27,28 @@ mod hash;
 mod layouts;
 mod ledger;
 mod manifest;
+mod messages;
 mod output;
 mod period;
 mod places;
 mod publish;
+mod range;
+mod receiver;
 mod schedule;
 mod state;
 mod table_changes;
 mod until;
 mod verify;
 
-pub use extractor::{Extractor, Resolve, Target};
+pub use deliverer::{Deliverer, Resolve};
+pub use destination::{Batch, Destination, Fate, Intent, Progress};
+pub use directory::Directory;
+pub use extractor::Extractor;
 pub use manifest::{Manifest, Part, Summary};
 pub use period::{Listed, Period};
+pub use publish::Target;
+pub use range::RangeReader;
+pub use receiver::Receiver;
 pub use schedule::Schedule;
 pub use state::History;
 pub use table_changes::{ReportedChange, StaleTables};

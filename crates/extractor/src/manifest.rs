@@ -157,6 +157,31 @@ struct StoredColumn {
     source_type: String,
 }
 
+impl Summary {
+    /// That of no messages, where the next record would have this `seq`.
+    pub(crate) fn starting_at(first_seq: u64) -> Self {
+        Self {
+            path: PathBuf::new(),
+            batch: 0,
+            transactions: 0,
+            records: 0,
+            messages: 0,
+            bytes: 0,
+            stop: Stop::Drained,
+            checkpoint: None,
+            checkpoint_id: None,
+            checkpoint_system: None,
+            continued: false,
+            continues: false,
+            merged_transactions: 0,
+            damaged_items: 0,
+            first_seq,
+            table_changes: Vec::new(),
+            stale_tables: Vec::new(),
+        }
+    }
+}
+
 impl Manifest {
     /// Reads the manifest of the batch at `batch`, if it has one.
     pub fn of(fs: &dyn Fs, batch: &Path) -> std::result::Result<Option<Self>, Fault> {
@@ -297,11 +322,11 @@ impl Manifest {
         struct Versioned {
             format_version: u32,
         }
-        let json = json.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(json);
         let bad = |why: String| Error::Manifest(path.to_owned(), why);
-        match serde_json::from_slice(json).map_err(|error| bad(error.to_string()))? {
+        let json = tjnl_text::decode(json).map_err(|error| bad(error.to_string()))?;
+        match serde_json::from_str(json).map_err(|error| bad(error.to_string()))? {
             Versioned { format_version: VERSION } => {
-                serde_json::from_slice(json).map_err(|error| bad(error.to_string()))
+                serde_json::from_str(json).map_err(|error| bad(error.to_string()))
             }
             Versioned { format_version } => Err(bad(format!(
                 "it has format version {format_version}, which this program cannot read; upgrade it"

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tjnl_fs::{Access, File, Fs, Kind, Lock, Open};
 use tjnl_model::Fault;
@@ -15,10 +16,10 @@ use crate::manifest::{INNER_NAME, Manifest, Part};
 /// A batch may have a part for each of thousands of tables.
 const MAX_OPEN_FILES: usize = 64;
 /// A batch of one file that is longer than this is worth a thread to hash it.
-const HASHED_APART_BYTES: u64 = 1 << 20;
+const HASH_THREAD_BYTES: u64 = 1 << 20;
 
-pub(crate) struct Output<'a> {
-    fs: &'a dyn Fs,
+pub(crate) struct Output {
+    fs: Arc<dyn Fs>,
     path: PathBuf,
     shape: Shape,
     parts: BTreeMap<String, (u64, Hasher)>,
@@ -44,9 +45,9 @@ pub(crate) fn claim(fs: &dyn Fs, path: &Path, shape: Shape) -> Result<Lock> {
     lock()
 }
 
-impl<'a> Output<'a> {
+impl Output {
     /// Writes to a path that has been claimed.
-    pub(crate) fn new(fs: &'a dyn Fs, path: &Path, shape: Shape) -> Self {
+    pub(crate) fn new(fs: Arc<dyn Fs>, path: &Path, shape: Shape) -> Self {
         Self { fs, path: path.to_owned(), shape, parts: BTreeMap::new(), open: BTreeMap::new() }
     }
 
@@ -57,8 +58,8 @@ impl<'a> Output<'a> {
         if let (Some(file), Some((size, hash))) = (self.open.get(name), self.parts.get_mut(name)) {
             file.write_at(*size, bytes)?;
             *size += bytes.len() as u64;
-            if self.shape == Shape::File && *size > HASHED_APART_BYTES {
-                hash.move_apart();
+            if self.shape == Shape::File && *size > HASH_THREAD_BYTES {
+                hash.move_to_thread();
             }
             hash.update(bytes);
         }
@@ -66,13 +67,13 @@ impl<'a> Output<'a> {
     }
 
     /// Syncs the parts, and enters them in the manifest.
-    pub(crate) fn finish(mut self, manifest: &mut Manifest) -> Result<()> {
+    pub(crate) fn finish(&mut self, manifest: &mut Manifest) -> Result<()> {
         if self.shape == Shape::File {
             self.append("", &[])?;
         }
         self.sync_open_parts()?;
         let mut listing = Hasher::default();
-        for (mut name, (bytes, hash)) in self.parts {
+        for (mut name, (bytes, hash)) in std::mem::take(&mut self.parts) {
             let sha256 = hash.finish();
             listing.update(format!("{sha256}  {name}\n").as_bytes());
             if self.shape == Shape::File {
@@ -114,7 +115,7 @@ impl<'a> Output<'a> {
     }
 }
 
-impl Parts for Output<'_> {
+impl Parts for Output {
     fn write(&mut self, name: &str, bytes: &[u8]) -> std::result::Result<(), Fault> {
         Ok(self.append(name, bytes)?)
     }

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use tjnl_fs::{Fs, parent_dir};
 
 use crate::error::Result;
-use crate::ledger::{Ledger, names_in};
+use crate::ledger::{Ledger, STAGING, names_in};
 use crate::manifest::Identity;
-use crate::publish::{STAGING, batch_path};
+use crate::places::batch_path;
 use crate::state::State;
 use crate::{Manifest, Summary};
 

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use tjnl_fs::parent_dir;
 
 use crate::manifest::Identity;
-use crate::publish::batch_path;
 
 /// They are stored with every acknowledgement.
 const REMEMBERED_PLACES: usize = 64;
@@ -69,6 +68,11 @@ impl Place {
     fn is_dir(&self, dir: &Path) -> bool {
         self.extension.is_some() && self.path == dir
     }
+}
+
+/// The name of batch number `batch` in a watched directory.
+pub(crate) fn batch_path(dir: &Path, identity: &Identity, batch: u64, extension: &str) -> PathBuf {
+    dir.join(format!("{}-{batch:010}.{extension}", identity.queue))
 }
 
 /// What follows the number, if `path` is named as that batch is in a watched directory.

@@ -2,16 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use tjnl_fs::{Access, Fs, Kind, parent_dir};
 
-use crate::Target;
+use crate::destination::{Fate, Progress};
 use crate::error::{Error, Result};
-use crate::ledger::{Ledger, names_in};
+use crate::ledger::{Ledger, STAGING, names_in};
 use crate::manifest::{Identity, beside};
 use crate::output::is_batch;
-use crate::state::{Intent, State};
+use crate::places::batch_path;
 
-pub(crate) const STAGING: &str = ".staging";
+/// Where a batch is published.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target {
+    /// Under this name, which must be free.
+    File(PathBuf),
+    /// In this directory, as `QUEUE-0000000001.jsonl` and so on. A watcher may move batches away.
+    Dir(PathBuf),
+}
 
 /// Where a batch goes, and where it is written first.
 pub(crate) struct Names {
@@ -24,17 +33,26 @@ pub(crate) struct Names {
     pub(crate) ledger: Ledger,
 }
 
-/// What became of an intent.
-pub(crate) enum Fate {
-    Delivered,
-    NotDelivered,
-    /// Completes "an extraction was interrupted, and …".
-    Unknown(&'static str),
+/// A complete, synced batch that is about to be renamed.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Staged {
+    pub(crate) sha256: String,
+    pub(crate) temporary: PathBuf,
+    /// For a file with a manifest, the manifest's temporary name.
+    pub(crate) temporary_manifest: Option<PathBuf>,
+    /// In a watched directory, a file that proves the staging area to be the one that was written
+    /// to, and not an empty mount point or another host's, and that nobody has cleared it out.
+    pub(crate) witness: Option<PathBuf>,
 }
 
-/// The name of batch number `batch` in a watched directory.
-pub(crate) fn batch_path(dir: &Path, identity: &Identity, batch: u64, extension: &str) -> PathBuf {
-    dir.join(format!("{}-{batch:010}.{extension}", identity.queue))
+impl Target {
+    /// The path of a batch that was published here, relative if this target is.
+    pub(crate) fn path_as_asked(&self, published: &Path) -> PathBuf {
+        match self {
+            Self::File(file) => file.clone(),
+            Self::Dir(dir) => dir.join(published.file_name().unwrap_or_default()),
+        }
+    }
 }
 
 impl Names {
@@ -53,7 +71,7 @@ impl Names {
         let path = std::path::absolute(&asked).map_err(|_| bad("it is not a path"))?;
         let text = path.to_str().ok_or_else(|| bad("its path is not UTF-8"))?;
         let name = path.file_name().filter(|_| !text.ends_with('/'));
-        let name = name.ok_or_else(|| bad("it names a directory; use --dir for that"))?;
+        let name = name.ok_or_else(|| Error::NamesDirectory(asked.clone()))?;
         if text.ends_with(".manifest.json") {
             return Err(bad("another batch's manifest could replace it; give it another name"));
         }
@@ -76,20 +94,31 @@ impl Names {
     }
 
     /// Fails unless the queue's next batch can be published under its name. Makes a watched directory.
-    pub(crate) fn prepare(&self, fs: &dyn Fs, identity: &Identity, state: &State) -> Result<()> {
+    pub(crate) fn prepare(
+        &self,
+        fs: &dyn Fs,
+        identity: &Identity,
+        progress: &Progress<'_>,
+    ) -> Result<()> {
         let dir = parent_dir(&self.path);
         if self.witness.is_none() && fs.kind(dir)? != Some(Kind::Directory) {
             return Err(Error::BadTarget(self.asked.clone(), "its directory does not exist"));
         }
         let last = Ledger::last_in(fs, dir, identity)?;
         if let Some(had) = last
-            && !had.is_known_to(state.batches, state.records, state.attempts)
+            && !had.is_known_to(progress.batches, progress.records, progress.attempts)
         {
-            let (dir, queue, next) = (dir.to_owned(), identity.queue.clone(), state.batches + 1);
-            return Err(Error::Restored { dir, queue, had, next, next_seq: state.records + 1 });
+            return Err(Error::Restored {
+                dir: dir.to_owned(),
+                queue: identity.queue.clone(),
+                had: had.batch,
+                had_seq: had.last_seq,
+                next: progress.batches + 1,
+                next_seq: progress.records + 1,
+            });
         }
         if self.witness.is_some() {
-            self.check_still_there(fs, state)?;
+            self.check_still_there(fs, progress)?;
             if let Some(Ledger { path: ledger }) = Ledger::of_namesake(fs, dir, identity)? {
                 return Err(Error::Namesake {
                     dir: dir.into(),
@@ -123,7 +152,7 @@ impl Names {
 
     /// A directory that has had batches must not be made anew: if its volume is not mounted, they would
     /// go to the disk beneath, where no reader looks.
-    fn check_still_there(&self, fs: &dyn Fs, state: &State) -> Result<()> {
+    fn check_still_there(&self, fs: &dyn Fs, progress: &Progress<'_>) -> Result<()> {
         let dir = parent_dir(&self.path);
         if fs.kind(&self.ledger.path)?.is_some() {
             return Ok(());
@@ -131,19 +160,19 @@ impl Names {
         let gone =
             |what: &Path| Error::Gone { what: what.into(), ledger: self.ledger.path.clone() };
         for above in
-            dir.ancestors().filter(|&above| state.places.dirs().any(|d| d.starts_with(above)))
+            dir.ancestors().filter(|&above| progress.places.dirs().any(|d| d.starts_with(above)))
         {
             if fs.kind(above)?.is_none() {
                 return Err(gone(above));
             }
         }
-        let Some(last_batch) = state.places.last_in(dir) else {
+        let Some(last_batch) = progress.places.last_in(dir) else {
             return Ok(());
         };
         let staging = dir.join(STAGING);
         match fs.kind(&staging)? {
             None => Err(gone(&staging)),
-            Some(_) if last_batch > state.before_ledgers => Err(gone(&self.ledger.path)),
+            Some(_) if last_batch > progress.before_ledgers => Err(gone(&self.ledger.path)),
             Some(_) => Ok(()),
         }
     }
@@ -154,12 +183,11 @@ fn witness_part(identity: &Identity) -> String {
     format!("{}.pending.", identity.queue_id)
 }
 
-impl Intent {
+impl Staged {
     /// Makes the batch appear, after its manifest.
-    pub(crate) fn publish(&self, fs: &dyn Fs) -> Result<()> {
-        let path = &self.summary.path;
+    pub(crate) fn publish(&self, fs: &dyn Fs, path: &Path) -> Result<()> {
         if fs.kind(path)?.is_some() {
-            return Err(Error::Exists(path.clone()));
+            return Err(Error::Exists(path.to_owned()));
         }
         if let Some(temporary) = &self.temporary_manifest {
             fs.rename(temporary, &beside(path))?;
@@ -171,18 +199,7 @@ impl Intent {
         Ok(fs.rename_new(&self.temporary, path)?)
     }
 
-    /// Makes the rename durable.
-    pub(crate) fn sync(&self, fs: &dyn Fs) -> Result<()> {
-        let dir = parent_dir(&self.summary.path);
-        match fs.sync_dir(dir) {
-            // An operator has vouched for a batch whose directory is gone.
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-            synced => Ok(synced?),
-        }
-    }
-
-    pub(crate) fn fate(&self, fs: &dyn Fs) -> Result<Fate> {
-        let path = &self.summary.path;
+    pub(crate) fn fate(&self, fs: &dyn Fs, path: &Path) -> Result<Fate> {
         let mut found = fs.kind(path)?;
         if let Some(kind) = found {
             match is_batch(fs, path, kind, &self.sha256) {
@@ -207,12 +224,12 @@ impl Intent {
     }
 
     /// Removes what is left of a batch that was not delivered.
-    pub(crate) fn discard(&self, fs: &dyn Fs) -> Result<()> {
+    pub(crate) fn discard(&self, fs: &dyn Fs, path: &Path) -> Result<()> {
         fs.remove_all(&self.temporary)?;
         if let Some(temporary) = &self.temporary_manifest {
             fs.remove_all(temporary)?;
-            if fs.kind(&self.summary.path)?.is_none() {
-                fs.remove_all(&beside(&self.summary.path))?;
+            if fs.kind(path)?.is_none() {
+                fs.remove_all(&beside(path))?;
             }
         }
         self.remove_witness(fs)

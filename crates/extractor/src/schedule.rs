@@ -51,12 +51,12 @@ impl Stage for Schedule {
         let now = self.clock.now();
         // A clock that was set back must not hold files up.
         let due = u128::from(now.micros().abs_diff(self.last.micros())) >= self.every.as_micros();
-        if self.idle == Some(due) && !self.finishing && self.extractor.is_quiet() {
+        if self.idle == Some(due) && !self.finishing && self.extractor.deliverer.is_quiet() {
             return Ok(Step::Idle);
         }
         self.idle = None;
         let cut = self.extractor.plan()?;
-        let is_ready = cut.is_full() || due || self.extractor.state.pending.is_some();
+        let is_ready = cut.is_full() || due || self.extractor.deliverer.is_redoing();
         if is_ready && let Some(summary) = self.extractor.extract(&self.target)? {
             (self.observer)(&summary);
             self.last = now;

@@ -8,10 +8,11 @@ use tjnl_model::time::Timestamp;
 use tjnl_model::{Checkpoint, Fault};
 
 use crate::cut::Cut;
+use crate::destination::Intent;
 use crate::error::{Error, Result};
 use crate::forgotten::Forgotten;
 use crate::places::{Places, extension_of};
-use crate::{StaleTables, Summary};
+use crate::table_changes::StaleTables;
 
 /// It has no table changes or stale tables, and of places only the last.
 const FIRST_VERSION: u32 = 1;
@@ -38,11 +39,17 @@ pub(crate) struct State {
     /// The last batch ended inside a transaction.
     pub(crate) continues: bool,
     pub(crate) pending: Option<Pending>,
+    /// The first message that has not been delivered, while delivered ones are left in the queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) delivered_to: Option<u64>,
     /// The last checkpoints, oldest first. Of those without an id, only the last of each name.
     passed: Vec<Passed>,
     #[serde(default)]
     pub(crate) forgotten: Forgotten,
     last_path: Option<PathBuf>,
+    /// The kind of the last batch's destination, unless that was a directory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last_kind: Option<String>,
     /// When the last batch, and the last that ended at a checkpoint, were delivered: seconds from 1970.
     batch_time: Option<i64>,
     checkpoint_time: Option<i64>,
@@ -70,20 +77,6 @@ pub(crate) struct Pending {
     pub(crate) withdrawn: bool,
 }
 
-/// A complete, synced batch that is about to be renamed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Intent {
-    /// Its `path` is absolute.
-    pub(crate) summary: Summary,
-    pub(crate) sha256: String,
-    pub(crate) temporary: PathBuf,
-    /// For a file with a manifest, the manifest's temporary name.
-    pub(crate) temporary_manifest: Option<PathBuf>,
-    /// In a watched directory, a file that proves the staging area to be the one that was written
-    /// to, and not an empty mount point or another host's, and that nobody has cleared it out.
-    pub(crate) witness: Option<PathBuf>,
-}
-
 /// What a queue's extractions have come to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -94,6 +87,8 @@ pub struct History {
     pub records: u64,
     /// Where the last batch was published.
     pub last_batch: Option<PathBuf>,
+    /// The [kind](crate::Destination::kind) of its destination, unless that was a directory.
+    pub last_destination: Option<String>,
     /// When that was, if its extractor had a [clock](crate::Extractor::clock).
     pub last_batch_time: Option<Timestamp>,
     /// The last checkpoint that was passed.
@@ -112,6 +107,7 @@ impl History {
             batches: state.batches,
             records: state.records,
             last_batch: state.last_path,
+            last_destination: state.last_kind,
             last_batch_time: state.batch_time.and_then(|seconds| Timestamp::new(seconds, 0)),
             last_checkpoint_time: (state.checkpoint_time)
                 .and_then(|seconds| Timestamp::new(seconds, 0)),
@@ -167,8 +163,11 @@ impl State {
         let summary = &intent.summary;
         self.pending = None;
         self.attempts = 0;
-        self.places.add(summary.batch, &summary.path, intent.witness.is_some());
+        if let Some((path, is_watched)) = intent.place() {
+            self.places.add(summary.batch, path, is_watched);
+        }
         self.last_path = Some(summary.path.clone());
+        self.last_kind = intent.place().is_none().then(|| intent.kind().to_owned());
         self.batch_time = time.map(Timestamp::seconds);
         self.batches = summary.batch;
         self.continues = summary.continues;

@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 use tjnl_codec::message::CheckpointRecord;
 use tjnl_codec::{LayoutId, parse_table_changes};
 use tjnl_model::TableChange;
-use tjnl_queue::Consumer;
 
-use crate::encode::Failure;
-use crate::error::Error;
+use crate::error::{Error, Failure};
+use crate::messages::Messages;
 
 /// How many of a checkpoint's stale tables the queue's consumer state names.
 const NAMED_TABLES: usize = 10;
@@ -55,8 +54,8 @@ impl StaleTables {
 }
 
 /// The names in the list of stale tables that the queue keeps under this id, sorted.
-pub(crate) fn stale_names(from: &mut dyn Consumer, id: LayoutId) -> Result<Vec<String>, Failure> {
-    let list = from.attachment(&CheckpointRecord::attachment_name(id)).map_err(Error::from)?;
+pub(crate) fn stale_names(from: &mut dyn Messages, id: LayoutId) -> Result<Vec<String>, Failure> {
+    let list = from.attached(&CheckpointRecord::attachment_name(id))?;
     let list = list.filter(|list| LayoutId::of(list) == id).ok_or(Error::NoStaleTables(id))?;
     let mut names: Vec<_> =
         parse_table_changes(&list)?.iter().map(TableChange::qualified_name).collect();

@@ -44,7 +44,7 @@ impl Until {
     ) -> Result<Self, Fault> {
         let settled = extractor.settle()?;
         let (dir, observer) = (dir.to_owned(), Box::new(observer));
-        let (state, name) = (&extractor.state, goal.name());
+        let (state, name) = (&extractor.deliverer.state, goal.name());
         let next = state.batches + 1;
         let (earlier, reached) = match (goal.id().map(|id| state.period(name, id)), settled) {
             (Some(Some(period)), _) => (period, true),
@@ -52,11 +52,12 @@ impl Until {
             (None, Some(settled)) => (settled.batch..next, ends_at(&settled, &goal)),
             (None, None) => (next..next, false),
         };
-        let search = Search { fs: &*extractor.fs, dir: &dir, identity: &extractor.identity, state };
+        let identity = extractor.identity();
+        let search = Search { fs: &*extractor.directory.fs, dir: &dir, identity: &identity, state };
         let Period { batches: earlier, ended_elsewhere } = search.find(earlier)?;
         let ended_elsewhere = reached && ended_elsewhere;
         let is_in_doubt = !reached && goal.id().is_some_and(|id| state.forgotten.may_hold(id));
-        let searched_to = is_in_doubt.then(|| extractor.consumer.cursor());
+        let searched_to = is_in_doubt.then(|| extractor.deliverer.cursor());
         let mut until =
             Self { extractor, dir, goal, reached, ended_elsewhere, searched_to, earlier, observer };
         until.list_earlier();
@@ -83,7 +84,7 @@ impl Until {
     /// Looks for the goal among the messages that have arrived since the last look.
     fn look_ahead(&mut self) -> Result<(), Error> {
         let Some(next) = &mut self.searched_to else { return Ok(()) };
-        let (consumer, mut checkpoints) = (&mut self.extractor.consumer, Vec::new());
+        let (consumer, mut checkpoints) = (&mut self.extractor.deliverer.consumer, Vec::new());
         consumer.scan(*next, &mut |header| {
             *next = header.number + 1;
             checkpoints.extend((header.tag == Tag::Checkpoint as u8).then_some(header.number));
@@ -122,7 +123,7 @@ impl Until {
 
     /// The tables that were stale at the goal, if it has been reached and any were.
     pub fn stale_tables(&self) -> Option<&StaleTables> {
-        self.extractor.state.stale_at(&self.goal).filter(|_| self.reached)
+        self.extractor.deliverer.state.stale_at(&self.goal).filter(|_| self.reached)
     }
 
     /// As [`stale_tables`](Self::stale_tables), for a goal that has been [`passed`](Self::passed).
@@ -140,7 +141,7 @@ impl Stage for Until {
         // A batch that is being done again has its extent fixed, and so cannot fill up.
         if !self.reached
             && !self.may_be_forgotten()
-            && (self.extractor.plan()?.is_full() || self.extractor.state.pending.is_some())
+            && (self.extractor.plan()?.is_full() || self.extractor.deliverer.is_redoing())
             && let Some(summary) = self.extractor.extract(&Target::Dir(self.dir.clone()))?
         {
             self.reached = ends_at(&summary, &self.goal);

@@ -11,9 +11,9 @@ use tjnl_model::Fault;
 
 use crate::error::{Error, Result};
 use crate::hash::Hasher;
+use crate::ledger::STAGING;
 use crate::manifest::{INNER_NAME, Manifest, Part, Summary, beside};
 use crate::output::measure;
-use crate::publish::STAGING;
 
 const MANIFEST_SUFFIX: &str = ".manifest.json";
 

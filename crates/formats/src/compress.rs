@@ -42,7 +42,7 @@ struct Streams {
     zstd: BTreeMap<String, zstd::Encoder<'static, Vec<u8>>>,
 }
 
-struct Through<'a>(&'a mut Streams, &'a mut dyn Parts);
+struct CompressingParts<'a>(&'a mut Streams, &'a mut dyn Parts);
 
 impl Compression {
     /// What it adds to a file's name, without the dot.
@@ -87,11 +87,11 @@ impl Encoder for Compressed {
     }
 
     fn row(&mut self, row: &Row<'_>, parts: &mut dyn Parts) -> Result<(), Fault> {
-        self.inner.row(row, &mut Through(&mut self.streams, parts))
+        self.inner.row(row, &mut CompressingParts(&mut self.streams, parts))
     }
 
     fn finish(&mut self, parts: &mut dyn Parts) -> Result<(), Fault> {
-        let mut through = Through(&mut self.streams, parts);
+        let mut through = CompressingParts(&mut self.streams, parts);
         self.inner.finish(&mut through)?;
         if self.inner.shape() == Shape::File {
             // An empty file is not a compressed one.
@@ -117,7 +117,7 @@ impl Encoder for Compressed {
     }
 }
 
-impl Parts for Through<'_> {
+impl Parts for CompressingParts<'_> {
     fn write(&mut self, name: &str, bytes: &[u8]) -> Result<(), Fault> {
         let compression = self.0.compression;
         let name = match name {

@@ -9,7 +9,7 @@ use tjnl_model::encode::{Encoder, Parts, Row, Shape};
 use tjnl_model::{Fault, Table, TableId, Value};
 
 use crate::error::Error;
-use crate::flat::{self, Held, Notes};
+use crate::flat::{self, Fidelity, Notes};
 
 /// A table's rows are written once they are this long.
 const FILE_BUFFER_BYTES: usize = 128 << 10;
@@ -123,15 +123,19 @@ impl Encoder for Csv {
         }
         self.notes.start(row);
         for (column, (column_type, value)) in flat::values(row).enumerate() {
-            let (cell, mut held) = flat::fit(value, column_type);
+            let (cell, mut fidelity) = flat::fit(value, column_type);
             if !self.fields.value(buffer, &cell) {
-                held = Held::Partly;
+                fidelity = Fidelity::Inexact;
                 if !row.damaged.contains(&column) {
                     self.notes.damage(row, column);
                     self.damaged_items += 1;
                 }
             }
-            self.notes.add(row, column, if has_nanoseconds(&cell) { Held::Partly } else { held });
+            self.notes.add(
+                row,
+                column,
+                if has_nanoseconds(&cell) { Fidelity::Inexact } else { fidelity },
+            );
         }
         self.notes.columns().into_iter().for_each(|json| self.fields.note(buffer, json));
         end_line(buffer);

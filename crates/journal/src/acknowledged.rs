@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use tjnl_fs::{Access, File, Fs, Open};
+use tjnl_fs::{Access, File, Fs, Open, parent_dir};
 
 use crate::error::Result;
 
@@ -13,8 +13,13 @@ pub(crate) fn path(dir: &Path, reader: &str) -> PathBuf {
     dir.join(format!("{}.reader", reader.chars().map(safe).collect::<String>()))
 }
 
+/// Opens the file, and syncs its name. A crash may lose a position, but never that there is such a
+/// reader: a queue that took the place of its queue would start from the beginning, with no gap.
 pub(crate) fn open(fs: &dyn Fs, path: &Path) -> tjnl_fs::Result<Box<dyn File>> {
-    fs.open(path, fs.kind(path)?.map_or(Open::Create(Access::Private), |_| Open::Write))
+    let file =
+        fs.open(path, fs.kind(path)?.map_or(Open::Create(Access::Private), |_| Open::Write))?;
+    fs.sync_dir(parent_dir(path))?;
+    Ok(file)
 }
 
 pub(crate) fn write(file: &dyn File, position: &[u8]) -> tjnl_fs::Result<()> {

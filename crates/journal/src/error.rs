@@ -1,11 +1,8 @@
 //! What can go wrong with a journal, and what each case means for a caller.
 
-use tjnl_model::{Fault, FaultKind};
+use tjnl_model::{Fault, FaultKind, Remedy};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
-
-const GO_ON: &str = "to accept the gap and go on, run `tjnl init --restart`, with --snapshot if the \
-                     source is a database";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -13,22 +10,15 @@ pub(crate) enum Error {
     Log(tjnl_log::Error),
     #[error("another process is capturing for this system ({0:?}); stop it, or wait for it to end")]
     Busy(std::path::PathBuf),
-    #[error("transactions that this queue never received are gone, since {0}; {GO_ON}")]
+    #[error("transactions that this queue never received are gone, since {0}")]
     Gap(tjnl_log::Error),
-    #[error(
-        "transactions that this queue never received are gone, since {0}; `tjnl repair` says which, \
-         and goes on after a gap"
-    )]
+    #[error("transactions that this queue never received are gone, since {0}")]
     Removed(tjnl_log::Error),
-    #[error("damage has cost the journal its record of how far the source was captured; {GO_ON}")]
+    #[error("damage has cost the journal its record of how far the source was captured")]
     PositionLost,
-    #[error("{0}")]
-    SourceGap(String),
-    #[error("this queue was filled from another capture journal, which has been replaced; {GO_ON}")]
+    #[error("this queue was filled from another capture journal, which has been replaced")]
     Foreign,
-    #[error(
-        "the journal's catalog is missing or is not the one its entries need; run `tjnl repair`"
-    )]
+    #[error("the journal's catalog is missing or is not the one its entries need")]
     Catalog,
     #[error("the journal has format version {0}, which is newer than this program; upgrade it")]
     Newer(u8),
@@ -61,15 +51,38 @@ impl From<Error> for Fault {
         let kind = match &error {
             Error::Log(error) if error.is_transient() => FaultKind::Transient,
             Error::Busy(_) => FaultKind::Busy,
-            Error::Gap(_)
-            | Error::Removed(_)
-            | Error::Foreign
-            | Error::PositionLost
-            | Error::SourceGap(_) => FaultKind::Gap,
+            Error::Gap(_) | Error::Removed(_) | Error::Foreign | Error::PositionLost => {
+                FaultKind::Gap
+            }
             _ => FaultKind::Failed,
         };
-        Self::new(kind, error)
+        let advise: fn(Self) -> Self = match &error {
+            Error::Gap(_) | Error::Foreign | Error::PositionLost => advise_restart,
+            Error::Removed(_) => |fault| {
+                fault.advise(Remedy::Repair, |repair| {
+                    format!("; {repair} says which, and goes on after a gap")
+                })
+            },
+            Error::Catalog => {
+                |fault| fault.advise(Remedy::Repair, |repair| format!("; run {repair}"))
+            }
+            _ => |fault| fault,
+        };
+        let named = match &error {
+            Error::Log(error) => error.remedies(),
+            _ => Vec::new(),
+        };
+        advise(Self::new(kind, error).with_remedies(named))
     }
+}
+
+fn advise_restart(fault: Fault) -> Fault {
+    let advice = format!(
+        "; to accept the gap and go on, run {}, with {} if the source is a database",
+        Remedy::RestartWithoutSnapshot,
+        Remedy::SnapshotOption
+    );
+    fault.with_advice(&advice).remedy(Remedy::Restart).remedy(Remedy::RestartWithoutSnapshot)
 }
 
 /// Shortens the step from the log's errors to a fault.

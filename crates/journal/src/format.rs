@@ -195,7 +195,7 @@ impl State {
 /// A reader's position, after a version byte and the journal's id: a range of the log that is read in
 /// key order, and how many of its transactions are done. Outside such a range, `start` is `end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct ReaderPosition {
     pub(crate) start: Position,
     pub(crate) end: Position,
     pub(crate) rank: u32,
@@ -204,7 +204,7 @@ pub(crate) struct Place {
     pub(crate) begun: bool,
 }
 
-impl Place {
+impl ReaderPosition {
     pub(crate) fn at(position: Position) -> Self {
         Self { start: position, end: position, rank: 0, begun: false }
     }

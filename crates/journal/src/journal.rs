@@ -7,11 +7,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tjnl_fs::{File, Fs};
 use tjnl_log::{Log, Position};
-use tjnl_model::{Fault, Table};
+use tjnl_model::{Fault, Gap, Table};
 
 use crate::catalog::Catalog;
 use crate::error::{Error, Result, fault};
-use crate::format::{LOST_POSITION, Place, State};
+use crate::format::{LOST_POSITION, ReaderPosition, State};
 use crate::long_position::Base;
 use crate::{JournalReader, JournalWriter, acknowledged, gap};
 
@@ -129,7 +129,7 @@ impl Journal {
         if writer.has_lost_position() {
             return Err(Error::PositionLost.into());
         }
-        self.gap()?.map_or(Ok(writer), |message| Err(Error::SourceGap(message).into()))
+        self.gap()?.map_or(Ok(writer), |gap| Err(gap.into()))
     }
 
     /// As [`writer`](Self::writer), for capture that starts afresh. It takes a journal whose
@@ -141,7 +141,7 @@ impl Journal {
 
     /// The gap in the source that capture has [met](tjnl_model::journal::JournalWrite::note_gap), and
     /// that has not been closed.
-    pub fn gap(&self) -> std::result::Result<Option<String>, Fault> {
+    pub fn gap(&self) -> std::result::Result<Option<Gap>, Fault> {
         Ok(gap::read(&*self.fs, &self.dir)?)
     }
 
@@ -173,17 +173,35 @@ impl Journal {
     /// About how many bytes of entries lie after a reader's position, or after none. It is 0 only if
     /// no entry does.
     pub fn backlog_bytes(&self, position: Option<&[u8]>) -> std::result::Result<u64, Fault> {
-        let from = match position {
-            Some(position) => Place::decode(position, self.id())?.start,
-            None => self.entries.reader().map_err(fault)?.position(),
-        };
-        Ok(self.state()?.entries_end.saturating_sub(from.offset()))
+        let from = self.reader_start(position)?;
+        Ok(self.end()?.saturating_sub(from))
+    }
+
+    /// A number that stands for all the entries so far.
+    pub fn end(&self) -> std::result::Result<u64, Fault> {
+        Ok(self.state()?.entries_end)
+    }
+
+    /// Whether a reader at this position, or at none, has read every entry before an [`end`](Self::end).
+    pub fn has_passed(
+        &self,
+        position: Option<&[u8]>,
+        end: u64,
+    ) -> std::result::Result<bool, Fault> {
+        Ok(self.reader_start(position)? >= end)
+    }
+
+    fn reader_start(&self, position: Option<&[u8]>) -> std::result::Result<u64, Fault> {
+        Ok(match position {
+            Some(position) => ReaderPosition::decode(position, self.id())?.start.offset(),
+            None => self.entries.reader().map_err(fault)?.position().offset(),
+        })
     }
 
     /// Fails with [`FaultKind::Gap`](tjnl_model::FaultKind::Gap) if a reader's position is one that
     /// this journal has never reached, since it was rebuilt or restored.
     pub fn check_reached(&self, position: &[u8]) -> std::result::Result<(), Fault> {
-        let end = Place::decode(position, self.id())?.end;
+        let end = ReaderPosition::decode(position, self.id())?.end;
         self.entries.reader().and_then(|mut reader| reader.seek_checked(end)).or_else(|error| {
             match error {
                 tjnl_log::Error::Released { .. } => Ok(()),
@@ -218,7 +236,8 @@ impl Journal {
         let Some(stored) = self.read_reader_file(reader)? else {
             return Ok(false);
         };
-        let reached = Place::decode(&stored, self.id()).map_or(0, |place| place.start.offset());
+        let reached =
+            ReaderPosition::decode(&stored, self.id()).map_or(0, |place| place.start.offset());
         Ok(reached < self.entries.reader().map_err(fault)?.position().offset())
     }
 

@@ -11,7 +11,7 @@ use tjnl_model::{Fault, Table, TableChange, TableId};
 use crate::Journal;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result, fault};
-use crate::format::{Frame, Place, State};
+use crate::format::{Frame, ReaderPosition, State};
 
 /// A position that has only idle commits behind it is not worth a sync until they add up to this.
 const IDLE_BYTES: u64 = 1 << 20;
@@ -25,10 +25,10 @@ pub struct JournalReader {
     catalog: Catalog,
     disorder_end: u64,
     entries_end: u64,
-    place: Place,
+    place: ReaderPosition,
     /// The order key and the start of each transaction in the range, sorted.
     order: Vec<(u64, Position)>,
-    current: Option<Current>,
+    current: Option<CurrentTransaction>,
     first_chunk: Vec<u8>,
     /// Those of the last checkpoint that was given.
     stale_tables: Vec<TableChange>,
@@ -39,7 +39,7 @@ pub struct JournalReader {
 }
 
 /// The transaction that is being read.
-struct Current {
+struct CurrentTransaction {
     first_chunk_given: bool,
     last_chunk_read: bool,
 }
@@ -50,7 +50,7 @@ impl JournalReader {
         let mut reader = Self {
             journal: journal.clone(),
             name: name.to_owned(),
-            place: Place::at(entries.position()),
+            place: ReaderPosition::at(entries.position()),
             entries,
             catalog_log: journal.catalog.reader()?,
             catalog: Catalog::default(),
@@ -82,7 +82,7 @@ impl JournalReader {
         mut self,
         position: &[u8],
     ) -> std::result::Result<Option<Vec<u8>>, Fault> {
-        let (first, end) = (self.place, Place::at(self.entries.end()));
+        let (first, end) = (self.place, ReaderPosition::at(self.entries.end()));
         match self.go_to(position) {
             Ok(()) => Ok(None),
             Err(Error::Foreign | Error::Removed(_)) => Ok(Some(first.encode(self.journal.id()))),
@@ -97,7 +97,7 @@ impl JournalReader {
     }
 
     fn go_to(&mut self, position: &[u8]) -> Result<()> {
-        let place = Place::decode(position, self.journal.id())?;
+        let place = ReaderPosition::decode(position, self.journal.id())?;
         // Seeking may move the end that the log's reader knows, so the state is loaded after it.
         self.entries.seek_checked(place.end)?;
         self.entries.seek_checked(place.start)?;
@@ -169,6 +169,9 @@ impl JournalReader {
             if here < self.disorder_end {
                 self.sort_range(None)?;
             }
+        } else if self.order.is_empty() && self.entries.position().offset() >= self.entries_end {
+            // The transaction that was begun is not in this journal, which was restored from before it.
+            self.refresh()?;
         }
         if let Some(&(_, start)) = self.order.get(self.place.rank as usize) {
             self.entries.seek(start)?;
@@ -178,21 +181,23 @@ impl JournalReader {
                 Frame::First { transaction, changes, last, .. } => {
                     changes.clone_into(&mut self.first_chunk);
                     self.place.begun = self.order.is_empty();
-                    self.current =
-                        Some(Current { first_chunk_given: false, last_chunk_read: last });
+                    self.current = Some(CurrentTransaction {
+                        first_chunk_given: false,
+                        last_chunk_read: last,
+                    });
                     return Ok(Some(Entry::Transaction(transaction)));
                 }
                 Frame::Checkpoint(checkpoint, time, stale) => {
                     self.stale_tables = stale;
-                    self.place = Place::at(self.entries.position());
+                    self.place = ReaderPosition::at(self.entries.position());
                     return Ok(Some(Entry::Checkpoint(checkpoint, time)));
                 }
                 // A new reader may start in the tail of a transaction whose head is deleted.
-                Frame::Next { .. } => self.place = Place::at(self.entries.position()),
+                Frame::Next { .. } => self.place = ReaderPosition::at(self.entries.position()),
             }
         }
         if self.entries.position().offset() - self.place.start.offset() >= IDLE_BYTES {
-            self.place = Place::at(self.entries.position());
+            self.place = ReaderPosition::at(self.entries.position());
         }
         // A capped journal that waits for those files gives it nothing more to acknowledge.
         self.owes_release = self.owes_release && self.journal.release_again()?;
@@ -225,10 +230,10 @@ impl JournalReader {
         self.current = None;
         self.place.rank += 1;
         if self.order.is_empty() {
-            self.place = Place::at(self.entries.position());
+            self.place = ReaderPosition::at(self.entries.position());
         } else if self.place.rank as usize == self.order.len() {
             self.order.clear();
-            self.place = Place::at(self.place.end);
+            self.place = ReaderPosition::at(self.place.end);
             self.entries.seek(self.place.start)?;
         }
         Ok(())

@@ -4,7 +4,7 @@ use tjnl_log::Writer;
 use tjnl_model::journal::{JournalWrite, Transaction};
 use tjnl_model::source::Commit;
 use tjnl_model::time::Timestamp;
-use tjnl_model::{Checkpoint, Fault, Table, TableChange};
+use tjnl_model::{Checkpoint, Fault, Gap, Table, TableChange};
 
 use crate::catalog::{Catalog, checkpoint_frame, table_frame};
 use crate::error::{Error, Result, fault};
@@ -191,8 +191,8 @@ impl JournalWrite for JournalWriter {
         Ok(true)
     }
 
-    fn note_gap(&mut self, message: &str) -> std::result::Result<(), Fault> {
-        Ok(gap::write(&*self.journal.fs, &self.journal.dir, message)?)
+    fn note_gap(&mut self, gap: &Gap) -> std::result::Result<(), Fault> {
+        Ok(gap::write(&*self.journal.fs, &self.journal.dir, gap)?)
     }
 
     fn commit(&mut self, source_position: &[u8]) -> std::result::Result<(), Fault> {

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use tjnl_remedy::Remedy;
+
 /// The result of an operation on a log.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -20,8 +22,10 @@ pub enum Error {
     Locked(PathBuf),
     /// Committed bytes are wrong or missing.
     #[error(
-        "{file:?} is damaged at offset {offset}: {problem}; nothing after it is read. `tjnl \
-         verify` says what that costs, and `tjnl repair` goes on without it"
+        "{file:?} is damaged at offset {offset}: {problem}; nothing after it is read. {} says what \
+         that costs, and {} goes on without it",
+        Remedy::Verify,
+        Remedy::Repair
     )]
     Damaged {
         /// The file.
@@ -64,6 +68,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// The remedies that its text names.
+    pub fn remedies(&self) -> Vec<Remedy> {
+        match self {
+            Self::Damaged { .. } => vec![Remedy::Verify, Remedy::Repair],
+            _ => Vec::new(),
+        }
+    }
+
     /// Whether opening the log again may succeed with no help, as it may after a full disk.
     pub fn is_transient(&self) -> bool {
         match self {

@@ -1,8 +1,9 @@
 //! Administering capture in a database.
 
-use crate::scope::{Scope, table_matches};
+use crate::scope::{Scope, table_matches, unmatched};
 use crate::source::Source;
-use crate::{Checkpoint, Fault};
+use crate::view::{Barrier, View};
+use crate::{Checkpoint, Fault, FaultKind, Gap, Remedy};
 
 /// The system that a source captures for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,7 +37,7 @@ pub trait Admin: Send {
     fn install(&mut self, options: &Install) -> Result<Installed, Fault>;
 
     /// Opens the stream, and brings what is installed into line with the scope. Fails with
-    /// [`FaultKind::Gap`](crate::FaultKind::Gap) if changes after `position` may be missing.
+    /// [`FaultKind::Gap`] if changes after `position` may be missing.
     fn open(&mut self, position: &[u8]) -> Result<Box<dyn Source>, Fault>;
 
     /// Removes all that `install` put in the database, and says what that was.
@@ -76,6 +77,20 @@ pub trait Admin: Send {
 
     /// How far capture is behind the database.
     fn lag(&mut self, position: &[u8]) -> Result<Lag, Fault>;
+
+    /// Opens a view of the tables, which shows at least all that `position` covers.
+    fn view(&mut self, _position: &[u8]) -> Result<Box<dyn View>, Fault> {
+        Err(cannot_be_compared())
+    }
+
+    /// Sets a barrier after all that has committed.
+    fn barrier(&mut self) -> Result<Box<dyn Barrier>, Fault> {
+        Err(cannot_be_compared())
+    }
+}
+
+fn cannot_be_compared() -> Fault {
+    Fault::new(FaultKind::Config, "this source cannot read its tables for a comparison")
 }
 
 /// Something that the operator should know.
@@ -88,8 +103,10 @@ pub struct Finding {
     pub message: String,
     /// The exact statement or command that mends it.
     pub remedy: Option<String>,
-    /// Whether changes may have been missed. `status` stores such a finding.
-    pub is_gap: bool,
+    /// The operation that `remedy` names, if it is one of the program's.
+    pub operation: Option<Remedy>,
+    /// The gap, if changes may have been missed. Whoever asks for the lag stores it.
+    pub gap: Option<Gap>,
 }
 
 /// How much a [`Finding`] matters.
@@ -109,18 +126,24 @@ pub enum Severity {
 impl Finding {
     /// A finding with no remedy.
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), remedy: None, is_gap: false }
+        Self { severity, message: message.into(), remedy: None, operation: None, gap: None }
     }
 
     /// A gap, in the words of its fault.
-    pub fn gap(message: impl Into<String>) -> Self {
-        Self { is_gap: true, ..Self::new(Severity::Lack, message) }
+    pub fn gap(fault: &Fault) -> Self {
+        Self { gap: Some(fault.into()), ..Self::new(Severity::Lack, fault.to_string()) }
     }
 
     /// Sets the statement or command that mends it.
     #[must_use]
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
-        Self { remedy: Some(remedy.into()), ..self }
+        Self { remedy: Some(remedy.into()), operation: None, ..self }
+    }
+
+    /// Sets the operation that mends it, in the program's words.
+    #[must_use]
+    pub fn operation(self, operation: Remedy) -> Self {
+        Self { remedy: Some(operation.unquoted()), operation: Some(operation), ..self }
     }
 }
 
@@ -164,6 +187,15 @@ impl SnapshotRequest {
     /// Whether it asks for this table, provided that the table is captured.
     pub fn has_table(&self, schema: Option<&str>, name: &str) -> bool {
         self.tables.is_empty() || self.tables.iter().any(|p| table_matches(p, schema, name))
+    }
+
+    /// Its first pattern that matches none of these tables, each of which is a schema and a name. A
+    /// source refuses such a request, since a misspelt name would otherwise send nothing.
+    pub fn unmatched<'t>(
+        &self,
+        tables: impl Iterator<Item = (Option<&'t str>, &'t str)> + Clone,
+    ) -> Option<&str> {
+        unmatched(self.tables.iter().map(String::as_str), tables).next()
     }
 }
 

@@ -3,6 +3,8 @@
 use std::error::Error;
 use std::fmt;
 
+use tjnl_remedy::Remedy;
+
 /// A name, type or value that breaks a rule of the model. Its text states the rule.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -32,12 +34,82 @@ pub enum FaultKind {
 pub struct Fault {
     kind: FaultKind,
     error: Box<dyn Error + Send + Sync>,
+    /// What its text says before and after the error's own.
+    context: String,
+    advice: String,
+    remedies: Vec<Remedy>,
 }
 
 impl Fault {
     /// Classes `error`, which may be a plain string.
     pub fn new(kind: FaultKind, error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        Self { kind, error: error.into() }
+        let (context, advice, remedies) = Default::default();
+        Self { kind, error: error.into(), context, advice, remedies }
+    }
+
+    /// Adds a remedy, and the words that `advice` makes of it, which bring their own punctuation.
+    ///
+    /// ```
+    /// use tjnl_model::{Fault, FaultKind, Remedy};
+    ///
+    /// let fault = Fault::new(FaultKind::Failed, "the catalog is missing")
+    ///     .advise(Remedy::Repair, |repair| format!("; run {repair}"));
+    /// assert_eq!(fault.to_string(), "the catalog is missing; run a repair");
+    /// assert_eq!(fault.remedies(), [Remedy::Repair]);
+    /// ```
+    #[must_use]
+    pub fn advise(self, remedy: Remedy, advice: impl FnOnce(&Remedy) -> String) -> Self {
+        self.with_advice(&advice(&remedy)).remedy(remedy)
+    }
+
+    /// Adds words to its end that are no part of its [cause](Self::cause).
+    #[must_use]
+    pub fn with_advice(mut self, advice: &str) -> Self {
+        self.advice += advice;
+        self
+    }
+
+    /// Adds a remedy that its text names already.
+    #[must_use]
+    pub fn remedy(mut self, remedy: Remedy) -> Self {
+        if !self.remedies.contains(&remedy) {
+            self.remedies.push(remedy);
+        }
+        self
+    }
+
+    /// Adds several remedies that its text names already.
+    #[must_use]
+    pub fn with_remedies(self, remedies: impl IntoIterator<Item = Remedy>) -> Self {
+        remedies.into_iter().fold(self, Self::remedy)
+    }
+
+    /// Puts `context` and a colon before its text.
+    #[must_use]
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
+        self.context = format!("{context}: {}", self.context);
+        self
+    }
+
+    /// Classes it anew.
+    #[must_use]
+    pub fn with_kind(self, kind: FaultKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// The remedies that its text names.
+    pub fn remedies(&self) -> &[Remedy] {
+        &self.remedies
+    }
+
+    /// What happened, without the advice.
+    pub fn cause(&self) -> String {
+        format!("{}{}", self.context, self.error)
+    }
+
+    /// The words that follow its cause.
+    pub fn advice(&self) -> &str {
+        &self.advice
     }
 
     /// What can be done about it.
@@ -53,7 +125,7 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
+        write!(f, "{}{}{}", self.context, self.error, self.advice)
     }
 }
 

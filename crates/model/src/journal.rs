@@ -5,7 +5,7 @@
 
 use crate::source::Commit;
 use crate::time::Timestamp;
-use crate::{Checkpoint, Fault, Table, TableChange, TableId};
+use crate::{Checkpoint, Fault, Gap, Table, TableChange, TableId};
 
 /// The end that capture writes. Nothing is visible or durable before [`commit`](Self::commit).
 pub trait JournalWrite: Send {
@@ -47,9 +47,9 @@ pub trait JournalWrite: Send {
     /// Stores all that was added, atomically with the source's position, and syncs.
     fn commit(&mut self, source_position: &[u8]) -> Result<(), Fault>;
 
-    /// Durably stores that the source has a [gap](crate::FaultKind::Gap), in the words of its fault, so
-    /// that no later capture steps over it. It commits nothing. By default it is not stored.
-    fn note_gap(&mut self, _message: &str) -> Result<(), Fault> {
+    /// Durably stores that the source has a gap, so that no later capture steps over it. It commits
+    /// nothing. By default it is not stored.
+    fn note_gap(&mut self, _gap: &Gap) -> Result<(), Fault> {
         Ok(())
     }
 }

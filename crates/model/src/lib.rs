@@ -1,6 +1,6 @@
 //! The vocabulary of tjnl: values, tables, events, and the traits between its stages.
 //!
-//! This crate does no I/O and knows no byte format. Implement [`source::Source`] to bring a
+//! This crate does no I/O and knows no stored record. Implement [`source::Source`] to bring a
 //! database of your own, or [`encode::Encoder`] for an output format of your own.
 //!
 //! ```
@@ -21,27 +21,35 @@
 //! ```
 
 pub mod admin;
+pub mod connector;
 pub mod encode;
 pub mod journal;
+pub mod position;
 pub mod scope;
 pub mod source;
 pub mod stage;
 pub mod time;
+pub mod view;
 
 mod checkpoint;
 mod column;
 mod error;
-mod secrecy;
+mod exclusion;
+mod gap;
 mod table;
 mod table_change;
 mod text;
 mod value;
+mod words;
 
 pub use checkpoint::Checkpoint;
 pub use column::{Column, ColumnType};
 pub use error::{Fault, FaultKind, Invalid};
-pub use secrecy::{ColumnName, Secrecy};
+pub use exclusion::{ColumnName, Treatment};
+pub use gap::Gap;
 pub use table::{Table, TableId};
 pub use table_change::{OnTableChange, Response, TableChange};
 pub use text::{drives_terminal, printable, printable_json};
+pub use tjnl_remedy::{Remedy, set_wording};
 pub use value::{Operation, Value};
+pub use words::{count, did_you_mean, near_miss, some_of};

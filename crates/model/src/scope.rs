@@ -94,6 +94,18 @@ pub struct Projection {
     pub keep: Option<Vec<bool>>,
 }
 
+impl Projection {
+    /// Whether the column at this index of the whole table is wanted.
+    pub fn keeps(&self, index: usize) -> bool {
+        self.keep.as_ref().is_none_or(|keep| keep.get(index) != Some(&false))
+    }
+
+    /// Of one item for each column of the whole table, those of the wanted columns.
+    pub fn select<T>(&self, row: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        row.into_iter().enumerate().filter(|(index, _)| self.keeps(*index)).map(|(_, item)| item)
+    }
+}
+
 impl Scope {
     /// The union of these definitions.
     pub fn new(definitions: impl IntoIterator<Item = Definition>) -> Self {
@@ -201,6 +213,17 @@ pub fn table_matches(pattern: &str, schema: Option<&str>, name: &str) -> bool {
     // Without the dot, `p*` would take every table of the schema `public`.
     let in_schema = |schema| pattern.contains('.') && matches(pattern, &format!("{schema}.{name}"));
     matches(pattern, name) || schema.is_some_and(in_schema)
+}
+
+/// The table patterns that match none of these tables, each of which is a schema and a name.
+pub fn unmatched<'p, 't>(
+    patterns: impl IntoIterator<Item = &'p str>,
+    tables: impl Iterator<Item = (Option<&'t str>, &'t str)> + Clone,
+) -> impl Iterator<Item = &'p str> {
+    let is_unmatched = move |pattern: &&str| {
+        !tables.clone().any(|(schema, name)| table_matches(pattern, schema, name))
+    };
+    patterns.into_iter().filter(is_unmatched)
 }
 
 /// Whether a pattern has no wildcard, and so names a table that ought to exist.

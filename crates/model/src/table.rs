@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256};
 
 use crate::{Column, Invalid, printable};
 
@@ -111,11 +111,11 @@ fn check(schema: Option<&str>, name: &str, columns: &[Column]) -> Result<(), Inv
 }
 
 fn identify(schema: Option<&str>, name: &str, columns: &[Column]) -> TableId {
-    let mut hash = Sha256::new();
+    let mut hash = Context::new(&SHA256);
     let mut field = |flag: bool, text: &str| {
-        hash.update([u8::from(flag)]);
-        hash.update((text.len() as u32).to_le_bytes());
-        hash.update(text);
+        hash.update(&[u8::from(flag)]);
+        hash.update(&(text.len() as u32).to_le_bytes());
+        hash.update(text.as_bytes());
     };
     field(schema.is_some(), schema.unwrap_or(""));
     field(false, name);
@@ -124,6 +124,6 @@ fn identify(schema: Option<&str>, name: &str, columns: &[Column]) -> TableId {
         field(false, &column.column_type.to_string());
         field(false, &column.source_type);
     }
-    let digest = hash.finalize();
-    TableId(u64::from_be_bytes(std::array::from_fn(|i| digest[i])))
+    let digest = hash.finish();
+    TableId(u64::from_be_bytes(std::array::from_fn(|i| digest.as_ref()[i])))
 }

@@ -1,6 +1,7 @@
 //! Makes a connection of the `postgres` crate.
 
 use postgres::{Client, Config};
+use tjnl_endpoint::ExposeSecret;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::Error;
@@ -39,7 +40,7 @@ fn configure(Attempt { target, server, password, ssl, .. }: &Attempt) -> Config 
         config.hostaddr(address);
     }
     if let Some(password) = password {
-        config.password(password);
+        config.password(password.expose_secret());
     }
     if !target.options.is_empty() {
         config.options(&target.options);

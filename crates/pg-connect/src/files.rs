@@ -42,9 +42,10 @@ pub(crate) fn service(
     )))
 }
 
+/// Other programs share these files, and libpq lets their lines be in any encoding.
 fn read(file: &Path) -> Option<String> {
     let bytes = fs::read(file).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    Some(String::from_utf8_lossy(tjnl_text::without_bom(&bytes)).into_owned())
 }
 
 /// The text up to the first colon that no backslash escapes, and what follows that colon.

@@ -13,6 +13,7 @@ use postgres_protocol::message::frontend;
 use rustls::ClientConnection;
 use rustls::pki_types::ServerName;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
+use tjnl_endpoint::ExposeSecret;
 
 use crate::backend::{Backend, IDENTITY};
 use crate::error::{Class, NO_PASSWORD};
@@ -142,8 +143,8 @@ fn authenticate(
     const CLEAR_TEXT: u32 = 3;
     const MD5: u32 = 5;
     const SASL: u32 = 10;
-    let password =
-        attempt.password.as_deref().map(str::as_bytes).ok_or_else(|| Error::settings(NO_PASSWORD));
+    let password = attempt.password.as_ref().map(|password| password.expose_secret().as_bytes());
+    let password = password.ok_or_else(|| Error::settings(NO_PASSWORD));
     let (method, data) = challenge(attempt, wire)?;
     attempt.target.demands.check_method(match method {
         DONE => "none",

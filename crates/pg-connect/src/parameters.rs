@@ -5,7 +5,7 @@ use std::env;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use percent_encoding::percent_decode_str;
+use tjnl_endpoint::{Endpoint, ExposeSecret, Malformed, SecretString};
 
 use crate::{Error, files};
 
@@ -57,7 +57,7 @@ pub fn environment(name: &str) -> Option<String> {
 
 /// No message here quotes a value: in a mistyped URL, any part may be a piece of the password.
 pub(crate) struct Parameters {
-    values: HashMap<&'static str, String>,
+    values: HashMap<&'static str, SecretString>,
     home: Option<PathBuf>,
 }
 
@@ -66,8 +66,8 @@ impl Parameters {
         let home = environment("HOME").map(PathBuf::from);
         let mut all = Self { values: HashMap::new(), home };
         // The first to give a parameter wins, and in a URL the query overrides the rest.
-        for (name, value) in split_url(url)?.into_iter().rev() {
-            all.offer(&name, value)?;
+        for (name, value) in in_url(url)?.into_iter().rev() {
+            all.offer(&name, value.expose_secret().to_owned())?;
         }
         all.offer("service", environment("PGSERVICE").unwrap_or_default())?;
         if let Some(service) = all.get("service") {
@@ -89,7 +89,7 @@ impl Parameters {
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
-        self.values.get(name).map(String::as_str)
+        self.values.get(name).map(ExposeSecret::expose_secret)
     }
 
     pub(crate) fn number<T: FromStr>(&self, name: &str, default: T) -> Result<T, Error> {
@@ -143,7 +143,7 @@ impl Parameters {
             )));
         };
         if !value.is_empty() {
-            self.values.entry(name).or_insert(value);
+            self.values.entry(name).or_insert(value.into());
         }
         Ok(())
     }
@@ -157,37 +157,25 @@ pub(crate) fn invalid(part: &str) -> Error {
     ))
 }
 
-fn split_url(url: &str) -> Result<Vec<(String, String)>, Error> {
-    let is_ours = |scheme: &str| matches!(&*scheme.to_lowercase(), "postgres" | "postgresql");
-    let (_, rest) =
-        url.trim().split_once("://").filter(|(s, _)| is_ours(s)).ok_or_else(|| invalid("URL"))?;
-    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
-    if database.contains('@') {
+/// The parts of a URL under libpq's names for them, and then its own parameters.
+fn in_url(url: &str) -> Result<Vec<(String, SecretString)>, Error> {
+    let Endpoint { user, password, login_lacks_escapes, servers, path, parameters, .. } =
+        Endpoint::parse(url.trim(), &["postgres", "postgresql"])
+            .map_err(|problem| invalid(if problem == Malformed::Port { "port" } else { "URL" }))?;
+    // libpq would read another server or database from it, and we do not choose between the two.
+    if login_lacks_escapes {
         return Err(invalid("URL"));
     }
-    let (login, servers) = authority.rsplit_once('@').unwrap_or(("", authority));
-    let (user, password) = login.split_once(':').unwrap_or((login, ""));
-    let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(split_port).unzip();
+    let port = |port: Option<u16>| port.map(|port| port.to_string()).unwrap_or_default();
+    let (hosts, ports): (Vec<_>, Vec<_>) =
+        servers.into_iter().map(|server| (server.host, port(server.port))).unzip();
     let ports = if ports.concat().is_empty() { String::new() } else { ports.join(",") };
-    let hosts = hosts.join(",");
-    let fixed = [("user", user), ("password", password), ("host", &hosts), ("port", &ports)];
-    let mut parts = Vec::from(fixed);
-    parts.push(("dbname", database));
-    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-        parts.push(pair.split_once('=').ok_or_else(|| invalid("URL"))?);
-    }
-    parts.into_iter().map(|(name, value)| Ok((decode(name)?, decode(value)?))).collect()
-}
-
-fn split_port(server: &str) -> (&str, &str) {
-    match server.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-        Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or(rest)),
-        None => server.split_once(':').unwrap_or((server, "")),
-    }
-}
-
-fn decode(text: &str) -> Result<String, Error> {
-    let decoded = percent_decode_str(text).decode_utf8().ok().filter(|text| !text.contains('\0'));
-    decoded.map(Into::into).ok_or_else(|| invalid("URL"))
+    let fixed = [
+        ("user", user.into()),
+        ("password", password.unwrap_or_default()),
+        ("host", hosts.join(",").into()),
+        ("port", ports.into()),
+        ("dbname", path.into()),
+    ];
+    Ok(fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(parameters).collect())
 }

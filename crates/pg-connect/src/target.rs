@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postgres::config::{ChannelBinding, SslMode};
+use tjnl_endpoint::SecretString;
 
 use crate::demands::Demands;
 use crate::handshake::Kind;
@@ -23,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Target {
     servers: Vec<Server>,
-    password: Option<String>,
+    password: Option<SecretString>,
     password_file: Option<PathBuf>,
     tls: Tls,
     pub(crate) demands: Demands,
@@ -69,7 +70,7 @@ pub(crate) struct Timeouts {
 pub(crate) struct Attempt {
     pub(crate) target: Target,
     pub(crate) server: Server,
-    pub(crate) password: Option<String>,
+    pub(crate) password: Option<SecretString>,
     pub(crate) ssl: SslMode,
     pub(crate) tls: Arc<rustls::ClientConfig>,
 }
@@ -95,7 +96,7 @@ impl Target {
         ];
         Ok(Self {
             servers: servers(&given)?,
-            password: text("password"),
+            password: given.get("password").map(SecretString::from),
             password_file: given.file("passfile", ".pgpass"),
             tls: Tls::new(&given)?,
             demands: Demands::new(&given)?,
@@ -197,11 +198,11 @@ impl Target {
         Err(error.connecting_to(self))
     }
 
-    fn password_on_file(&self, server: &Server) -> Option<String> {
+    fn password_on_file(&self, server: &Server) -> Option<SecretString> {
         let is_usual_socket = SOCKET_DIRECTORIES.contains(&server.host.as_str());
         let host = if is_usual_socket { "localhost" } else { &server.host };
         let wanted = [host, &server.port.to_string(), &self.database, &self.user];
-        files::password(self.password_file.as_ref()?, wanted)
+        files::password(self.password_file.as_ref()?, wanted).map(SecretString::from)
     }
 }
 

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use postgres::config::SslMode;
+use ring::digest::{SHA256, SHA384, SHA512, digest};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, RootCertStore, SupportedProtocolVersion, crypto};
-use sha2::{Digest, Sha256, Sha384, Sha512};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 use x509_cert::der::oid::db::rfc5912;
@@ -169,14 +169,13 @@ fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, Error> {
 /// The hash of a certificate that binds SCRAM to the connection (RFC 5929), if it has one.
 pub(crate) fn end_point(certificate: &[u8]) -> Option<Vec<u8>> {
     use rfc5912::*;
-    Some(match Certificate::from_der(certificate).ok()?.signature_algorithm.oid {
-        SHA_1_WITH_RSA_ENCRYPTION | SHA_256_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_256 => {
-            Sha256::digest(certificate).to_vec()
-        }
-        SHA_384_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_384 => Sha384::digest(certificate).to_vec(),
-        SHA_512_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_512 => Sha512::digest(certificate).to_vec(),
+    let algorithm = match Certificate::from_der(certificate).ok()?.signature_algorithm.oid {
+        SHA_1_WITH_RSA_ENCRYPTION | SHA_256_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_256 => &SHA256,
+        SHA_384_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_384 => &SHA384,
+        SHA_512_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_512 => &SHA512,
         _ => return None,
-    })
+    };
+    Some(digest(algorithm, certificate).as_ref().to_vec())
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {

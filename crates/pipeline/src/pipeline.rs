@@ -7,7 +7,7 @@ use tjnl_model::Fault;
 use tjnl_model::stage::Stage;
 
 use crate::Stop;
-use crate::worker::{Crew, Peer, Seat, Worker};
+use crate::worker::{SharedRun, StageHandle, ThreadContext, Worker};
 
 /// A stage's place in the flow. A run that is finishing waits for each role before the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +21,8 @@ pub enum Role {
     Transmit,
     /// From a queue to files.
     Extract,
+    /// From a queue to a database.
+    Apply,
     /// Removing what has been consumed.
     Sweep,
 }
@@ -146,25 +148,25 @@ impl<'a> Pipeline<'a> {
     }
 
     fn round(&mut self, finishing: bool) -> Result<(), Failure> {
-        let (peers, woken): (Vec<_>, Vec<_>) = (self.workers.iter())
+        let (stages, woken): (Vec<_>, Vec<_>) = (self.workers.iter())
             .map(|worker| {
                 let (wake, woken) = crossbeam_channel::bounded(1);
-                (Peer { role: worker.role, wake, done: AtomicBool::new(false) }, woken)
+                (StageHandle { role: worker.role, wake, done: AtomicBool::new(false) }, woken)
             })
             .unzip();
-        let crew = Crew {
+        let shared = SharedRun {
             stop: &self.stop,
             aborted: AtomicBool::new(false),
             finishing: AtomicBool::new(finishing),
-            peers,
+            stages,
             failure: Mutex::new(None),
         };
         std::thread::scope(|scope| {
-            for ((worker, me), woken) in self.workers.iter_mut().zip(&crew.peers).zip(woken) {
-                let seat = Seat { crew: &crew, me, woken };
-                scope.spawn(move || worker.run(&seat));
+            for ((worker, own), woken) in self.workers.iter_mut().zip(&shared.stages).zip(woken) {
+                let context = ThreadContext { shared: &shared, own, woken };
+                scope.spawn(move || worker.run(&context));
             }
         });
-        crew.failure.into_inner().map_or(Ok(()), Err)
+        shared.failure.into_inner().map_or(Ok(()), Err)
     }
 }

@@ -25,30 +25,32 @@ pub(crate) struct Worker<'a> {
 }
 
 /// What the threads of one run share.
-pub(crate) struct Crew<'a> {
+pub(crate) struct SharedRun<'a> {
     pub(crate) stop: &'a Stop,
     pub(crate) aborted: AtomicBool,
     pub(crate) finishing: AtomicBool,
-    pub(crate) peers: Vec<Peer>,
+    pub(crate) stages: Vec<StageHandle>,
     pub(crate) failure: Mutex<Option<Failure>>,
 }
 
-pub(crate) struct Peer {
+/// What one thread shows the others of its stage.
+pub(crate) struct StageHandle {
     pub(crate) role: Role,
     pub(crate) wake: Sender<()>,
     pub(crate) done: AtomicBool,
 }
 
-/// One thread's place in the crew. When it goes, even by a panic, the others learn of it.
-pub(crate) struct Seat<'a> {
-    pub(crate) crew: &'a Crew<'a>,
-    pub(crate) me: &'a Peer,
+/// One thread's view of the run. When it is dropped, even by a panic, the others learn that the
+/// stage has ended.
+pub(crate) struct ThreadContext<'a> {
+    pub(crate) shared: &'a SharedRun<'a>,
+    pub(crate) own: &'a StageHandle,
     pub(crate) woken: Receiver<()>,
 }
 
 /// A stage's faults since it last worked.
 #[derive(Default)]
-struct Trouble {
+struct FaultHistory {
     had_opened: bool,
     faults: u32,
     recoveries: u32,
@@ -57,77 +59,82 @@ struct Trouble {
 }
 
 impl Worker<'_> {
-    pub(crate) fn run(&mut self, seat: &Seat<'_>) {
-        (self.blocked, self.progressed) = (false, false);
-        let mut trouble = Trouble::default();
-        while let Err(fault) = self.work(seat, &mut trouble) {
-            trouble.faults += 1;
+    pub(crate) fn run(&mut self, context: &ThreadContext<'_>) {
+        self.blocked = false;
+        self.progressed = false;
+        let mut history = FaultHistory::default();
+        while let Err(fault) = self.work(context, &mut history) {
+            history.faults += 1;
             let decision = decide(Situation {
                 kind: fault.kind(),
-                faults: trouble.faults,
-                had_opened: trouble.had_opened,
-                finishing: seat.crew.finishing.load(SeqCst),
-                essential: seat.is_essential(),
+                faults: history.faults,
+                had_opened: history.had_opened,
+                finishing: context.shared.finishing.load(SeqCst),
+                essential: context.is_essential(),
             });
             let Decision::ReopenAfter(pause) = decision else {
                 (self.observer)(State::Failed(&fault));
                 let failure = Failure { stage: self.name.clone(), fault };
-                return seat.give_up(failure, decision == Decision::StopAll);
+                return context.give_up(failure, decision == Decision::StopAll);
             };
             (self.observer)(State::Retrying(&fault));
             let message = format!("{}: {fault} (trying again)", self.name);
             match fault.kind() {
-                _ if message == trouble.last_message => {}
+                _ if message == history.last_message => {}
                 FaultKind::Transient => tracing::warn!("{message}"),
                 _ => tracing::error!("{message}"),
             }
-            trouble.last_message = message;
-            if !seat.pause(pause) {
+            history.last_message = message;
+            if !context.pause(pause) {
                 break;
             }
         }
         (self.observer)(State::Stopped);
     }
 
-    fn work(&mut self, seat: &Seat<'_>, trouble: &mut Trouble) -> Result<(), Fault> {
+    fn work(
+        &mut self,
+        context: &ThreadContext<'_>,
+        history: &mut FaultHistory,
+    ) -> Result<(), Fault> {
         let mut stage = (self.open)()?;
-        trouble.had_opened = true;
-        trouble.recovery.opened();
+        history.had_opened = true;
+        history.recovery.opened();
         tracing::debug!("{}: open", self.name);
         let (opened, mut blocked_since, mut stuck) = (Instant::now(), None, false);
         let mut last_progress = opened;
-        while !seat.must_stop() {
+        while !context.must_stop() {
             // Read before the step, so that a step that then finds nothing has seen everything.
-            let last_input = seat.upstream_done();
+            let last_input = context.upstream_done();
             if last_input {
                 stage.flush();
             }
             let step = stage.step()?;
-            let is_sound = trouble.recovery.stepped(opened.elapsed(), step, stage.caught_up());
-            if is_sound && !trouble.last_message.is_empty() {
-                trouble.last_message.clear();
-                trouble.recoveries += 1;
+            let is_sound = history.recovery.stepped(opened.elapsed(), step, stage.caught_up());
+            if is_sound && !history.last_message.is_empty() {
+                history.last_message.clear();
+                history.recoveries += 1;
                 // A run that is to end must not relapse for ever.
-                trouble.faults =
-                    if seat.crew.finishing.load(SeqCst) { trouble.recoveries } else { 0 };
+                history.faults =
+                    if context.shared.finishing.load(SeqCst) { history.recoveries } else { 0 };
                 tracing::info!("{}: going on", self.name);
             }
             self.blocked = step == Step::Blocked;
             blocked_since = self.blocked.then(|| blocked_since.unwrap_or_else(Instant::now));
             let was_stuck = stuck;
             stuck = blocked_since.is_some_and(|since| since.elapsed() >= STEADY);
-            if stuck && !was_stuck && !seat.crew.finishing.load(SeqCst) {
+            if stuck && !was_stuck && !context.shared.finishing.load(SeqCst) {
                 tracing::warn!("{}: {}; waiting", self.name, self.role.obstacle());
             }
             match step {
-                _ if !trouble.last_message.is_empty() => {}
+                _ if !history.last_message.is_empty() => {}
                 _ if stuck => (self.observer)(State::Blocked),
                 Step::Idle => (self.observer)(State::Idle),
                 _ => (self.observer)(State::Working),
             }
             if step == Step::Progress {
                 (self.progressed, last_progress) = (true, Instant::now());
-                seat.wake_downstream();
+                context.wake_downstream();
             }
             // The distributors are still at work, and a source is costly to open for another round.
             let yields = if self.role == Role::Capture { stuck } else { self.blocked };
@@ -138,38 +145,38 @@ impl Worker<'_> {
             if step != Step::Progress
                 && let Wait::PollAfter(pause) = stage.wait(poll)?
             {
-                let _ = seat.woken.recv_timeout(pause.min(poll));
+                let _ = context.woken.recv_timeout(pause.min(poll));
             }
         }
         Ok(())
     }
 }
 
-impl Seat<'_> {
+impl ThreadContext<'_> {
     fn must_stop(&self) -> bool {
-        self.crew.stop.is_requested() || self.crew.aborted.load(SeqCst)
+        self.shared.stop.is_requested() || self.shared.aborted.load(SeqCst)
     }
 
     fn upstream_done(&self) -> bool {
-        let mut upstream = self.crew.peers.iter().filter(|peer| peer.role < self.me.role);
-        self.crew.finishing.load(SeqCst) && upstream.all(|peer| peer.done.load(SeqCst))
+        let mut upstream = self.shared.stages.iter().filter(|stage| stage.role < self.own.role);
+        self.shared.finishing.load(SeqCst) && upstream.all(|stage| stage.done.load(SeqCst))
     }
 
     fn is_essential(&self) -> bool {
-        let alike = self.crew.peers.iter().filter(|peer| peer.role == self.me.role).count();
-        self.crew.peers.len() == 1 || self.me.role <= Role::Distribute && alike == 1
+        let alike = self.shared.stages.iter().filter(|stage| stage.role == self.own.role).count();
+        self.shared.stages.len() == 1 || self.own.role <= Role::Distribute && alike == 1
     }
 
     fn wake_downstream(&self) {
-        for peer in self.crew.peers.iter().filter(|peer| peer.role > self.me.role) {
-            let _ = peer.wake.try_send(());
+        for stage in self.shared.stages.iter().filter(|stage| stage.role > self.own.role) {
+            let _ = stage.wake.try_send(());
         }
     }
 
     /// Returns false if the run is to stop.
     fn pause(&self, pause: Duration) -> bool {
-        let (end, finishing) = (Instant::now() + pause, self.crew.finishing.load(SeqCst));
-        while !self.must_stop() && self.crew.finishing.load(SeqCst) == finishing {
+        let (end, finishing) = (Instant::now() + pause, self.shared.finishing.load(SeqCst));
+        while !self.must_stop() && self.shared.finishing.load(SeqCst) == finishing {
             match end.checked_duration_since(Instant::now()) {
                 Some(left) => std::thread::sleep(left.min(POLL)),
                 None => break,
@@ -179,9 +186,9 @@ impl Seat<'_> {
     }
 
     fn give_up(&self, failure: Failure, abort: bool) {
-        self.crew.finishing.store(true, SeqCst);
-        let aborted_before = self.crew.aborted.fetch_or(abort, SeqCst);
-        match &mut *self.crew.failure.lock() {
+        self.shared.finishing.store(true, SeqCst);
+        let aborted_before = self.shared.aborted.fetch_or(abort, SeqCst);
+        match &mut *self.shared.failure.lock() {
             first @ None => *first = Some(failure),
             Some(_) if aborted_before => {}
             Some(_) => tracing::error!("{failure}"),
@@ -189,10 +196,10 @@ impl Seat<'_> {
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for ThreadContext<'_> {
     fn drop(&mut self) {
-        self.crew.aborted.fetch_or(std::thread::panicking(), SeqCst);
-        self.me.done.store(true, SeqCst);
+        self.shared.aborted.fetch_or(std::thread::panicking(), SeqCst);
+        self.own.done.store(true, SeqCst);
         self.wake_downstream();
     }
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use tjnl_fs::{Fs, Lock, parent_dir};
 use tjnl_log::{Log, Writer};
 use tjnl_queue::store::{Depth, Stamp};
-use tjnl_queue::{Error, ErrorKind, Name, Queue};
+use tjnl_queue::{Error, ErrorKind, Name, Queue, Remedy};
 
 use crate::format::{Consumed, Head, decode, decode_attachment, encode};
 
@@ -48,9 +48,13 @@ impl Failure {
             Self::Log(error) if error.is_transient() => Error::new(ErrorKind::Transient, error),
             Self::Log(error @ tjnl_log::Error::Locked(_)) => Error::new(ErrorKind::Busy, error),
             Self::Log(error @ tjnl_log::Error::Released { .. }) => {
-                Error::new(ErrorKind::Failed, format!("{error}; run `tjnl repair`"))
+                let text = format!("{error}; run {}", Remedy::Repair);
+                Error::new(ErrorKind::Failed, text).with_remedies([Remedy::Repair])
             }
-            Self::Log(error) => Error::new(ErrorKind::Failed, error),
+            Self::Log(error) => {
+                let remedies = error.remedies();
+                Error::new(ErrorKind::Failed, error).with_remedies(remedies)
+            }
             Self::Format(text) => {
                 Error::new(ErrorKind::Failed, format!("the format of {path:?} is wrong: {text}"))
             }
@@ -117,10 +121,11 @@ impl QueueDir {
             Err(Failure::Log(error)) if error.is_transient() => Err(error.into()),
             _ => {
                 let text = format!(
-                    "{:?} holds a queue that the store's catalog has lost; run `tjnl repair`",
-                    self.path
+                    "{:?} holds a queue that the store's catalog has lost; run {}",
+                    self.path,
+                    Remedy::Repair
                 );
-                Err(Error::new(ErrorKind::Gap, text).into())
+                Err(Error::new(ErrorKind::Gap, text).with_remedies([Remedy::Repair]).into())
             }
         }
     }
@@ -130,15 +135,14 @@ impl QueueDir {
         use tjnl_log::Error::{Damaged, Diverged, NotFound, Released};
         work().map_err(|failure| match failure {
             Failure::Log(error @ Damaged { .. }) => {
-                Error::new(ErrorKind::Gap, format!("queue {} has a gap: {error}", self.name))
+                let text = format!("queue {} has a gap: {error}", self.name);
+Error::new(ErrorKind::Gap, text).with_remedies(error.remedies())
             }
             Failure::Log(error @ (Diverged { .. } | NotFound(_) | Released { .. })) => {
                 let text = format!(
-                    "queue {} has a gap: {error}. `tjnl verify` says what that costs, and `tjnl \
-                     repair` goes on without it",
-                    self.name
-                );
-                Error::new(ErrorKind::Gap, text)
+                    "queue {} has a gap: {error}. {} says what that costs, and {} goes on without it",
+self.name, Remedy::Verify, Remedy::Repair);
+Error::new(ErrorKind::Gap, text).with_remedies([Remedy::Verify, Remedy::Repair])
             }
             failure => failure.at(&self.path),
         })

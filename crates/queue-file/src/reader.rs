@@ -15,7 +15,7 @@ const RECENT_SPOTS: usize = 8;
 
 /// A place in the log, with the amount of messages that lie before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Spot {
+struct CountedPosition {
     messages: u64,
     bytes: u64,
     position: Position,
@@ -25,11 +25,11 @@ pub(crate) struct FileReader {
     dir: QueueDir,
     log: Log,
     reader: tjnl_log::Reader,
-    end: Spot,
+    end: CountedPosition,
     /// The log has no index, so a read walks on from the nearest of these: the cursor, and the
     /// places where the last reads stopped.
-    cursor: Spot,
-    recent: VecDeque<Spot>,
+    cursor: CountedPosition,
+    recent: VecDeque<CountedPosition>,
 }
 
 impl FileReader {
@@ -40,7 +40,8 @@ impl FileReader {
         // If the cursor's segment is gone, the numbers in the next one show what is missing.
         let position = consumed.at.map_or(oldest, |place| place.position().max(oldest));
         reader.seek(position)?;
-        let cursor = Spot { messages: consumed.messages, bytes: consumed.bytes, position };
+        let cursor =
+            CountedPosition { messages: consumed.messages, bytes: consumed.bytes, position };
         let end = end_of(&reader)?;
         Ok(Self { dir: dir.clone(), log, reader, end, cursor, recent: VecDeque::new() })
     }
@@ -74,7 +75,7 @@ impl FileReader {
             let stop = wanted && visit(entry, payload).is_break();
             let (messages, bytes) = (entry.number, bytes_before + u64::from(entry.payload_bytes));
             before = spot;
-            spot = Spot { messages, bytes, position: self.reader.position() };
+            spot = CountedPosition { messages, bytes, position: self.reader.position() };
             if stop {
                 break;
             }
@@ -87,15 +88,15 @@ impl FileReader {
     }
 
     /// The place before message `number`.
-    fn locate(&mut self, number: u64) -> Result<Spot> {
+    fn locate(&mut self, number: u64) -> Result<CountedPosition> {
         self.walk(number..number, &mut |_, _| ControlFlow::Break(()))?;
-        Ok(Spot { messages: number - 1, ..self.recent[0] })
+        Ok(CountedPosition { messages: number - 1, ..self.recent[0] })
     }
 }
 
-fn end_of(reader: &tjnl_log::Reader) -> Result<Spot> {
+fn end_of(reader: &tjnl_log::Reader) -> Result<CountedPosition> {
     let Head { messages, bytes, .. } = decode(&reader.state()?)?;
-    Ok(Spot { messages, bytes, position: reader.end() })
+    Ok(CountedPosition { messages, bytes, position: reader.end() })
 }
 
 impl Reader for FileReader {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, ServerAddr};
-use percent_encoding::percent_decode_str;
+use tjnl_endpoint::{Endpoint, ExposeSecret, Malformed, SecretString, Server};
 use tjnl_queue::transfer::Link;
 use tjnl_queue::{Error, ErrorKind, Name, QueueId, Result};
 
@@ -16,7 +16,7 @@ pub struct Broker {
     hosts: String,
     servers: Vec<ServerAddr>,
     user: Option<String>,
-    password: Option<String>,
+    password: Option<SecretString>,
     tls: bool,
     ca: Option<PathBuf>,
     cert: Option<PathBuf>,
@@ -30,42 +30,34 @@ impl Broker {
     /// `cert` or the scheme `tls://` demands TLS too, and the server's certificate is always checked.
     pub fn parse(url: &str, password: Option<String>) -> Result<Self> {
         // The URL is never quoted, since a mistake in it may have put a password anywhere.
-        let invalid = |problem| Error::new(ErrorKind::Invalid, format!("the NATS URL {problem}"));
-        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let (scheme, rest) = url.split_once("://").unwrap_or_default();
-        let tls = match scheme.to_ascii_lowercase().as_str() {
-            "nats" => false,
-            "tls" => true,
-            _ => return Err(invalid("must start with nats:// or tls://")),
-        };
-        let (authority, options) = rest.split_once('?').unwrap_or((rest, ""));
-        let (user, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
-        let (user, password) = match user.split_once(':') {
-            Some((user, inline)) => (user, password.or(Some(decode(inline)))),
-            None => (user, password),
-        };
+        let invalid =
+            |problem: &str| Error::new(ErrorKind::Invalid, format!("the NATS URL {problem}"));
+        let bad_servers = || invalid("must name its servers as HOST or HOST:PORT");
+        let Endpoint { scheme, user, password: inline, servers, path, parameters, .. } =
+            Endpoint::parse(url, &["nats", "tls"]).map_err(|problem| match problem {
+                Malformed::Port => bad_servers(),
+                other => invalid(&other.to_string()),
+            })?;
+        let password = password.map(SecretString::from).or(inline);
         if !user.is_empty() && password.is_none() {
             return Err(invalid(
                 "names a user, so it needs a password; a token is given as the password, with no user",
             ));
         }
-        let user = (!user.is_empty()).then(|| decode(user));
-        let hosts = hosts.trim_end_matches('/').to_owned();
-        let server = |host: &str| match host.is_empty() || host.contains(['/', '#']) {
-            true => None,
-            false => format!("nats://{host}").parse().ok(),
-        };
-        let servers = hosts.split(',').map(server).collect::<Option<_>>();
+        let user = Some(user).filter(|user| !user.is_empty());
+        let hosts = servers.iter().map(Server::to_string).collect::<Vec<_>>().join(",");
+        let servers = servers.iter().map(address).collect::<Option<_>>();
         let servers =
-            servers.ok_or_else(|| invalid("must name its servers as HOST or HOST:PORT"))?;
+            servers.filter(|_| path.trim_matches('/').is_empty()).ok_or_else(bad_servers)?;
+        let tls = scheme == "tls";
         let mut broker = Self { hosts, servers, user, password, tls, ..Self::default() };
-        for option in options.split('&').filter(|option| !option.is_empty()) {
-            match option.split_once('=') {
-                Some(("tls", "true")) => broker.tls = true,
-                Some(("ca", path)) => broker.ca = Some(decode(path).into()),
-                Some(("cert", path)) => broker.cert = Some(decode(path).into()),
-                Some(("key", path)) => broker.key = Some(decode(path).into()),
-                Some(("creds", path)) => broker.creds = Some(decode(path).into()),
+        for (name, value) in &parameters {
+            match (name.as_str(), value.expose_secret()) {
+                ("tls", "true") => broker.tls = true,
+                ("ca", path) => broker.ca = Some(path.into()),
+                ("cert", path) => broker.cert = Some(path.into()),
+                ("key", path) => broker.key = Some(path.into()),
+                ("creds", path) => broker.creds = Some(path.into()),
                 _ => {
                     return Err(invalid(
                         "takes only the options tls=true, ca, cert, key and creds",
@@ -87,7 +79,8 @@ impl Broker {
     pub(crate) async fn connect(&self) -> Result<Client> {
         let tls = self.tls || self.ca.is_some() || self.cert.is_some();
         let mut options = ConnectOptions::new().name("tjnl").require_tls(tls).max_reconnects(1);
-        options = match (self.user.clone(), self.password.clone()) {
+        let password = self.password.as_ref().map(|password| password.expose_secret().to_owned());
+        options = match (self.user.clone(), password) {
             (Some(user), Some(password)) => options.user_and_password(user, password),
             (None, Some(token)) => options.token(token),
             (_, None) => options,
@@ -121,9 +114,15 @@ impl Broker {
     }
 }
 
+/// The driver takes a URL, so a host may hold nothing that would begin another part of one.
+fn address(server: &Server) -> Option<ServerAddr> {
+    let is_host = !server.host.is_empty() && !server.host.contains(['/', '#', '?', '@']);
+    format!("nats://{server}").parse().ok().filter(|_| is_host)
+}
+
 impl fmt::Display for Broker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "nats://{}", self.hosts.escape_debug())
+        write!(f, "nats://{}", self.hosts)
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tjnl_pg_connect::Target;
 use tjnl_queue::store::{Role, busy};
-use tjnl_queue::{Error, ErrorKind, Name};
+use tjnl_queue::{Error, ErrorKind, Name, Remedy};
 
 use crate::client::{Client, value};
 use crate::tables::System;
@@ -102,11 +102,14 @@ impl Server {
         let mut client = self.dial()?;
         if !self.has_system(&mut client)? {
             let text = format!(
-                "the queue store {} has no system {}; check the name, or make its tables with \
-                 `tjnl store create`",
-                self.target, self.system.0
+                "the queue store {} has no system {}; check the name, or make its tables with {}",
+                self.target,
+                self.system.0,
+                Remedy::CreateStore
             );
-            return Err(Error::new(ErrorKind::Invalid, text).into());
+            return Err(Error::new(ErrorKind::Invalid, text)
+                .with_remedies([Remedy::CreateStore])
+                .into());
         }
         Ok(client)
     }
@@ -130,13 +133,14 @@ impl Server {
             },
         };
         match queue {
-            Some(name) if kind == ErrorKind::Gap => Error::new(
-                kind,
-                format!(
+            Some(name) if kind == ErrorKind::Gap => {
+                let delete = Remedy::ForceDeleteQueue { queue: name.to_string() };
+                let text = format!(
                     "queue {name} has a gap: in {place}, {cause}. To give up all that it holds, \
-                     run `tjnl queue delete {name} --force`"
-                ),
-            ),
+                     run {delete}"
+                );
+                Error::new(kind, text).with_remedies([delete])
+            }
             _ => Error::new(kind, format!("{place} failed: {cause}")),
         }
     }

@@ -1,10 +1,11 @@
 //! Logical addresses: names for the places where other systems are.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use tjnl_endpoint::passwords;
 
-use crate::{Error, ErrorKind, Name, Result};
+use crate::{Error, ErrorKind, Name, Remedy, Result};
 
 /// Where another system is. It never holds a password.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,30 +28,20 @@ impl Address {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let problem = if self.location.is_empty() || self.location.contains(char::is_control) {
-            "its location is empty or holds a control character"
-        } else if holds_password(&self.location) {
-            "a stored address holds no password; take it out of the URL, and name an environment \
-             variable (--password-env) or a file (--password-file) that holds it"
-        } else {
-            return Ok(());
-        };
-        Err(Error::invalid(format!("address {}: {problem}", self.name)))
+        let invalid = |problem: &str| Error::invalid(format!("address {}: {problem}", self.name));
+        if self.location.is_empty() || self.location.contains(char::is_control) {
+            return Err(invalid("its location is empty or holds a control character"));
+        }
+        if passwords::may_be_in(&self.location) {
+            let (variable, file) = (Remedy::PasswordVariableOption, Remedy::PasswordFileOption);
+            let problem = format!(
+                "a stored address holds no password; take it out of the URL, and name an environment \
+                 variable ({variable}) or a file ({file}) that holds it"
+            );
+            return Err(invalid(&problem).with_remedies([variable, file]));
+        }
+        Ok(())
     }
-}
-
-/// Errs on the side of refusing: a password may hold an unescaped `/`, `?` or `@`.
-fn holds_password(location: &str) -> bool {
-    let Some((_, rest)) = location.split_once("://") else {
-        return location.to_ascii_lowercase().replace(' ', "").contains("password=");
-    };
-    let in_user = rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(':'));
-    let mut keys = rest.split(['?', '&']).skip(1).filter_map(|pair| pair.split_once('='));
-    in_user
-        || keys.any(|(key, _)| {
-            let key = key.to_ascii_lowercase();
-            key.contains('%') || ["password", "pass", "token"].iter().any(|end| key.ends_with(end))
-        })
 }
 
 /// Where a password is kept. It is read anew for each connection.
@@ -71,10 +62,13 @@ impl Secret {
             Self::Env(name) => std::env::var(name).map_err(|_| {
                 format!("set the environment variable {name:?} to the password, as UTF-8 text")
             }),
-            Self::File(path) => std::fs::read_to_string(path)
-                .map(|text| text.trim_start_matches('\u{feff}').lines().take(1).collect())
+            Self::File(path) => first_line(path)
                 .map_err(|error| format!("cannot read the password in {path:?}: {error}")),
         }
         .map_err(|text| Error::new(ErrorKind::Failed, text))
     }
+}
+
+fn first_line(path: &Path) -> std::result::Result<String, Box<dyn std::error::Error>> {
+    Ok(tjnl_text::decode(&std::fs::read(path)?)?.lines().take(1).collect())
 }

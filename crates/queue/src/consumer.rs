@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::gap::{self, Gap};
 use crate::manager::Handle;
 use crate::store::{Bookmark, Claim, Mode, Want};
-use crate::{Consumer, Error, ErrorKind, Header, QueueId, Result};
+use crate::{Consumer, Error, ErrorKind, Header, QueueId, Remedy, Result};
 
 pub(crate) struct QueueConsumer {
     handle: Handle,
@@ -29,13 +29,12 @@ impl QueueConsumer {
         // Where the tail itself is gone, only the senders' records tell whether its unit has ended.
         if !gap.closed && self.tail_may_go_on(gap.numbers.end)? {
             let queue = &self.handle.kept.name;
-            return Err(Error::new(
-                ErrorKind::Busy,
-                format!(
-                    "the gap in queue {queue} reaches into a unit that is still being put; let its \
-                     sender finish (`tjnl queue show {queue}` names it), then try again"
-                ),
-            ));
+            let show = Remedy::ShowQueue { queue: queue.to_string() };
+            let text = format!(
+                "the gap in queue {queue} reaches into a unit that is still being put; let its \
+                 sender finish ({show} names it), then try again"
+            );
+            return Err(Error::new(ErrorKind::Busy, text).with_remedies([show]));
         }
         (self.bookmark.skip, self.bookmark.taken_from) = (gap.numbers.clone(), None);
         self.acknowledge(self.bookmark.cursor, &self.bookmark.state.clone())?;
@@ -75,8 +74,8 @@ impl QueueConsumer {
             return Ok(());
         }
         let queue = &self.handle.kept.name;
-        let text = format!("get is paused on queue {queue}; `tjnl queue resume` ends a pause");
-        Err(Error::new(ErrorKind::Transient, text))
+        let text = format!("get is paused on queue {queue}; {} ends a pause", Remedy::ResumeQueue);
+        Err(Error::new(ErrorKind::Transient, text).with_remedies([Remedy::ResumeQueue]))
     }
 
     fn tail_may_go_on(&mut self, end: u64) -> Result<bool> {

@@ -1,5 +1,7 @@
 //! What can go wrong with a queue, in any store.
 
+use tjnl_remedy::Remedy;
+
 /// The result of an operation on a queue.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -28,6 +30,7 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     error: Box<dyn std::error::Error + Send + Sync>,
+    remedies: Vec<Remedy>,
 }
 
 impl Error {
@@ -36,7 +39,14 @@ impl Error {
         kind: ErrorKind,
         error: impl Into<Box<dyn std::error::Error + Send + Sync>>,
     ) -> Self {
-        Self { kind, error: error.into() }
+        Self { kind, error: error.into(), remedies: Vec::new() }
+    }
+
+    /// Adds remedies that its text names.
+    #[must_use]
+    pub fn with_remedies(mut self, remedies: impl IntoIterator<Item = Remedy>) -> Self {
+        self.remedies.extend(remedies);
+        self
     }
 
     pub(crate) fn invalid(text: impl Into<String>) -> Self {
@@ -45,11 +55,16 @@ impl Error {
 
     /// Says that it happened at another system.
     pub(crate) fn at(self, address: &crate::Name) -> Self {
-        Self::new(self.kind, format!("at address {address}: {self}"))
+        Self::new(self.kind, format!("at address {address}: {self}")).with_remedies(self.remedies)
     }
 
     /// What can be done about it.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// The remedies that its text names.
+    pub fn remedies(&self) -> &[Remedy] {
+        &self.remedies
     }
 }

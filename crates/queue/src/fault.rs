@@ -18,6 +18,7 @@ impl From<ErrorKind> for FaultKind {
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        Self::new(error.kind().into(), error)
+        let remedies = error.remedies().to_vec();
+        Self::new(error.kind().into(), error).with_remedies(remedies)
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::{ControlFlow, Range};
 
 use crate::store::{Entry, Reader, Want};
-use crate::{Error, ErrorKind, Name, Result};
+use crate::{Error, ErrorKind, Name, Remedy, Result};
 
 /// A gap keeps no more causes than this, however ragged it is.
 const MAX_CAUSES: usize = 16;
@@ -58,11 +58,12 @@ pub(crate) fn removed(numbers: Range<u64>) -> String {
 
 pub(crate) fn error(queue: &Name, gap: Option<Gap>) -> Error {
     let causes = gap.map_or("messages are missing".to_owned(), |gap| gap.causes.join("; "));
+    let accept = Remedy::AcceptQueueGap { queue: queue.to_string() };
     let text = format!(
         "queue {queue} has a gap: {causes}. Nothing is taken past it. To go on without what is \
-         lost, run `tjnl queue accept-gap {queue}`, then reload what the queue feeds"
+         lost, run {accept}, then reload what the queue feeds"
     );
-    Error::new(ErrorKind::Gap, text)
+    Error::new(ErrorKind::Gap, text).with_remedies([accept])
 }
 
 struct Search {

@@ -51,3 +51,4 @@ pub use gap::Gap;
 pub use manager::Manager;
 pub use memory::MemoryStore;
 pub use status::{QueueStatus, SenderStatus};
+pub use tjnl_remedy::Remedy;

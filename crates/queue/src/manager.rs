@@ -6,11 +6,11 @@ use std::sync::Arc;
 use crate::consumer::QueueConsumer;
 use crate::definition::check_label;
 use crate::producer::QueueProducer;
-use crate::store::{Bookmark, Contents, Entry, Mode, Stamp, Store, Want, missing};
+use crate::store::{Bookmark, Contents, Entry, Mode, Reader, Stamp, Store, Want, missing};
 use crate::transfer::Dialer;
 use crate::{
     Address, Attributes, Consumer, Destination, Error, ErrorKind, Gap, Header, Kind,
-    MAX_MESSAGE_BYTES, MemoryStore, Name, Producer, Queue, QueueId, QueueStatus, Result,
+    MAX_MESSAGE_BYTES, MemoryStore, Name, Producer, Queue, QueueId, QueueStatus, Remedy, Result,
 };
 
 /// One system's queues and addresses. It is cheap to clone, and any thread may use it.
@@ -144,6 +144,12 @@ impl Manager {
         reader.read(from.min(end)..end, Want::Payloads, visit)
     }
 
+    /// A queue's id, and a reader of all its messages that have not been swept. It takes no role.
+    pub fn reader(&self, name: &str) -> Result<(QueueId, Box<dyn Reader>)> {
+        let Handle { keeper, kept, .. } = self.holding(name)?;
+        Ok((kept.id, keeper.reader(&kept)?))
+    }
+
     /// The first gap that a queue's consumer will stop at. It takes no role, so while messages are
     /// being consumed it may find one that a second look does not.
     pub fn gap(&self, name: &str) -> Result<Option<Gap>> {
@@ -234,9 +240,9 @@ impl Manager {
         let senders = handle.keeper.contents(&handle.kept)?.senders;
         let Some(sender) = senders.iter().find(|s| s.name.eq_ignore_ascii_case(sender)) else {
             let queue = &handle.kept.name;
-            return Err(Error::invalid(format!(
-                "queue {queue} has no sender {sender:?}; `tjnl queue show {queue}` lists them"
-            )));
+            let show = Remedy::ShowQueue { queue: queue.to_string() };
+            let text = format!("queue {queue} has no sender {sender:?}; {show} lists them");
+            return Err(Error::invalid(text).with_remedies([show]));
         };
         let mut producer = QueueProducer::open(handle, &sender.name, sender.mode)?;
         let unfinished = producer.mid_unit();
@@ -260,7 +266,9 @@ impl Manager {
     pub fn address(&self, name: &str) -> Result<Address> {
         let name = Name::new(name)?;
         self.store.addresses()?.into_iter().find(|address| address.name == name).ok_or_else(|| {
-            Error::invalid(format!("there is no address {name}; `tjnl address add` makes one"))
+            let add = Remedy::AddAddress;
+            Error::invalid(format!("there is no address {name}; {add} makes one"))
+                .with_remedies([add])
         })
     }
 
@@ -375,8 +383,9 @@ fn verdict(name: &Name, force: bool, contents: Result<Contents>) -> Result<Optio
         }
     };
     if !force {
-        let text = format!("queue {name} holds {held}; consume first, or delete it with --force");
-        return Err(Error::invalid(text));
+        let option = Remedy::ForceOption;
+        let text = format!("queue {name} holds {held}; consume first, or delete it with {option}");
+        return Err(Error::invalid(text).with_remedies([option]));
     }
     Ok(tracked.then(|| format!("an earlier queue {name} was deleted while it held {held}")))
 }

@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use crate::definition::check_label;
 use crate::manager::Handle;
 use crate::store::{Appender, Depth, Mode, Stamp};
-use crate::{Attributes, Error, ErrorKind, Kind, MAX_MESSAGE_BYTES, Message, Producer, Result};
+use crate::{
+    Attributes, Error, ErrorKind, Kind, MAX_MESSAGE_BYTES, Message, Producer, Remedy, Result,
+};
 
 pub(crate) struct QueueProducer {
     handle: Handle,
@@ -32,11 +34,13 @@ impl QueueProducer {
         let (appender, resume) = handle.keeper.appender(&handle.kept, sender, mode)?;
         if let Some(other) = resume.open_unit.filter(|other| other != sender) {
             let queue = &handle.kept.name;
+            let forget =
+                Remedy::ForgetSender { queue: queue.to_string(), sender: other.to_string() };
             let text = format!(
                 "sender {other} has put part of a unit into queue {queue}; let it finish or, if it \
-                 is gone for good, run `tjnl queue forget {queue} {other}`"
+                 is gone for good, run {forget}"
             );
-            return Err(Error::new(ErrorKind::Busy, text));
+            return Err(Error::new(ErrorKind::Busy, text).with_remedies([forget]));
         }
         Ok(Self {
             handle,
@@ -125,13 +129,15 @@ impl QueueProducer {
 
     fn no_room(&self) -> Error {
         let queue = &self.alias.as_ref().unwrap_or(&self.handle).kept.name;
-        let text = match self.seen.0.put_paused {
-            true => format!("put is paused on queue {queue}; `tjnl queue resume` ends a pause"),
+        let is_paused = self.seen.0.put_paused;
+        let remedy = if is_paused { Remedy::ResumeQueue } else { Remedy::AlterQueue };
+        let text = match is_paused {
+            true => format!("put is paused on queue {queue}; {remedy} ends a pause"),
             false => format!(
-                "queue {queue} is full; consume from it, or raise its maximum with `tjnl queue alter`"
+                "queue {queue} is full; consume from it, or raise its maximum with {remedy}"
             ),
         };
-        Error::new(ErrorKind::Transient, text)
+        Error::new(ErrorKind::Transient, text).with_remedies([remedy])
     }
 
     fn too_long(&self, bytes: usize) -> Error {

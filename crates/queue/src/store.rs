@@ -10,7 +10,9 @@
 use std::ops::{ControlFlow, Range};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::{Address, Attributes, Error, ErrorKind, Header, Name, Queue, Result, SenderStatus};
+use crate::{
+    Address, Attributes, Error, ErrorKind, Header, Name, Queue, Remedy, Result, SenderStatus,
+};
 
 /// Keeps one system's queues and addresses. Each change is atomic, and durable when it returns.
 pub trait Store: Send + Sync + 'static {
@@ -308,16 +310,19 @@ pub fn busy(queue: &Name, role: Role<'_>) -> Error {
 
 /// The error for a queue that does not exist, or no longer does.
 pub fn missing(queue: &Name) -> Error {
-    let text = format!("there is no queue {queue}; `tjnl queue list` shows those that there are");
-    Error::new(ErrorKind::NotFound, text)
+    let text =
+        format!("there is no queue {queue}; {} shows those that there are", Remedy::ListQueues);
+    Error::new(ErrorKind::NotFound, text).with_remedies([Remedy::ListQueues])
 }
 
 /// The error for a queue that would have nowhere to keep the note that its predecessor left.
 pub fn unsettled(queue: &Name, note: &str) -> Error {
+    let create = Remedy::CreateQueue { queue: queue.to_string() };
+    let accept = Remedy::AcceptQueueGap { queue: queue.to_string() };
+    let delete = Remedy::DeleteQueue { queue: queue.to_string() };
     let text = format!(
-        "{note}, and this kind of queue could not show that gap. To accept the loss, run `tjnl queue \
-         create {queue}`, `tjnl queue accept-gap {queue}` and `tjnl queue delete {queue}`, then this \
-         command again"
+        "{note}, and this kind of queue could not show that gap. To accept the loss, run {create}, \
+         {accept} and {delete}, then this command again"
     );
-    Error::new(ErrorKind::Gap, text)
+    Error::new(ErrorKind::Gap, text).with_remedies([create, accept, delete])
 }

@@ -2,7 +2,7 @@
 //! is moved past what is lost.
 
 use tjnl_distributor::{Distributor, Options, SenderPosition};
-use tjnl_journal::repair::{Acknowledged, Repair, WayOn};
+use tjnl_journal::repair::{Acknowledged, Repair, ResumePoint};
 use tjnl_model::stage::{Stage, Step};
 use tjnl_model::{Fault, FaultKind};
 use tjnl_queue::store::lost_at;
@@ -71,19 +71,19 @@ impl Distribution<'_> {
             (None, Acknowledged::Never) => Some(survey.first()),
             (None, _) => None,
         };
-        let way_on = match &position {
+        let resume_at = match &position {
             // Nothing tells what the queue has had, so it gets none of what is here.
-            None => Some(self.journal.way_to_end(name)?),
+            None => Some(self.journal.resume_at_end(name)?),
             Some(position) => match survey.is_stranded(position) {
                 // It is another journal's, which only a restart of capture may accept.
                 Err(fault) if fault.kind() == FaultKind::Gap => return Ok(()),
                 Err(fault) => return Err(fault),
-                Ok(true) => self.journal.way_past_holes(&self.send_readable(position)?)?,
+                Ok(true) => self.journal.resume_past_holes(&self.send_readable(position)?)?,
                 Ok(false) => None,
             },
         };
         let mut losses = Vec::new();
-        if let Some(WayOn { position, loss, .. }) = &way_on {
+        if let Some(ResumePoint { position, loss, .. }) = &resume_at {
             let mut producer = self.producer()?;
             // A queue that has taken another's place needs a gap in any case.
             if let Some(loss) = loss.or(is_replaced.then(Default::default)) {
@@ -94,7 +94,7 @@ impl Distribution<'_> {
             }
             producer.commit(&SenderPosition::new(position.clone()).to_bytes())?;
         }
-        if way_on.is_some() || matches!(acknowledged, Acknowledged::Damaged(_)) {
+        if resume_at.is_some() || matches!(acknowledged, Acknowledged::Damaged(_)) {
             let position = self.position()?.unwrap_or_default();
             let kept = self.journal.remember(name, &position)?.into_iter().collect();
             done(Repaired { repaired: format!("the distribution to {name}"), losses, kept });
@@ -126,12 +126,12 @@ impl Distribution<'_> {
                 Step::Progress => {}
                 Step::Idle => return Ok(()),
                 Step::Blocked => {
+                    let make_room = tjnl_model::Remedy::AlterOrResumeQueue;
                     let text = format!(
                         "queue {name} is full or paused, and cannot take what can be saved from the \
-                         journal; extract from it, or use `tjnl queue alter` or `resume`, then \
-                         repair again"
+                         journal; extract from it, or use {make_room}, then repair again"
                     );
-                    return Err(Fault::new(FaultKind::Busy, text));
+                    return Err(Fault::new(FaultKind::Busy, text).remedy(make_room));
                 }
             }
         }

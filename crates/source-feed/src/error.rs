@@ -2,7 +2,7 @@
 
 use std::io;
 
-use tjnl_model::{Fault, FaultKind, Invalid};
+use tjnl_model::{Fault, FaultKind, Invalid, Remedy};
 
 /// Why a feed stopped. It is found in a [`Fault`] by [`Fault::downcast_ref`].
 #[derive(Debug, thiserror::Error)]
@@ -24,35 +24,42 @@ pub enum FeedError {
     /// The input is known, and does not start with all that was fed of it.
     #[error(
         "{input} does not start with the {} fed under its name or id, so nothing of it is fed. If \
-         all of it is new, feed it with an --id that has not been used. If it is the same input, \
-         edited or reformatted, add --skip {lines} to feed only what follows that part, and append \
+         all of it is new, feed it with {new_id}. If it is the same input, \
+         edited or reformatted, add {skip} to feed only what follows that part, and append \
          any correction as a new change. Blank lines and \"table\" lines are not counted",
-        count(*.lines)
+        count(*.lines),
+        new_id = Remedy::NewInputId,
+        skip = Remedy::SkipLines { lines: *.lines }
     )]
     #[non_exhaustive]
     Different { input: String, lines: u64 },
     /// The file has no id, and starts with all that was fed of another input.
     #[error(
         "{input} starts with the {} fed of another input, so nothing of it is fed. If all of it is \
-         new, feed it with an --id that has not been used. If it is a copy of that input, add \
-         --skip {lines} to feed only what follows that part",
-        count(*.lines)
+         new, feed it with {new_id}. If it is a copy of that input, add \
+         {skip} to feed only what follows that part",
+        count(*.lines),
+        new_id = Remedy::NewInputId,
+        skip = Remedy::SkipLines { lines: *.lines }
     )]
     #[non_exhaustive]
     Copy { input: String, lines: u64 },
     /// The lines to skip are not the fed part of an input that this one may be.
     #[error(
-        "--skip {lines} does not fit {input}, so nothing of it is fed. Give it only as a refusal \
-         advises, with the same --id if there was one, and with no line added to the part that was \
-         fed or taken out of it"
+        "{skip} does not fit {input}, so nothing of it is fed. Give it only as a refusal \
+         advises, with {same_id} if there was one, and with no line added to the part that was \
+         fed or taken out of it",
+        skip = Remedy::SkipLines { lines: *.lines },
+        same_id = Remedy::SameInputId
     )]
     #[non_exhaustive]
     Skip { input: String, lines: u64 },
     /// The input may be one that the journal no longer remembers.
     #[error(
         "{input} may have been fed before the last {} inputs, which are all that the journal \
-         remembers. Feed only what is new in it, with an --id that has not been used",
-        crate::position::MAX_INPUTS
+         remembers. Feed only what is new in it, with {}",
+        crate::position::MAX_INPUTS,
+        Remedy::NewInputId
     )]
     #[non_exhaustive]
     TooOld { input: String },
@@ -87,7 +94,14 @@ fn after_hold(remembered: bool) -> &'static str {
 
 impl From<FeedError> for Fault {
     fn from(error: FeedError) -> Self {
-        Self::new(FaultKind::Failed, error)
+        let remedies = match error {
+            FeedError::Different { lines, .. } | FeedError::Copy { lines, .. } => {
+                vec![Remedy::NewInputId, Remedy::SkipLines { lines }]
+            }
+            FeedError::TooOld { .. } => vec![Remedy::NewInputId],
+            _ => Vec::new(),
+        };
+        Self::new(FaultKind::Failed, error).with_remedies(remedies)
     }
 }
 

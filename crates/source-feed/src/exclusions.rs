@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 
 use tjnl_model::scope::{Definition, Scope, column_matches, is_literal, table_matches};
-use tjnl_model::{ColumnName, Secrecy, Table};
+use tjnl_model::{ColumnName, Table, Treatment};
 
 use crate::error::{Refusal, excerpt};
 use crate::input::{Input, Scan};
 use crate::line::{Key, Line, Op, Parser};
 use crate::lineage::{Columns, Lineage, Origin};
-use crate::position::Position;
+use crate::position::FeedPosition;
 use crate::tables::{Shape, TableName, declared_columns, name_of};
 
 pub(crate) struct Exclusions {
@@ -31,7 +31,7 @@ pub(crate) struct Exclusions {
 
 impl Exclusions {
     /// `None` if no definition excludes anything.
-    pub(crate) fn new(scope: Scope, position: &Position) -> Option<Self> {
+    pub(crate) fn new(scope: Scope, position: &FeedPosition) -> Option<Self> {
         if scope.definitions().all(|definition| definition.exclude_columns.is_empty()) {
             return None;
         }
@@ -131,7 +131,7 @@ impl Exclusions {
     }
 
     /// Brings the position up to date, and says whether it changed.
-    pub(crate) fn store(&mut self, position: &mut Position) -> bool {
+    pub(crate) fn store(&mut self, position: &mut FeedPosition) -> bool {
         let changed = std::mem::take(&mut self.is_touched)
             && (position.matched != self.matched || position.lineage != self.lineage);
         if changed {
@@ -249,8 +249,9 @@ impl Exclusions {
     fn check_origin(&self, table: &Table, column: &str, origin: &Origin) -> Result<(), Refusal> {
         let (schema, name) = (table.schema(), table.name());
         let is_outrun = |pattern: &String| {
-            let secrecy = self.scope.secrecy((schema, name, column), std::slice::from_ref(pattern));
-            self.scope.has_column(schema, name, column) && secrecy != Secrecy::Captured
+            let treatment =
+                self.scope.treatment((schema, name, column), std::slice::from_ref(pattern));
+            self.scope.has_column(schema, name, column) && treatment != Treatment::Captured
         };
         let patterns = self.scope.exclusions_of(origin.name(), &[]);
         let Some(pattern) = patterns.into_iter().find(is_outrun) else { return Ok(()) };

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256, digest};
 
 /// The part of an input that has been fed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -70,13 +70,19 @@ impl Identity {
 }
 
 fn hash(bytes: &[u8]) -> u64 {
-    let digest = Sha256::digest(bytes);
-    u64::from_le_bytes(std::array::from_fn(|index| digest[index]))
+    let digest = digest(&SHA256, bytes);
+    u64::from_le_bytes(std::array::from_fn(|index| digest.as_ref()[index]))
 }
 
 /// A running digest of counted lines.
-#[derive(Clone, Default)]
-pub(crate) struct Chain(Sha256);
+#[derive(Clone)]
+pub(crate) struct Chain(Context);
+
+impl Default for Chain {
+    fn default() -> Self {
+        Self(Context::new(&SHA256))
+    }
+}
 
 impl Chain {
     pub(crate) fn add(&mut self, line: &[u8]) {
@@ -85,7 +91,7 @@ impl Chain {
     }
 
     pub(crate) fn digest(&self) -> [u8; 16] {
-        let digest = self.0.clone().finalize();
-        std::array::from_fn(|index| digest[index])
+        let digest = self.0.clone().finish();
+        std::array::from_fn(|index| digest.as_ref()[index])
     }
 }

@@ -9,7 +9,6 @@ use tjnl_model::stage::Wait;
 
 pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 256 << 10;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(crate) trait Rewindable: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Rewindable for T {}
@@ -176,7 +175,7 @@ impl Lines {
     }
 }
 
-/// A mark may open any line, since files that each have one get joined.
+/// A byte order mark may open any line, since files that each have one get joined.
 fn trim(line: &[u8]) -> &[u8] {
-    line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii()
+    tjnl_text::without_bom(line).trim_ascii()
 }

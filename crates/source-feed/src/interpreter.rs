@@ -9,7 +9,7 @@ use crate::error::Refusal;
 use crate::exclusions::Exclusions;
 use crate::fed::Chain;
 use crate::line::{Key, Line, Op};
-use crate::position::Position;
+use crate::position::FeedPosition;
 use crate::recognise::{Start, may_declare};
 use crate::rows::Rows;
 use crate::tables::{Catalog, TableName, name_of};
@@ -56,7 +56,7 @@ impl Interpreter {
     /// The part that was fed before is put just below the clock. Its keys are then what they were
     /// unless other input came between, and in any case new lines follow everything so far.
     pub(crate) fn new(
-        position: &Position,
+        position: &FeedPosition,
         start: Option<&Start>,
         exclusions: Option<Exclusions>,
     ) -> Self {

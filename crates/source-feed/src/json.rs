@@ -1,5 +1,9 @@
 //! A JSON scanner that checks the syntax and hands out spans, so that numbers keep their digits
 //! and nothing is allocated.
+//!
+//! serde_json is not used because it is too slow. With a one-pass visitor that borrows each name and
+//! each `RawValue`, the lines of the `feed` benchmark take 1.4 times as long to read from a stream, and
+//! 1.3 times as long from a file.
 
 use crate::error::{Refusal, excerpt, refuse};
 

@@ -24,6 +24,7 @@
 //! # Ok::<(), tjnl_model::Fault>(())
 //! ```
 
+mod connector;
 mod error;
 mod exclusions;
 mod fed;
@@ -42,6 +43,7 @@ mod tables;
 mod transactions;
 mod values;
 
+pub use connector::FeedConnector;
 pub use error::FeedError;
 pub use open::FeedOptions;
 pub use source::FeedSource;

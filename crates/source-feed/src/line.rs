@@ -133,27 +133,21 @@ impl Parser {
 }
 
 fn decode(bytes: &[u8]) -> Result<&str, Refusal> {
-    match bytes {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..] => {
-            refuse!("the input is UTF-16; convert it, as with `iconv -f UTF-16 -t UTF-8`")
-        }
-        [0x1f, 0x8b, ..] => refuse!("the input is compressed with gzip; decompress it"),
-        [b'[', ..] => {
+    match (bytes, tjnl_text::decode(bytes)) {
+        ([b'{', ..], Ok(text)) => Ok(text),
+        ([b'{', ..], Err(error)) if error.is_cut => Err(Refusal::Cut),
+        ([0x1f, 0x8b, ..], _) => refuse!("the input is compressed with gzip; decompress it"),
+        ([b'[', ..], _) => {
             refuse!("this is a JSON array; put each object on a line, as `jq -c '.[]'` does")
         }
-        [b'{', ..] => {}
-        _ => {
-            let start = excerpt(&String::from_utf8_lossy(&bytes[..bytes.len().min(256)]));
-            refuse!("`{start}` is not a JSON object; each line must be one, from {{ to }}")
+        (_, Err(error)) => refuse!("{error}"),
+        (_, Ok(text)) => {
+            refuse!(
+                "`{}` is not a JSON object; each line must be one, from {{ to }}",
+                excerpt(text)
+            )
         }
     }
-    std::str::from_utf8(bytes).map_err(|error| match error.error_len() {
-        None => Refusal::Cut,
-        Some(_) => Refusal::Bad(format!(
-            "byte {} is not UTF-8; convert the input to UTF-8, as with iconv",
-            error.valid_up_to() + 1
-        )),
-    })
 }
 
 /// Whether this is a sound object with no `op`, as a row that was exported as it is.

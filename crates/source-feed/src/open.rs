@@ -13,7 +13,7 @@ use tjnl_model::{Checkpoint, Fault, printable};
 use crate::exclusions::Exclusions;
 use crate::fed::Identity;
 use crate::input::Input;
-use crate::position::Position;
+use crate::position::FeedPosition;
 use crate::recognise::Candidate;
 use crate::source::io_fault;
 use crate::{FeedError, FeedSource};
@@ -123,7 +123,7 @@ impl FeedOptions {
         whereabouts: Option<Whereabouts>,
         position: Option<&[u8]>,
     ) -> Result<FeedSource, Fault> {
-        let mut position = Position::decode(position)?;
+        let mut position = FeedPosition::decode(position)?;
         let by_id = self.id.map(|id| (Identity::of_id(&id), Some(u64::MAX)));
         let start = match (by_id.or(whereabouts), self.skip) {
             (Some((identity, earliest)), skip) => {

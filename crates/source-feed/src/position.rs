@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use tjnl_model::position::{Envelope, Unreadable};
 use tjnl_model::{Column, Table};
 
 use crate::FeedError;
@@ -9,15 +10,14 @@ use crate::fed::{Fed, Identity, LeftOpen};
 use crate::lineage::{Lineage, Origin};
 use crate::tables::{TableName, name_of};
 
-const MAGIC: &[u8] = b"feed";
-const VERSION: u8 = 2;
+const ENVELOPE: Envelope = Envelope::new(b"feed", 2);
 pub(crate) const MAX_INPUTS: usize = 4096;
 const MAX_FORGOTTEN: usize = 1_000_000;
 /// The most that a journal takes.
 const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Position {
+pub(crate) struct FeedPosition {
     /// No order key so far is above this.
     pub(crate) clock: u64,
     /// When the youngest file that has been forgotten was created, in nanoseconds since 1970.
@@ -34,7 +34,7 @@ pub(crate) struct Position {
     tables: BTreeMap<TableName, Table>,
 }
 
-impl Position {
+impl FeedPosition {
     /// The declared tables.
     pub(crate) fn tables(&self) -> impl Iterator<Item = Table> {
         self.tables.values().cloned()
@@ -77,9 +77,8 @@ impl Position {
     }
 
     pub(crate) fn encode(&self) -> Result<Vec<u8>, FeedError> {
-        let mut out = Vec::with_capacity(1024 + 64 * self.inputs.len());
-        out.extend_from_slice(MAGIC);
-        out.push(VERSION);
+        let mut out = ENVELOPE.begin();
+        out.reserve(1024 + 64 * self.inputs.len());
         write_numbers(&[self.clock, self.horizon], &mut out);
         write_list(&self.inputs, &mut out, write_fed);
         write_list(&self.forgotten, &mut out, |name, out| write_numbers(&[*name], out));
@@ -108,13 +107,16 @@ impl Position {
 
     pub(crate) fn decode(bytes: Option<&[u8]>) -> Result<Self, FeedError> {
         let Some(bytes @ [_, ..]) = bytes else { return Ok(Self::default()) };
-        let cause = match bytes.strip_prefix(MAGIC) {
-            None => "belongs to another kind of source; give the feed a system of its own",
-            Some([version, ..]) if *version > VERSION => "is of a newer tjnl; upgrade this one",
-            Some(rest) => match Reader(rest).position() {
-                Some(position) => return Ok(position),
-                None => "is damaged; feed only what is new to a new state directory",
-            },
+        let read = |(version, body)| Reader(body).position(version).ok_or(Unreadable::Damaged);
+        let cause = match ENVELOPE.open(bytes).and_then(read) {
+            Ok(position) => return Ok(position),
+            Err(Unreadable::Foreign) => {
+                "belongs to another kind of source; give the feed a system of its own"
+            }
+            Err(Unreadable::Newer) => "is of a newer tjnl; upgrade this one",
+            Err(Unreadable::Damaged) => {
+                "is damaged; feed only what is new to a new state directory"
+            }
         };
         Err(FeedError::Position { cause })
     }
@@ -170,11 +172,11 @@ fn write_table(table: &Table, out: &mut Vec<u8>) {
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
-    fn position(&mut self) -> Option<Position> {
-        let [version @ 1..=VERSION] = self.take()? else { return None };
+    fn position(&mut self, version: u8) -> Option<FeedPosition> {
         // No journal lives to see such a clock, and below it the order keys cannot overflow.
         let clock = self.number().filter(|&clock| clock < 1 << 62)?;
-        let mut position = Position { clock, horizon: self.number()?, ..Position::default() };
+        let mut position =
+            FeedPosition { clock, horizon: self.number()?, ..FeedPosition::default() };
         position.inputs = self.list(|it| it.fed(version).filter(|fed| fed.lines <= clock))?;
         if version > 1 {
             position.forgotten = self.list(Self::number)?;
@@ -248,8 +250,8 @@ mod tests {
     use super::*;
     use crate::{FeedOptions, FeedSource};
 
-    fn after_inputs(count: usize, created: u64) -> Position {
-        let mut position = Position { clock: 1, ..Position::default() };
+    fn after_inputs(count: usize, created: u64) -> FeedPosition {
+        let mut position = FeedPosition { clock: 1, ..FeedPosition::default() };
         for number in 0..count {
             let identity = Identity { created, ..Identity::of_id(&number.to_string()) };
             let left_open = LeftOpen::from([(format!("tx{number}"), 7)]);
@@ -263,7 +265,7 @@ mod tests {
         let position = after_inputs(MAX_INPUTS + 1, 0);
         assert_eq!(position.strays, BTreeSet::from(["tx0".to_owned()]));
         let bytes = position.encode().unwrap();
-        assert!(Position::decode(Some(&bytes)).unwrap() == position);
+        assert!(FeedPosition::decode(Some(&bytes)).unwrap() == position);
         let open = |id| FeedOptions::default().id(id).reader("input", &[][..], Some(&bytes));
         open("new").unwrap();
         assert!(matches!(open("0").unwrap_err().downcast_ref(), Some(FeedError::TooOld { .. })));
@@ -285,11 +287,11 @@ mod tests {
 
     #[test]
     fn foreign_newer_and_cut_positions_are_refused() {
-        let cause = |bytes: &[u8]| Position::decode(Some(bytes)).unwrap_err().to_string();
+        let cause = |bytes: &[u8]| FeedPosition::decode(Some(bytes)).unwrap_err().to_string();
         assert!(cause(b"\x01sqlite").contains("another kind of source"));
         assert!(cause(b"feed\x03").contains("newer"));
         let bytes = after_inputs(2, 0).encode().unwrap();
-        for length in MAGIC.len()..bytes.len() {
+        for length in "feed".len()..bytes.len() {
             assert!(cause(&bytes[..length]).contains("damaged"));
         }
     }
@@ -297,7 +299,7 @@ mod tests {
     #[test]
     fn a_position_too_long_for_the_journal_is_refused() {
         let strays = (0..1100).map(|number| number.to_string() + &"n".repeat(65_000)).collect();
-        let error = Position { strays, ..Position::default() }.encode().unwrap_err();
+        let error = FeedPosition { strays, ..FeedPosition::default() }.encode().unwrap_err();
         assert!(error.to_string().contains("over 64 MiB"));
     }
 }

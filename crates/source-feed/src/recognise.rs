@@ -14,7 +14,7 @@ use crate::fed::{Chain, Fed, Identity};
 use crate::input::{Input, Scan};
 use crate::json::Scanner;
 use crate::line::{Op, Parser};
-use crate::position::Position;
+use crate::position::FeedPosition;
 
 /// A quick test that every uncounted `table` line passes, which spares parsing the others.
 pub(crate) fn may_declare(line: &[u8]) -> bool {
@@ -46,7 +46,7 @@ impl Candidate<'_> {
     pub(crate) fn recognise(
         &self,
         input: &mut Input,
-        position: &mut Position,
+        position: &mut FeedPosition,
     ) -> Result<Start, FeedError> {
         let (inputs, identity) = (&mut position.inputs, self.identity);
         let by_name = inputs.iter().rposition(|fed| fed.identity.name == identity.name);

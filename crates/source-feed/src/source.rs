@@ -14,7 +14,7 @@ use crate::exclusions::Exclusions;
 use crate::input::{Input, Lines, MAX_LINE_BYTES};
 use crate::interpreter::Interpreter;
 use crate::line::Parser;
-use crate::position::Position;
+use crate::position::FeedPosition;
 use crate::recognise::Start;
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -30,7 +30,7 @@ pub struct FeedSource {
     lines: Lines,
     parser: Parser,
     interpreter: Interpreter,
-    position: Position,
+    position: FeedPosition,
     /// Set if the input is remembered.
     start: Option<Start>,
     /// If it is not, the names that it has added to the strays of the position.
@@ -59,7 +59,7 @@ impl FeedSource {
     pub(crate) fn new(
         name: String,
         input: Input,
-        position: Position,
+        position: FeedPosition,
         start: Option<Start>,
         exclusions: Option<Exclusions>,
     ) -> Self {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use crate::error::{Refusal, excerpt, refuse};
 use crate::fed::LeftOpen;
 use crate::line::{Key, Line, Op};
-use crate::position::Position;
+use crate::position::FeedPosition;
 use crate::recognise::Start;
 
 const MAX_OPEN: usize = 100_000;
@@ -49,7 +49,7 @@ pub(crate) struct Transactions {
 }
 
 impl Transactions {
-    pub(crate) fn new(position: &Position, start: Option<&Start>) -> Self {
+    pub(crate) fn new(position: &FeedPosition, start: Option<&Start>) -> Self {
         Self {
             own: start.map(|start| start.fed.left_open.clone()).unwrap_or_default(),
             foreign: position.left_open_by_others(start.and_then(|it| it.slot)).cloned().collect(),

@@ -5,21 +5,24 @@ use std::fmt;
 use tjnl_model::admin::{
     Admin, Finding, Install, Installed, Lag, Owner, Severity, SnapshotRequest,
 };
+use tjnl_model::position::Standing;
 use tjnl_model::source::Source;
-use tjnl_model::{Checkpoint, Fault};
+use tjnl_model::view::{Barrier, View};
+use tjnl_model::{Checkpoint, Fault, Remedy};
 
 use crate::database::{Control, Database};
-use crate::debts::Answer;
+use crate::discrepancies::OperatorAnswer;
 use crate::error::{Error, Result};
 use crate::findings::one_line;
 use crate::ledger::Ledger;
 use crate::plan::Plan;
-use crate::position::Position;
+use crate::position::MssqlPosition;
 use crate::requests::{self, run_patiently};
 use crate::review::Review;
 use crate::source::MssqlSource;
 use crate::sql::{Script, catalog, install};
 use crate::url::Url;
+use crate::view::{MssqlBarrier, MssqlView};
 use crate::{Settings, findings, plan};
 
 /// Administers capture from one database for one system. Each call connects anew.
@@ -68,8 +71,9 @@ impl MssqlAdmin {
             warnings.map(|w| format!("-- Warning: {}\n", one_line(&w))).collect();
         text += &format!(
             "-- Run this as a member of db_owner, in the database {:?}. It takes effect whole or not \
-             at all.\n-- If it times out on a lock, run it again. Then run `tjnl init`.\n\n",
-            self.url.database
+             at all.\n-- If it times out on a lock, run it again. Then run {}.\n\n",
+            self.url.database,
+            Remedy::Init
         );
         Ok(text + &script.batch())
     }
@@ -94,7 +98,7 @@ impl MssqlAdmin {
     /// The script that brings the database to a new start, and the position of that start.
     fn beginning(&self, database: &mut Database, options: &Install) -> Result<(Script, Installed)> {
         let (schema, control) = (database.schema.clone(), database.control()?);
-        let previous = options.previous_position.as_deref().map(Position::parse);
+        let previous = options.previous_position.as_deref().map(MssqlPosition::parse);
         let previous = match previous {
             Some(Err(error @ Error::Newer(_))) => return Err(error),
             other => other.and_then(Result::ok),
@@ -123,7 +127,11 @@ impl MssqlAdmin {
                 plan::afresh(&schema, scope, &review)
             }
         };
-        let answer = if options.snapshot { Answer::Snapshot(&everything) } else { Answer::None };
+        let answer = if options.snapshot {
+            OperatorAnswer::Snapshot(&everything)
+        } else {
+            OperatorAnswer::None
+        };
         plan.settle(&schema, scope, answer);
         script.0.extend(match kept {
             Some(_) => database.script(&review, &plan)?.0,
@@ -146,9 +154,9 @@ impl MssqlAdmin {
 fn resume(
     database: &mut Database,
     control: &Control,
-    previous: Option<&Position>,
+    previous: Option<&MssqlPosition>,
     restart: bool,
-) -> Result<Option<Position>> {
+) -> Result<Option<MssqlPosition>> {
     match previous {
         _ if control.journal_id.is_none() => first_position(previous).map(Some),
         Some(previous) => match database.verify(control, previous) {
@@ -158,16 +166,16 @@ fn resume(
         None if restart => Ok(None),
         None => {
             let (epoch, number) = (control.epoch, control.acknowledged);
-            Ok(Some(Position { epoch, number, ..Position::default() }))
+            Ok(Some(MssqlPosition { epoch, number, ..MssqlPosition::default() }))
         }
     }
 }
 
-fn first_position(previous: Option<&Position>) -> Result<Position> {
+fn first_position(previous: Option<&MssqlPosition>) -> Result<MssqlPosition> {
     let random = getrandom::u64().map_err(|e| Error::Refused(format!("no random numbers: {e}")))?;
     let key_base = previous.map_or(0, |previous| previous.highest_key);
     let epoch = (random >> 1) as i64;
-    Ok(Position { epoch, key_base, highest_key: key_base, ..Position::default() })
+    Ok(MssqlPosition { epoch, key_base, highest_key: key_base, ..MssqlPosition::default() })
 }
 
 fn refuse_lacks(findings: &[Finding]) -> Result<()> {
@@ -193,7 +201,7 @@ impl Admin for MssqlAdmin {
                 let message =
                     "this login is not a member of db_owner; have a DBA run the script of";
                 found.push(
-                    Finding::new(Severity::Lack, message).remedy("tjnl init SOURCE --print-sql"),
+                    Finding::new(Severity::Lack, message).operation(Remedy::PrintInstallScript),
                 );
             }
             _ => {}
@@ -213,7 +221,7 @@ impl Admin for MssqlAdmin {
     }
 
     fn open(&mut self, position: &[u8]) -> Result<Box<dyn Source>, Fault> {
-        let (position, mut database) = (Position::parse(position)?, self.connect()?);
+        let (position, mut database) = (MssqlPosition::parse(position)?, self.connect()?);
         database.started()?;
         database.connection.execute(&install::configure(&database.schema, self.settings))?;
         Ok(Box::new(MssqlSource::open(database, position)?))
@@ -248,16 +256,27 @@ impl Admin for MssqlAdmin {
         Ok(true)
     }
 
+    fn view(&mut self, _position: &[u8]) -> Result<Box<dyn View>, Fault> {
+        let mut database = self.connect()?;
+        database.started()?;
+        Ok(Box::new(MssqlView::open(database)?))
+    }
+
+    fn barrier(&mut self) -> Result<Box<dyn Barrier>, Fault> {
+        let mut database = self.connect()?;
+        database.started()?;
+        Ok(Box::new(MssqlBarrier::set(database)?))
+    }
+
     fn lag(&mut self, position: &[u8]) -> Result<Lag, Fault> {
-        let (position, mut database) = (Position::parse(position)?, self.connect()?);
+        let (position, mut database) = (MssqlPosition::parse(position)?, self.connect()?);
         let mut lag = Lag::default();
         let mut fill = || -> Result<()> {
             let control = database.started()?;
             let row = database.connection.row(&catalog::lag(&database.schema))?;
             lag.pending_changes = Some(row.int(0)? as u64);
             lag.snapshot_pending = row.flag(1)?;
-            lag.is_past_position =
-                control.epoch == position.epoch && control.acknowledged > position.number;
+            lag.is_past_position = position.standing(&control) == Standing::Behind;
             let (review, schema) = (database.review()?, database.schema.clone());
             let failures = database.failures()?.into_iter().map(|f| f.describe(&review.layouts));
             lag.findings.extend(failures.map(|failure| Finding::new(Severity::Warning, failure)));
@@ -273,12 +292,12 @@ impl Admin for MssqlAdmin {
             }
             database.require_nesting()?;
             let (_, plan) = database.follow(false)?;
-            let hold = database.table_hold(&plan.debts);
+            let hold = database.table_hold(&plan.discrepancies);
             lag.findings.extend(hold.map(|hold| Finding::new(Severity::Lack, hold.to_string())));
             Ok(())
         };
         match fill() {
-            Err(gap @ Error::Gap(_)) => lag.findings.push(Finding::gap(gap.to_string())),
+            Err(Error::Gap(gap)) => lag.findings.push(Finding::gap(&gap)),
             Err(error @ Error::Refused(_)) => {
                 lag.findings.push(Finding::new(Severity::Lack, error.to_string()));
             }

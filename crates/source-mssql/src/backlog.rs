@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 
+use tjnl_model::position::Standing;
 use tjnl_model::time::Timestamp;
 use tjnl_model::{TableChange, Value};
 
@@ -10,8 +11,8 @@ use crate::connection::Row;
 use crate::database::{Control, Database};
 use crate::error::{Error, Result};
 use crate::layout::{Layout, Storage};
-use crate::position::{Entry, Position};
-use crate::select::{Backlog, Extent, Seen, Tx};
+use crate::position::{JournaledTx, MssqlPosition};
+use crate::select::{Backlog, Extent, Tx, UnlockedStatement};
 use crate::sql::read;
 use crate::values::{transcode, value};
 
@@ -106,9 +107,10 @@ impl Backlog for Database {
         self.connection.row(&read::highest(&self.schema))?.optional_int(0)
     }
 
-    fn scan(&mut self, after: i64, through: i64, limit: usize) -> Result<Vec<Seen>> {
-        let seen =
-            |row: &Row| Ok(Seen { tx: tx(row)?, id: row.int(2)?, stamp: row.optional_int(3)? });
+    fn scan(&mut self, after: i64, through: i64, limit: usize) -> Result<Vec<UnlockedStatement>> {
+        let seen = |row: &Row| {
+            Ok(UnlockedStatement { tx: tx(row)?, id: row.int(2)?, stamp: row.optional_int(3)? })
+        };
         let rows = self.connection.query(&read::scan(&self.schema, after, through, limit))?;
         rows.iter().map(seen).collect()
     }
@@ -146,17 +148,21 @@ impl Database {
     }
 
     /// Checks that the database and the journal are each where the other left it.
-    pub(crate) fn verify(&mut self, control: &Control, position: &Position) -> Result<()> {
-        let gap = |what: &str| Err(Error::Gap(what.to_owned()));
-        if control.epoch != position.epoch {
-            return gap(
-                "capture was installed anew after the journal's position; the database or the state directory may have been restored",
-            );
-        }
-        if control.acknowledged > position.number {
-            return gap(
-                "the database has handed over changes that this journal lacks; the state directory may have been restored or copied",
-            );
+    pub(crate) fn verify(&mut self, control: &Control, position: &MssqlPosition) -> Result<()> {
+        match position.standing(control) {
+            Standing::HoldsAll => {}
+            Standing::OtherInstallation => {
+                return Err(Error::other_database(
+                    "capture was installed anew after the journal's position; the database or the \
+                     state directory may have been restored",
+                ));
+            }
+            Standing::Behind => {
+                return Err(Error::gap(
+                    "the database has handed over changes that this journal lacks; the state \
+                     directory may have been restored or copied",
+                ));
+            }
         }
         // Each position after the acknowledged one listed a transaction, which must still be there.
         let mut waiting = position.entries.clone();
@@ -169,9 +175,9 @@ impl Database {
             is_whole &= entries.iter().all(|entry| found.contains(&(entry.tx, entry.last)));
         }
         if !is_whole {
-            return gap(
+            return Err(Error::gap(
                 "the journal holds changes that the database lacks; the database may have been restored",
-            );
+            ));
         }
         Ok(())
     }
@@ -180,12 +186,12 @@ impl Database {
     pub(crate) fn acknowledge(
         &mut self,
         from: RangeInclusive<i64>,
-        position: &Position,
+        position: &MssqlPosition,
     ) -> Result<()> {
         let sql = read::acknowledge(&self.schema, position.epoch, from, position.number);
         if !self.connection.row(&sql)?.flag(0)? {
             let what = "another reader has taken changes from the database, or it was restored";
-            return Err(Error::Gap(what.into()));
+            return Err(Error::gap(what));
         }
         for entries in position.entries.chunks(PAGE) {
             self.delete(entries)?;
@@ -193,7 +199,7 @@ impl Database {
         Ok(())
     }
 
-    fn delete(&mut self, entries: &[Entry]) -> Result<()> {
+    fn delete(&mut self, entries: &[JournaledTx]) -> Result<()> {
         let txs: Vec<_> = entries.iter().map(|entry| entry.tx).collect();
         let mut after = 0;
         loop {

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use tjnl_model::scope::Scope;
-use tjnl_model::{Secrecy, printable};
+use tjnl_model::{Treatment, printable};
 
 use crate::connection::{Connection, Row};
 use crate::error::Result;
+use crate::exclusions::{Column, Exclusions, TableHistory};
 use crate::layout::{Field, Layout, Size};
-use crate::secrets::{Column, Memory, Secrets};
 use crate::sql::{self, PREFIX, catalog};
 
 /// SQL Server's 1,024, less those that we add to a copy.
@@ -50,7 +50,7 @@ pub(crate) struct Trigger {
 pub(crate) fn survey(
     connection: &mut Connection,
     scope: &Scope,
-    secrets: &Secrets,
+    exclusions: &Exclusions,
 ) -> Result<Vec<UserTable>> {
     let tables = connection.query(catalog::TABLES)?;
     let mut columns = by_table(connection.query(catalog::COLUMNS)?)?;
@@ -66,7 +66,7 @@ pub(crate) fn survey(
         let identity = Some(format!("{id} {}", row.optional_text(5)?.unwrap_or_default()));
         let (fields, as_dbo) = (Vec::new(), row.flag(4)?);
         let layout = Layout { schema: schema.into(), name: name.into(), fields, as_dbo, identity };
-        let memory = secrets.about(&layout);
+        let memory = exclusions.about(&layout);
         let mut table = UserTable::new(layout, scope.has_table(Some(schema), name));
         let triggers = triggers.remove(&id).unwrap_or_default();
         table.triggers = triggers.iter().map(trigger).collect::<Result<_>>()?;
@@ -143,21 +143,21 @@ impl UserTable {
         row: &Row,
         key: bool,
         scope: &Scope,
-        memory: &Memory<'_>,
+        memory: &TableHistory<'_>,
     ) -> Result<()> {
         let (id, name, type_name) = (row.int(1)?, row.text(2)?, row.text(3)?);
         let column = (Some(self.layout.schema.as_str()), self.layout.name.as_str(), name);
         let patterns = scope.exclusions_of(column, &memory.patterns(id, name));
-        let secrecy = scope.secrecy(column, &patterns);
+        let treatment = scope.treatment(column, &patterns);
         self.columns.push(Column { id, name: name.to_owned(), patterns });
-        match secrecy {
-            Secrecy::Captured => {}
-            Secrecy::Excluded if key => {
+        match treatment {
+            Treatment::Captured => {}
+            Treatment::Excluded if key => {
                 self.refuse(format!("exclude_columns matches {name:?}, which is part of its key"));
                 return Ok(());
             }
-            Secrecy::Excluded => return Ok(()),
-            Secrecy::Exposed(pattern) => self.exposure = Some((name.to_owned(), pattern)),
+            Treatment::Excluded => return Ok(()),
+            Treatment::Exposed(pattern) => self.exposure = Some((name.to_owned(), pattern)),
         }
         let number = |index| Ok::<_, crate::error::Error>(row.optional_int(index)?.unwrap_or(0));
         let size = Size { bytes: number(4)?, precision: number(5)?, scale: number(6)? };

@@ -3,10 +3,12 @@
 use std::io;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use socket2::{SockRef, TcpKeepalive};
 use tiberius::error::Error as DriverError;
 use tiberius::{AuthMethod, Client, ColumnData, Config, EncryptionLevel};
-use tjnl_model::printable;
+use tjnl_endpoint::ExposeSecret;
+use tjnl_model::{Fault, printable};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
@@ -76,6 +78,22 @@ impl Connection {
         Ok(results.into_iter().flatten().map(|row| Row(row.into_iter().collect())).collect())
     }
 
+    /// Runs a query, and hands each row over as it arrives.
+    pub(crate) fn stream(
+        &mut self,
+        sql: &str,
+        mut visit: impl FnMut(Row) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let failed = |error| classify(&self.address, error);
+        self.runtime.block_on(async {
+            let mut rows = self.client.simple_query(sql).await.map_err(failed)?.into_row_stream();
+            while let Some(row) = rows.try_next().await.map_err(failed)? {
+                visit(Row(row.into_iter().collect()))?;
+            }
+            Ok(())
+        })
+    }
+
     pub(crate) fn execute(&mut self, sql: &str) -> Result<()> {
         self.query(sql).map(drop)
     }
@@ -133,7 +151,7 @@ fn config(url: &Url) -> Result<Config> {
     config.port(url.port);
     config.database(&url.database);
     config.application_name("tjnl");
-    config.authentication(AuthMethod::sql_server(&url.user, url.password()?));
+    config.authentication(AuthMethod::sql_server(&url.user, url.password()?.expose_secret()));
     config.encryption(EncryptionLevel::Required);
     match &url.tls {
         Tls::Off => config.encryption(EncryptionLevel::NotSupported),

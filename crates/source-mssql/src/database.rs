@@ -6,9 +6,9 @@ use tjnl_model::printable;
 use crate::catalog;
 use crate::connection::{Connection, Row};
 use crate::error::{Error, Result};
+use crate::exclusions::Exclusions;
 use crate::ledger::Ledger;
-use crate::plan::Recorded;
-use crate::secrets::Secrets;
+use crate::plan::RecordedLayout;
 use crate::sql::install::FORMAT_VERSION;
 use crate::sql::{self, Schema};
 use crate::url::Url;
@@ -81,7 +81,7 @@ impl Database {
     pub(crate) fn require_nesting(&mut self) -> Result<()> {
         let what = "the option `nested triggers` is off, and must be turned on: what the \
             application's own triggers write is not being captured";
-        if self.nests_triggers()? { Ok(()) } else { Err(Error::Gap(what.into())) }
+        if self.nests_triggers()? { Ok(()) } else { Err(Error::gap(what)) }
     }
 
     pub(crate) fn fingerprint(&mut self) -> Result<Fingerprint> {
@@ -118,7 +118,7 @@ impl Database {
     pub(crate) fn started(&mut self) -> Result<Control> {
         self.control()?.ok_or_else(|| {
             let schema = self.schema.as_str();
-            Error::Gap(format!("the database no longer has capture's schema {schema}"))
+            Error::other_database(format!("the database no longer has capture's schema {schema}"))
         })
     }
 
@@ -129,9 +129,9 @@ impl Database {
         )
     }
 
-    pub(crate) fn layouts(&mut self) -> Result<Vec<Recorded>> {
+    pub(crate) fn layouts(&mut self) -> Result<Vec<RecordedLayout>> {
         let recorded = |row: &Row| {
-            Ok(Recorded {
+            Ok(RecordedLayout {
                 id: row.int(0)?,
                 is_current: row.flag(1)?,
                 trigger_date: row.optional_text(2)?.map(str::to_owned),
@@ -160,7 +160,8 @@ impl Database {
     /// The statements that remove all that is installed, and the names of what they remove.
     pub(crate) fn removal(&mut self) -> Result<(Vec<String>, Vec<String>)> {
         let (mut script, mut names) = (Vec::new(), Vec::new());
-        for table in catalog::survey(&mut self.connection, &self.owner.scope, &Secrets::default())?
+        for table in
+            catalog::survey(&mut self.connection, &self.owner.scope, &Exclusions::default())?
         {
             for trigger in table.triggers.iter().filter(|t| self.schema.owns_trigger(&t.name)) {
                 script.push(sql::install::drop_trigger(&table.layout.schema, &trigger.name));
@@ -176,7 +177,7 @@ impl Database {
 }
 
 impl Failure {
-    pub(crate) fn describe(&self, layouts: &[Recorded]) -> String {
+    pub(crate) fn describe(&self, layouts: &[RecordedLayout]) -> String {
         let Self { layout, times, last_at, cause } = self;
         let table = layouts.iter().find(|recorded| recorded.id == *layout);
         let table = table.map_or("a table".to_owned(), |recorded| recorded.layout.title());

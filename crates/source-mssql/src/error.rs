@@ -1,6 +1,8 @@
 //! What can go wrong, and what each means for the caller.
 
-use tjnl_model::{Fault, FaultKind};
+use std::fmt::Display;
+
+use tjnl_model::{Fault, FaultKind, Remedy};
 
 use crate::sql::OUTDATED;
 
@@ -22,8 +24,8 @@ pub(crate) enum Error {
     Config(String),
     #[error("{0}")]
     Refused(String),
-    #[error("{0}, so changes may be missing; run `tjnl init --restart --snapshot`")]
-    Gap(String),
+    #[error(transparent)]
+    Gap(Fault),
     #[error("the connection to SQL Server at {0} failed: {1}")]
     Connection(String, String),
     #[error("TLS with SQL Server at {0} failed: {1}; {TLS_ADVICE}")]
@@ -31,10 +33,16 @@ pub(crate) enum Error {
     #[error("SQL Server says: {message} (error {number})")]
     Server { number: u32, message: String },
     #[error(
-        "capture's own tables hold something unexpected ({0}); if they were edited, run `tjnl init \
-         --restart --snapshot`"
+        "capture's own tables hold something unexpected ({0}); if they were edited, run {restart}",
+        restart = Remedy::Restart
     )]
     Damaged(String),
+    #[error(
+        "tables and the configuration have changed since capture last looked; run {} or start \
+         capture again, then ask again",
+        Remedy::RunOnce
+    )]
+    Unfollowed,
     #[error("{0} was written by a newer tjnl; upgrade this one")]
     Newer(&'static str),
     #[error(
@@ -50,7 +58,21 @@ const TLS_ADVICE: &str = "?ca_file=FILE in the source must hold the server's own
     that of its issuer if the certificate lists this host among its alternative names; \
     ?trust_server_certificate=true accepts any certificate, and ?encrypt=false does without TLS";
 
+fn missed(cause: impl Display) -> Fault {
+    Fault::new(FaultKind::Gap, format!("{cause}, so changes may be missing")).advise_restart()
+}
+
 impl Error {
+    /// A gap that only a restart closes.
+    pub(crate) fn gap(cause: impl Display) -> Self {
+        Self::Gap(missed(cause))
+    }
+
+    /// A gap that is void if the database proves to be the wrong one.
+    pub(crate) fn other_database(cause: impl Display) -> Self {
+        Self::Gap(missed(cause).offer_recheck())
+    }
+
     /// Whether it gave way to another session's locks.
     pub(crate) fn is_contention(&self) -> bool {
         matches!(self, Self::Server { number: DEADLOCK_VICTIM | LOCK_TIMEOUT, .. })
@@ -64,13 +86,12 @@ impl Error {
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        if let Error::Held(fault) = error {
+        if let Error::Held(fault) | Error::Gap(fault) = error {
             return fault;
         }
         let kind = match &error {
             _ if error.is_outdated() => FaultKind::Transient,
             Error::Config(_) => FaultKind::Config,
-            Error::Gap(_) => FaultKind::Gap,
             Error::Connection(..) | Error::Locked => FaultKind::Transient,
             // A server that is still recovering a database answers as if it were missing.
             Error::Server { number: CANNOT_OPEN_DATABASE, .. } => FaultKind::Transient,
@@ -79,7 +100,12 @@ impl From<Error> for Fault {
             }
             _ => FaultKind::Failed,
         };
-        Self::new(kind, error)
+        let remedy = match &error {
+            Error::Damaged(_) => Some(Remedy::Restart),
+            Error::Unfollowed => Some(Remedy::RunOnce),
+            _ => None,
+        };
+        Self::new(kind, error).with_remedies(remedy)
     }
 }
 

@@ -1,8 +1,8 @@
 //! What the operator should know about the server and its tables.
 
-use tjnl_model::Response;
 use tjnl_model::admin::{Finding, Severity};
-use tjnl_model::scope::{Scope, is_literal, table_matches};
+use tjnl_model::scope::{Scope, is_literal, unmatched};
+use tjnl_model::{Remedy, Response};
 
 use crate::catalog::{UserTable, is_ours};
 use crate::database::Server;
@@ -52,13 +52,10 @@ pub(crate) fn of_tables(
     let (tables, mut found) = (&review.tables, review.idle_exclusions.clone());
     found
         .extend(review.exposure(schema).map(|hold| Finding::new(Severity::Lack, hold.to_string())));
-    for pattern in scope.table_patterns().filter(|pattern| is_literal(pattern)) {
-        let matches =
-            |t: &UserTable| table_matches(pattern, Some(&t.layout.schema), &t.layout.name);
-        if !tables.iter().any(matches) {
-            let message = format!("there is no table {pattern:?} that this login can see");
-            found.push(Finding::new(Severity::Lack, message));
-        }
+    let names = tables.iter().map(|t| (Some(t.layout.schema.as_str()), t.layout.name.as_str()));
+    for pattern in unmatched(scope.table_patterns().filter(|pattern| is_literal(pattern)), names) {
+        let message = format!("there is no table {pattern:?} that this login can see");
+        found.push(Finding::new(Severity::Lack, message));
     }
     for table in tables.iter().filter(|table| table.in_scope) {
         let (layout, title) = (&table.layout, table.layout.title());
@@ -88,18 +85,19 @@ pub(crate) fn of_installation(schema: &Schema, review: &Review, scope: &Scope) -
                  renamed; capture renews it",
                 table.layout.title()
             );
-            found.push(Finding::new(Severity::Lack, message).remedy("tjnl run --once"));
+            found.push(Finding::new(Severity::Lack, message).operation(Remedy::RunOnce));
         }
     }
-    for debt in review.ledger.debts.iter().filter(|d| d.response(scope, false) == Response::Resend)
+    for discrepancy in
+        review.ledger.discrepancies.iter().filter(|d| d.response(scope, false) == Response::Resend)
     {
-        let message = format!("{}; it has yet to be sent anew", debt.change());
-        found.push(Finding::new(Severity::Lack, message).remedy("tjnl run --once"));
+        let message = format!("{}; it has yet to be sent anew", discrepancy.change());
+        found.push(Finding::new(Severity::Lack, message).operation(Remedy::RunOnce));
     }
     if !review.ledger.has_new_procedure {
         let message = "capture's procedure is an earlier tjnl's, which can fail a write with error \
             601; capture renews it when it runs with a login in db_owner";
-        found.push(Finding::new(Severity::Warning, message).remedy("tjnl run --once"));
+        found.push(Finding::new(Severity::Warning, message).operation(Remedy::RunOnce));
     }
     found
 }
@@ -137,7 +135,7 @@ pub(crate) fn of_triggers() -> [Finding; 2] {
         and one INTO such a table; Entity Framework Core 7 and later write the former unless the \
         model says HasTrigger or UseSqlOutputClause(false)";
     [
-        Finding::new(Severity::Warning, skipped).remedy("tjnl snapshot TABLE"),
+        Finding::new(Severity::Warning, skipped).operation(Remedy::SnapshotOfTable),
         Finding::new(Severity::Warning, output),
     ]
 }

@@ -5,8 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::debts::Debt;
-use crate::secrets::Secrets;
+use crate::discrepancies::Discrepancy;
+use crate::exclusions::Exclusions;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Ledger {
@@ -18,8 +18,10 @@ pub(crate) struct Ledger {
     /// Whether `note_statement` is that of format 2. Only a member of `db_owner` can renew it.
     pub(crate) has_new_procedure: bool,
     /// `None` until the columns of an installation of format 1 have been looked at.
-    pub(crate) secrets: Option<Secrets>,
-    pub(crate) debts: Vec<Debt>,
+    #[serde(rename = "secrets")]
+    pub(crate) exclusions: Option<Exclusions>,
+    #[serde(rename = "debts")]
+    pub(crate) discrepancies: Vec<Discrepancy>,
 }
 
 #[cfg(test)]
@@ -31,7 +33,7 @@ mod tests {
     fn a_ledger_of_format_2_is_read() {
         let stored = include_str!("../tests/fixtures/ledger-2.json").trim_end();
         let ledger: Ledger = serde_json::from_str(stored).unwrap();
-        assert_eq!((ledger.revision, ledger.debts[0].table.as_str()), (7, "users"));
+        assert_eq!((ledger.revision, ledger.discrepancies[0].table.as_str()), (7, "users"));
         assert_eq!(serde_json::to_string(&ledger).unwrap(), stored);
     }
 }

@@ -22,10 +22,12 @@ mod admin;
 mod backlog;
 mod catalog;
 mod connection;
+mod connector;
 mod database;
-mod debts;
 mod delivery;
+mod discrepancies;
 mod error;
+mod exclusions;
 mod findings;
 mod layout;
 mod ledger;
@@ -34,15 +36,16 @@ mod plan;
 mod position;
 mod requests;
 mod review;
-mod secrets;
 mod select;
 mod settings;
 mod source;
 mod sql;
 mod url;
 mod values;
+mod view;
 
 pub use admin::MssqlAdmin;
+pub use connector::MssqlConnector;
 pub use settings::Settings;
 
 #[doc(hidden)]

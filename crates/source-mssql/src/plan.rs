@@ -3,7 +3,7 @@
 use tjnl_model::scope::Scope;
 
 use crate::catalog::UserTable;
-use crate::debts::Debt;
+use crate::discrepancies::Discrepancy;
 use crate::error::{Error, Result};
 use crate::layout::{Field, Layout};
 use crate::review::Review;
@@ -14,7 +14,7 @@ mod tests;
 
 /// A row of our table of layouts. Ids are never used twice.
 #[derive(Clone, Debug)]
-pub(crate) struct Recorded {
+pub(crate) struct RecordedLayout {
     pub(crate) id: i64,
     /// Whether it should have a trigger.
     pub(crate) is_current: bool,
@@ -31,7 +31,7 @@ pub(crate) struct Plan {
     /// The layouts that are current afterwards.
     pub(crate) current: Vec<(i64, Layout)>,
     /// What is owed afterwards.
-    pub(crate) debts: Vec<Debt>,
+    pub(crate) discrepancies: Vec<Discrepancy>,
     next_id: i64,
 }
 
@@ -72,7 +72,7 @@ pub(crate) fn follow(
                 None => now.has_name_of(&old.layout),
             };
             if tables.iter().any(|table| table.in_scope && is_same(&table.layout)) {
-                return Err(Error::Gap(format!("capture's trigger on {title} has been dropped")));
+                return Err(Error::gap(format!("capture's trigger on {title} has been dropped")));
             }
             plan.stop(schema, old, None);
             plan.vacate(scope, old, "it was dropped".into());
@@ -98,7 +98,7 @@ pub(crate) fn follow(
     }
     for table in new {
         let id = plan.start(schema, table, &table.layout);
-        plan.owe(Debt::of_joining(id, &table.layout));
+        plan.add_discrepancy(Discrepancy::of_joining(id, &table.layout));
     }
     Ok(plan)
 }
@@ -111,13 +111,13 @@ fn is_wanted(table: &UserTable) -> bool {
 pub(crate) fn owner<'a>(
     schema: &Schema,
     tables: &'a [UserTable],
-    recorded: &Recorded,
+    recorded: &RecordedLayout,
 ) -> Option<&'a UserTable> {
     let name = schema.trigger(recorded.id);
     tables.iter().find(|table| table.trigger(&name).is_some())
 }
 
-fn check_trigger(schema: &Schema, table: &UserTable, old: &Recorded) -> Result<()> {
+fn check_trigger(schema: &Schema, table: &UserTable, old: &RecordedLayout) -> Result<()> {
     let (title, trigger) = (table.layout.title(), table.trigger(&schema.trigger(old.id)));
     let problem = if trigger.is_some_and(|trigger| trigger.is_disabled) {
         "is disabled"
@@ -131,7 +131,7 @@ fn check_trigger(schema: &Schema, table: &UserTable, old: &Recorded) -> Result<(
     } else {
         return Ok(());
     };
-    Err(Error::Gap(format!("capture's trigger on {title} {problem}")))
+    Err(Error::gap(format!("capture's trigger on {title} {problem}")))
 }
 
 /// A trigger copies by name. These are the fields whose names an excluded column has since taken.
@@ -146,9 +146,10 @@ fn tainted(old: &Layout, table: &UserTable) -> Vec<usize> {
 impl Plan {
     fn after(scope: &Scope, review: &Review) -> Self {
         let next_id = review.layouts.iter().map(|old| old.id).max().unwrap_or(0) + 1;
-        let mut debts = review.ledger.debts.clone();
-        debts.retain(|debt| scope.has_table(Some(&debt.schema), &debt.table));
-        Self { next_id, debts, ..Self::default() }
+        let mut discrepancies = review.ledger.discrepancies.clone();
+        discrepancies
+            .retain(|discrepancy| scope.has_table(Some(&discrepancy.schema), &discrepancy.table));
+        Self { next_id, discrepancies, ..Self::default() }
     }
 
     fn start(&mut self, schema: &Schema, table: &UserTable, layout: &Layout) -> i64 {
@@ -161,7 +162,7 @@ impl Plan {
         id
     }
 
-    fn stop(&mut self, schema: &Schema, old: &Recorded, table: Option<&UserTable>) {
+    fn stop(&mut self, schema: &Schema, old: &RecordedLayout, table: Option<&UserTable>) {
         if let Some(table) = table {
             let trigger = schema.trigger(old.id);
             self.script.0.push(install::drop_trigger(&table.layout.schema, &trigger));
@@ -173,9 +174,9 @@ impl Plan {
     }
 
     /// Notes that no table has a layout's name any more, if a queue still takes that name.
-    fn vacate(&mut self, scope: &Scope, old: &Recorded, what: String) {
+    fn vacate(&mut self, scope: &Scope, old: &RecordedLayout, what: String) {
         if scope.has_table(Some(&old.layout.schema), &old.layout.name) {
-            self.owe(Debt::new(old.id, &old.layout, what));
+            self.add_discrepancy(Discrepancy::new(old.id, &old.layout, what));
         }
     }
 
@@ -183,7 +184,7 @@ impl Plan {
         &mut self,
         schema: &Schema,
         scope: &Scope,
-        (old, new): (&Recorded, &Layout),
+        (old, new): (&RecordedLayout, &Layout),
         table: &UserTable,
         probe: Probe<'_>,
     ) -> Result<()> {
@@ -216,7 +217,7 @@ impl Plan {
         }
         match causes.is_empty() {
             true => self.news.push(format!("{} is captured in its new shape", new.title())),
-            false => self.owe(Debt::new(id, new, causes.join("; "))),
+            false => self.add_discrepancy(Discrepancy::new(id, new, causes.join("; "))),
         }
         Ok(())
     }

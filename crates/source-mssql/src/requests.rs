@@ -2,10 +2,9 @@
 
 use tjnl_model::Checkpoint;
 use tjnl_model::admin::SnapshotRequest;
-use tjnl_model::scope::table_matches;
 
 use crate::database::{Database, Fingerprint};
-use crate::debts::Answer;
+use crate::discrepancies::OperatorAnswer;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::review::explain;
@@ -16,8 +15,8 @@ const ATTEMPTS: u32 = 30;
 
 pub(crate) fn checkpoint(database: &mut Database, checkpoint: &Checkpoint) -> Result<()> {
     // What has changed is sent anew first. Failing that, capture will call the table stale.
-    let settled = match follow_and_settle(database, Answer::None, |_| Ok(())) {
-        Ok((plan, fingerprint)) => plan.debts.is_empty().then_some(fingerprint),
+    let settled = match follow_and_settle(database, OperatorAnswer::None, |_| Ok(())) {
+        Ok((plan, fingerprint)) => plan.discrepancies.is_empty().then_some(fingerprint),
         Err(error) => {
             tracing::warn!("tables could not be followed before the checkpoint: {error}");
             None
@@ -34,7 +33,8 @@ pub(crate) fn checkpoint(database: &mut Database, checkpoint: &Checkpoint) -> Re
 pub(crate) fn snapshot(database: &mut Database, request: &SnapshotRequest) -> Result<()> {
     // A snapshot for one queue is a transaction of its own, and makes nothing good for the others.
     let queue = request.only_queue.as_deref();
-    let answer = if queue.is_some() { Answer::None } else { Answer::Snapshot(request) };
+    let answer =
+        if queue.is_some() { OperatorAnswer::None } else { OperatorAnswer::Snapshot(request) };
     let (plan, _) = follow_and_settle(database, answer, |plan| check_request(request, plan))?;
     if queue.is_some() {
         let wanted =
@@ -47,7 +47,7 @@ pub(crate) fn snapshot(database: &mut Database, request: &SnapshotRequest) -> Re
 }
 
 pub(crate) fn accept(database: &mut Database) -> Result<()> {
-    follow_and_settle(database, Answer::Accept, |_| Ok(())).map(drop)
+    follow_and_settle(database, OperatorAnswer::Accept, |_| Ok(())).map(drop)
 }
 
 /// Follows the tables for a command, as capture would, and gives the operator's answer to what is
@@ -55,7 +55,7 @@ pub(crate) fn accept(database: &mut Database) -> Result<()> {
 /// fingerprint of the tables that it was made for.
 fn follow_and_settle(
     database: &mut Database,
-    answer: Answer<'_>,
+    answer: OperatorAnswer<'_>,
     check: impl Fn(&Plan) -> Result<()>,
 ) -> Result<(Plan, Fingerprint)> {
     for _ in 0..ATTEMPTS {
@@ -65,10 +65,8 @@ fn follow_and_settle(
             return Err(Error::Held(hold));
         }
         let has_other_scope = database.has_other_scope(&review);
-        if has_other_scope && (plan.renews_triggers || !review.ledger.debts.is_empty()) {
-            let message = "tables and the configuration have changed since capture last looked; \
-                run `tjnl run --once` or start capture again, then ask again";
-            return Err(Error::Refused(message.into()));
+        if has_other_scope && (plan.renews_triggers || !review.ledger.discrepancies.is_empty()) {
+            return Err(Error::Unfollowed);
         }
         check(&plan)?;
         // Triggers are renewed in a transaction of their own, which locks readers out too.
@@ -97,9 +95,11 @@ fn follow_and_settle(
 /// Refuses a request that names no table, or no queue.
 fn check_request(request: &SnapshotRequest, plan: &Plan) -> Result<()> {
     let captured = plan.current.iter().map(|(_, layout)| (&layout.schema, &layout.name));
-    let names = captured.chain(plan.debts.iter().map(|debt| (&debt.schema, &debt.table)));
-    let is_idle = |p: &&String| !names.clone().any(|(s, name)| table_matches(p, Some(s), name));
-    if let Some(pattern) = request.tables.iter().find(is_idle) {
+    let names = captured.chain(
+        plan.discrepancies.iter().map(|discrepancy| (&discrepancy.schema, &discrepancy.table)),
+    );
+    let names = names.map(|(schema, name)| (Some(schema.as_str()), name.as_str()));
+    if let Some(pattern) = request.unmatched(names) {
         return Err(Error::Config(format!("no captured table matches {pattern:?}")));
     }
     let is_name = |name: &str| name.len() < 256 && name.bytes().all(|b| b.is_ascii_graphic());

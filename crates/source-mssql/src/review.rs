@@ -7,23 +7,23 @@ use tjnl_model::{Fault, Response, TableChange};
 
 use crate::catalog::{self, UserTable};
 use crate::database::Database;
-use crate::debts::Debt;
+use crate::discrepancies::Discrepancy;
 use crate::error::{Error, Result};
+use crate::exclusions::Exclusions;
 use crate::findings::one_line;
 use crate::layout::{Field, Layout};
 use crate::ledger::Ledger;
-use crate::plan::{self, Plan, Probe, Recorded};
-use crate::secrets::Secrets;
+use crate::plan::{self, Plan, Probe, RecordedLayout};
 use crate::sql::{Schema, Script, capture, install};
 
 #[derive(Default)]
 pub(crate) struct Review {
     pub(crate) ledger: Ledger,
-    pub(crate) layouts: Vec<Recorded>,
+    pub(crate) layouts: Vec<RecordedLayout>,
     pub(crate) tables: Vec<UserTable>,
     /// The patterns of `exclude_columns` that have never matched.
     pub(crate) idle_exclusions: Vec<Finding>,
-    secrets: Secrets,
+    exclusions: Exclusions,
 }
 
 impl Database {
@@ -33,10 +33,10 @@ impl Database {
             Some(_) => (self.ledger()?, self.layouts()?),
             None => Default::default(),
         };
-        let (scope, known) = (&self.owner.scope, ledger.secrets.clone().unwrap_or_default());
+        let (scope, known) = (&self.owner.scope, ledger.exclusions.clone().unwrap_or_default());
         let tables = catalog::survey(&mut self.connection, scope, &known)?;
-        let (secrets, idle_exclusions) = known.renewed(&tables, scope);
-        Ok(Review { ledger, layouts, tables, idle_exclusions, secrets })
+        let (exclusions, idle_exclusions) = known.renewed(&tables, scope);
+        Ok(Review { ledger, layouts, tables, idle_exclusions, exclusions })
     }
 
     /// Looks, and plans how to follow what has changed. Unless it `reads_rows`, it takes an added
@@ -76,9 +76,9 @@ impl Database {
     /// The ledger as it is once a plan has been carried out.
     pub(crate) fn ledger_after(&self, review: &Review, plan: &Plan) -> Ledger {
         let mut ledger = review.ledger.clone();
-        (ledger.scope, ledger.debts) = (self.scope_text(), plan.debts.clone());
+        (ledger.scope, ledger.discrepancies) = (self.scope_text(), plan.discrepancies.clone());
         if review.secrecy_hold(&self.schema).is_none() {
-            ledger.secrets = Some(review.secrets.clone());
+            ledger.exclusions = Some(review.exclusions.clone());
         }
         ledger
     }
@@ -98,18 +98,18 @@ impl Database {
     }
 
     /// Why capture must wait for an answer to a table change, if it must.
-    pub(crate) fn table_hold(&self, debts: &[Debt]) -> Option<Fault> {
-        let holds = |debt: &&Debt| debt.response(&self.owner.scope, false) == Response::Hold;
-        let mut held = debts.iter().filter(holds);
+    pub(crate) fn table_hold(&self, discrepancies: &[Discrepancy]) -> Option<Fault> {
+        let holds = |discrepancy: &&Discrepancy| {
+            discrepancy.response(&self.owner.scope, false) == Response::Hold
+        };
+        let mut held = discrepancies.iter().filter(holds);
         let first = held.next()?.change();
         let more = match held.count() {
             0 => String::new(),
             count => format!(" (and {count} more)"),
         };
-        Some(Fault::hold(format_args!(
-            "{first}{more}, and on_table_change is \"stop\". Run `tjnl snapshot TABLE` to send it \
-             anew, or `tjnl accept` to go on without"
-        )))
+        let why = format_args!("{first}{more}, and on_table_change is \"stop\"");
+        Some(Fault::hold_for_table_change(why))
     }
 }
 
@@ -139,8 +139,8 @@ impl Review {
 
     /// Format 1 did not record which columns it left out.
     fn unknown_column(&self, schema: &Schema) -> Option<Fault> {
-        let excludes = self.secrets.has_matches() || !self.idle_exclusions.is_empty();
-        if self.ledger.secrets.is_some() || !excludes {
+        let excludes = self.exclusions.has_matches() || !self.idle_exclusions.is_empty();
+        if self.ledger.exclusions.is_some() || !excludes {
             return None;
         }
         self.layouts.iter().filter(|old| old.is_current).find_map(|old| {
@@ -169,11 +169,12 @@ impl Review {
 }
 
 /// Says what a failure to renew the triggers means.
-pub(crate) fn explain(error: Error, layouts: &[Recorded]) -> Error {
+pub(crate) fn explain(error: Error, layouts: &[RecordedLayout]) -> Error {
     let Error::Server { number, message } = error else { return error };
-    let is_meant = |old: &&Recorded| message == format!("{} {}", capture::NOT_DRAINED, old.id);
+    let is_meant =
+        |old: &&RecordedLayout| message == format!("{} {}", capture::NOT_DRAINED, old.id);
     match layouts.iter().find(is_meant) {
-        Some(old) => Error::Gap(format!(
+        Some(old) => Error::gap(format!(
             "a column's type, its masking or the key of {} changed, or an excluded column took \
              another's name, while changes to it were waiting, and the old trigger may have \
              rounded or mismatched some of them",

@@ -9,11 +9,11 @@ use tjnl_model::{Fault, Table};
 
 use crate::backlog::PAGE;
 use crate::database::{Database, Failure, Fingerprint};
-use crate::debts::Answer;
 use crate::delivery::{Decoder, Delivery};
+use crate::discrepancies::OperatorAnswer;
 use crate::error::{Error, Result};
-use crate::plan::{Plan, Recorded};
-use crate::position::{Entry, MAX_ENTRIES, Position};
+use crate::plan::{Plan, RecordedLayout};
+use crate::position::{JournaledTx, MAX_ENTRIES, MssqlPosition};
 use crate::review::{Review, explain};
 use crate::select::{Extent, Selector};
 use crate::sql::capture;
@@ -29,12 +29,12 @@ pub(crate) struct MssqlSource {
     selector: Selector,
     delivery: Delivery,
     decoder: Decoder,
-    position: Position,
+    position: MssqlPosition,
     acknowledged: i64,
     /// Whether the last scan found the end of the backlog.
     drained: bool,
     unannounced: Vec<Table>,
-    layouts: Vec<Recorded>,
+    layouts: Vec<RecordedLayout>,
     failures: Vec<Failure>,
     fingerprint: Fingerprint,
     /// The revision of the ledger when the waiting reports were last listed.
@@ -44,7 +44,7 @@ pub(crate) struct MssqlSource {
 }
 
 impl MssqlSource {
-    pub(crate) fn open(mut database: Database, mut position: Position) -> Result<Self> {
+    pub(crate) fn open(mut database: Database, mut position: MssqlPosition) -> Result<Self> {
         let control = database.started()?;
         database.verify(&control, &position)?;
         // The position comes from the journal, so whatever it lists is safe there. The server may
@@ -117,14 +117,14 @@ impl MssqlSource {
         }
         let secrecy_hold = review.secrecy_hold(&database.schema);
         if secrecy_hold.is_none() {
-            plan.settle(&database.schema, &database.owner.scope, Answer::None);
+            plan.settle(&database.schema, &database.owner.scope, OperatorAnswer::None);
         }
         if carry_out(database, &review, &plan)? {
             review.layouts = database.layouts()?;
             self.revision = None;
         }
         (self.delivery.uncaptured, self.layouts) = (review.uncaptured(), review.layouts);
-        if let Some(hold) = secrecy_hold.or_else(|| database.table_hold(&plan.debts)) {
+        if let Some(hold) = secrecy_hold.or_else(|| database.table_hold(&plan.discrepancies)) {
             return Err(Error::Held(hold));
         }
         let is_revised =
@@ -154,7 +154,7 @@ impl MssqlSource {
         let position = &mut self.position;
         position.number += 1;
         for &Extent { tx, last, .. } in ended {
-            position.entries.push(Entry { tx, last, number: position.number });
+            position.entries.push(JournaledTx { tx, last, number: position.number });
             position.highest_key = position.highest_key.max(position.key_base + last);
         }
         position.to_bytes()
@@ -196,7 +196,7 @@ impl Source for MssqlSource {
     }
 
     fn acknowledge(&mut self, position: &[u8]) -> Result<(), Fault> {
-        let position = Position::parse(position)?;
+        let position = MssqlPosition::parse(position)?;
         if position.number > self.acknowledged {
             self.database.acknowledge(self.acknowledged..=self.acknowledged, &position)?;
             self.acknowledged = position.number;

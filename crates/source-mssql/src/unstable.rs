@@ -3,12 +3,12 @@
 use tjnl_model::Fault;
 
 use crate::connection::Connection;
-use crate::position::Position;
+use crate::position::MssqlPosition;
 use crate::url::Url;
 
 /// Reads any bytes as a position.
 pub fn fuzz_position(bytes: &[u8]) {
-    if let Ok(position) = Position::parse(bytes) {
+    if let Ok(position) = MssqlPosition::parse(bytes) {
         assert_eq!(position.to_bytes(), bytes);
     }
 }

@@ -1,16 +1,18 @@
 //! `mssql://USER[:PASSWORD]@HOST[:PORT]/DATABASE[?OPTION=VALUE&…]`.
 
+use tjnl_endpoint::{Endpoint, ExposeSecret, SecretString};
+
 use crate::error::{Error, Result};
 
 const DEFAULT_PORT: u16 = 1433;
 /// The variable that Microsoft's own command-line client reads.
 const PASSWORD_VARIABLE: &str = "SQLCMDPASSWORD";
 
-/// Where to connect. It holds a password, so it has no `Debug`.
+/// Where to connect. Any part may be a misplaced password, so it has no `Debug`.
 #[derive(Clone)]
 pub(crate) struct Url {
     pub(crate) user: String,
-    password: Option<String>,
+    password: Option<SecretString>,
     pub(crate) host: String,
     pub(crate) port: u16,
     pub(crate) database: String,
@@ -28,38 +30,28 @@ pub(crate) enum Tls {
 impl Url {
     /// An error repeats nothing of `text`, any part of which may be a misplaced password.
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        let (_, rest) = text
-            .split_once("://")
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("mssql"))
-            .ok_or_else(|| bad("does not start with mssql://"))?;
-        let (login, rest) = rest.rsplit_once('@').ok_or_else(|| bad("names no user"))?;
-        let (user, password) = login.split_once(':').map_or((login, None), |(u, p)| (u, Some(p)));
-        let (rest, options) = rest.split_once('?').unwrap_or((rest, ""));
-        let (address, database) = rest.split_once('/').unwrap_or((rest, ""));
-        let (host, port) = match address.rsplit_once(':').filter(|_| !address.ends_with(']')) {
-            Some((host, port)) => (host, port.parse().map_err(|_| bad("has a bad port"))?),
-            None => (address, DEFAULT_PORT),
+        // Without the `@`, a password would be reported as a bad port.
+        if text.contains("://") && !text.contains('@') {
+            return Err(bad("names no user"));
+        }
+        let Endpoint { user, password, servers, path: database, parameters, .. } =
+            Endpoint::parse(text, &["mssql"]).map_err(|problem| bad(&problem.to_string()))?;
+        let (host, port) = match &servers[..] {
+            [only] if !only.host.contains('\\') => (only.host.clone(), only.port),
+            _ => return Err(bad("must give an instance by its port, after a colon")),
         };
-        for (part, name) in [(user, "user"), (host, "host"), (database, "database")] {
+        for (part, name) in [(&user, "user"), (&host, "host"), (&database, "database")] {
             if part.is_empty() {
                 return Err(bad(&format!("names no {name}")));
             }
         }
-        if host.contains(['\\', ',']) {
-            return Err(bad("must give an instance by its port, after a colon"));
-        }
-        Ok(Self {
-            user: decode(user)?,
-            password: password.map(decode).transpose()?,
-            host: host.trim_start_matches('[').trim_end_matches(']').to_owned(),
-            port,
-            database: decode(database)?,
-            tls: tls(options)?,
-        })
+        let port = port.unwrap_or(DEFAULT_PORT);
+        Ok(Self { user, password, host, port, database, tls: tls(&parameters)? })
     }
 
-    pub(crate) fn password(&self) -> Result<String> {
-        self.password.clone().or_else(|| std::env::var(PASSWORD_VARIABLE).ok()).ok_or_else(|| {
+    pub(crate) fn password(&self) -> Result<SecretString> {
+        let in_environment = || std::env::var(PASSWORD_VARIABLE).ok().map(SecretString::from);
+        self.password.clone().or_else(in_environment).ok_or_else(|| {
             Error::Config(format!(
                 "there is no password for SQL Server; set {PASSWORD_VARIABLE}, or write the source \
                  as mssql://USER:${{VARIABLE}}@HOST/DATABASE"
@@ -72,15 +64,15 @@ impl Url {
     }
 }
 
-fn tls(options: &str) -> Result<Tls> {
+fn tls(options: &[(String, SecretString)]) -> Result<Tls> {
     let mut chosen = Vec::new();
-    for option in options.split('&').filter(|option| !option.is_empty()) {
-        let (key, value) = option.split_once('=').unwrap_or((option, ""));
+    for (key, value) in options {
+        let value = value.expose_secret();
         match (key.to_ascii_lowercase().as_str(), value.to_ascii_lowercase().as_str()) {
             ("encrypt", "true") | ("trust_server_certificate", "false") => {}
             ("encrypt", "false") => chosen.push(Tls::Off),
             ("trust_server_certificate", "true") => chosen.push(Tls::AnyCertificate),
-            ("ca_file", file) if !file.is_empty() => chosen.push(Tls::CaFile(decode(value)?)),
+            ("ca_file", file) if !file.is_empty() => chosen.push(Tls::CaFile(value.to_owned())),
             _ => {
                 return Err(bad("has an option other than encrypt=true|false, \
                      trust_server_certificate=true|false and ca_file=FILE"));
@@ -95,11 +87,6 @@ fn tls(options: &str) -> Result<Tls> {
     Ok(chosen.pop().unwrap_or(Tls::SystemRoots))
 }
 
-fn decode(text: &str) -> Result<String> {
-    let decoded = percent_encoding::percent_decode_str(text).decode_utf8();
-    Ok(decoded.map_err(|_| bad("has a % escape that is not UTF-8"))?.into_owned())
-}
-
 fn bad(problem: &str) -> Error {
     Error::Config(format!("the source {problem}; write it as mssql://USER@HOST:PORT/DATABASE"))
 }
@@ -111,7 +98,7 @@ mod tests {
     #[test]
     fn every_part_is_read() {
         let url = Url::parse("MSSQL://a%20b:p@:/?%25@[::1]:1444/my%2Fdb?Ca_File=/CA.pem").unwrap();
-        assert_eq!((url.user.as_str(), url.password.as_deref()), ("a b", Some("p@:/?%")));
+        assert_eq!((url.user.as_str(), url.password().unwrap().expose_secret()), ("a b", "p@:/?%"));
         assert_eq!((url.host.as_str(), url.port, url.database.as_str()), ("::1", 1444, "my/db"));
         assert_eq!(url.tls, Tls::CaFile("/CA.pem".into()));
     }

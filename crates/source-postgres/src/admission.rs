@@ -2,19 +2,19 @@
 //! that table's form. A change that was undone before the catalog was read shows only here.
 
 use tjnl_model::scope::Scope;
-use tjnl_model::{Fault, Secrecy};
+use tjnl_model::{Fault, Treatment};
 
-use crate::catalog::{CatalogColumn, Entry};
+use crate::catalog::{CatalogColumn, CatalogTable};
+use crate::catalog_watch::CatalogWatch;
 use crate::compare::{has_no_foreign_branch, is_pristine};
 use crate::form::{FormColumn, Member, Name, reads_alike};
-use crate::ledger::{Account, Arrival, Debt, Ledger, Sighting, Vacated};
+use crate::ledger::{Account, Arrival, Discrepancy, Ledger, Sighting, Vacated};
 use crate::lsn::Lsn;
 use crate::pgoutput::{Attribute, Relation};
-use crate::position::Position;
+use crate::position::PostgresPosition;
 use crate::review::renamed_to;
-use crate::watch::Watch;
 use crate::xid::Xid;
-use crate::{check, secrets};
+use crate::{check, exclusions};
 
 const OTHER_COLUMNS: &str = "rows were written under other columns";
 
@@ -22,8 +22,8 @@ const OTHER_COLUMNS: &str = "rows were written under other columns";
 pub(crate) struct Reading<'a> {
     pub(crate) xid: Xid,
     pub(crate) commit: Lsn,
-    pub(crate) position: &'a mut Position,
-    pub(crate) watch: &'a mut Watch,
+    pub(crate) position: &'a mut PostgresPosition,
+    pub(crate) watch: &'a mut CatalogWatch,
 }
 
 /// A relation as its changes are delivered.
@@ -70,32 +70,39 @@ impl Reading<'_> {
                 let form = self.position.ledger.get(top).map(|account| &account.form);
                 let member = form.filter(|_| self.is_accounted()).and_then(|f| f.members.get(&oid));
                 if member.is_some_and(|member| !member.begins(relation)) {
-                    let changes_missed = form.is_some_and(|form| !form.secrets.is_empty());
-                    self.position
-                        .ledger
-                        .owe(top, Debt { changes_missed, ..Debt::because(OTHER_COLUMNS) });
+                    let changes_missed = form.is_some_and(|form| !form.exclusions.is_empty());
+                    self.position.ledger.owe(
+                        top,
+                        Discrepancy { changes_missed, ..Discrepancy::because(OTHER_COLUMNS) },
+                    );
                     if changes_missed {
                         return Ok(None);
                     }
                 }
             }
-        } else if check::is_work_table(&self.watch.site.scope, &relation.schema, &relation.name) {
+        } else if check::is_work_table(
+            &self.watch.installation.scope,
+            &relation.schema,
+            &relation.name,
+        ) {
             return Ok(None);
         }
         let (top, name) = (admitted.top, Name::of_relation(&admitted.shape));
-        if !name.is_in(&self.watch.site.scope) {
-            let debt = Debt::missed(format!("rows were written while it was named {name}"));
-            self.position.ledger.owe(top, debt);
+        if !name.is_in(&self.watch.installation.scope) {
+            let discrepancy =
+                Discrepancy::missed(format!("rows were written while it was named {name}"));
+            self.position.ledger.owe(top, discrepancy);
             return Ok(None);
         }
         let Some(hidden) = self.hidden_columns(top, &admitted.shape)? else {
-            let debt = Debt::missed("an excluded column could not be told from the others");
-            self.position.ledger.owe(top, debt);
+            let discrepancy =
+                Discrepancy::missed("an excluded column could not be told from the others");
+            self.position.ledger.owe(top, discrepancy);
             return Ok(None);
         };
         admitted.hidden = hidden;
         if self.is_accounted() {
-            note_name(&mut self.position.ledger, top, &name, &self.watch.site.scope);
+            note_name(&mut self.position.ledger, top, &name, &self.watch.installation.scope);
             note_columns(&mut self.position.ledger, &admitted, self.xid);
         } else if self.commit < self.position.upgraded_at {
             self.note_change_before_upgrade(&admitted.shape);
@@ -124,51 +131,52 @@ impl Reading<'_> {
         let mut filled = now.leaves().flat_map(|leaf| &leaf.columns).filter(|c| c.fills_old_rows);
         let has_new_default = filled.any(|c| shape.attributes.iter().all(|a| a.name != c.name));
         if form.name != name || !is_start || has_new_default {
-            ledger.owe(shape.oid, Debt::because(reason));
+            ledger.owe(shape.oid, Discrepancy::because(reason));
         }
     }
 
     /// `None` if a column of `shape` may be an excluded one, and that cannot be known.
     fn hidden_columns(&mut self, top: u32, shape: &Relation) -> Result<Option<Vec<String>>, Fault> {
-        let (name, scope) = (Name::of_relation(shape), &self.watch.site.scope);
+        let (name, scope) = (Name::of_relation(shape), &self.watch.installation.scope);
         let names = || shape.attributes.iter().map(|attribute| &attribute.name);
         let Some(Account { form, .. }) = self.position.ledger.get(top) else {
             return Ok(Some(Vec::new()));
         };
-        let mut secrets = form.secrets_under(scope);
+        let mut exclusions = form.exclusions_under(scope);
         // A pattern may name the column as it will be called further on in the stream.
         if let Some(now) = self.watch.latest.table(top) {
             let table = Name::of(now);
-            let is_excluded =
-                |c: &&CatalogColumn| scope.secrecy(table.column(&c.name), &[]) == Secrecy::Excluded;
+            let is_excluded = |c: &&CatalogColumn| {
+                scope.treatment(table.column(&c.name), &[]) == Treatment::Excluded
+            };
             for column in now.columns.iter().filter(is_excluded) {
-                secrets.learn(scope, &table, column.number, &column.name);
+                exclusions.learn(scope, &table, column.number, &column.name);
             }
         }
-        if secrets.is_empty()
+        if exclusions.is_empty()
             && names().all(|n| scope.exclusions_of(name.column(n), &[]).is_empty())
         {
             return Ok(Some(Vec::new()));
         }
-        let (catalog, scope) = (self.watch.after(self.xid)?, &self.watch.site.scope);
+        let (catalog, scope) = (self.watch.after(self.xid)?, &self.watch.installation.scope);
         let numbers = match self.is_accounted() {
-            true => secrets::numbers(shape, form, catalog.table(top)),
+            true => exclusions::numbers(shape, form, catalog.table(top)),
             false => {
                 names().map(|n| Some(form.columns.iter().find(|c| c.name == *n)?.number)).collect()
             }
         };
         let Some(numbers) = numbers else { return Ok(None) };
-        let (mut hidden, mut known) = (Vec::new(), form.secrets.clone());
+        let (mut hidden, mut known) = (Vec::new(), form.exclusions.clone());
         for (column, number) in names().zip(numbers) {
             if number != 0 {
                 known.learn(scope, &name, number, column);
             }
-            hidden.extend(secrets.hides(scope, &name, number, column)?.then(|| column.clone()));
+            hidden.extend(exclusions.hides(scope, &name, number, column)?.then(|| column.clone()));
         }
-        if known != form.secrets
+        if known != form.exclusions
             && let Some(account) = self.position.ledger.edit(top)
         {
-            account.form.secrets = known;
+            account.form.exclusions = known;
         }
         Ok(Some(hidden))
     }
@@ -193,7 +201,10 @@ impl Reading<'_> {
             }
             _ => {
                 let name = Name::of_relation(relation);
-                ledger.owe(table.oid, Debt::missed(format!("the partition {name} came with rows")));
+                ledger.owe(
+                    table.oid,
+                    Discrepancy::missed(format!("the partition {name} came with rows")),
+                );
             }
         }
         Ok(Some(table.oid))
@@ -235,7 +246,7 @@ impl Reading<'_> {
     }
 }
 
-fn has_always_held(table: &Entry, oid: u32) -> bool {
+fn has_always_held(table: &CatalogTable, oid: u32) -> bool {
     table.member(oid).is_some_and(|member| member.has_never_moved)
 }
 
@@ -253,7 +264,7 @@ fn note_stray(ledger: &mut Ledger, relation: &Relation) {
     };
     let tables: Vec<_> = ledger.accounts().filter(fits).map(|(oid, _)| oid).collect();
     let reason = format!("{} may have been a partition of it", Name::of_relation(relation));
-    tables.into_iter().for_each(|oid| ledger.owe(oid, Debt::missed(reason.clone())));
+    tables.into_iter().for_each(|oid| ledger.owe(oid, Discrepancy::missed(reason.clone())));
 }
 
 fn note_name(ledger: &mut Ledger, top: u32, name: &Name, scope: &Scope) {
@@ -263,7 +274,7 @@ fn note_name(ledger: &mut Ledger, top: u32, name: &Name, scope: &Scope) {
         ledger.vacate_name_of(&account, scope, renamed_to(name));
         let old = std::mem::replace(&mut account.form.name, name.clone());
         ledger.insert(top, Account { has_lost_name: false, ..account });
-        ledger.owe(top, Debt::because(format!("it was renamed from {old}")));
+        ledger.owe(top, Discrepancy::because(format!("it was renamed from {old}")));
     }
 }
 
@@ -283,7 +294,7 @@ fn note_columns(ledger: &mut Ledger, admitted: &Admitted, xid: Xid) {
     let sighting = |a: &Attribute| Sighting::Column { name: a.name.clone(), type_oid: a.type_oid };
     let new: Vec<_> = brought.map(|attribute| (sighting(attribute), xid)).collect();
     if !is_same {
-        ledger.owe(top, Debt::because(OTHER_COLUMNS));
+        ledger.owe(top, Discrepancy::because(OTHER_COLUMNS));
     } else if !new.is_empty()
         && let Some(account) = ledger.edit(top)
     {

@@ -15,8 +15,8 @@ use tjnl_model::{Fault, FaultKind};
 use tjnl_pg_connect::Wire;
 
 use crate::continuity::{self, Slot};
+use crate::installation::{Installation, Sql, fault, stop_when_we_die, unexpected};
 use crate::lsn::Lsn;
-use crate::site::{Site, Sql, fault, stop_when_we_die, unexpected};
 use crate::stream::{COULD_BE_SYNCHRONOUS, Event, Stream, has_frame};
 
 /// The server gathers the answer for a whole step in a temporary file before it sends any.
@@ -65,18 +65,22 @@ impl Backlog {
         is_worth_it.then_some(journaled..Lsn(end))
     }
 
-    pub(crate) fn start(wire: Wire, site: &Site, step: Range<Lsn>) -> Result<Self, Fault> {
+    pub(crate) fn start(
+        wire: Wire,
+        installation: &Installation,
+        step: Range<Lsn>,
+    ) -> Result<Self, Fault> {
         let bytes = step.end.0 - step.start.0;
         let middle = Lsn(step.start.0 + bytes / 2);
-        let later_half = (bytes >= MIN_HALVED_BYTES.min(site.backlog_step_bytes))
-            .then(|| Peek::through_copy(site, middle..step.end).map(Box::new))
+        let later_half = (bytes >= MIN_HALVED_BYTES.min(installation.backlog_step_bytes))
+            .then(|| Peek::through_copy(installation, middle..step.end).map(Box::new))
             .transpose()
             .unwrap_or_else(|fault| {
                 tracing::debug!("the backlog is read on one connection: {fault}");
                 None
             });
         let end = if later_half.is_some() { middle } else { step.end };
-        let peek = Peek::start(wire, site, &site.name, end)?;
+        let peek = Peek::start(wire, installation, &installation.name, end)?;
         Ok(Self { peek, later_half, earlier_half_has_ended: false })
     }
 
@@ -126,7 +130,12 @@ impl Backlog {
 
 impl Peek {
     /// Asks for the transactions whose commit records start before `end`.
-    fn start(mut wire: Wire, site: &Site, slot: &str, end: Lsn) -> Result<Self, Fault> {
+    fn start(
+        mut wire: Wire,
+        installation: &Installation,
+        slot: &str,
+        end: Lsn,
+    ) -> Result<Self, Fault> {
         // A peek that the log ends early says nothing of it, and `end` came by another connection.
         if continuity::identify(&mut wire)?.flushed < end {
             let message = "the server has less WAL than it had a moment ago, as after a failover";
@@ -137,7 +146,7 @@ impl Peek {
             "COPY (SELECT data FROM pg_logical_slot_peek_binary_changes('{slot}', '{end}', NULL,
                    'proto_version', '1', 'publication_names', '{}', 'messages', 'true'))
              TO STDOUT (FORMAT binary)",
-            site.name
+            installation.name
         );
         wire.send_query(&query).map_err(fault)?;
         Ok(Self { wire, end, has_begun: false })
@@ -145,9 +154,9 @@ impl Peek {
 
     /// Fails unless the server has a slot and a connection to spare, with one of each left over.
     /// It fails too where the slot must wait for standbys, since a copy of it would not.
-    fn through_copy(site: &Site, range: Range<Lsn>) -> Result<Self, Fault> {
-        let mut wire = site.wire()?;
-        let name = &site.name;
+    fn through_copy(installation: &Installation, range: Range<Lsn>) -> Result<Self, Fault> {
+        let mut wire = installation.wire()?;
+        let name = &installation.name;
         let copy: String = (wire.row(&format!(
             "SELECT (pg_copy_logical_replication_slot('{name}', '{name}_' || pg_backend_pid(), true))
                     .slot_name
@@ -161,12 +170,12 @@ impl Peek {
         if wire.row(&format!("SELECT {COULD_BE_SYNCHRONOUS}"))?.flag(0) {
             wire.rows(&format!("SELECT pg_replication_slot_advance('{copy}', '{}')", range.start))?;
         } else {
-            let mut stream = Stream::start(wire, site, &copy, range.start)?;
+            let mut stream = Stream::start(wire, installation, &copy, range.start)?;
             stream.confirm(range.start)?;
             stream.finish()?;
             wire = stream.into_wire();
         }
-        Self::start(wire, site, &copy, range.end)
+        Self::start(wire, installation, &copy, range.end)
     }
 }
 

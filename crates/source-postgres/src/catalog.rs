@@ -9,9 +9,9 @@ use tjnl_model::scope::Scope;
 use tjnl_model::{Fault, printable};
 use tjnl_pg_connect::identifier;
 
+use crate::installation::{Installation, Sql, unexpected};
 use crate::lsn::Lsn;
 use crate::pgoutput::{Attribute, Relation};
-use crate::site::{Site, Sql, unexpected};
 use crate::sql;
 use crate::xid::{Visibility, Xid};
 
@@ -20,7 +20,7 @@ use crate::xid::{Visibility, Xid};
 pub(crate) struct Catalog {
     pub(crate) heading: Heading,
     /// By name. A partition is here, beside its place in its table, only if a pattern names it.
-    pub(crate) tables: Vec<Entry>,
+    pub(crate) tables: Vec<CatalogTable>,
     /// For each table and each partition, the index of the table at the top.
     tops: HashMap<u32, usize>,
 }
@@ -44,14 +44,14 @@ pub(crate) struct Heading {
 #[derive(Debug, PartialEq, Eq, Deserialize)]
 pub(crate) struct Description {
     heading: Heading,
-    entries: Vec<Entry>,
+    entries: Vec<CatalogTable>,
     /// It is as of its transaction's start.
     pub(crate) is_outdated: bool,
 }
 
 /// A table, partition or view.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct CatalogTable {
     pub(crate) oid: u32,
     pub(crate) schema: String,
     pub(crate) name: String,
@@ -96,7 +96,7 @@ pub(crate) struct Entry {
     pub(crate) types: Vec<UserType>,
     /// At any depth.
     #[serde(skip)]
-    pub(crate) partitions: Vec<Entry>,
+    pub(crate) partitions: Vec<CatalogTable>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -128,8 +128,11 @@ pub(crate) struct UserType {
 }
 
 impl Catalog {
-    pub(crate) fn read(sql: &mut dyn Sql, site: &Site) -> Result<Self, Fault> {
-        Ok(Self::new(Description::read(sql, site, &sql::of_interest(site))?, &site.scope))
+    pub(crate) fn read(sql: &mut dyn Sql, installation: &Installation) -> Result<Self, Fault> {
+        Ok(Self::new(
+            Description::read(sql, installation, &sql::of_interest(installation))?,
+            &installation.scope,
+        ))
     }
 
     pub(crate) fn new(Description { heading, entries, .. }: Description, scope: &Scope) -> Self {
@@ -159,7 +162,7 @@ impl Catalog {
     }
 
     /// The table itself, or the one that it is a partition of.
-    pub(crate) fn top_of(&self, oid: u32) -> Option<&Entry> {
+    pub(crate) fn top_of(&self, oid: u32) -> Option<&CatalogTable> {
         self.tops.get(&oid).map(|&index| &self.tables[index])
     }
 
@@ -169,14 +172,14 @@ impl Catalog {
         self.tables == other.tables && self.heading == Heading { snapshot, ..other.heading.clone() }
     }
 
-    pub(crate) fn table(&self, oid: u32) -> Option<&Entry> {
+    pub(crate) fn table(&self, oid: u32) -> Option<&CatalogTable> {
         self.top_of(oid).filter(|table| table.oid == oid)
     }
 }
 
 impl Heading {
-    pub(crate) fn read(sql: &mut dyn Sql, site: &Site) -> Result<Self, Fault> {
-        parse(sql.row(&sql::heading(site))?.text(0))
+    pub(crate) fn read(sql: &mut dyn Sql, installation: &Installation) -> Result<Self, Fault> {
+        parse(sql.row(&sql::heading(installation))?.text(0))
     }
 }
 
@@ -186,9 +189,13 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Fault> {
 
 impl Description {
     /// The relations that `filter` takes, each alone.
-    pub(crate) fn read(sql: &mut dyn Sql, site: &Site, filter: &str) -> Result<Self, Fault> {
+    pub(crate) fn read(
+        sql: &mut dyn Sql,
+        installation: &Installation,
+        filter: &str,
+    ) -> Result<Self, Fault> {
         let (mut heading, mut entries) = (None, Vec::new());
-        for row in sql.rows(&sql::describe(site, filter))? {
+        for row in sql.rows(&sql::describe(installation, filter))? {
             match row.text(0).starts_with(r#"{"snapshot""#) {
                 true => heading = Some(parse(row.text(0))?),
                 false => entries.push(parse(row.text(0))?),
@@ -201,12 +208,16 @@ impl Description {
         })
     }
 
-    pub(crate) fn into_entries(self) -> Vec<Entry> {
+    pub(crate) fn into_entries(self) -> Vec<CatalogTable> {
         self.entries
     }
 }
 
-impl Entry {
+impl CatalogTable {
+    pub(crate) fn schema_and_name(&self) -> (Option<&str>, &str) {
+        (Some(&self.schema), &self.name)
+    }
+
     pub(crate) fn is_partitioned(&self) -> bool {
         self.kind == 'p'
     }
@@ -295,7 +306,7 @@ impl Entry {
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for CatalogTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", printable(&self.schema), printable(&self.name))
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use tjnl_model::admin::Severity::{Lack, Mendable, Note, Warning};
 use tjnl_model::admin::{Finding, Severity};
-use tjnl_model::scope::{Scope, is_literal, table_matches};
-use tjnl_model::{Fault, FaultKind};
+use tjnl_model::scope::{Scope, is_literal, table_matches, unmatched};
+use tjnl_model::{Fault, FaultKind, Remedy};
 use tjnl_pg_connect::identifier;
 
-use crate::catalog::Entry;
-use crate::site::{Site, Sql};
+use crate::catalog::CatalogTable;
+use crate::installation::{Installation, Sql};
 use crate::sql::WORK_TABLES;
 
 /// The server's settings and the role's rights.
@@ -22,7 +22,7 @@ pub(crate) struct Server {
     pub(crate) for_snapshots: Vec<Finding>,
 }
 
-pub(crate) fn server(sql: &mut dyn Sql, site: &Site) -> Result<Server, Fault> {
+pub(crate) fn server(sql: &mut dyn Sql, installation: &Installation) -> Result<Server, Fault> {
     let row = sql.row(&format!(
         "SELECT current_setting('server_version_num'), current_user, current_database(),
                 current_setting('wal_level'), current_setting('max_wal_senders'),
@@ -38,7 +38,7 @@ pub(crate) fn server(sql: &mut dyn Sql, site: &Site) -> Result<Server, Fault> {
                 (SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
                  WHERE proname = 'pg_logical_emit_message' AND oid < 16384
                    AND NOT has_function_privilege(oid, 'EXECUTE'))",
-        site.name
+        installation.name
     ))?;
     let (version, role) = (row.parse(0)?, identifier(row.text(1)));
     let (mut findings, mut for_snapshots) = (Vec::new(), Vec::new());
@@ -79,16 +79,22 @@ pub(crate) fn server(sql: &mut dyn Sql, site: &Site) -> Result<Server, Fault> {
         }
     }
     if row.text(11) == "-1" {
-        let what = "while tjnl is stopped the server keeps its WAL, without limit; watch \
-                    `tjnl status`, or set max_slot_wal_keep_size";
+        let what = format!(
+            "while tjnl is stopped the server keeps its WAL, without limit; watch {}, or set \
+             max_slot_wal_keep_size",
+            Remedy::Status
+        );
         findings.push(Finding::new(Note, what));
     }
     Ok(Server { version, role, findings, for_snapshots })
 }
 
 /// The slots of this system's name and another journal, as a lost state directory leaves one behind.
-pub(crate) fn namesakes(sql: &mut dyn Sql, site: &Site) -> Result<Vec<Finding>, Fault> {
-    let name = &site.name;
+pub(crate) fn namesakes(
+    sql: &mut dyn Sql,
+    installation: &Installation,
+) -> Result<Vec<Finding>, Fault> {
+    let name = &installation.name;
     let prefix = name.trim_end_matches(|c| c != '_');
     let slots = sql.rows(&format!(
         "SELECT slot_name FROM pg_replication_slots
@@ -110,33 +116,36 @@ pub(crate) fn namesakes(sql: &mut dyn Sql, site: &Site) -> Result<Vec<Finding>, 
 }
 
 /// Whether it is in scope, and of a kind that can be captured.
-pub(crate) fn is_candidate(scope: &Scope, table: &Entry) -> bool {
+pub(crate) fn is_candidate(scope: &Scope, table: &CatalogTable) -> bool {
     scope.has_table(Some(&table.schema), &table.name) && unfit(scope, table).is_none()
 }
 
 /// The patterns that match nothing.
-pub(crate) fn patterns(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
-    let matches = |pattern| tables.iter().any(|t| table_matches(pattern, Some(&t.schema), &t.name));
+pub(crate) fn patterns(scope: &Scope, tables: &[CatalogTable]) -> Vec<Finding> {
+    let names = tables.iter().map(CatalogTable::schema_and_name);
     let finding = |pattern| match is_literal(pattern) {
         true => Finding::new(Lack, format!("there is no table {pattern:?}"))
             .remedy("create it, or correct its name"),
         false => Finding::new(Warning, format!("no table matches {pattern:?} yet")),
     };
-    scope.table_patterns().filter(|pattern| !matches(pattern)).map(finding).collect()
+    unmatched(scope.table_patterns(), names).map(finding).collect()
 }
 
 /// The tables that are named in full and do not exist, as after a rename.
-pub(crate) fn vanished(scope: &Scope, tables: &[Entry]) -> Vec<Finding> {
+pub(crate) fn vanished(scope: &Scope, tables: &[CatalogTable]) -> Vec<Finding> {
     let lacks = patterns(scope, tables).into_iter().filter(|finding| finding.severity == Lack);
-    let remedy = "if it was renamed, add its new name to `tables`; take the old one out once \
-                  every queue has been sent its changes, as when `tjnl run --once` succeeds";
-    lacks.map(|finding| at_most(Warning, finding).remedy(remedy)).collect()
+    let remedy = format!(
+        "if it was renamed, add its new name to `tables`; take the old one out once every queue \
+         has been sent its changes, as when {} succeeds",
+        Remedy::RunOnce
+    );
+    lacks.map(|finding| at_most(Warning, finding).remedy(&remedy)).collect()
 }
 
 /// The patterns of `exclude_columns` that match nothing, and are not among those that once `matched`.
 pub(crate) fn exclusions(
     scope: &Scope,
-    tables: &[Entry],
+    tables: &[CatalogTable],
     matched: &mut BTreeSet<String>,
 ) -> Vec<Finding> {
     let columns = tables.iter().filter(|table| is_candidate(scope, table)).flat_map(|table| {
@@ -146,7 +155,7 @@ pub(crate) fn exclusions(
     scope.unmatched_exclusions(columns, matched)
 }
 
-pub(crate) fn table(scope: &Scope, role: &str, table: &Entry) -> Vec<Finding> {
+pub(crate) fn table(scope: &Scope, role: &str, table: &CatalogTable) -> Vec<Finding> {
     let (schema, name) = (Some(table.schema.as_str()), &table.name);
     if !scope.has_table(schema, name) {
         return Vec::new();
@@ -183,7 +192,7 @@ pub(crate) fn table(scope: &Scope, role: &str, table: &Entry) -> Vec<Finding> {
 }
 
 /// Why no snapshot of it can be taken.
-pub(crate) fn unreadable(role: &str, table: &Entry) -> Option<Finding> {
+pub(crate) fn unreadable(role: &str, table: &CatalogTable) -> Option<Finding> {
     let (what, remedy) = if !table.is_readable {
         let (schema, name) = (identifier(&table.schema), table.quoted());
         let grants = format!("GRANT USAGE ON SCHEMA {schema} TO {role}; GRANT SELECT ON {name}");
@@ -223,7 +232,7 @@ pub(crate) fn is_work_table(scope: &Scope, schema: &str, name: &str) -> bool {
         && !scope.names_table(Some(schema), name)
 }
 
-fn unfit(scope: &Scope, table: &Entry) -> Option<&'static str> {
+fn unfit(scope: &Scope, table: &CatalogTable) -> Option<&'static str> {
     let is_named = || scope.names_table(Some(&table.schema), &table.name);
     Some(match table.kind {
         _ if table.is_partition => "it is a partition; name the table at the top",
@@ -238,7 +247,7 @@ fn unfit(scope: &Scope, table: &Entry) -> Option<&'static str> {
 
 /// Once a table without an identity is published, the application's UPDATE and DELETE fail. A
 /// partition logs old rows by its own identity, which must name a row of the whole table.
-pub(crate) fn identity(scope: &Scope, table: &Entry) -> Vec<Finding> {
+pub(crate) fn identity(scope: &Scope, table: &CatalogTable) -> Vec<Finding> {
     let key = table.key();
     let all_need_full = if scope.wants_old_rows(Some(&table.schema), &table.name) {
         Some("`delete-insert` needs its whole old rows")
@@ -255,7 +264,7 @@ pub(crate) fn identity(scope: &Scope, table: &Entry) -> Vec<Finding> {
              UPDATE and DELETE fail",
         )
     };
-    let finding = |member: &Entry| {
+    let finding = |member: &CatalogTable| {
         let differs = member.key() != key || member.key_is_deferrable;
         let differs = differs.then_some("its key is not its parent's");
         let why = all_need_full.or(differs).filter(|_| !member.identity_is_full());

@@ -3,17 +3,17 @@
 
 use tjnl_model::Fault;
 
-use crate::catalog::Entry;
+use crate::catalog::CatalogTable;
 use crate::evidence;
 use crate::form::{Form, FormColumn, Member, reads_alike};
-use crate::ledger::{Account, Debt, Sighting};
-use crate::site::Sql;
+use crate::installation::Sql;
+use crate::ledger::{Account, Discrepancy, Sighting};
 use crate::xid::{Visibility, Xid};
 
 /// An account, beside its table as a catalog shows it later.
 pub(crate) struct Comparison<'a> {
     pub(crate) account: &'a Account,
-    pub(crate) table: &'a Entry,
+    pub(crate) table: &'a CatalogTable,
     pub(crate) now: &'a Form,
     /// What the catalog can know of. `None` if that is all that the stream has brought.
     pub(crate) visibility: Option<&'a Visibility>,
@@ -26,25 +26,25 @@ pub(crate) struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    pub(crate) fn debt(&self, sql: &mut dyn Sql) -> Result<Debt, Fault> {
-        let (then, mut debt) = (&self.account.form, Debt::default());
+    pub(crate) fn discrepancy(&self, sql: &mut dyn Sql) -> Result<Discrepancy, Fault> {
+        let (then, mut discrepancy) = (&self.account.form, Discrepancy::default());
         if then.name != self.now.name {
-            debt.add(Debt::because(format!("it was renamed from {}", then.name)));
+            discrepancy.add(Discrepancy::because(format!("it was renamed from {}", then.name)));
         }
         if !self.table.is_published() {
-            debt.add(Debt::missed("its changes are not all published"));
+            discrepancy.add(Discrepancy::missed("its changes are not all published"));
         }
         if !self.account.is_empty() {
             let reasons = self.columns().chain(self.types()).chain(self.sightings());
-            reasons.for_each(|reason| debt.add(Debt::because(reason)));
+            reasons.for_each(|reason| discrepancy.add(Discrepancy::because(reason)));
         }
-        debt.add(self.partitions(sql)?);
+        discrepancy.add(self.partitions(sql)?);
         for leaf in self.table.leaves() {
             if let Some(before) = then.members.get(&leaf.oid).filter(|m| m.file != leaf.file) {
-                debt.add(self.storage(sql, leaf, before, debt.is_nothing())?);
+                discrepancy.add(self.storage(sql, leaf, before, discrepancy.is_nothing())?);
             }
         }
-        Ok(debt)
+        Ok(discrepancy)
     }
 
     pub(crate) fn sees(&self, xid: Xid) -> bool {
@@ -126,27 +126,33 @@ impl Comparison<'_> {
         })
     }
 
-    fn partitions(&self, sql: &mut dyn Sql) -> Result<Debt, Fault> {
-        let (Account { form, empty, newcomers, .. }, mut debt) = (self.account, Debt::default());
+    fn partitions(&self, sql: &mut dyn Sql) -> Result<Discrepancy, Fault> {
+        let (Account { form, empty, newcomers, .. }, mut discrepancy) =
+            (self.account, Discrepancy::default());
         for (oid, then) in &form.members {
             let arrival = newcomers.get(oid);
             match self.table.member(*oid) {
                 _ if arrival.is_some_and(|arrival| !self.sees(arrival.xid)) => {}
                 None if then.file == 0 || empty.contains(oid) => {}
-                None => debt.add(Debt::because("a partition was dropped or detached")),
+                None => {
+                    discrepancy.add(Discrepancy::because("a partition was dropped or detached"))
+                }
                 Some(now)
                     if now.attached_by != then.attached_by
                         || arrival
                             .is_some_and(|arrival| arrival.attached_at != now.attached_at) =>
                 {
-                    debt.add(Debt::missed(format!("the partition {now} was detached for a time")));
+                    discrepancy.add(Discrepancy::missed(format!(
+                        "the partition {now} was detached for a time"
+                    )));
                 }
                 // A partition needs no place of its own while its table has one.
                 Some(now)
                     if now.place != then.place
                         && (self.table.place == 0 || *oid == self.table.oid) =>
                 {
-                    debt.add(Debt::missed("it was out of the publication for a time"));
+                    discrepancy
+                        .add(Discrepancy::missed("it was out of the publication for a time"));
                 }
                 Some(_) => {}
             }
@@ -157,20 +163,21 @@ impl Comparison<'_> {
             let unused = unused.map(|leaf| (leaf.oid, leaf.file));
             let empty = evidence::empty_leaves(sql, unused)?;
             for leaf in doubtful.iter().filter(|leaf| !empty.contains(&leaf.oid)) {
-                debt.add(Debt::missed(format!("the partition {leaf} came with rows")));
+                discrepancy
+                    .add(Discrepancy::missed(format!("the partition {leaf} came with rows")));
             }
         }
-        Ok(debt)
+        Ok(discrepancy)
     }
 
     /// The new partitions that may have had rows before the stream brought their changes.
-    fn doubtful_leaves(&self) -> impl Iterator<Item = &Entry> {
-        let is_new = |member: &&Entry| !self.account.form.members.contains_key(&member.oid);
+    fn doubtful_leaves(&self) -> impl Iterator<Item = &CatalogTable> {
+        let is_new = |member: &&CatalogTable| !self.account.form.members.contains_key(&member.oid);
         let is_sound = has_no_foreign_branch(self.table, &self.account.form);
         self.table.leaves().filter(is_new).filter(move |leaf| !is_sound || !is_pristine(leaf))
     }
 
-    fn is_as_truncated(&self, sql: &mut dyn Sql, leaf: &Entry) -> Result<bool, Fault> {
+    fn is_as_truncated(&self, sql: &mut dyn Sql, leaf: &CatalogTable) -> Result<bool, Fault> {
         let by = self.account.truncated.get(&leaf.oid).filter(|by| **by == leaf.altered_by);
         by.map_or(Ok(false), |by| evidence::is_as_truncated(sql, leaf, *by))
     }
@@ -179,12 +186,12 @@ impl Comparison<'_> {
     fn storage(
         &self,
         sql: &mut dyn Sql,
-        leaf: &Entry,
+        leaf: &CatalogTable,
         before: &Member,
         would_decide: bool,
-    ) -> Result<Debt, Fault> {
+    ) -> Result<Discrepancy, Fault> {
         if self.account.newcomers.get(&leaf.oid).is_some_and(|arrival| !self.sees(arrival.xid)) {
-            return Ok(Debt::default());
+            return Ok(Discrepancy::default());
         }
         let is_empty = self.account.empty.contains(&leaf.oid);
         let has_kept_toast = leaf.toast != 0 && leaf.toast == before.toast;
@@ -200,7 +207,7 @@ impl Comparison<'_> {
             && !has_kept_toast
             && !self.is_as_truncated(sql, leaf)?;
         if !may_be_altered && !may_have_been_unlogged {
-            return Ok(Debt::default());
+            return Ok(Discrepancy::default());
         }
         let is_cleared = match is_empty {
             true => evidence::empty_leaves(sql, [(leaf.oid, leaf.file)])?.contains(&leaf.oid),
@@ -209,20 +216,23 @@ impl Comparison<'_> {
         };
         let reason = "its rows were rewritten";
         Ok(match is_cleared {
-            true => Debt::default(),
-            false => Debt { changes_missed: may_have_been_unlogged, ..Debt::because(reason) },
+            true => Discrepancy::default(),
+            false => Discrepancy {
+                changes_missed: may_have_been_unlogged,
+                ..Discrepancy::because(reason)
+            },
         })
     }
 }
 
 /// Whether a partition was created in its table, and still has the file that it was created with.
-pub(crate) fn is_pristine(leaf: &Entry) -> bool {
+pub(crate) fn is_pristine(leaf: &CatalogTable) -> bool {
     leaf.has_never_moved && leaf.file == leaf.oid
 }
 
 /// Whether the stream has brought the changes of each partition that was created in the table since
 /// it had this form: the table is published whole, and no partitioned table was attached to it.
-pub(crate) fn has_no_foreign_branch(table: &Entry, form: &Form) -> bool {
+pub(crate) fn has_no_foreign_branch(table: &CatalogTable, form: &Form) -> bool {
     let mut branches = table.partitions.iter().filter(|member| member.is_partitioned());
     table.place != 0 && branches.all(|b| b.has_never_moved || form.members.contains_key(&b.oid))
 }

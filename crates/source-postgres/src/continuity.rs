@@ -1,12 +1,13 @@
 //! Decides whether the server can go on from a position with nothing missed.
 
-use tjnl_model::Fault;
+use tjnl_model::position::Standing;
+use tjnl_model::{Fault, FaultKind, Remedy};
 use tjnl_pg_connect::Wire;
 
 use crate::catalog::Heading;
+use crate::installation::{Installation, Sql, advise_restart, gap};
 use crate::lsn::Lsn;
-use crate::position::Position;
-use crate::site::{Site, Sql, gap};
+use crate::position::PostgresPosition;
 use crate::upgrade;
 
 pub(crate) struct Slot {
@@ -29,13 +30,13 @@ pub(crate) fn identify(wire: &mut dyn Sql) -> Result<Identity, Fault> {
     Ok(Identity { system_id: row.parse(0)?, timeline: row.parse(1)?, flushed: row.parse(2)? })
 }
 
-pub(crate) fn slot(sql: &mut dyn Sql, site: &Site) -> Result<Option<Slot>, Fault> {
+pub(crate) fn slot(sql: &mut dyn Sql, installation: &Installation) -> Result<Option<Slot>, Fault> {
     let rows = sql.rows(&format!(
         "SELECT confirmed_flush_lsn, restart_lsn,
                 coalesce(to_jsonb(s) ->> 'invalidation_reason',
                          CASE WHEN wal_status = 'lost' OR restart_lsn IS NULL THEN 'wal_removed' END)
          FROM pg_replication_slots s WHERE slot_name = '{}' AND database = current_database()",
-        site.name
+        installation.name
     ))?;
     Ok(rows.first().map(|row| Slot {
         confirmed: row.parse(0).unwrap_or_default(),
@@ -45,22 +46,34 @@ pub(crate) fn slot(sql: &mut dyn Sql, site: &Site) -> Result<Option<Slot>, Fault
 }
 
 /// The oid of our publication and the transaction that last set its options, as one number.
-pub(crate) fn publication(sql: &mut dyn Sql, site: &Site) -> Result<Option<u64>, Fault> {
-    Ok(Heading::read(sql, site)?.publication)
+pub(crate) fn publication(
+    sql: &mut dyn Sql,
+    installation: &Installation,
+) -> Result<Option<u64>, Fault> {
+    Ok(Heading::read(sql, installation)?.publication)
 }
 
-pub(crate) fn verify_publication(site: &Site, now: Option<u64>, then: u64) -> Result<(), Fault> {
+pub(crate) fn verify_publication(
+    installation: &Installation,
+    now: Option<u64>,
+    then: u64,
+) -> Result<(), Fault> {
     match now == Some(then) {
         true => Ok(()),
-        false => Err(gap(format_args!("the publication {} was dropped or altered", site.name))),
+        false => {
+            Err(gap(format_args!("the publication {} was dropped or altered", installation.name)))
+        }
     }
 }
 
 /// A connection to a server that can go on from `position`.
-pub(crate) fn connect(site: &Site, position: &mut Position) -> Result<(Wire, Slot), Fault> {
-    let mut wire = site.wire()?;
+pub(crate) fn connect(
+    installation: &Installation,
+    position: &mut PostgresPosition,
+) -> Result<(Wire, Slot), Fault> {
+    let mut wire = installation.wire()?;
     let server = identify(&mut wire)?;
-    let slot = verify(&mut wire, site, &server, position)?;
+    let slot = verify(&mut wire, installation, &server, position)?;
     verify_journal(&slot, position)?;
     position.timeline = server.timeline;
     Ok((wire, slot))
@@ -69,31 +82,23 @@ pub(crate) fn connect(site: &Site, position: &mut Position) -> Result<(Wire, Slo
 /// Checks the cluster, its history, the slot and the publication, and returns the slot.
 pub(crate) fn verify(
     wire: &mut dyn Sql,
-    site: &Site,
+    installation: &Installation,
     server: &Identity,
-    at: &Position,
+    at: &PostgresPosition,
 ) -> Result<Slot, Fault> {
     if server.system_id != at.system_id {
         return Err(gap(format_args!(
             "{} is not the cluster that capture began on (its system identifier is {}, not {})",
-            site.target, server.system_id, at.system_id
-        )));
+            installation.target, server.system_id, at.system_id
+        ))
+        .offer_recheck());
     }
     if shared_history_ends(wire, server, at.timeline)? < at.lsn {
         return Err(restored(at.lsn));
     }
-    let name = &site.name;
-    let Some(slot) = slot(wire, site)? else {
-        let elsewhere = format!("SELECT FROM pg_replication_slots WHERE slot_name = '{name}'");
-        let what = match wire.rows(&elsewhere)?.is_empty() {
-            true if !has_ever_been_captured(wire, site)? => {
-                "is gone, and so is the publication. If `source` names the wrong database, correct it and \
-                 run `tjnl init --recheck`. Otherwise they were dropped"
-            }
-            true => "is gone, as after a drop or a failover",
-            false => "belongs to another database of this cluster",
-        };
-        return Err(gap(format_args!("the replication slot {name} {what}")));
+    let name = &installation.name;
+    let Some(slot) = slot(wire, installation)? else {
+        return Err(missing_slot(wire, installation)?);
     };
     if let Some(reason) = &slot.loss {
         let setting = match reason.as_str() {
@@ -106,24 +111,53 @@ pub(crate) fn verify(
         )));
     }
     let now = match at.needs_upgrade() {
-        true => upgrade::publication_of_version_1(wire, site)?,
-        false => publication(wire, site)?,
+        true => upgrade::publication_of_version_1(wire, installation)?,
+        false => publication(wire, installation)?,
     };
-    verify_publication(site, now, at.publication)?;
+    verify_publication(installation, now, at.publication)?;
     Ok(slot)
 }
 
-fn has_ever_been_captured(sql: &mut dyn Sql, site: &Site) -> Result<bool, Fault> {
+/// The gap of a database that lacks our slot.
+fn missing_slot(sql: &mut dyn Sql, installation: &Installation) -> Result<Fault, Fault> {
+    let slot = format!("the replication slot {}", installation.name);
+    let elsewhere =
+        format!("SELECT FROM pg_replication_slots WHERE slot_name = '{}'", installation.name);
+    if !sql.rows(&elsewhere)?.is_empty() {
+        return Ok(
+            gap(format!("{slot} belongs to another database of this cluster")).offer_recheck()
+        );
+    }
+    if has_ever_been_captured(sql, installation)? {
+        return Ok(gap(format!("{slot} is gone, as after a drop or a failover")));
+    }
+    let fault = Fault::new(FaultKind::Gap, format!("{slot} is gone, and so is the publication"));
+    Ok(advise_restart(fault.advise(Remedy::Recheck, |recheck| {
+        format!(
+            ". If `source` names the wrong database, correct it and run {recheck}. Otherwise they \
+             were dropped, so changes may have been missed"
+        )
+    })))
+}
+
+fn has_ever_been_captured(sql: &mut dyn Sql, installation: &Installation) -> Result<bool, Fault> {
     let traces = format!(
         "SELECT FROM pg_publication WHERE pubname = '{0}' UNION SELECT FROM pg_namespace WHERE nspname = '{0}'",
-        site.name
+        installation.name
     );
     Ok(!sql.rows(&traces)?.is_empty())
 }
 
-/// The slot is confirmed only up to what a journal has synced, so this journal is an older one.
-fn verify_journal(slot: &Slot, at: &Position) -> Result<(), Fault> {
-    if slot.confirmed <= at.lsn {
+impl Slot {
+    /// Whether it has been confirmed past the position. Its name holds the journal's id, so it cannot
+    /// be of another installation.
+    pub(crate) fn is_past(&self, position: &PostgresPosition) -> bool {
+        Standing::of(((), position.lsn), ((), self.confirmed)) == Standing::Behind
+    }
+}
+
+fn verify_journal(slot: &Slot, at: &PostgresPosition) -> Result<(), Fault> {
+    if !slot.is_past(at) {
         return Ok(());
     }
     Err(gap(format_args!(

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use tjnl_model::Fault;
 use tjnl_pg_connect::{identifier, literal};
 
-use crate::catalog::Entry;
-use crate::site::{Row, Sql, is_refusal};
+use crate::catalog::CatalogTable;
+use crate::installation::{Row, Sql, is_refusal};
 use crate::sql::oid_array;
 use crate::xid::Xid;
 
@@ -35,7 +35,7 @@ pub(crate) fn empty_leaves(
 /// VACUUM FULL and CLUSTER keep the age of a row. TRUNCATE and ALTER TABLE's rewrites leave no such row.
 pub(crate) fn has_old_row(
     sql: &mut dyn Sql,
-    leaf: &Entry,
+    leaf: &CatalogTable,
     horizon: u64,
     null_columns: &[&str],
 ) -> Result<bool, Fault> {
@@ -53,7 +53,11 @@ pub(crate) fn has_old_row(
 
 /// Whether a leaf's file is still the one that a TRUNCATE gave it. A rewrite later in that transaction
 /// leaves rows that are older than the leaf's row of `pg_class`.
-pub(crate) fn is_as_truncated(sql: &mut dyn Sql, leaf: &Entry, by: Xid) -> Result<bool, Fault> {
+pub(crate) fn is_as_truncated(
+    sql: &mut dyn Sql,
+    leaf: &CatalogTable,
+    by: Xid,
+) -> Result<bool, Fault> {
     let query = format!(
         "SELECT NOT EXISTS (SELECT FROM ONLY {} leaf WHERE leaf.xmin = c.xmin
                             AND leaf.cmin::text::int8 <= c.cmin::text::int8)
@@ -66,7 +70,11 @@ pub(crate) fn is_as_truncated(sql: &mut dyn Sql, leaf: &Entry, by: Xid) -> Resul
 }
 
 /// Runs a query on a table, provided that it still has this name.
-pub(crate) fn ask_table(sql: &mut dyn Sql, leaf: &Entry, query: &str) -> Result<Vec<Row>, Fault> {
+pub(crate) fn ask_table(
+    sql: &mut dyn Sql,
+    leaf: &CatalogTable,
+    query: &str,
+) -> Result<Vec<Row>, Fault> {
     if leaf.has_owners_code {
         return Ok(Vec::new());
     }

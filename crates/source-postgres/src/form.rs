@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use ring::digest::SHA256;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tjnl_model::scope::Scope;
-use tjnl_model::{ColumnName, Fault, Response, Secrecy, TableChange, printable};
+use tjnl_model::{ColumnName, Fault, Response, TableChange, Treatment, printable};
 
-use crate::catalog::{Entry, UserType};
+use crate::catalog::{CatalogTable, UserType};
+use crate::exclusions::Exclusions;
 use crate::pgoutput::{Attribute, Relation};
-use crate::secrets::Secrets;
 use crate::xid::Xid;
 
 const TEXT: u32 = 25;
@@ -27,8 +27,8 @@ pub(crate) struct Form {
     pub(crate) key_made_by: Option<Xid>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) types: Vec<UserType>,
-    #[serde(default, skip_serializing_if = "Secrets::is_empty")]
-    pub(crate) secrets: Secrets,
+    #[serde(rename = "secrets", default, skip_serializing_if = "Exclusions::is_empty")]
+    pub(crate) exclusions: Exclusions,
     /// The table itself and its partitions, by oid.
     pub(crate) members: BTreeMap<u32, Member>,
 }
@@ -53,7 +53,7 @@ pub(crate) struct FormColumn {
     pub(crate) is_excluded: bool,
 }
 
-/// [`Entry`] says what each field is.
+/// [`CatalogTable`] says what each field is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub(crate) attached_by: Xid,
@@ -68,15 +68,15 @@ pub(crate) struct Member {
 }
 
 impl Form {
-    /// `secrets` are those that the table had before.
-    pub(crate) fn of(table: &Entry, scope: &Scope, mut secrets: Secrets) -> Self {
+    /// `exclusions` are those that the table had before.
+    pub(crate) fn of(table: &CatalogTable, scope: &Scope, mut exclusions: Exclusions) -> Self {
         let name = Name::of(table);
-        secrets.keep_to(table);
-        table.columns.iter().for_each(|c| secrets.learn(scope, &name, c.number, &c.name));
+        exclusions.keep_to(table);
+        table.columns.iter().for_each(|c| exclusions.learn(scope, &name, c.number, &c.name));
         let column = |(number, attribute): (_, Attribute)| FormColumn {
             number,
-            is_excluded: secrets.secrecy(scope, &name, number, &attribute.name)
-                != Secrecy::Captured,
+            is_excluded: exclusions.treatment(scope, &name, number, &attribute.name)
+                != Treatment::Captured,
             name: attribute.name,
             type_oid: attribute.type_oid,
             type_modifier: attribute.type_modifier,
@@ -89,21 +89,22 @@ impl Form {
             types: table.types.clone(),
             members: table.family().map(|member| (member.oid, Member::of(member))).collect(),
             name,
-            secrets,
+            exclusions,
         }
     }
 
-    /// Its secrets, with those of patterns that have been configured since it was made.
-    pub(crate) fn secrets_under(&self, scope: &Scope) -> Secrets {
-        let mut secrets = self.secrets.clone();
-        self.columns.iter().for_each(|c| secrets.learn(scope, &self.name, c.number, &c.name));
-        secrets
+    /// Its exclusions, with those of patterns that have been configured since it was made.
+    pub(crate) fn exclusions_under(&self, scope: &Scope) -> Exclusions {
+        let mut exclusions = self.exclusions.clone();
+        self.columns.iter().for_each(|c| exclusions.learn(scope, &self.name, c.number, &c.name));
+        exclusions
     }
 
     /// Fails if a queue would get a column that it should not.
-    pub(crate) fn check_secrets(&self, scope: &Scope) -> Result<(), Fault> {
+    pub(crate) fn check_exclusions(&self, scope: &Scope) -> Result<(), Fault> {
         let mut columns = self.columns.iter().filter(|column| column.is_excluded);
-        columns.try_for_each(|c| self.secrets.hides(scope, &self.name, c.number, &c.name).map(drop))
+        columns
+            .try_for_each(|c| self.exclusions.hides(scope, &self.name, c.number, &c.name).map(drop))
     }
 
     pub(crate) fn column(&self, number: i16) -> Option<&FormColumn> {
@@ -128,8 +129,8 @@ impl FormColumn {
 }
 
 impl Member {
-    pub(crate) fn of(entry: &Entry) -> Self {
-        let &Entry { attached_by, place, file, toast, column_stamp, .. } = entry;
+    pub(crate) fn of(entry: &CatalogTable) -> Self {
+        let &CatalogTable { attached_by, place, file, toast, column_stamp, .. } = entry;
         let attributes = entry.is_partition.then(|| entry.relation().attributes);
         let names = attributes.map(|attributes| (attributes.len(), digest(&attributes)));
         Self { attached_by, place, file, toast, column_stamp, names }
@@ -144,7 +145,7 @@ impl Member {
 }
 
 impl Name {
-    pub(crate) fn of(table: &Entry) -> Self {
+    pub(crate) fn of(table: &CatalogTable) -> Self {
         Self { schema: table.schema.clone(), table: table.name.clone() }
     }
 
@@ -193,10 +194,9 @@ impl fmt::Display for Name {
 }
 
 fn digest(attributes: &[Attribute]) -> u64 {
-    let add =
-        |hash: Sha256, attribute: &Attribute| hash.chain_update(&attribute.name).chain_update([0]);
-    let digest = attributes.iter().fold(Sha256::new(), add).finalize();
-    u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+    let names: String = attributes.iter().flat_map(|a| [a.name.as_str(), "\0"]).collect();
+    let digest = ring::digest::digest(&SHA256, names.as_bytes());
+    u64::from_be_bytes(std::array::from_fn(|index| digest.as_ref()[index]))
 }
 
 /// The names of those that are left out.

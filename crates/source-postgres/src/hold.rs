@@ -3,22 +3,22 @@
 
 use tjnl_model::admin::Severity;
 use tjnl_model::scope::Scope;
-use tjnl_model::{Fault, Response, TableChange};
+use tjnl_model::{Fault, Remedy, Response, TableChange};
 
 use crate::catalog::Catalog;
+use crate::catalog_watch::CatalogWatch;
 use crate::form::Name;
-use crate::position::Position;
+use crate::installation::Sql;
+use crate::position::PostgresPosition;
 use crate::review::{Finding, Review, Timing};
-use crate::site::Sql;
-use crate::watch::Watch;
-use crate::{check, debts};
+use crate::{check, discrepancies};
 
 /// Fails if capture must wait. It is tried again, so that a running one goes on once it may.
-pub(crate) fn check(watch: &mut Watch, position: &Position) -> Result<(), Fault> {
-    if !watch.site.scope.may_hold() {
+pub(crate) fn check(watch: &mut CatalogWatch, position: &PostgresPosition) -> Result<(), Fault> {
+    if !watch.installation.scope.may_hold() {
         return Ok(());
     }
-    let (catalog, scope) = (watch.latest.clone(), &watch.site.scope);
+    let (catalog, scope) = (watch.latest.clone(), &watch.installation.scope);
     let review = Review::new(&mut watch.sql, scope, position, &catalog, Timing::Loose)?;
     by_policy(&review, position, &catalog, scope)
 }
@@ -27,12 +27,12 @@ pub(crate) fn check(watch: &mut Watch, position: &Position) -> Result<(), Fault>
 pub(crate) fn reason(
     sql: &mut dyn Sql,
     scope: &Scope,
-    position: &Position,
+    position: &PostgresPosition,
     catalog: &Catalog,
 ) -> Result<Option<String>, Fault> {
     let review = Review::new(sql, scope, position, catalog, Timing::Loose)?;
     let exposed = review.findings.iter().try_for_each(|finding| match finding {
-        Finding::Altered { form, .. } => form.check_secrets(scope),
+        Finding::Altered { form, .. } => form.check_exclusions(scope),
         _ => Ok(()),
     });
     Ok(exposed.and(by_policy(&review, position, catalog, scope)).err().map(|why| why.to_string()))
@@ -42,7 +42,7 @@ pub(crate) fn reason(
 /// the position has learnt anything.
 pub(crate) fn check_patterns(
     scope: &Scope,
-    position: &mut Position,
+    position: &mut PostgresPosition,
     catalog: &Catalog,
 ) -> Result<bool, Fault> {
     let before = position.matched_exclusions.clone();
@@ -55,7 +55,7 @@ pub(crate) fn check_patterns(
 
 fn by_policy(
     review: &Review<'_>,
-    position: &Position,
+    position: &PostgresPosition,
     catalog: &Catalog,
     scope: &Scope,
 ) -> Result<(), Fault> {
@@ -75,9 +75,13 @@ fn by_policy(
             && name.response(scope, *is_accepted) == Response::Hold
             && !requests.any(|request| request.names(&name) || has_gone())
     };
-    let Some((change, _)) = found.chain(debts::owed(ledger)).find(holds) else { return Ok(()) };
-    Err(Fault::hold(format!(
-        "{change}. on_table_change is \"stop\", so run `tjnl snapshot` to send the tables anew, or \
-         `tjnl accept` to go on without that"
-    )))
+    let Some((change, _)) = found.chain(discrepancies::owed(ledger)).find(holds) else {
+        return Ok(());
+    };
+    let (resend, accept) = (Remedy::Snapshot, Remedy::AcceptTableChanges);
+    let why = format!(
+        "{change}. on_table_change is \"stop\", so run {resend} to send the tables anew, or \
+         {accept} to go on without that"
+    );
+    Err(Fault::hold(why).with_remedies([resend, accept]))
 }

@@ -7,14 +7,14 @@ use tjnl_model::admin::{Finding, Install, Installed, Severity};
 use tjnl_model::{Fault, FaultKind};
 use tjnl_pg_connect::Wire;
 
-use crate::catalog::{Catalog, Entry};
+use crate::catalog::{Catalog, CatalogTable};
+use crate::exclusions::{Departed, Exclusions};
 use crate::form::{Form, Name};
+use crate::installation::{Installation, Sql, code, fault, stop_when_we_die};
 use crate::ledger::Account;
 use crate::objects::{self, Notice};
-use crate::position::Position;
+use crate::position::PostgresPosition;
 use crate::publication::{self, Plan};
-use crate::secrets::{Departed, Secrets};
-use crate::site::{Site, Sql, code, fault, stop_when_we_die};
 use crate::{check, continuity, marker, review};
 
 /// Ends a wait for a table's lock before it holds up the application, which queues behind us.
@@ -25,7 +25,7 @@ pub(crate) const MAX_LOCKS: usize = 100;
 /// All that `check` found.
 pub(crate) struct Survey {
     server: check::Server,
-    tables: Vec<Entry>,
+    tables: Vec<CatalogTable>,
     pub(crate) findings: Vec<Finding>,
     /// Lacks that matter only to a snapshot.
     pub(crate) for_snapshots: Vec<Finding>,
@@ -41,35 +41,35 @@ impl Survey {
     }
 }
 
-pub(crate) fn survey(sql: &mut dyn Sql, site: &Site) -> Result<Survey, Fault> {
-    let server = check::server(sql, site)?;
+pub(crate) fn survey(sql: &mut dyn Sql, installation: &Installation) -> Result<Survey, Fault> {
+    let server = check::server(sql, installation)?;
     let (mut findings, mut for_snapshots) = (server.findings.clone(), server.for_snapshots.clone());
-    findings.extend(check::namesakes(sql, site)?);
-    let mut tables = Catalog::read(sql, site)?.tables;
-    findings.extend(check::patterns(&site.scope, &tables));
-    findings.extend(tables.iter().flat_map(|t| check::table(&site.scope, &server.role, t)));
-    tables.retain(|table| check::is_candidate(&site.scope, table));
-    findings.extend(check::exclusions(&site.scope, &tables, &mut BTreeSet::new()));
-    findings.extend(objects::notes(sql, site)?);
+    findings.extend(check::namesakes(sql, installation)?);
+    let mut tables = Catalog::read(sql, installation)?.tables;
+    findings.extend(check::patterns(&installation.scope, &tables));
+    findings.extend(tables.iter().flat_map(|t| check::table(&installation.scope, &server.role, t)));
+    tables.retain(|table| check::is_candidate(&installation.scope, table));
+    findings.extend(check::exclusions(&installation.scope, &tables, &mut BTreeSet::new()));
+    findings.extend(objects::notes(sql, installation)?);
     let owned = tables.iter().filter(|table| table.is_owned);
     for_snapshots.extend(owned.filter_map(|table| check::unreadable(&server.role, table)));
     Ok(Survey { server, tables, findings, for_snapshots })
 }
 
-pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault> {
-    let sql = &mut site.client()?;
-    let survey = survey(sql, site)?;
+pub(crate) fn install(installation: &Installation, options: &Install) -> Result<Installed, Fault> {
+    let sql = &mut installation.client()?;
+    let survey = survey(sql, installation)?;
     let stops = if options.mend { Severity::Lack } else { Severity::Mendable };
     let for_snapshots = survey.for_snapshots.iter().filter(|_| options.snapshot);
     check::refuse(survey.findings.iter().filter(|f| f.severity >= stops).chain(for_snapshots))?;
-    let server = continuity::identify(&mut site.wire()?)?;
+    let server = continuity::identify(&mut installation.wire()?)?;
 
     let mut installed = Installed::default();
-    installed.tables = survey.tables.iter().map(Entry::to_string).collect();
+    installed.tables = survey.tables.iter().map(CatalogTable::to_string).collect();
     let previous = options.previous_position.as_deref().filter(|_| options.restart);
     if let Some(previous) = previous
         && !options.has_gap
-        && can_go_on(site, previous)?
+        && can_go_on(installation, previous)?
     {
         if !options.snapshot {
             tracing::warn!("the slot is sound, so capture goes on where it was");
@@ -80,28 +80,28 @@ pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault
         tracing::info!("the old slot is dropped, and the snapshot follows what was captured of it");
     }
 
-    let has_slot = continuity::slot(sql, site)?.is_some_and(|slot| slot.loss.is_none());
-    if options.restart || !has_slot || continuity::publication(sql, site)?.is_none() {
-        stop_publishing(sql, site)?;
-        if let Err(fault) = create(sql, site, &survey) {
+    let has_slot = continuity::slot(sql, installation)?.is_some_and(|slot| slot.loss.is_none());
+    if options.restart || !has_slot || continuity::publication(sql, installation)?.is_none() {
+        stop_publishing(sql, installation)?;
+        if let Err(fault) = create(sql, installation, &survey) {
             // The first fault is the one to report, and the next `init` clears what this leaves. A
             // restart keeps the schema, for the grants on its function.
             let undo = if options.restart { stop_publishing } else { remove };
-            let _ = site.client().and_then(|mut sql| undo(&mut sql, site));
+            let _ = installation.client().and_then(|mut sql| undo(&mut sql, installation));
             return Err(fault);
         }
     }
-    let mut position = Position {
+    let mut position = PostgresPosition {
         system_id: server.system_id,
         timeline: server.timeline,
-        lsn: continuity::slot(sql, site)?.ok_or_else(vanished)?.confirmed,
+        lsn: continuity::slot(sql, installation)?.ok_or_else(vanished)?.confirmed,
         first_snapshot: options.snapshot,
-        ..Position::default()
+        ..PostgresPosition::default()
     };
-    let previous = previous.and_then(|previous| Position::decode(previous).ok());
-    open_ledger(sql, site, &mut position, previous.as_ref())?;
+    let previous = previous.and_then(|previous| PostgresPosition::decode(previous).ok());
+    open_ledger(sql, installation, &mut position, previous.as_ref())?;
     if let Some(previous) = &previous {
-        inherit_names(&mut position, previous, site);
+        inherit_names(&mut position, previous, installation);
     }
     position.ledger.seal();
     installed.position = position.encode();
@@ -111,46 +111,56 @@ pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault
 /// Gives each table that is in the publication an account, under the form that it has now.
 pub(crate) fn open_ledger(
     sql: &mut dyn Sql,
-    site: &Site,
-    position: &mut Position,
-    previous: Option<&Position>,
+    installation: &Installation,
+    position: &mut PostgresPosition,
+    previous: Option<&PostgresPosition>,
 ) -> Result<(), Fault> {
-    let (Catalog { heading, tables, .. }, mut leaves) = (Catalog::read(sql, site)?, Vec::new());
-    for table in tables.iter().filter(|table| check::is_candidate(&site.scope, table)) {
+    let (Catalog { heading, tables, .. }, mut leaves) =
+        (Catalog::read(sql, installation)?, Vec::new());
+    for table in tables.iter().filter(|table| check::is_candidate(&installation.scope, table)) {
         if table.is_in_publication() || table.is_published() {
-            let before = previous.and_then(|previous| inherited_secrets(previous, position, table));
-            let form = Form::of(table, &site.scope, before.unwrap_or_default());
+            let before =
+                previous.and_then(|previous| inherited_exclusions(previous, position, table));
+            let form = Form::of(table, &installation.scope, before.unwrap_or_default());
             position.ledger.insert(table.oid, Account::new(form));
             leaves.extend(table.leaves().map(|leaf| (table.oid, leaf.oid)));
         }
     }
     review::note_empty_leaves(sql, &mut position.ledger, &leaves)?;
-    check::exclusions(&site.scope, &tables, &mut position.matched_exclusions);
+    check::exclusions(&installation.scope, &tables, &mut position.matched_exclusions);
     position.publication = heading.publication.ok_or_else(vanished)?;
     position.note_look(&heading);
-    position.accounted_from = marker::flush(sql, site)?;
+    position.accounted_from = marker::flush(sql, installation)?;
     Ok(())
 }
 
 /// A table is known by its oid if the cluster is the same, and otherwise by its name.
-fn inherited_secrets(previous: &Position, position: &Position, table: &Entry) -> Option<Secrets> {
+fn inherited_exclusions(
+    previous: &PostgresPosition,
+    position: &PostgresPosition,
+    table: &CatalogTable,
+) -> Option<Exclusions> {
     let (ledger, is_same) = (&previous.ledger, previous.system_id == position.system_id);
     let by_oid = || match ledger.get(table.oid) {
         Some(account) => Departed::of(&account.form, false),
         None => ledger.departed(table.oid).cloned(),
     };
     let by_name = || Departed::of(&ledger.get(ledger.holder_of(&Name::of(table))?)?.form, true);
-    Some(is_same.then(by_oid).flatten().or_else(by_name)?.secrets_in(table))
+    Some(is_same.then(by_oid).flatten().or_else(by_name)?.exclusions_in(table))
 }
 
 /// The copies still have the rows of the tables that went during a gap, and lack the checkpoints that
 /// waited when it came.
-fn inherit_names(position: &mut Position, previous: &Position, site: &Site) {
+fn inherit_names(
+    position: &mut PostgresPosition,
+    previous: &PostgresPosition,
+    installation: &Installation,
+) {
     let ledger = &mut position.ledger;
     for (_, account) in previous.ledger.accounts() {
         if ledger.holder_of(&account.form.name).is_none() {
             let reason = "it was dropped or renamed before capture was restarted".to_owned();
-            ledger.vacate_name_of(account, &site.scope, reason);
+            ledger.vacate_name_of(account, &installation.scope, reason);
         }
     }
     for (name, vacated) in previous.ledger.vacated() {
@@ -164,9 +174,9 @@ fn vanished() -> Fault {
 }
 
 /// Whether the server shows no gap. One that only the stream can show is not seen here.
-fn can_go_on(site: &Site, position: &[u8]) -> Result<bool, Fault> {
-    let Ok(mut position) = Position::decode(position) else { return Ok(false) };
-    match continuity::connect(site, &mut position) {
+fn can_go_on(installation: &Installation, position: &[u8]) -> Result<bool, Fault> {
+    let Ok(mut position) = PostgresPosition::decode(position) else { return Ok(false) };
+    match continuity::connect(installation, &mut position) {
         Ok(_) => Ok(true),
         Err(fault) if fault.kind() == FaultKind::Gap => Ok(false),
         Err(fault) => Err(fault),
@@ -174,15 +184,15 @@ fn can_go_on(site: &Site, position: &[u8]) -> Result<bool, Fault> {
 }
 
 /// Drops all that we made, and says what there was.
-pub(crate) fn remove(sql: &mut dyn Sql, site: &Site) -> Result<Vec<String>, Fault> {
-    let mut removed = stop_publishing(sql, site)?;
-    removed.extend(objects::remove(sql, site)?);
+pub(crate) fn remove(sql: &mut dyn Sql, installation: &Installation) -> Result<Vec<String>, Fault> {
+    let mut removed = stop_publishing(sql, installation)?;
+    removed.extend(objects::remove(sql, installation)?);
     Ok(removed)
 }
 
 /// Drops the slot and the publication, and says which there were.
-fn stop_publishing(sql: &mut dyn Sql, site: &Site) -> Result<Vec<String>, Fault> {
-    let name = &site.name;
+fn stop_publishing(sql: &mut dyn Sql, installation: &Installation) -> Result<Vec<String>, Fault> {
+    let name = &installation.name;
     let mut removed = Vec::new();
     // In whichever database it is: `source` may have moved on to a restored copy.
     let drop_slot = format!(
@@ -216,16 +226,17 @@ pub(crate) fn once_slot_is_free<T>(mut work: impl FnMut() -> Result<T, Fault>) -
 }
 
 /// The publication comes first, because the slot reads it as it was at each change.
-fn create(sql: &mut Wire, site: &Site, survey: &Survey) -> Result<(), Fault> {
-    let (name, version) = (&site.name, survey.server.version);
+fn create(sql: &mut Wire, installation: &Installation, survey: &Survey) -> Result<(), Fault> {
+    let (name, version) = (&installation.name, survey.server.version);
     survey.mend(sql)?;
-    objects::renew(sql, site)?;
-    Notice::clear_all(sql, site)?;
+    objects::renew(sql, installation)?;
+    Notice::clear_all(sql, installation)?;
     // From 18 on, an UPDATE fails if a generated column is in the identity and is not published.
     let options = if version >= 180_000 { "WITH (publish_generated_columns = stored)" } else { "" };
     sql.rows(&format!("CREATE PUBLICATION {name} {options}"))?;
-    let catalog = Catalog::read(sql, site)?;
-    let plans = catalog.tables.iter().filter_map(|t| Plan::of(site, &survey.server, &catalog, t));
+    let catalog = Catalog::read(sql, installation)?;
+    let plans =
+        catalog.tables.iter().filter_map(|t| Plan::of(installation, &survey.server, &catalog, t));
     let members: Vec<_> = plans.flat_map(Plan::ready_to_add).collect();
     for members in members.chunks(MAX_LOCKS) {
         let tables = publication::names(members);

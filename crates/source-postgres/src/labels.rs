@@ -7,10 +7,10 @@ use std::collections::HashSet;
 use tjnl_model::Fault;
 
 use crate::form::Form;
+use crate::installation::Sql;
 use crate::layout::FIRST_USER_OID;
 use crate::ledger::Sighting;
 use crate::pgoutput::{Field, Relation, Tuple};
-use crate::site::Sql;
 
 /// The columns of one table that hold an enum, or arrays of one.
 #[derive(Default)]

@@ -7,11 +7,11 @@
 use tjnl_model::Fault;
 use tjnl_pg_connect::{identifier, literal};
 
-use crate::catalog::Entry;
+use crate::catalog::CatalogTable;
 use crate::evidence;
+use crate::installation::Sql;
 use crate::layout::Layout;
 use crate::pgoutput::{Field, Relation, Tuple};
-use crate::site::Sql;
 use crate::xid::Xid;
 
 /// Whether a captured column of this row has no value.
@@ -22,7 +22,7 @@ pub(crate) fn lacks_any(layout: &Layout, row: Tuple<'_>) -> bool {
 /// The row as `xid` left it in `leaf`, if it is still there. `shape` names its fields.
 pub(crate) fn fetch(
     sql: &mut dyn Sql,
-    leaf: &Entry,
+    leaf: &CatalogTable,
     (shape, layout): (&Relation, &Layout),
     row: Tuple<'_>,
     xid: Xid,

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use tjnl_model::scope::Scope;
 use tjnl_model::{Column, ColumnType, Fault, Table};
 use tjnl_pg_connect::literal;
 
+use crate::catalog_watch::CatalogWatch;
+use crate::installation::Sql;
 use crate::pgoutput::{Attribute, Relation};
-use crate::site::Sql;
-use crate::watch::Watch;
 
 pub(crate) const FIRST_USER_OID: u32 = 16_384;
 const BPCHAR: u32 = 1042;
@@ -58,24 +59,46 @@ pub(crate) struct Layouts {
     bases: HashMap<u32, String>,
 }
 
+impl Layout {
+    /// For a query that gives just the columns of `table`.
+    pub(crate) fn of_all_columns(table: Table) -> Self {
+        let reading =
+            |column: &Column| Some(Reading { column_type: column.column_type, key: column.key });
+        let has_binary = table.columns().iter().any(|c| c.column_type == ColumnType::Blob);
+        Self { columns: table.columns().iter().map(reading).collect(), has_binary, table }
+    }
+}
+
 impl Layouts {
     /// `None` if the table is not captured. `hidden` names columns to leave out beside those that the
     /// scope excludes by name.
     pub(crate) fn of(
         &mut self,
-        watch: &mut Watch,
+        watch: &mut CatalogWatch,
         relation: &Relation,
         hidden: &[String],
     ) -> Result<Option<Layout>, Fault> {
-        let (schema, scope) = (Some(relation.schema.as_str()), &watch.site.scope);
-        let columns = relation.attributes.iter().map(|a| self.column(&mut watch.sql, a));
+        self.in_scope(&mut watch.sql, &watch.installation.scope, relation, hidden)
+    }
+
+    /// As [`of`](Self::of), with no running capture.
+    pub(crate) fn in_scope(
+        &mut self,
+        sql: &mut dyn Sql,
+        scope: &Scope,
+        relation: &Relation,
+        hidden: &[String],
+    ) -> Result<Option<Layout>, Fault> {
+        let schema = Some(relation.schema.as_str());
+        let columns = relation.attributes.iter().map(|a| self.column(sql, a));
         let whole = Table::new(schema, &relation.name, columns.collect::<Result<_, _>>()?)?;
         let Some(projection) = scope.project_without(&whole, hidden)? else {
             return Ok(None);
         };
         let reading = |(index, column): (usize, &Column)| {
-            let is_kept = projection.keep.as_ref().is_none_or(|keep| keep[index]);
-            is_kept.then_some(Reading { column_type: column.column_type, key: column.key })
+            projection
+                .keeps(index)
+                .then_some(Reading { column_type: column.column_type, key: column.key })
         };
         let columns = whole.columns().iter().enumerate().map(reading).collect();
         let table = projection.table;

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use tjnl_model::scope::Scope;
 use tjnl_model::{Response, TableChange};
 
+use crate::exclusions::Departed;
 use crate::form::{Form, FormColumn, Member, Name, reads_alike};
-use crate::secrets::Departed;
 use crate::xid::Xid;
 
 /// More reasons than this tell a reader nothing new.
@@ -46,8 +46,8 @@ pub(crate) struct Account {
     /// What rows have held since then that the form lacks, and the first transaction to hold it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) sightings: Vec<(Sighting, Xid)>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) debt: Option<Debt>,
+    #[serde(rename = "debt", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) discrepancy: Option<Discrepancy>,
     /// The operator has accepted how it differs from its form.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_accepted: bool,
@@ -59,7 +59,7 @@ pub(crate) struct Account {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Arrival {
     pub(crate) xid: Xid,
-    /// See [`Entry::attached_at`](crate::catalog::Entry::attached_at).
+    /// See [`CatalogTable::attached_at`](crate::catalog::CatalogTable::attached_at).
     pub(crate) attached_at: u32,
 }
 
@@ -70,10 +70,10 @@ pub(crate) enum Sighting {
     Label { type_oid: u32, label: String },
 }
 
-/// Why a replay does not give a table.
+/// Why a replay of the stream would not give the rows that a table has.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Debt {
+pub(crate) struct Discrepancy {
     pub(crate) reasons: Vec<String>,
     pub(crate) changes_missed: bool,
     /// It is sent to every queue, whatever `on_table_change` says.
@@ -137,7 +137,7 @@ impl Ledger {
             let line = match &key {
                 Key::Table(oid) => {
                     let account = self.accounts.get(oid);
-                    match account.is_some_and(|account| account.debt.is_some()) {
+                    match account.is_some_and(|account| account.discrepancy.is_some()) {
                         true => self.owing.insert(*oid),
                         false => self.owing.remove(oid),
                     };
@@ -255,14 +255,14 @@ impl Ledger {
         self.edited.insert(Key::Departed(oid));
     }
 
-    pub(crate) fn owe(&mut self, oid: u32, debt: Debt) {
+    pub(crate) fn owe(&mut self, oid: u32, discrepancy: Discrepancy) {
         let Some(account) = self.accounts.get(&oid) else { return };
-        let mut sum = account.debt.clone().unwrap_or_default();
-        sum.add(debt);
-        if account.debt.as_ref() != Some(&sum)
+        let mut sum = account.discrepancy.clone().unwrap_or_default();
+        sum.add(discrepancy);
+        if account.discrepancy.as_ref() != Some(&sum)
             && let Some(account) = self.edit(oid)
         {
-            account.debt = Some(sum);
+            account.discrepancy = Some(sum);
         }
     }
 
@@ -278,10 +278,10 @@ impl Ledger {
     }
 
     /// The accounts that owed something when it was last sealed, and still do.
-    pub(crate) fn debts(&self) -> impl Iterator<Item = (u32, &Account, &Debt)> {
+    pub(crate) fn discrepancies(&self) -> impl Iterator<Item = (u32, &Account, &Discrepancy)> {
         self.owing.iter().filter_map(|&oid| {
             let account = self.accounts.get(&oid)?;
-            Some((oid, account, account.debt.as_ref()?))
+            Some((oid, account, account.discrepancy.as_ref()?))
         })
     }
 
@@ -298,7 +298,7 @@ impl Account {
             newcomers: BTreeMap::new(),
             truncated: BTreeMap::new(),
             sightings: Vec::new(),
-            debt: None,
+            discrepancy: None,
             is_accepted: false,
             has_lost_name: false,
         }
@@ -309,7 +309,7 @@ impl Account {
     }
 
     pub(crate) fn is_unsent(&self) -> bool {
-        self.debt.as_ref().is_some_and(|debt| debt.is_unsent)
+        self.discrepancy.as_ref().is_some_and(|discrepancy| discrepancy.is_unsent)
     }
 
     /// Whether the files may have brought anything of it under its name.
@@ -318,9 +318,9 @@ impl Account {
         self.form.name.is_in(scope) && !self.has_lost_name && !self.is_unsent() && !is_newborn
     }
 
-    /// What is to be done about `debt`, which is its own or is about to be.
-    pub(crate) fn response(&self, debt: &Debt, scope: &Scope) -> Response {
-        match debt.is_unconditional {
+    /// What is to be done about `discrepancy`, which is its own or is about to be.
+    pub(crate) fn response(&self, discrepancy: &Discrepancy, scope: &Scope) -> Response {
+        match discrepancy.is_unconditional {
             true => Response::Resend,
             false => self.form.name.response(scope, self.is_accepted),
         }
@@ -340,7 +340,7 @@ impl Sighting {
     }
 }
 
-impl Debt {
+impl Discrepancy {
     pub(crate) fn because(reason: impl Into<String>) -> Self {
         Self { reasons: vec![reason.into()], ..Self::default() }
     }

@@ -3,15 +3,15 @@
 //! Any role may write a logical message, and every slot of the database sees it. So ours are written
 //! by functions in our schema, which sign them with a key that only their owner can read.
 
+use ring::digest::{SHA256, digest};
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 use tjnl_model::{Checkpoint, Fault};
 use tjnl_pg_connect::literal;
 
-use crate::catalog::{Description, Entry};
+use crate::catalog::{CatalogTable, Description};
+use crate::installation::{Installation, Sql};
 use crate::lsn::Lsn;
 use crate::position::Request;
-use crate::site::{Site, Sql};
 use crate::xid::Xid;
 
 /// Requests wait in the position, which is written at each commit.
@@ -26,7 +26,7 @@ pub(crate) enum Marker {
     /// The operator accepts the table changes so far.
     Accept((), Option<Description>),
     /// This table or partition was made, or attached, with no row. The oid of its top comes first.
-    Born(u32, Box<Entry>),
+    Born(u32, Box<CatalogTable>),
     /// A partition of this table became unlogged.
     Unlogged(u32),
     /// Version 1 added this table to the publication.
@@ -113,36 +113,45 @@ pub(crate) fn ignored(content: &[u8], why: &str) -> String {
 pub(crate) struct Key(String);
 
 impl Key {
-    pub(crate) fn read(sql: &mut dyn Sql, site: &Site) -> Result<Self, Fault> {
-        Ok(Self(sql.row(&format!("TABLE {}.key", site.name))?.text(0).to_owned()))
+    pub(crate) fn read(sql: &mut dyn Sql, installation: &Installation) -> Result<Self, Fault> {
+        Ok(Self(sql.row(&format!("TABLE {}.key", installation.name))?.text(0).to_owned()))
     }
 
     /// As the function `emit` reckons it.
     pub(crate) fn has_signed(&self, signature: &[u8; 32], xid: Xid, body: &[u8]) -> bool {
-        let keyed = || Sha256::new().chain_update(&self.0);
-        let inner = keyed().chain_update(format!("{} ", xid.0)).chain_update(body).finalize();
-        keyed().chain_update(inner).finalize()[..] == signature[..]
+        let key = self.0.as_bytes();
+        let inner = digest(&SHA256, &[key, format!("{} ", xid.0).as_bytes(), body].concat());
+        digest(&SHA256, &[key, inner.as_ref()].concat()).as_ref() == signature
     }
 }
 
 /// Writes a message that says nothing, and returns its place in the log.
-pub(crate) fn flush(sql: &mut dyn Sql, site: &Site) -> Result<Lsn, Fault> {
-    sql.row(&format!("SELECT pg_logical_emit_message(true, '{}.flush', '')", site.name))?.parse(0)
+pub(crate) fn flush(sql: &mut dyn Sql, installation: &Installation) -> Result<Lsn, Fault> {
+    sql.row(&format!("SELECT pg_logical_emit_message(true, '{}.flush', '')", installation.name))?
+        .parse(0)
 }
 
 /// Writes a marker that is to have a description, and returns a place after its commit.
 pub(crate) fn issue(
     sql: &mut dyn Sql,
-    site: &Site,
+    installation: &Installation,
     kind: &str,
     marker: &serde_json::Value,
 ) -> Result<Lsn, Fault> {
-    sql.rows(&format!("SELECT {}.issue('{kind}', {})", site.name, literal(&marker.to_string())))?;
-    flush(sql, site)
+    sql.rows(&format!(
+        "SELECT {}.issue('{kind}', {})",
+        installation.name,
+        literal(&marker.to_string())
+    ))?;
+    flush(sql, installation)
 }
 
 /// Writes a request for a snapshot, and returns its place in the log.
-pub(crate) fn request(sql: &mut dyn Sql, site: &Site, request: &Request) -> Result<Lsn, Fault> {
+pub(crate) fn request(
+    sql: &mut dyn Sql,
+    installation: &Installation,
+    request: &Request,
+) -> Result<Lsn, Fault> {
     let marker = literal(&serde_json::json!({ "snapshot": request }).to_string());
-    sql.row(&format!("SELECT {}.emit({marker})", site.name))?.parse(0)
+    sql.row(&format!("SELECT {}.emit({marker})", installation.name))?.parse(0)
 }

@@ -1,10 +1,10 @@
 //! Our schema in the database: the functions that write markers, and the event triggers.
 
-use sha2::{Digest, Sha256};
+use ring::digest::{SHA256, digest};
 use tjnl_model::admin::{Finding, Severity};
 use tjnl_model::{Fault, FaultKind};
 
-use crate::site::{Site, Sql, code};
+use crate::installation::{Installation, Sql, code};
 use crate::sql::{self, OUR_SCHEMAS, SHARED_COMMENT};
 
 /// Keeps two of our processes from making or dropping the same objects at once. The key is "tjnl".
@@ -26,8 +26,8 @@ pub(crate) enum Notice {
 
 impl Notice {
     /// Sets it to the end of the log.
-    pub(crate) fn post(self, sql: &mut dyn Sql, site: &Site) -> Result<(), Fault> {
-        let object = self.object(site);
+    pub(crate) fn post(self, sql: &mut dyn Sql, installation: &Installation) -> Result<(), Fault> {
+        let object = self.object(installation);
         sql.rows(&format!(
             "DO $$ BEGIN EXECUTE format('COMMENT ON {object} IS %L',
                                         pg_current_wal_insert_lsn() - '0/0'); END $$"
@@ -35,37 +35,37 @@ impl Notice {
         .map(drop)
     }
 
-    pub(crate) fn clear_all(sql: &mut dyn Sql, site: &Site) -> Result<(), Fault> {
-        let clear = |notice: Self| format!("COMMENT ON {} IS NULL;", notice.object(site));
+    pub(crate) fn clear_all(sql: &mut dyn Sql, installation: &Installation) -> Result<(), Fault> {
+        let clear = |notice: Self| format!("COMMENT ON {} IS NULL;", notice.object(installation));
         sql.rows(&[Self::Answered, Self::Withdrawn].map(clear).concat()).map(drop)
     }
 
-    fn object(self, site: &Site) -> String {
+    fn object(self, installation: &Installation) -> String {
         match self {
-            Self::Answered => format!("MATERIALIZED VIEW {}.key", site.name),
-            Self::Withdrawn => format!("TABLE {}.issued", site.name),
+            Self::Answered => format!("MATERIALIZED VIEW {}.key", installation.name),
+            Self::Withdrawn => format!("TABLE {}.issued", installation.name),
         }
     }
 }
 
 /// Makes the schema, unless it is there.
-pub(crate) fn ensure(sql: &mut dyn Sql, site: &Site) -> Result<(), Fault> {
-    match State::read(sql, site)? {
+pub(crate) fn ensure(sql: &mut dyn Sql, installation: &Installation) -> Result<(), Fault> {
+    match State::read(sql, installation)? {
         Some(state) if state.is_whole => Ok(()),
-        _ => renew(sql, site),
+        _ => renew(sql, installation),
     }
 }
 
 /// Makes the schema, or brings it into line with this release and with the scope.
-pub(crate) fn renew(sql: &mut dyn Sql, site: &Site) -> Result<(), Fault> {
-    let (name, state) = (&site.name, State::read(sql, site)?);
+pub(crate) fn renew(sql: &mut dyn Sql, installation: &Installation) -> Result<(), Fault> {
+    let (name, state) = (&installation.name, State::read(sql, installation)?);
     // A trigger must not run, with a superuser's rights, what a lesser role can rewrite.
     let has_triggers = state.as_ref().is_none_or(|state| state.is_own)
         && sql.row(&format!("SELECT {MAY_CREATE_TRIGGERS}"))?.flag(0);
-    let (objects, triggers) = (sql::objects(site), has_triggers.then(|| sql::triggers(site)));
-    let digest =
-        Sha256::new().chain_update(&objects).chain_update(triggers.as_deref().unwrap_or(""));
-    let comment = format!("tjnl keeps this schema. Version 2, {}.", hex::encode(digest.finalize()));
+    let (objects, triggers) =
+        (sql::objects(installation), has_triggers.then(|| sql::triggers(installation)));
+    let digest = digest(&SHA256, [&objects, triggers.as_deref().unwrap_or("")].concat().as_bytes());
+    let comment = format!("tjnl keeps this schema. Version 2, {}.", hex::encode(digest));
     let is_current = |state: &State| {
         state.is_whole && state.comment == comment && (state.triggers == 3 || !has_triggers)
     };
@@ -79,7 +79,7 @@ pub(crate) fn renew(sql: &mut dyn Sql, site: &Site) -> Result<(), Fault> {
     ))?;
     sql.rows(&objects)?;
     // Somebody may have made a schema of this name since we looked.
-    State::read(sql, site)?;
+    State::read(sql, installation)?;
     if let Some(triggers) = triggers {
         match sql.rows(&format!("SAVEPOINT triggers; {triggers}")) {
             Err(fault) if code(&fault) == Some(INSUFFICIENT_PRIVILEGE) => {
@@ -88,14 +88,14 @@ pub(crate) fn renew(sql: &mut dyn Sql, site: &Site) -> Result<(), Fault> {
             made => made,
         }?;
     }
-    let rights = sql::rights(site, old_functions.text(0));
+    let rights = sql::rights(installation, old_functions.text(0));
     sql.rows(&format!("{rights} COMMENT ON SCHEMA {name} IS '{comment}'; COMMIT")).map(drop)
 }
 
 /// Drops the schema, and what it shared with other systems if it was the last. Says what there was.
-pub(crate) fn remove(sql: &mut dyn Sql, site: &Site) -> Result<Vec<String>, Fault> {
-    let name = &site.name;
-    let Some(state) = State::read(sql, site)? else { return Ok(Vec::new()) };
+pub(crate) fn remove(sql: &mut dyn Sql, installation: &Installation) -> Result<Vec<String>, Fault> {
+    let name = &installation.name;
+    let Some(state) = State::read(sql, installation)? else { return Ok(Vec::new()) };
     sql.rows(&format!(
         "{TAKE_TURN}; DROP SCHEMA {name} CASCADE;
          DO $$
@@ -121,12 +121,12 @@ pub(crate) fn remove(sql: &mut dyn Sql, site: &Site) -> Result<Vec<String>, Faul
 }
 
 /// What `init` says of event triggers, and of the function for checkpoints.
-pub(crate) fn notes(sql: &mut dyn Sql, site: &Site) -> Result<Vec<Finding>, Fault> {
+pub(crate) fn notes(sql: &mut dyn Sql, installation: &Installation) -> Result<Vec<Finding>, Fault> {
     let row = sql.row(&format!(
         "SELECT {MAY_CREATE_TRIGGERS}, EXISTS (SELECT FROM pg_namespace WHERE nspname = 'tjnl'
                                                AND pg_get_userbyid(nspowner) <> current_user)"
     ))?;
-    let schema = if row.flag(1) { site.name.as_str() } else { "tjnl" };
+    let schema = if row.flag(1) { installation.name.as_str() } else { "tjnl" };
     let checkpoints = format!(
         "an application issues a checkpoint with SELECT {schema}.checkpoint('NAME', 'ID'), after \
          GRANT EXECUTE ON FUNCTION {schema}.checkpoint TO its role"
@@ -153,8 +153,8 @@ struct State {
 
 impl State {
     /// `None` if there is no such schema. Fails if it is a stranger's, whose code we would be running.
-    fn read(sql: &mut dyn Sql, site: &Site) -> Result<Option<Self>, Fault> {
-        let name = &site.name;
+    fn read(sql: &mut dyn Sql, installation: &Installation) -> Result<Option<Self>, Fault> {
+        let name = &installation.name;
         let rows = sql.rows(&format!(
             "SELECT obj_description(n.oid, 'pg_namespace'), pg_get_userbyid(nspowner) = current_user,
                     nspowner = (SELECT pubowner FROM pg_publication WHERE pubname = '{name}'),

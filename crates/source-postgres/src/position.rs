@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use tjnl_model::position::{Envelope, Unreadable};
 use tjnl_model::scope::table_matches;
 use tjnl_model::{Fault, FaultKind};
 
@@ -12,13 +13,13 @@ use crate::ledger::Ledger;
 use crate::lsn::Lsn;
 use crate::xid::Xid;
 
-const VERSION: u8 = 2;
+const ENVELOPE: Envelope = Envelope::new(b"", 2);
 const MAX_WITHDRAWN: usize = 16;
 
 /// Stored as a version byte, the ledger's lines, and then the rest as JSON. Version 1 has no ledger,
 /// and none of the fields that have a default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Position {
+pub(crate) struct PostgresPosition {
     pub(crate) system_id: u64,
     pub(crate) timeline: u32,
     pub(crate) publication: u64,
@@ -89,10 +90,10 @@ pub(crate) struct Request {
     pub(crate) is_stuck: bool,
 }
 
-impl Position {
+impl PostgresPosition {
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Fault> {
         let mut position = Self::decode_without_ledger(bytes)?;
-        let mut lines = bytes[1..].split(|&byte| byte == b'\n');
+        let mut lines = body(bytes)?.split(|&byte| byte == b'\n');
         lines.next_back();
         position.ledger = Ledger::decode(lines).ok_or_else(foreign)?;
         Ok(position)
@@ -100,21 +101,12 @@ impl Position {
 
     /// Takes no longer for many tables than for one.
     pub(crate) fn decode_without_ledger(bytes: &[u8]) -> Result<Self, Fault> {
-        match bytes.split_first() {
-            Some((1..=VERSION, lines)) => {
-                let last = lines.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
-                serde_json::from_slice(last).map_err(|_| foreign())
-            }
-            Some((&version, [b'{', ..])) if version > VERSION => Err(Fault::new(
-                FaultKind::Failed,
-                "the journal's PostgreSQL position was written by a newer tjnl; upgrade this one",
-            )),
-            _ => Err(foreign()),
-        }
+        let last = body(bytes)?.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+        serde_json::from_slice(last).map_err(|_| foreign())
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let mut bytes = vec![VERSION];
+        let mut bytes = ENVELOPE.begin();
         self.ledger.encode(&mut bytes);
         serde_json::to_writer(&mut bytes, self).expect("numbers and strings are JSON");
         bytes
@@ -159,6 +151,18 @@ impl Request {
     }
 }
 
+/// The lines of a position.
+fn body(position: &[u8]) -> Result<&[u8], Fault> {
+    match ENVELOPE.open(position) {
+        Ok((_, lines)) => Ok(lines),
+        Err(Unreadable::Newer) if position.get(1) == Some(&b'{') => Err(Fault::new(
+            FaultKind::Failed,
+            "the journal's PostgreSQL position was written by a newer tjnl; upgrade this one",
+        )),
+        Err(_) => Err(foreign()),
+    }
+}
+
 fn foreign() -> Fault {
     let message = "the journal's position is not one of PostgreSQL; check `source` and `state_dir`";
     Fault::new(FaultKind::Failed, message)
@@ -181,18 +185,18 @@ mod tests {
 
     #[test]
     fn a_position_of_version_2_is_read_whole() {
-        let position = Position::decode(STORED_2).unwrap();
+        let position = PostgresPosition::decode(STORED_2).unwrap();
         assert_eq!(position.encode(), STORED_2);
         assert_eq!(position.ledger.top_of(16_401), Some(16_400));
-        let (_, account, debt) = position.ledger.debts().next().unwrap();
-        assert_eq!((&*account.form.name.table, debt.changes_missed), ("t", true));
+        let (_, account, discrepancy) = position.ledger.discrepancies().next().unwrap();
+        assert_eq!((&*account.form.name.table, discrepancy.changes_missed), ("t", true));
         assert_eq!((account.sightings.len(), position.ledger.vacated().len()), (2, 1));
         assert_eq!(position.waiting_checkpoints, [("DAYEND".into(), Some("1".into()))]);
     }
 
     #[test]
     fn a_position_of_version_1_is_read_and_a_newer_one_refused() {
-        let expected = Position {
+        let expected = PostgresPosition {
             system_id: 7_000_000_000_000_000_001,
             timeline: 2,
             publication: 3,
@@ -206,11 +210,11 @@ mod tests {
                 ..Request::default()
             }],
             refused: Some("why".into()),
-            ..Position::default()
+            ..PostgresPosition::default()
         };
-        assert_eq!(Position::decode(STORED_1.as_bytes()).unwrap(), expected);
+        assert_eq!(PostgresPosition::decode(STORED_1.as_bytes()).unwrap(), expected);
         let mut newer = expected.encode();
         newer[0] += 1;
-        assert!(Position::decode(&newer).unwrap_err().to_string().contains("upgrade"));
+        assert!(PostgresPosition::decode(&newer).unwrap_err().to_string().contains("upgrade"));
     }
 }

@@ -12,9 +12,9 @@ use tjnl_model::Fault;
 use tjnl_model::admin::{Finding, Severity};
 use tjnl_model::scope::Scope;
 
-use crate::catalog::{Catalog, Entry};
+use crate::catalog::{Catalog, CatalogTable};
 use crate::check;
-use crate::site::{Site, Sql, is_refusal};
+use crate::installation::{Installation, Sql, is_refusal};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -23,7 +23,7 @@ const PATIENT_TRIES: u32 = 4;
 /// The stream waits while we do, so the other tables' turn is put off after this long.
 const MOST_WAITING: Duration = Duration::from_secs(2);
 
-pub(crate) struct Keeper {
+pub(crate) struct PublicationKeeper {
     server: check::Server,
     failures: BTreeMap<u32, Failure>,
     warned: HashSet<String>,
@@ -35,7 +35,7 @@ struct Failure {
     message: String,
 }
 
-impl Keeper {
+impl PublicationKeeper {
     pub(crate) fn new(server: check::Server) -> Self {
         Self { server, failures: BTreeMap::new(), warned: HashSet::new() }
     }
@@ -45,13 +45,13 @@ impl Keeper {
     pub(crate) fn reconcile(
         &mut self,
         sql: &mut dyn Sql,
-        site: &Site,
+        installation: &Installation,
         catalog: &Catalog,
     ) -> Result<bool, Fault> {
         let (mut old_failures, mut waited) = (std::mem::take(&mut self.failures), Duration::ZERO);
         let mut has_changed = false;
         for table in catalog.tables.iter().filter(|table| catalog.table(table.oid).is_some()) {
-            let Some(plan) = Plan::of(site, &self.server, catalog, table) else { continue };
+            let Some(plan) = Plan::of(installation, &self.server, catalog, table) else { continue };
             let (started, failure) = (Instant::now(), old_failures.remove(&table.oid));
             let is_urgent = breaks_application(table);
             let is_put_off = |f: &Failure| f.retry_at > started || waited > MOST_WAITING;
@@ -59,7 +59,8 @@ impl Keeper {
                 self.failures.extend(failure.map(|failure| (table.oid, failure)));
                 continue;
             }
-            let Some(why) = attempt(sql, &plan.statements(site, &self.server, table))? else {
+            let Some(why) = attempt(sql, &plan.statements(installation, &self.server, table))?
+            else {
                 has_changed = true;
                 plan.mends.iter().for_each(|statement| tracing::info!("ran {statement:?}"));
                 continue;
@@ -68,7 +69,7 @@ impl Keeper {
             if is_urgent {
                 let leave = Plan { drops: listed(table).collect(), ..Plan::default() };
                 has_changed |=
-                    attempt(sql, &leave.statements(site, &self.server, table))?.is_none();
+                    attempt(sql, &leave.statements(installation, &self.server, table))?.is_none();
             }
             let count = failure.map_or(0, |failure| failure.count) + 1;
             let pause = (FIRST_PAUSE * (1 << (count - 1).min(8))).min(LONGEST_PAUSE);
@@ -77,7 +78,7 @@ impl Keeper {
             self.failures.insert(table.oid, failure);
         }
         if !has_changed {
-            self.warn(site, catalog);
+            self.warn(installation, catalog);
         }
         Ok(has_changed)
     }
@@ -105,10 +106,11 @@ impl Keeper {
         &self.server.role
     }
 
-    fn warn(&mut self, site: &Site, catalog: &Catalog) {
+    fn warn(&mut self, installation: &Installation, catalog: &Catalog) {
         let tables = &catalog.tables;
-        let findings = (tables.iter().flat_map(|table| obstacles(site, &self.server.role, table)))
-            .chain(check::vanished(&site.scope, tables));
+        let findings =
+            (tables.iter().flat_map(|table| obstacles(installation, &self.server.role, table)))
+                .chain(check::vanished(&installation.scope, tables));
         let messages: Vec<_> =
             findings.map(|f| check::describe(&f)).chain(self.troubles()).collect();
         for message in messages {
@@ -124,25 +126,25 @@ impl Keeper {
 #[derive(Default)]
 pub(crate) struct Plan<'a> {
     mends: Vec<String>,
-    drops: Vec<&'a Entry>,
-    adds: Vec<&'a Entry>,
+    drops: Vec<&'a CatalogTable>,
+    adds: Vec<&'a CatalogTable>,
 }
 
 impl<'a> Plan<'a> {
     /// `None` if all is as it should be.
     pub(crate) fn of(
-        site: &Site,
+        installation: &Installation,
         server: &check::Server,
         catalog: &Catalog,
-        table: &'a Entry,
+        table: &'a CatalogTable,
     ) -> Option<Self> {
-        let (scope, mut plan, mut wanted) = (&site.scope, Self::default(), Vec::new());
+        let (scope, mut plan, mut wanted) = (&installation.scope, Self::default(), Vec::new());
         if check::is_candidate(scope, table) {
             let identity = check::identity(scope, table);
             let can_mend = identity.iter().all(|finding| finding.severity == Severity::Mendable);
             // One that is in the publication stays there for as long as that does no harm.
             let stays = table.is_in_publication() && (can_mend || !breaks_application(table));
-            if stays || obstacles(site, &server.role, table).is_empty() {
+            if stays || obstacles(installation, &server.role, table).is_empty() {
                 wanted = members_to_list(scope, catalog, table);
                 plan.mends
                     .extend(identity.into_iter().filter(|_| can_mend).filter_map(|f| f.remedy));
@@ -157,11 +159,16 @@ impl<'a> Plan<'a> {
     }
 
     /// What it adds, unless that must be mended first.
-    pub(crate) fn ready_to_add(self) -> Vec<&'a Entry> {
+    pub(crate) fn ready_to_add(self) -> Vec<&'a CatalogTable> {
         if self.mends.is_empty() { self.adds } else { Vec::new() }
     }
 
-    pub(crate) fn statements(&self, site: &Site, server: &check::Server, table: &Entry) -> String {
+    pub(crate) fn statements(
+        &self,
+        installation: &Installation,
+        server: &check::Server,
+        table: &CatalogTable,
+    ) -> String {
         // This lock holds no reader or writer up, so it may wait until autovacuum gives way. The
         // application queues behind the later ones.
         let mut statements = format!(
@@ -173,26 +180,36 @@ impl<'a> Plan<'a> {
             self.mends.concat()
         );
         if !self.drops.is_empty() {
-            statements +=
-                &format!("ALTER PUBLICATION {} DROP TABLE {};", site.name, names(&self.drops));
+            statements += &format!(
+                "ALTER PUBLICATION {} DROP TABLE {};",
+                installation.name,
+                names(&self.drops)
+            );
         }
         if !self.adds.is_empty() {
             if misses_open_writers(server.version) {
                 let all: Vec<_> = self.adds.iter().map(|member| member.quoted()).collect();
                 statements += &format!("LOCK {} IN SHARE MODE;", all.join(", "));
             }
-            statements +=
-                &format!("ALTER PUBLICATION {} ADD TABLE {};", site.name, names(&self.adds));
+            statements += &format!(
+                "ALTER PUBLICATION {} ADD TABLE {};",
+                installation.name,
+                names(&self.adds)
+            );
         }
         statements
     }
 }
 
 /// What keeps a table that is in scope from being captured, and only the operator can mend.
-pub(crate) fn obstacles(site: &Site, role: &str, table: &Entry) -> Vec<Finding> {
-    let mut findings = check::table(&site.scope, role, table);
+pub(crate) fn obstacles(
+    installation: &Installation,
+    role: &str,
+    table: &CatalogTable,
+) -> Vec<Finding> {
+    let mut findings = check::table(&installation.scope, role, table);
     findings.retain(|finding| finding.severity == Severity::Lack);
-    if !table.is_published() && check::is_candidate(&site.scope, table) {
+    if !table.is_published() && check::is_candidate(&installation.scope, table) {
         for finding in &mut findings {
             finding.message = format!("{table} is not captured: {}", finding.message);
         }
@@ -201,8 +218,8 @@ pub(crate) fn obstacles(site: &Site, role: &str, table: &Entry) -> Vec<Finding> 
 }
 
 /// Whether UPDATE and DELETE fail on it, or on a partition, because it is published.
-pub(crate) fn breaks_application(table: &Entry) -> bool {
-    let has_identity = |leaf: &Entry| match leaf.identity_is_full() {
+pub(crate) fn breaks_application(table: &CatalogTable) -> bool {
+    let has_identity = |leaf: &CatalogTable| match leaf.identity_is_full() {
         true => !leaf.has_virtual_column(),
         false => !leaf.key().is_empty() && !leaf.key_is_deferrable,
     };
@@ -211,15 +228,19 @@ pub(crate) fn breaks_application(table: &Entry) -> bool {
 }
 
 /// For SQL, without the tables that inherit from them.
-pub(crate) fn names(members: &[&Entry]) -> String {
+pub(crate) fn names(members: &[&CatalogTable]) -> String {
     members.iter().map(|member| format!("ONLY {}", member.quoted())).collect::<Vec<_>>().join(", ")
 }
 
-fn listed(table: &Entry) -> impl Iterator<Item = &Entry> {
+fn listed(table: &CatalogTable) -> impl Iterator<Item = &CatalogTable> {
     table.family().filter(|member| member.place != 0)
 }
 
-fn members_to_list<'a>(scope: &Scope, catalog: &Catalog, table: &'a Entry) -> Vec<&'a Entry> {
+fn members_to_list<'a>(
+    scope: &Scope,
+    catalog: &Catalog,
+    table: &'a CatalogTable,
+) -> Vec<&'a CatalogTable> {
     let hands_identity_down = table.identity == 'd'
         && !table.key().is_empty()
         && !table.key_is_deferrable

@@ -6,13 +6,13 @@ use tjnl_model::source::{Change, Sink, TxKey};
 use tjnl_model::{Fault, Table};
 
 use crate::admission::Reading;
-use crate::held::{Held, MAX_HELD_BYTES};
+use crate::deferred_rows::{DeferredRows, MAX_DEFERRED_BYTES};
+use crate::installation::unexpected;
 use crate::layout::Layouts;
-use crate::ledger::Debt;
+use crate::ledger::Discrepancy;
 use crate::pgoutput::{Old, Relation, Tuple};
 use crate::route::Route;
 use crate::row::Scratch;
-use crate::site::unexpected;
 
 /// The stream brings one transaction at a time.
 pub(crate) const STREAMED: TxKey = TxKey(0);
@@ -23,14 +23,14 @@ pub(crate) type Rows<'a> = (Option<Old<'a>>, Option<Tuple<'a>>);
 #[derive(Default)]
 pub(crate) struct Relations {
     pub(crate) layouts: Layouts,
-    known: BTreeMap<u32, Known>,
-    held: BTreeMap<u32, Held>,
-    /// The relations whose held rows had to go early in this transaction.
+    known: BTreeMap<u32, KnownRelation>,
+    deferred: BTreeMap<u32, DeferredRows>,
+    /// The relations whose deferred rows had to go early in this transaction.
     overflowed: BTreeSet<u32>,
     scratch: [Scratch; 2],
 }
 
-struct Known {
+struct KnownRelation {
     relation: Relation,
     /// Found at its first change. `None` if its changes are passed over.
     route: Option<Route>,
@@ -52,7 +52,8 @@ impl Relations {
             before => {
                 let partition_keys = before.map(|k| k.partition_keys.clone()).unwrap_or_default();
                 self.release(relation.oid, sink)?;
-                let known = Known { relation, route: None, is_routed: false, partition_keys };
+                let known =
+                    KnownRelation { relation, route: None, is_routed: false, partition_keys };
                 self.known.insert(known.relation.oid, known);
             }
         }
@@ -97,8 +98,8 @@ impl Relations {
         let known = self.known.get_mut(&oid);
         let known = known.ok_or_else(|| unexpected("a change to a table it has not described"))?;
         let is_current = known.is_routed && known.route.as_ref().is_none_or(|r| r.holds(reading));
-        // Held rows keep the layout that they were held under.
-        if !is_current && !self.held.contains_key(&oid) {
+        // Deferred rows keep the layout that they came with.
+        if !is_current && !self.deferred.contains_key(&oid) {
             known.route = Route::find(&known.relation, reading, &mut self.layouts)?;
             known.route.iter().try_for_each(|route| sink.table(&route.layout.table))?;
             known.is_routed = known.route.is_some() || reading.is_accounted();
@@ -128,7 +129,8 @@ impl Relations {
         sink: &mut dyn Sink,
     ) -> Result<bool, Fault> {
         self.table(oid, reading, sink)?;
-        let Some(Known { route: Some(route), partition_keys, .. }) = self.known.get_mut(&oid)
+        let Some(KnownRelation { route: Some(route), partition_keys, .. }) =
+            self.known.get_mut(&oid)
         else {
             return Ok(false);
         };
@@ -156,35 +158,37 @@ impl Relations {
             let new = whole.as_deref().map(Tuple).or(new);
             return route.deliver(is_insert, (old, new), &mut self.scratch, sink).map(|()| true);
         }
-        let (held, before) = (self.held.entry(oid).or_default(), old.map(|old| old.tuple));
-        old = old.filter(|old| !held.cancel(old.tuple));
+        let (deferred, before) = (self.deferred.entry(oid).or_default(), old.map(|old| old.tuple));
+        old = old.filter(|old| !deferred.cancel(old.tuple));
         if let Some(new) = new.take_if(|new| !old.is_some_and(|o| route.keeps_key(o.tuple, *new))) {
-            held.add(new.filled_from(before));
+            deferred.add(new.filled_from(before));
         }
         if old.is_some() && self.overflowed.contains(&oid) {
             let reason = "a transaction wrote so much to it, under a deferrable key, that some of its \
                           inserts precede deletes that may name the same key";
-            let debt = Debt { is_unconditional: true, ..Debt::because(reason) };
-            reading.position.ledger.owe(route.top, debt);
+            let discrepancy =
+                Discrepancy { is_unconditional: true, ..Discrepancy::because(reason) };
+            reading.position.ledger.owe(route.top, discrepancy);
         }
         if old.is_some() {
             route.deliver(false, (old, new), &mut self.scratch, sink)?;
         }
-        if self.held.values().map(|held| held.bytes).sum::<usize>() > MAX_HELD_BYTES {
-            self.overflowed.extend(self.held.keys());
+        if self.deferred.values().map(|deferred| deferred.bytes).sum::<usize>() > MAX_DEFERRED_BYTES
+        {
+            self.overflowed.extend(self.deferred.keys());
             self.release_all(sink)?;
         }
         Ok(true)
     }
 
-    /// Delivers what was held.
+    /// Delivers the deferred rows.
     pub(crate) fn end_transaction(&mut self, sink: &mut dyn Sink) -> Result<(), Fault> {
         self.overflowed.clear();
         self.release_all(sink)
     }
 
     pub(crate) fn release_all(&mut self, sink: &mut dyn Sink) -> Result<(), Fault> {
-        while let Some(&oid) = self.held.keys().next() {
+        while let Some(&oid) = self.deferred.keys().next() {
             self.release(oid, sink)?;
         }
         Ok(())
@@ -192,10 +196,11 @@ impl Relations {
 
     pub(crate) fn release(&mut self, oid: u32, sink: &mut dyn Sink) -> Result<(), Fault> {
         let route = self.known.get(&oid).and_then(|known| known.route.as_ref());
-        let (Some(held), Some(route)) = (self.held.remove(&oid), route) else {
+        let (Some(deferred), Some(route)) = (self.deferred.remove(&oid), route) else {
             return Ok(());
         };
-        held.rows()
+        deferred
+            .rows()
             .try_for_each(|row| route.deliver(true, (None, Some(row)), &mut self.scratch, sink))
     }
 }

@@ -8,13 +8,13 @@ use tjnl_model::source::{Batch, Sink};
 use tjnl_model::{Fault, Response, TableChange};
 
 use crate::catalog::Catalog;
-use crate::job::{Job, SNAPSHOT, Sent, wanted_by};
+use crate::installation::Sql;
 use crate::lsn::Lsn;
 use crate::review::Timing;
-use crate::site::Sql;
 use crate::snapshot::{Delivery, Snapshot};
+use crate::snapshot_job::{SNAPSHOT, Sent, SnapshotJob, wanted_by};
 use crate::source::{BATCH_BYTES, Flow};
-use crate::{check, continuity, debts, hold, status};
+use crate::{check, continuity, discrepancies, hold, status};
 
 /// A migration is many statements, so a table waits until the catalog has been quiet this long.
 const QUIET: Duration = Duration::from_secs(3);
@@ -31,7 +31,7 @@ const MAX_TROUBLES: usize = 20;
 
 #[derive(Default)]
 pub(crate) struct Resender {
-    taking: Option<Taking>,
+    taking: Option<SnapshotInProgress>,
     /// Whether the caller of the last `settle` was waiting, which a round of snapshots outlasts.
     is_urgent: bool,
     owed_since: Option<Instant>,
@@ -44,10 +44,10 @@ pub(crate) struct Resender {
     doubt_at: Option<Instant>,
 }
 
-struct Taking {
+struct SnapshotInProgress {
     snapshot: Snapshot,
     /// What it sends, and the catalog at its point, once the stream has reached that.
-    job: Option<(Job, Catalog)>,
+    job: Option<(SnapshotJob, Catalog)>,
     started: Instant,
     asked_at: Instant,
     has_warned: bool,
@@ -98,8 +98,9 @@ impl Resender {
         }
         if self.is_done && waiting > 0 {
             let latest = [watch.latest.clone()];
-            let stale = debts::stale(&transactions.position, &latest, Timing::Loose, watch)?;
-            debts::release_checkpoints(&mut transactions.position, &stale, sink)?;
+            let stale =
+                discrepancies::stale(&transactions.position, &latest, Timing::Loose, watch)?;
+            discrepancies::release_checkpoints(&mut transactions.position, &stale, sink)?;
             (transactions.has_news, self.awaited) = (true, 0);
         }
         let Some(job) = job else {
@@ -126,10 +127,10 @@ impl Resender {
         let Flow { watch, transactions, .. } = flow;
         match (delivery, taking.job.take()) {
             (Delivery::More | Delivery::Starved, job) => {
-                self.taking = Some(Taking { job, ..taking })
+                self.taking = Some(SnapshotInProgress { job, ..taking })
             }
             (delivery, job) => {
-                let Taking { snapshot: Snapshot { sent, .. }, .. } = taking;
+                let SnapshotInProgress { snapshot: Snapshot { sent, .. }, .. } = taking;
                 if let Some((job, catalog)) = job {
                     let (position, relations) =
                         (&mut transactions.position, &mut transactions.relations);
@@ -172,7 +173,7 @@ impl Resender {
         flow: &mut Flow,
         is_urgent: bool,
         sink: &mut dyn Sink,
-    ) -> Result<Option<Job>, Fault> {
+    ) -> Result<Option<SnapshotJob>, Fault> {
         let Flow { watch, transactions, .. } = flow;
         let position = &mut transactions.position;
         if !position.owes_snapshot() {
@@ -184,7 +185,7 @@ impl Resender {
         if is_ripe && !position.first_snapshot && watch.settled_horizon().is_some() {
             watch.probe()?;
             if watch.settled_horizon().is_some()
-                && debts::report(&mut position.ledger, &watch.site.scope, sink)?
+                && discrepancies::report(&mut position.ledger, &watch.installation.scope, sink)?
             {
                 transactions.relations.forget_routes();
                 transactions.has_news = true;
@@ -195,10 +196,15 @@ impl Resender {
             self.doubt_at = Some(Instant::now() + LONGEST_PAUSE);
             watch.doubt();
         }
-        Ok(Job::next(position, &watch.latest, &watch.site.scope))
+        Ok(SnapshotJob::next(position, &watch.latest, &watch.installation.scope))
     }
 
-    fn begin(&mut self, job: Job, flow: &mut Flow, sink: &mut dyn Sink) -> Result<(), Fault> {
+    fn begin(
+        &mut self,
+        job: SnapshotJob,
+        flow: &mut Flow,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Fault> {
         let Flow { watch, transactions, .. } = flow;
         let (position, now) = (&mut transactions.position, Instant::now());
         if job.tables.is_empty() && !position.first_snapshot {
@@ -213,15 +219,15 @@ impl Resender {
                 return Ok(());
             }
         }
-        let lacks = check::server(&mut watch.sql, &watch.site)?.for_snapshots;
+        let lacks = check::server(&mut watch.sql, &watch.installation)?.for_snapshots;
         if position.first_snapshot {
             check::refuse(&lacks)?;
         } else if !lacks.is_empty() {
             self.end_round();
             return Ok(());
         }
-        self.taking = Some(Taking {
-            snapshot: Snapshot::begin(&watch.site)?,
+        self.taking = Some(SnapshotInProgress {
+            snapshot: Snapshot::begin(&watch.installation)?,
             job: None,
             started: now,
             asked_at: now,
@@ -252,7 +258,7 @@ impl Resender {
     }
 }
 
-impl Taking {
+impl SnapshotInProgress {
     fn go_on(
         &mut self,
         flow: &mut Flow,
@@ -302,12 +308,14 @@ impl Taking {
     /// Enters the catalog at the point, and chooses the tables by it. Says whether there is a job.
     fn plan(&mut self, point: Lsn, flow: &mut Flow) -> Result<bool, Fault> {
         let Flow { watch, transactions, .. } = flow;
-        let catalog = self.snapshot.catalog(&watch.site)?;
+        let catalog = self.snapshot.catalog(&watch.installation)?;
         let (now, then) = (catalog.heading.publication, transactions.position.publication);
-        continuity::verify_publication(&watch.site, now, then)?;
+        continuity::verify_publication(&watch.installation, now, then)?;
         transactions.position.lsn = transactions.position.lsn.max(point);
         transactions.enter(watch, &catalog, Timing::Exact)?;
-        let Some(job) = Job::next(&transactions.position, &catalog, &watch.site.scope) else {
+        let Some(job) =
+            SnapshotJob::next(&transactions.position, &catalog, &watch.installation.scope)
+        else {
             return watch.start_over(catalog).map(|()| false);
         };
         let tables = catalog.tables.iter().filter(|table| job.tables.contains(&table.oid));
@@ -341,8 +349,8 @@ impl Taking {
 /// What is owed or asked for and not sent, and what is in scope and not captured.
 fn undone(flow: &Flow) -> Vec<TableChange> {
     let (position, catalog): (_, &Arc<Catalog>) = (&flow.transactions.position, &flow.watch.latest);
-    let (ledger, scope) = (&position.ledger, &flow.watch.site.scope);
-    let owed = debts::owed(ledger).filter(|(change, is_accepted)| {
+    let (ledger, scope) = (&position.ledger, &flow.watch.installation.scope);
+    let owed = discrepancies::owed(ledger).filter(|(change, is_accepted)| {
         let response = scope.response(change.schema.as_deref(), &change.table, *is_accepted);
         !change.by_policy || response != Response::Report
     });
@@ -352,11 +360,14 @@ fn undone(flow: &Flow) -> Vec<TableChange> {
     let outside =
         catalog.tables.iter().filter(|t| check::is_candidate(scope, t) && !t.is_published());
     let outside = outside.map(|table| {
-        let obstacles =
-            crate::publication::obstacles(&flow.watch.site, flow.watch.keeper.role(), table);
+        let obstacles = crate::publication::obstacles(
+            &flow.watch.installation,
+            flow.watch.keeper.role(),
+            table,
+        );
         let why =
             obstacles.first().map_or("it could not be published yet".to_owned(), check::describe);
         crate::form::Name::of(table).change(why)
     });
-    debts::once_each(owed.map(|(change, _)| change).chain(asked).chain(outside))
+    discrepancies::once_each(owed.map(|(change, _)| change).chain(asked).chain(outside))
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use tjnl_model::scope::Scope;
 use tjnl_model::{Fault, TableChange};
 
-use crate::catalog::{Catalog, Entry};
+use crate::catalog::{Catalog, CatalogTable};
 use crate::compare::Comparison;
+use crate::exclusions::Departed;
 use crate::form::{Form, Name};
-use crate::ledger::{Account, Debt, Ledger};
-use crate::position::Position;
-use crate::secrets::Departed;
-use crate::site::Sql;
+use crate::installation::Sql;
+use crate::ledger::{Account, Discrepancy, Ledger};
+use crate::position::PostgresPosition;
 use crate::sql::oid_array;
 use crate::xid::Xid;
 use crate::{check, evidence};
@@ -35,19 +35,19 @@ pub(crate) enum Timing {
 }
 
 pub(crate) enum Finding<'a> {
-    /// It has another form, and the debt is nothing if its rows are the same.
-    Altered { table: &'a Entry, form: Form, debt: Debt },
+    /// It has another form, and the discrepancy is nothing if its rows are the same.
+    Altered { table: &'a CatalogTable, form: Form, discrepancy: Discrepancy },
     /// There is no reason to give for an empty table that has become a partition.
     Left { oid: u32, reason: Option<String> },
     /// It is in scope, and has no account.
-    New(&'a Entry),
+    New(&'a CatalogTable),
 }
 
 impl<'a> Review<'a> {
     pub(crate) fn new(
         sql: &mut dyn Sql,
         scope: &Scope,
-        position: &Position,
+        position: &PostgresPosition,
         catalog: &'a Catalog,
         timing: Timing,
     ) -> Result<Self, Fault> {
@@ -64,7 +64,7 @@ impl<'a> Review<'a> {
                 review.findings.push(Finding::Left { oid, reason });
                 continue;
             };
-            let form = Form::of(table, scope, account.form.secrets_under(scope));
+            let form = Form::of(table, scope, account.form.exclusions_under(scope));
             let has_notes = !account.newcomers.is_empty()
                 || !account.truncated.is_empty()
                 || !account.sightings.is_empty();
@@ -78,11 +78,11 @@ impl<'a> Review<'a> {
                     horizon: position.horizon,
                     was_watched: triggers.is_some() && triggers == position.triggers,
                 };
-                let debt = comparison.debt(sql)?;
-                review.findings.push(Finding::Altered { table, form, debt });
+                let discrepancy = comparison.discrepancy(sql)?;
+                review.findings.push(Finding::Altered { table, form, discrepancy });
             }
         }
-        let is_new = |table: &&Entry| position.ledger.get(table.oid).is_none();
+        let is_new = |table: &&CatalogTable| position.ledger.get(table.oid).is_none();
         let new = catalog.tables.iter().filter(is_new).filter(|t| check::is_candidate(scope, t));
         review.findings.extend(new.map(Finding::New));
         Ok(review)
@@ -97,9 +97,9 @@ impl<'a> Review<'a> {
         };
         for finding in &self.findings {
             match finding {
-                Finding::Altered { debt, .. } if debt.is_nothing() => {}
-                Finding::Altered { table, form, debt } => {
-                    changes.push((table.oid, debt.report(&form.name)));
+                Finding::Altered { discrepancy, .. } if discrepancy.is_nothing() => {}
+                Finding::Altered { table, form, discrepancy } => {
+                    changes.push((table.oid, discrepancy.report(&form.name)));
                     if ledger.get(table.oid).is_some_and(|old| old.form.name != form.name) {
                         changes.extend(old_name(table.oid, &renamed_to(&form.name)));
                     }
@@ -108,7 +108,7 @@ impl<'a> Review<'a> {
                     changes.extend(reason.as_ref().and_then(|reason| old_name(*oid, reason)))
                 }
                 Finding::New(table) => {
-                    changes.push((table.oid, Debt::of_new_table().report(&Name::of(table))));
+                    changes.push((table.oid, Discrepancy::of_new_table().report(&Name::of(table))));
                 }
             }
         }
@@ -120,7 +120,7 @@ impl<'a> Review<'a> {
         mut self,
         sql: &mut dyn Sql,
         scope: &Scope,
-        position: &mut Position,
+        position: &mut PostgresPosition,
     ) -> Result<(), Fault> {
         let (ledger, mut unseen_leaves) = (&mut position.ledger, Vec::new());
         // Names are given up before they are taken, which the order of the findings sees to.
@@ -133,24 +133,27 @@ impl<'a> Review<'a> {
                         ledger.vacate_name_of(&account, scope, reason);
                     }
                 }
-                Finding::Altered { table, form, debt } => {
+                Finding::Altered { table, form, discrepancy } => {
                     let old = ledger.remove(table.oid).expect("the review found it there");
-                    form.check_secrets(scope)?;
+                    form.check_exclusions(scope)?;
                     note_departures(ledger, table.oid, &old.form, Some(&form));
                     if old.form.name != form.name {
                         ledger.vacate_name_of(&old, scope, renamed_to(&form.name));
                     }
                     let unseen = form.leaves().filter(|leaf| !old.form.members.contains_key(leaf));
                     unseen_leaves.extend(unseen.map(|leaf| (table.oid, leaf)));
-                    ledger.insert(table.oid, self.carried_over(old, form, debt));
+                    ledger.insert(table.oid, self.carried_over(old, form, discrepancy));
                 }
                 Finding::New(table) if table.is_published() => {
-                    let secrets = ledger.departed(table.oid).map(|known| known.secrets_in(table));
-                    let form = Form::of(table, scope, secrets.unwrap_or_default());
-                    form.check_secrets(scope)?;
+                    let exclusions =
+                        ledger.departed(table.oid).map(|known| known.exclusions_in(table));
+                    let form = Form::of(table, scope, exclusions.unwrap_or_default());
+                    form.check_exclusions(scope)?;
                     ledger.set_departed(table.oid, None);
-                    let account =
-                        Account { debt: Some(Debt::of_new_table()), ..Account::new(form) };
+                    let account = Account {
+                        discrepancy: Some(Discrepancy::of_new_table()),
+                        ..Account::new(form)
+                    };
                     ledger.insert(table.oid, account);
                 }
                 Finding::New(_) => {}
@@ -167,24 +170,29 @@ impl<'a> Review<'a> {
     }
 
     /// The account under its new form, with the notes that are newer than the catalog.
-    fn carried_over(&self, mut account: Account, mut form: Form, debt: Debt) -> Account {
+    fn carried_over(
+        &self,
+        mut account: Account,
+        mut form: Form,
+        discrepancy: Discrepancy,
+    ) -> Account {
         account.newcomers.retain(|_, arrival| !self.sees(arrival.xid));
         account.truncated.retain(|_, xid| !self.sees(*xid));
         account.sightings.retain(|(sighting, xid)| !self.sees(*xid) && !sighting.is_in(&form));
         let newcomers = account.newcomers.keys();
         form.members
             .extend(newcomers.filter_map(|oid| Some((*oid, *account.form.members.get(oid)?))));
-        account.empty.retain(|oid| debt.is_nothing() && form.members.contains_key(oid));
+        account.empty.retain(|oid| discrepancy.is_nothing() && form.members.contains_key(oid));
         account.has_lost_name &= account.form.name == form.name;
-        if !debt.is_nothing() {
-            account.debt.get_or_insert_default().add(debt);
+        if !discrepancy.is_nothing() {
+            account.discrepancy.get_or_insert_default().add(discrepancy);
         }
-        account.is_accepted &= account.debt.is_some();
+        account.is_accepted &= account.discrepancy.is_some();
         Account { form, ..account }
     }
 }
 
-/// Keeps the secrets of each member that a table no longer has, which may join as a table of its own.
+/// Keeps the exclusions of each member that a table no longer has, which may join as a table of its own.
 fn note_departures(ledger: &mut Ledger, top: u32, then: &Form, now: Option<&Form>) {
     for &oid in
         then.members.keys().filter(|oid| now.is_none_or(|now| !now.members.contains_key(oid)))

@@ -7,7 +7,7 @@ use crate::admission::{Admitted, Reading};
 use crate::labels::Labels;
 use crate::large_values;
 use crate::layout::{Layout, Layouts};
-use crate::ledger::Debt;
+use crate::ledger::Discrepancy;
 use crate::pgoutput::{Field, Relation, Tuple};
 use crate::relations::{Rows, STREAMED};
 use crate::row::Scratch;
@@ -98,7 +98,7 @@ impl Route {
             || has_key && old.is_none_or(|old| self.holds_key(old.tuple));
         if !names_row {
             let reason = "a row was changed under a replica identity that does not tell which";
-            ledger.owe(top, Debt::missed(reason));
+            ledger.owe(top, Discrepancy::missed(reason));
         }
         names_row
     }
@@ -128,7 +128,7 @@ impl Route {
         };
         if whole.is_none() {
             let reason = "a row changed its key, and PostgreSQL did not repeat a large value of it";
-            reading.position.ledger.owe(self.top, Debt::because(reason));
+            reading.position.ledger.owe(self.top, Discrepancy::because(reason));
         }
         Ok(whole)
     }

@@ -5,9 +5,9 @@ use std::mem;
 use tjnl_model::time::{Date, Time, Timestamp};
 use tjnl_model::{ColumnType, Fault, Value};
 
+use crate::installation::unexpected;
 use crate::layout::Layout;
 use crate::pgoutput::Field;
-use crate::site::unexpected;
 
 /// Room that one large value may leave behind.
 const KEPT_BYTES: usize = 1 << 20;

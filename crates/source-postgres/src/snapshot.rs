@@ -11,22 +11,22 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use tjnl_model::source::{Change, Sink, SnapshotProgress};
-use tjnl_model::{Fault, FaultKind, Table, Value};
+use tjnl_model::{Fault, FaultKind, Remedy, Table, Value};
 use tjnl_pg_connect::{Error, Frame, Wire, identifier};
 
-use crate::catalog::{Catalog, Description, Entry};
+use crate::catalog::{Catalog, CatalogTable, Description};
+use crate::catalog_watch::CatalogWatch;
 use crate::copy_text;
 use crate::form::{self, Form};
 use crate::install::MAX_LOCKS;
-use crate::job::{SNAPSHOT, Sent};
+use crate::installation::{Installation, Sql, fault, is_refusal, stop_when_we_die, unexpected};
 use crate::layout::{Layout, Layouts};
 use crate::lsn::Lsn;
 use crate::pgoutput::{Field, Tuple};
 use crate::publication::names;
 use crate::row::Scratch;
-use crate::site::{Site, Sql, fault, is_refusal, stop_when_we_die, unexpected};
+use crate::snapshot_job::{SNAPSHOT, Sent};
 use crate::sql::oid_array;
-use crate::watch::Watch;
 
 pub(crate) struct Snapshot {
     pub(crate) progress: SnapshotProgress,
@@ -51,7 +51,7 @@ struct Part {
     table: u32,
     layout: Layout,
     /// What is read, and then whatever else must be unchanged.
-    entries: Vec<Entry>,
+    entries: Vec<CatalogTable>,
 }
 
 /// What [`Snapshot::deliver`] came to.
@@ -65,14 +65,14 @@ pub(crate) enum Delivery {
 }
 
 impl Snapshot {
-    pub(crate) fn begin(site: &Site) -> Result<Self, Fault> {
-        let mut wire = site.wire()?;
+    pub(crate) fn begin(installation: &Installation) -> Result<Self, Fault> {
+        let mut wire = installation.wire()?;
         stop_when_we_die(&mut wire)?;
         let pid = wire.row("SELECT pg_backend_pid()")?.parse(0)?;
         wire.rows("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")?;
         let create = format!(
             "CREATE_REPLICATION_SLOT {}_{pid} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT",
-            site.name
+            installation.name
         );
         wire.send_query(&create).map_err(fault)?;
         Ok(Self {
@@ -110,14 +110,14 @@ impl Snapshot {
     }
 
     /// The catalog at the point.
-    pub(crate) fn catalog(&mut self, site: &Site) -> Result<Catalog, Fault> {
-        Catalog::read(&mut self.wire, site)
+    pub(crate) fn catalog(&mut self, installation: &Installation) -> Result<Catalog, Fault> {
+        Catalog::read(&mut self.wire, installation)
     }
 
     pub(crate) fn plan<'a>(
         &mut self,
-        tables: impl Iterator<Item = (&'a Entry, &'a Form)>,
-        watch: &mut Watch,
+        tables: impl Iterator<Item = (&'a CatalogTable, &'a Form)>,
+        watch: &mut CatalogWatch,
         layouts: &mut Layouts,
     ) -> Result<(), Fault> {
         let mut leaves = Vec::new();
@@ -151,7 +151,7 @@ impl Snapshot {
     pub(crate) fn deliver(
         &mut self,
         mut budget: usize,
-        watch: &mut Watch,
+        watch: &mut CatalogWatch,
         sink: &mut dyn Sink,
     ) -> Result<Delivery, Fault> {
         while let Some(part) = self.parts.front() {
@@ -164,8 +164,10 @@ impl Snapshot {
             let (layout, table) = (&part.layout, &part.layout.table);
             if self.rows.is_none() {
                 // The rollback frees the locks on its indexes.
-                let query =
-                    format!("SAVEPOINT part; {}; ROLLBACK TO part; RELEASE part", part.query());
+                let query = format!(
+                    "SAVEPOINT part; {}; ROLLBACK TO part; RELEASE part",
+                    query_for_rows(table, &part.entries)
+                );
                 self.wire.send_query(&query).map_err(fault)?;
                 self.rows = Some(0);
                 if let std::collections::btree_map::Entry::Vacant(first) =
@@ -223,7 +225,7 @@ impl Snapshot {
     }
 
     /// Frees the locks, locks the next parts, and leaves out the tables that are not as they were.
-    fn lock_next(&mut self, watch: &mut Watch) -> Result<Delivery, Fault> {
+    fn lock_next(&mut self, watch: &mut CatalogWatch) -> Result<Delivery, Fault> {
         let (count, is_single) = self.next_group();
         let entries: Vec<_> = self.parts.range(..count).flat_map(|part| &part.entries).collect();
         // To wait for one table while holding another could make the application lose a deadlock.
@@ -242,9 +244,10 @@ impl Snapshot {
         }
         self.to_lock_singly = self.to_lock_singly.saturating_sub(count);
         let filter = format!("c.oid = ANY ({})", oid_array(entries.iter().map(|entry| entry.oid)));
-        let now = Description::read(&mut watch.sql, &watch.site, &filter)?.into_entries();
+        let now = Description::read(&mut watch.sql, &watch.installation, &filter)?.into_entries();
         let now: HashMap<_, _> = now.iter().map(|entry| (entry.oid, entry)).collect();
-        let is_sound = |then: &Entry| now.get(&then.oid).is_some_and(|now| reads_alike(then, now));
+        let is_sound =
+            |then: &CatalogTable| now.get(&then.oid).is_some_and(|now| reads_alike(then, now));
         let spoiled =
             self.parts.range(..count).filter(|p| !is_locked || !p.entries.iter().all(is_sound));
         let spoiled: BTreeSet<_> = spoiled.map(|part| part.table).collect();
@@ -274,26 +277,25 @@ impl Snapshot {
     }
 }
 
-impl Part {
-    fn query(&self) -> String {
-        let columns = self.layout.table.columns().iter().map(|column| identifier(&column.name));
-        let (columns, from) = (columns.collect::<Vec<_>>().join(", "), self.entries[0].quoted());
-        // COPY plans nothing, and so runs no function of an index.
-        if self.entries[0].has_owners_code {
-            let list = if columns.is_empty() { columns } else { format!("({columns})") };
-            return format!("COPY {from} {list} TO STDOUT");
-        }
-        if !self.entries[0].is_partitioned() {
-            return format!("SELECT {columns} FROM ONLY {from}");
-        }
-        // A partition can be attached while its table is locked.
-        let members = oid_array(self.entries.iter().map(|entry| entry.oid));
-        format!("SELECT {columns} FROM {from} WHERE tableoid = ANY ({members})")
+/// The statement that reads the first of `entries`, which are a leaf or a whole family.
+pub(crate) fn query_for_rows(table: &Table, entries: &[CatalogTable]) -> String {
+    let columns = table.columns().iter().map(|column| identifier(&column.name));
+    let (columns, from) = (columns.collect::<Vec<_>>().join(", "), entries[0].quoted());
+    // COPY plans nothing, and so runs no function of an index.
+    if entries[0].has_owners_code {
+        let list = if columns.is_empty() { columns } else { format!("({columns})") };
+        return format!("COPY {from} {list} TO STDOUT");
     }
+    if !entries[0].is_partitioned() {
+        return format!("SELECT {columns} FROM ONLY {from}");
+    }
+    // A partition can be attached while its table is locked.
+    let members = oid_array(entries.iter().map(|entry| entry.oid));
+    format!("SELECT {columns} FROM {from} WHERE tableoid = ANY ({members})")
 }
 
 /// Whether a query gives the rows that the relation had then.
-fn reads_alike(then: &Entry, now: &Entry) -> bool {
+pub(crate) fn reads_alike(then: &CatalogTable, now: &CatalogTable) -> bool {
     (&then.schema, &then.name, then.file) == (&now.schema, &now.name, now.file)
         && (then.attached_by, &then.types) == (now.attached_by, &now.types)
         && now.columns.starts_with(&then.columns)
@@ -301,12 +303,13 @@ fn reads_alike(then: &Entry, now: &Entry) -> bool {
         && then.has_owners_code == now.has_owners_code
 }
 
-fn reading(table: &Table, error: Error) -> Fault {
+pub(crate) fn reading(table: &Table, error: Error) -> Fault {
     match error.code() {
         Some("22P05" | "22021") => Fault::new(
             FaultKind::Failed,
-            format!("a row of {table} cannot be read: {error}; correct it, then run `tjnl run`"),
-        ),
+            format!("a row of {table} cannot be read: {error}; correct it"),
+        )
+        .advise(Remedy::Run, |run| format!(", then run {run}")),
         // A schema can be renamed, and a right revoked, while its table is locked.
         Some("42P01" | "3F000" | "42501") => Fault::new(FaultKind::Transient, error),
         _ => fault(error),

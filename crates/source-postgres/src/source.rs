@@ -6,15 +6,15 @@ use tjnl_model::source::{Batch, Sink, Source};
 use tjnl_model::stage::Wait;
 use tjnl_model::{Fault, FaultKind, TableChange};
 
+use crate::catalog_watch::CatalogWatch;
 use crate::form::{self, Form};
+use crate::installation::Installation;
 use crate::lsn::Lsn;
-use crate::position::Position;
+use crate::position::PostgresPosition;
 use crate::resend::Resender;
-use crate::site::Site;
 use crate::stream::Event;
 use crate::transactions::Transactions;
 use crate::transport::Transport;
-use crate::watch::Watch;
 use crate::{check, continuity, hold, objects, status, upgrade};
 
 /// The most that waits for one sync of the journal. A batch ends sooner when nothing more has arrived.
@@ -43,7 +43,7 @@ pub(crate) struct PostgresSource {
 
 /// The stream, and all that reading it takes.
 pub(crate) struct Flow {
-    pub(crate) watch: Watch,
+    pub(crate) watch: CatalogWatch,
     pub(crate) transactions: Transactions,
     transport: Transport,
     /// The last position given to the journal.
@@ -52,16 +52,19 @@ pub(crate) struct Flow {
 }
 
 impl PostgresSource {
-    pub(crate) fn open(site: Site, mut position: Position) -> Result<Self, Fault> {
-        let (wire, slot) = continuity::connect(&site, &mut position)?;
-        let mut sql = site.client()?;
-        let server = check::server(&mut sql, &site)?;
-        objects::renew(&mut sql, &site)?;
+    pub(crate) fn open(
+        installation: Installation,
+        mut position: PostgresPosition,
+    ) -> Result<Self, Fault> {
+        let (wire, slot) = continuity::connect(&installation, &mut position)?;
+        let mut sql = installation.client()?;
+        let server = check::server(&mut sql, &installation)?;
+        objects::renew(&mut sql, &installation)?;
         if position.needs_upgrade() {
-            upgrade::alter_publication(&mut sql, &site, &position)?;
-            upgrade::open_ledger(&mut sql, &site, &server, &mut position)?;
+            upgrade::alter_publication(&mut sql, &installation, &position)?;
+            upgrade::open_ledger(&mut sql, &installation, &server, &mut position)?;
         }
-        let mut watch = Watch::open(site, sql, server, position.publication)?;
+        let mut watch = CatalogWatch::open(installation, sql, server, position.publication)?;
         position.first_snapshot &= watch.latest.heading.withdrawn == Lsn(0);
         // The marker ends where its commit record starts, or before.
         let goal = Lsn(watch.place()?.unwrap_or_default().0 + 1);
@@ -83,12 +86,13 @@ impl PostgresSource {
         let Flow { watch, transactions, .. } = &mut self.flow;
         let (catalog, layouts) = (watch.latest.clone(), &mut transactions.relations.layouts);
         for table in catalog.tables.iter().filter(|table| table.is_published()) {
-            let (scope, account) = (&watch.site.scope, transactions.position.ledger.get(table.oid));
+            let (scope, account) =
+                (&watch.installation.scope, transactions.position.ledger.get(table.oid));
             let Some(account) = account.filter(|_| check::is_candidate(scope, table)) else {
                 continue;
             };
-            let now = Form::of(table, scope, account.form.secrets_under(scope));
-            now.check_secrets(scope)?;
+            let now = Form::of(table, scope, account.form.exclusions_under(scope));
+            now.check_exclusions(scope)?;
             if let Some(layout) =
                 layouts.of(watch, &table.relation(), &form::hidden(&now.columns))?
             {
@@ -115,7 +119,7 @@ impl PostgresSource {
         if !self.is_announced && !transactions.is_inside() && self.resender.is_at_rest() {
             let position = &mut transactions.position;
             transactions.has_news |=
-                hold::check_patterns(&watch.site.scope, position, &watch.latest)?;
+                hold::check_patterns(&watch.installation.scope, position, &watch.latest)?;
             hold::check(watch, &transactions.position)?;
             self.announce(sink)?;
             self.is_announced = true;
@@ -193,7 +197,7 @@ impl Flow {
             return Ok(());
         }
         self.last_progress = Instant::now();
-        match status::idle_standby(&mut self.watch.sql, &self.watch.site)? {
+        match status::idle_standby(&mut self.watch.sql, &self.watch.installation)? {
             Some(finding) => Err(Fault::new(FaultKind::Transient, check::describe(&finding))),
             None => Ok(()),
         }
@@ -242,7 +246,7 @@ impl Source for PostgresSource {
         if !transactions.is_verified() {
             return Ok(());
         }
-        let lsn = Position::decode_without_ledger(position)?.lsn;
+        let lsn = PostgresPosition::decode_without_ledger(position)?.lsn;
         transport.acknowledged = lsn;
         transport.stream().map_or(Ok(()), |stream| stream.note(lsn))?;
         transport.confirm(std::mem::take(&mut self.must_confirm), watch, transactions)

@@ -1,26 +1,26 @@
 //! What `status` says of the server and the tables, whether or not capture runs.
 
-use tjnl_model::Fault;
 use tjnl_model::admin::Finding;
 use tjnl_model::admin::Severity::{Lack, Warning};
+use tjnl_model::{Fault, Remedy};
 
 use crate::catalog::Catalog;
-use crate::job::wanted_by;
+use crate::installation::{Installation, Sql};
 use crate::ledger::Account;
-use crate::position::Position;
-use crate::site::{Site, Sql};
+use crate::position::PostgresPosition;
+use crate::snapshot_job::wanted_by;
 use crate::{check, hold, publication};
 
 pub(crate) fn findings(
     sql: &mut dyn Sql,
-    site: &Site,
-    position: &Position,
+    installation: &Installation,
+    position: &PostgresPosition,
 ) -> Result<Vec<Finding>, Fault> {
-    let check::Server { role, for_snapshots, .. } = check::server(sql, site)?;
+    let check::Server { role, for_snapshots, .. } = check::server(sql, installation)?;
     let severity = if position.owes_snapshot() { Lack } else { Warning };
     let mut findings: Vec<_> =
         for_snapshots.into_iter().map(|f| check::at_most(severity, f)).collect();
-    let (catalog, scope) = (Catalog::read(sql, site)?, &site.scope);
+    let (catalog, scope) = (Catalog::read(sql, installation)?, &installation.scope);
     findings.extend(check::exclusions(
         scope,
         &catalog.tables,
@@ -28,11 +28,11 @@ pub(crate) fn findings(
     ));
     findings.extend(check::vanished(scope, &catalog.tables));
     for table in &catalog.tables {
-        let obstacles = publication::obstacles(site, &role, table);
+        let obstacles = publication::obstacles(installation, &role, table);
         if obstacles.is_empty() && publication::breaks_application(table) {
             let what =
                 format!("UPDATE and DELETE fail on {table}, which has lost its replica identity");
-            findings.push(Finding::new(Lack, what).remedy("tjnl run"));
+            findings.push(Finding::new(Lack, what).operation(Remedy::Run));
         }
         let is_listed =
             |account: &Account| account.form.members.get(&table.oid).is_some_and(|m| m.place != 0);
@@ -42,12 +42,12 @@ pub(crate) fn findings(
             && position.ledger.get(table.oid).is_some_and(is_listed)
         {
             let what = format!("{table} was taken out of the publication, and must be sent anew");
-            findings.push(Finding::new(Lack, what).remedy("tjnl run"));
+            findings.push(Finding::new(Lack, what).operation(Remedy::Run));
         }
         findings.extend(obstacles);
     }
     let asked = position.requests.iter().flat_map(|request| wanted_by(request, position));
-    let due = position.ledger.debts().map(|(oid, ..)| oid).chain(asked);
+    let due = position.ledger.discrepancies().map(|(oid, ..)| oid).chain(asked);
     findings.extend(due.filter_map(|oid| check::unreadable(&role, catalog.table(oid)?)));
     if !position.needs_upgrade() {
         findings.extend(
@@ -56,13 +56,16 @@ pub(crate) fn findings(
     }
     let noted = position.troubles.iter().chain(&position.refused);
     findings.extend(noted.map(|message| Finding::new(Lack, message)));
-    findings.extend(waiting_snapshot(sql, site)?);
-    findings.extend(idle_standby(sql, site)?);
+    findings.extend(waiting_snapshot(sql, installation)?);
+    findings.extend(idle_standby(sql, installation)?);
     Ok(findings)
 }
 
 /// From version 17 on, the server sends us nothing that the standbys of this setting do not have.
-pub(crate) fn idle_standby(sql: &mut dyn Sql, site: &Site) -> Result<Option<Finding>, Fault> {
+pub(crate) fn idle_standby(
+    sql: &mut dyn Sql,
+    installation: &Installation,
+) -> Result<Option<Finding>, Fault> {
     let rows = sql.rows(&format!(
         r#"SELECT name FROM regexp_split_to_table(
                lower(current_setting('synchronized_standby_slots', true)), '[\s,"]+') name
@@ -72,7 +75,7 @@ pub(crate) fn idle_standby(sql: &mut dyn Sql, site: &Site) -> Result<Option<Find
              AND coalesce((to_jsonb(s) ->> 'inactive_since')::timestamptz < now() - interval '25s', true)
              AND (SELECT to_jsonb(ours) ->> 'failover' = 'true' FROM pg_replication_slots ours
                   WHERE slot_name = '{}')"#,
-        site.name
+        installation.name
     ))?;
     Ok(rows.first().map(|row| {
         let what = format!(
@@ -102,12 +105,15 @@ pub(crate) fn awaited_by(sql: &mut dyn Sql, pid: u32) -> Result<Option<String>, 
     }))
 }
 
-fn waiting_snapshot(sql: &mut dyn Sql, site: &Site) -> Result<Option<Finding>, Fault> {
+fn waiting_snapshot(
+    sql: &mut dyn Sql,
+    installation: &Installation,
+) -> Result<Option<Finding>, Fault> {
     let rows = sql.rows(&format!(
         "SELECT pid FROM pg_replication_slots JOIN pg_stat_activity ON pid = active_pid
          WHERE starts_with(slot_name, '{}_') AND confirmed_flush_lsn IS NULL
            AND backend_start < now() - interval '25s'",
-        site.name
+        installation.name
     ))?;
     let Some(row) = rows.first() else { return Ok(None) };
     Ok(awaited_by(sql, row.parse(0)?)?.map(|awaited| {

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use tjnl_model::Fault;
 use tjnl_pg_connect::{Error, Wire};
 
+use crate::installation::{Installation, fault, gap, unexpected};
 use crate::lsn::Lsn;
-use crate::site::{Site, fault, gap, unexpected};
 
 const STATUS_EVERY: Duration = Duration::from_secs(5);
 
@@ -39,11 +39,16 @@ pub(crate) struct Stream {
 
 impl Stream {
     /// Asks for the transactions whose commit records start at `from` or later.
-    pub(crate) fn start(mut wire: Wire, site: &Site, slot: &str, from: Lsn) -> Result<Self, Fault> {
+    pub(crate) fn start(
+        mut wire: Wire,
+        installation: &Installation,
+        slot: &str,
+        from: Lsn,
+    ) -> Result<Self, Fault> {
         let command = format!(
             "START_REPLICATION SLOT {slot} LOGICAL {from} \
              (proto_version '1', publication_names '{}', messages 'true')",
-            site.name
+            installation.name
         );
         wire.send_query(&command).map_err(fault)?;
         let mut stream = Self { wire, received: Lsn(0), last_status: Instant::now() };

@@ -8,23 +8,23 @@ use tjnl_model::{Fault, TableChange};
 
 use crate::admission::Reading;
 use crate::catalog::Catalog;
-use crate::ledger::Debt;
+use crate::catalog_watch::CatalogWatch;
+use crate::installation::unexpected;
+use crate::ledger::Discrepancy;
 use crate::lsn::Lsn;
 use crate::marker::Marker;
 use crate::pgoutput::{self, Message};
-use crate::position::{CommitId, Position};
+use crate::position::{CommitId, PostgresPosition};
 use crate::relations::{Relations, STREAMED};
 use crate::review::{Finding, Review, Timing};
-use crate::site::unexpected;
-use crate::watch::Watch;
 use crate::xid::Xid;
-use crate::{continuity, hold, obey};
+use crate::{continuity, hold, marker_actions};
 
 const MICROS_FROM_1970_TO_2000: i64 = 946_684_800_000_000;
 
 pub(crate) struct Transactions {
     /// Covers exactly what has been committed to the sink.
-    pub(crate) position: Position,
+    pub(crate) position: PostgresPosition,
     /// The position holds more than an idle advance, so the journal must have it.
     pub(crate) has_news: bool,
     pub(crate) relations: Relations,
@@ -54,7 +54,7 @@ pub(crate) struct Open {
 
 impl Transactions {
     /// `confirmed` is the slot's place. It falls back in a crash, and when the server is restored.
-    pub(crate) fn new(position: Position, confirmed: Lsn) -> Self {
+    pub(crate) fn new(position: PostgresPosition, confirmed: Lsn) -> Self {
         Self {
             is_proving: confirmed < position.lsn,
             expected: position.last_commit.filter(|commit| confirmed <= commit.lsn),
@@ -113,11 +113,11 @@ impl Transactions {
     /// Brings the ledger up to a catalog that the stream has reached.
     pub(crate) fn enter(
         &mut self,
-        watch: &mut Watch,
+        watch: &mut CatalogWatch,
         catalog: &Catalog,
         timing: Timing,
     ) -> Result<(), Fault> {
-        let (position, scope) = (&mut self.position, &watch.site.scope);
+        let (position, scope) = (&mut self.position, &watch.installation.scope);
         let review = Review::new(&mut watch.sql, scope, position, catalog, timing)?;
         for finding in &review.findings {
             if let Finding::Altered { table, .. } = finding
@@ -136,7 +136,7 @@ impl Transactions {
     pub(crate) fn take(
         &mut self,
         bytes: &[u8],
-        watch: &mut Watch,
+        watch: &mut CatalogWatch,
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
         let message = pgoutput::parse(bytes).ok_or_else(|| unexpected("a malformed change"))?;
@@ -168,7 +168,7 @@ impl Transactions {
                 }
             }
             Message::Logical { transactional, lsn, prefix, content } => {
-                obey::message(self, (prefix, content, transactional), lsn, watch, sink)?;
+                marker_actions::message(self, (prefix, content, transactional), lsn, watch, sink)?;
             }
             Message::Type { oid, built_in } => {
                 self.just_described = described;
@@ -193,7 +193,7 @@ impl Transactions {
     /// What it takes to deliver a change, unless changes are passed over just now.
     pub(crate) fn reading<'a>(
         &'a mut self,
-        watch: &'a mut Watch,
+        watch: &'a mut CatalogWatch,
     ) -> Result<Option<(&'a mut Open, &'a mut Relations, Reading<'a>)>, Fault> {
         if self.unread()?.is_none() || self.position.first_snapshot {
             return Ok(None);
@@ -229,7 +229,12 @@ impl Transactions {
         }
     }
 
-    fn commit(&mut self, end: Lsn, watch: &mut Watch, sink: &mut dyn Sink) -> Result<(), Fault> {
+    fn commit(
+        &mut self,
+        end: Lsn,
+        watch: &mut CatalogWatch,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Fault> {
         let open = self.open.take().ok_or_else(|| unexpected("a commit with no beginning"))?;
         if open.is_repeat {
             return Ok(());
@@ -238,7 +243,7 @@ impl Transactions {
         let position = &mut self.position;
         let has_edits = position.ledger.has_edits();
         position.ledger.seal();
-        if (has_edits || open.has_described) && watch.site.scope.may_hold() {
+        if (has_edits || open.has_described) && watch.installation.scope.may_hold() {
             let known = watch.latest.clone();
             // A relation is described after any DDL, which a look may not have found yet.
             if !std::sync::Arc::ptr_eq(&known, &watch.after(open.xid)?) || has_edits {
@@ -264,8 +269,13 @@ impl Transactions {
             hold::check(watch, &self.position)?;
         }
         for (marker, marker_end) in open.markers {
-            let at = obey::Committed { xid: open.xid, previous, lsn: open.commit.lsn, marker_end };
-            obey::marker(self, marker, at, watch, sink)?;
+            let at = marker_actions::MarkerCommit {
+                xid: open.xid,
+                previous,
+                lsn: open.commit.lsn,
+                marker_end,
+            };
+            marker_actions::marker(self, marker, at, watch, sink)?;
         }
         Ok(())
     }
@@ -300,12 +310,14 @@ fn truncate(
                 account.empty.insert(leaf);
                 account.truncated.extend((leaf != top).then_some((leaf, open.xid)));
             }
-            if let Some(debt) = account.debt.take_if(|debt| is_whole && debt.eludes_snapshots) {
-                let mut change = debt.report(&account.form.name);
+            if let Some(discrepancy) =
+                account.discrepancy.take_if(|discrepancy| is_whole && discrepancy.eludes_snapshots)
+            {
+                let mut change = discrepancy.report(&account.form.name);
                 (change.resent, change.by_policy) = (true, false);
                 open.table_changes.push(change);
             } else if !is_whole && had_rows {
-                ledger.owe(top, Debt::because("a partition was truncated"));
+                ledger.owe(top, Discrepancy::because("a partition was truncated"));
             }
         }
         oids.iter().try_for_each(|oid| relations.release(*oid, sink))?;

@@ -7,14 +7,14 @@ use tjnl_model::Fault;
 use tjnl_pg_connect::Wire;
 
 use crate::backlog::Backlog;
+use crate::catalog_watch::CatalogWatch;
 use crate::continuity::{self, Slot, connect};
 use crate::install::once_slot_is_free;
+use crate::installation::Sql;
 use crate::lsn::Lsn;
-use crate::position::Position;
-use crate::site::Sql;
+use crate::position::PostgresPosition;
 use crate::stream::{COULD_BE_SYNCHRONOUS, Event, Stream};
 use crate::transactions::Transactions;
-use crate::watch::Watch;
 
 /// Each confirmation costs a query.
 const CONFIRM_EVERY: Duration = Duration::from_millis(100);
@@ -38,16 +38,16 @@ pub(crate) struct Transport {
 impl Transport {
     pub(crate) fn start(
         (wire, slot): (Wire, Slot),
-        watch: &mut Watch,
+        watch: &mut CatalogWatch,
         transactions: &mut Transactions,
     ) -> Result<Self, Fault> {
         let channel = match backlog_step(watch, &slot, &transactions.position)? {
-            Some(step) => Channel::Backlog(Backlog::start(wire, &watch.site, step)?),
+            Some(step) => Channel::Backlog(Backlog::start(wire, &watch.installation, step)?),
             None => Channel::Stream(stream(watch, transactions, Some(wire))?),
         };
         Ok(Self {
             channel,
-            may_peek_again: watch.site.backlog_step_bytes > 0,
+            may_peek_again: watch.installation.backlog_step_bytes > 0,
             acknowledged: Lsn(0),
             confirmed: Lsn(0),
             confirm_at: Instant::now(),
@@ -80,7 +80,7 @@ impl Transport {
     pub(crate) fn start_streaming(
         &mut self,
         has_ended: bool,
-        watch: &mut Watch,
+        watch: &mut CatalogWatch,
         transactions: &mut Transactions,
     ) -> Result<(), Fault> {
         self.channel = Channel::Stream(stream(watch, transactions, None)?);
@@ -92,7 +92,7 @@ impl Transport {
     /// the slot is confirmed, so the journal must have all that was read.
     pub(crate) fn peek_again(
         &mut self,
-        watch: &mut Watch,
+        watch: &mut CatalogWatch,
         transactions: &mut Transactions,
     ) -> Result<(), Fault> {
         if !self.may_peek_again || self.stream().is_none() {
@@ -100,13 +100,15 @@ impl Transport {
         }
         self.may_peek_again = false;
         self.confirm(true, watch, transactions)?;
-        let Some(mut slot) = continuity::slot(&mut watch.sql, &watch.site)? else { return Ok(()) };
+        let Some(mut slot) = continuity::slot(&mut watch.sql, &watch.installation)? else {
+            return Ok(());
+        };
         // The server may not have read our last confirmation yet.
         slot.confirmed = slot.confirmed.max(self.confirmed);
         if let Some(step) = backlog_step(watch, &slot, &transactions.position)? {
             self.stream().map_or(Ok(()), Stream::finish)?;
             let wire = reconnect(watch, &mut transactions.position)?;
-            self.channel = Channel::Backlog(Backlog::start(wire, &watch.site, step)?);
+            self.channel = Channel::Backlog(Backlog::start(wire, &watch.installation, step)?);
         }
         Ok(())
     }
@@ -115,7 +117,7 @@ impl Transport {
     pub(crate) fn confirm(
         &mut self,
         is_urgent: bool,
-        watch: &mut Watch,
+        watch: &mut CatalogWatch,
         transactions: &mut Transactions,
     ) -> Result<(), Fault> {
         let (lsn, now) = (self.acknowledged, Instant::now());
@@ -132,7 +134,7 @@ impl Transport {
             let advance = format!(
                 "SELECT pg_replication_slot_advance(slot_name, '{lsn}') FROM pg_replication_slots
                  WHERE slot_name = '{}' AND confirmed_flush_lsn < '{lsn}'",
-                watch.site.name
+                watch.installation.name
             );
             once_slot_is_free(|| watch.sql.rows(&advance))?;
             *open = stream(watch, transactions, None)?;
@@ -145,11 +147,11 @@ impl Transport {
 }
 
 fn backlog_step(
-    watch: &mut Watch,
+    watch: &mut CatalogWatch,
     slot: &Slot,
-    journaled: &Position,
+    journaled: &PostgresPosition,
 ) -> Result<Option<Range<Lsn>>, Fault> {
-    let step_bytes = watch.site.backlog_step_bytes;
+    let step_bytes = watch.installation.backlog_step_bytes;
     if step_bytes == 0 {
         return Ok(None);
     }
@@ -166,7 +168,7 @@ fn backlog_step(
 }
 
 fn stream(
-    watch: &mut Watch,
+    watch: &mut CatalogWatch,
     transactions: &mut Transactions,
     mut wire: Option<Wire>,
 ) -> Result<Stream, Fault> {
@@ -175,14 +177,19 @@ fn stream(
             Some(wire) => wire,
             None => reconnect(watch, &mut transactions.position)?,
         };
-        Stream::start(wire, &watch.site, &watch.site.name, transactions.resumes_at())
+        Stream::start(
+            wire,
+            &watch.installation,
+            &watch.installation.name,
+            transactions.resumes_at(),
+        )
     })
 }
 
 /// Another connection to the server that has proved its past. The older one still answers, so that
 /// server has not been restarted, and so not restored.
-fn reconnect(watch: &mut Watch, position: &mut Position) -> Result<Wire, Fault> {
-    let (wire, _) = connect(&watch.site, position)?;
+fn reconnect(watch: &mut CatalogWatch, position: &mut PostgresPosition) -> Result<Wire, Fault> {
+    let (wire, _) = connect(&watch.installation, position)?;
     watch.sql.rows("SELECT")?;
     Ok(wire)
 }

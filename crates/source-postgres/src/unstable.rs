@@ -3,12 +3,12 @@
 
 use tjnl_model::{Column, Fault, Table, Value};
 
+use crate::installation::unexpected;
 use crate::layout::{Layout, PLAIN_TYPES, Reading};
 use crate::marker::{Envelope, Marker};
 use crate::pgoutput::{self, Field, Message};
-use crate::position::Position;
+use crate::position::PostgresPosition;
 use crate::row::Scratch;
-use crate::site::unexpected;
 
 /// Decodes `pgoutput` messages of a table with no binary column, and visits each new row.
 pub fn decode_rows(
@@ -54,8 +54,8 @@ pub fn fuzz_message(bytes: &[u8]) {
 
 /// Reads any bytes as a position.
 pub fn fuzz_position(bytes: &[u8]) {
-    if let Ok(position) = Position::decode(bytes) {
-        let again = Position::decode(&position.encode()).map(|again| again.encode());
+    if let Ok(position) = PostgresPosition::decode(bytes) {
+        let again = PostgresPosition::decode(&position.encode()).map(|again| again.encode());
         assert_eq!(again.ok(), Some(position.encode()));
     }
 }

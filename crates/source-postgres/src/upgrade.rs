@@ -6,19 +6,19 @@
 use tjnl_model::{Fault, FaultKind};
 
 use crate::catalog::Catalog;
-use crate::ledger::Debt;
+use crate::installation::{Installation, Sql, is_refusal};
+use crate::ledger::Discrepancy;
 use crate::lsn::Lsn;
-use crate::position::Position;
+use crate::position::PostgresPosition;
 use crate::publication::Plan;
-use crate::site::{Site, Sql, is_refusal};
 use crate::{check, continuity, install};
 
 /// The number that a position of version 1 has for the publication, if nobody else has altered that.
 pub(crate) fn publication_of_version_1(
     sql: &mut dyn Sql,
-    site: &Site,
+    installation: &Installation,
 ) -> Result<Option<u64>, Fault> {
-    if let Some((before, _)) = note(sql, site)? {
+    if let Some((before, _)) = note(sql, installation)? {
         return Ok(Some(before));
     }
     let is_sealed = sql.rows(&format!(
@@ -29,22 +29,22 @@ pub(crate) fn publication_of_version_1(
                    FROM regexp_matches(obj_description(p.oid, 'pg_publication'),
                                        '([0-9]+):([0-9]+)', 'g') m
                    WHERE m[1]::oid IN (SELECT oid FROM pg_class) ORDER BY m[2]::oid)",
-        site.name
+        installation.name
     ))?;
-    Ok(continuity::publication(sql, site)?.filter(|_| !is_sealed.is_empty()))
+    Ok(continuity::publication(sql, installation)?.filter(|_| !is_sealed.is_empty()))
 }
 
 /// Alters the publication, unless an upgrade that never reached the journal has. Its comment says
 /// what it was, so that the old position still fits it.
 pub(crate) fn alter_publication(
     sql: &mut dyn Sql,
-    site: &Site,
-    position: &Position,
+    installation: &Installation,
+    position: &PostgresPosition,
 ) -> Result<(), Fault> {
-    if note(sql, site)?.is_some() {
+    if note(sql, installation)?.is_some() {
         return Ok(());
     }
-    let (name, before) = (&site.name, position.publication);
+    let (name, before) = (&installation.name, position.publication);
     sql.rows(&format!(
         "ALTER PUBLICATION {name} SET (publish_via_partition_root = false);
          DO $$ BEGIN EXECUTE format('COMMENT ON PUBLICATION {name} IS %L', format(
@@ -57,39 +57,43 @@ pub(crate) fn alter_publication(
 /// Opens the ledger with the tables that are captured, as they are now.
 pub(crate) fn open_ledger(
     sql: &mut dyn Sql,
-    site: &Site,
+    installation: &Installation,
     server: &check::Server,
-    position: &mut Position,
+    position: &mut PostgresPosition,
 ) -> Result<(), Fault> {
     // A table that is listed in another way afterwards would seem to have left for a time.
-    let catalog = Catalog::read(sql, site)?;
+    let catalog = Catalog::read(sql, installation)?;
     for table in catalog.tables.iter().filter(|table| table.place != 0 && table.is_partitioned()) {
-        let Some(plan) = Plan::of(site, server, &catalog, table) else { continue };
-        match sql.rows(&plan.statements(site, server, table)) {
+        let Some(plan) = Plan::of(installation, server, &catalog, table) else { continue };
+        match sql.rows(&plan.statements(installation, server, table)) {
             Err(fault) if !is_refusal(&fault) || fault.kind() == FaultKind::Transient => {
                 return Err(fault);
             }
             _ => {}
         }
     }
-    let note = note(sql, site)?;
-    continuity::verify_publication(site, note.map(|(before, _)| before), position.publication)?;
+    let note = note(sql, installation)?;
+    continuity::verify_publication(
+        installation,
+        note.map(|(before, _)| before),
+        position.publication,
+    )?;
     position.upgraded_at = note.map_or(Lsn(0), |(_, at)| at);
-    install::open_ledger(sql, site, position, None)?;
+    install::open_ledger(sql, installation, position, None)?;
     for oid in std::mem::take(&mut position.new_tables) {
-        position.ledger.owe(oid, Debt::of_new_table());
+        position.ledger.owe(oid, Discrepancy::of_new_table());
     }
     position.ledger.seal();
     Ok(())
 }
 
 /// What the publication was and where it was upgraded, if it has not been altered since.
-fn note(sql: &mut dyn Sql, site: &Site) -> Result<Option<(u64, Lsn)>, Fault> {
+fn note(sql: &mut dyn Sql, installation: &Installation) -> Result<Option<(u64, Lsn)>, Fault> {
     let rows = sql.rows(&format!(
         "SELECT m[1], m[2] FROM pg_publication p, regexp_match(obj_description(p.oid,
              'pg_publication'), 'It was ([0-9]+) until ([0-9A-F/]+), when ([0-9]+) upgraded') m
          WHERE pubname = '{}' AND m[3] = p.xmin::text",
-        site.name
+        installation.name
     ))?;
     rows.first().map(|row| Ok((row.parse(0)?, row.parse(1)?))).transpose()
 }

@@ -9,21 +9,22 @@ use rusqlite::types::ValueRef;
 use tjnl_model::admin::{
     Admin, Finding, Install, Installed, Lag, Owner, Severity, SnapshotRequest,
 };
-use tjnl_model::scope::table_matches;
 use tjnl_model::source::Source;
-use tjnl_model::{Checkpoint, Fault};
+use tjnl_model::view::{Barrier, View};
+use tjnl_model::{Checkpoint, Fault, Remedy};
 
-use crate::agenda::Agenda;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::log::{self, Op};
 use crate::migrate::{self, Migrated};
 use crate::objects::{self, Names, State};
-use crate::position::Position;
+use crate::pending_work::PendingWork;
+use crate::position::SqlitePosition;
 use crate::snapshot::Request;
 use crate::source::SqliteSource;
 use crate::survey::{self, Setup, Survey};
-use crate::{align, changes, connection, lag, tools, watch};
+use crate::view::{SqliteBarrier, SqliteView};
+use crate::{align, connection, lag, table_changes, tool_run, tools};
 
 /// Capture in one SQLite database, for one system.
 ///
@@ -56,7 +57,7 @@ impl SqliteAdmin {
         self.with(|db, setup| {
             let write = align::lock(db, setup)?;
             let state = self.owned(db, &setup.names)?;
-            watch::refuse_running(db, setup)?;
+            tool_run::refuse_running(db, setup)?;
             let migrated = migrate::run(db, setup, state.drained.seq, script)?;
             write.commit()?;
             Ok(migrated)
@@ -72,11 +73,11 @@ impl SqliteAdmin {
         self.with(|db, setup| {
             let write = align::lock(db, setup)?;
             let state = self.owned(db, &setup.names)?;
-            watch::refuse_running(db, setup)?;
+            tool_run::refuse_running(db, setup)?;
             align::align(db, setup, state.drained.seq)?;
-            let lock = watch::begin(db, setup)?;
+            let lock = tool_run::begin(db, setup)?;
             write.commit()?;
-            watch::note_last_columns(db, &setup.names)?;
+            tool_run::note_last_columns(db, &setup.names)?;
             Ok(lock)
         })
     }
@@ -86,7 +87,7 @@ impl SqliteAdmin {
         let migrated = self.with(|db, setup| {
             objects::free_application(db, &setup.names)?;
             self.owned(db, &setup.names)?;
-            watch::compare_last_columns(db, &setup.names)?;
+            tool_run::compare_last_columns(db, &setup.names)?;
             let write = connection::write(db)?;
             let state = self.owned(db, &setup.names)?;
             let survey = Survey::take(db, setup)?;
@@ -123,15 +124,17 @@ impl SqliteAdmin {
         (state.journal_id != self.journal_id()).then(|| {
             format!(
                 "another system named {} captures it; give this one another name or, if the other \
-                 is gone for good, take its place with `tjnl init --restart --snapshot`",
-                self.owner.system
+                 is gone for good, take its place with {}",
+                self.owner.system,
+                Remedy::Restart
             )
         })
     }
 
     fn owned(&self, db: &Connection, names: &Names) -> Result<State> {
         let state = State::read_whole(db, names)?;
-        self.namesake(&state).map_or(Ok(state), |message| Err(Error::Config(message)))
+        self.namesake(&state)
+            .map_or(Ok(state), |message| Err(Error::Refused(message, Remedy::Restart)))
     }
 
     /// Where to go on from, if what is installed can stay.
@@ -140,7 +143,7 @@ impl SqliteAdmin {
         db: &Connection,
         setup: &Setup,
         options: &Install,
-    ) -> Result<Option<Position>> {
+    ) -> Result<Option<SqlitePosition>> {
         let names = &setup.names;
         if State::read(db, names)?.is_none() {
             return Ok(None);
@@ -148,17 +151,17 @@ impl SqliteAdmin {
         if !options.restart {
             let state = self.owned(db, names)?;
             survey::refuse_missed(&Survey::take(db, setup)?.missed(db, state.drained.seq)?)?;
-            return Ok(Some(Position::start(&state)));
+            return Ok(Some(SqlitePosition::start(&state)));
         }
         let Some(previous) = &options.previous_position else { return Ok(None) };
         let intact = || {
-            let position = Position::decode(previous)?;
+            let position = SqlitePosition::decode(previous)?;
             position.check(db, names, &self.owned(db, names)?)?;
             log::check_dense(db, names, position.row.seq)?;
             Ok(Some(position))
         };
         match intact() {
-            Err(Error::Gap(_) | Error::Config(_)) => Ok(None),
+            Err(Error::Gap(_) | Error::Config(_) | Error::Refused(..)) => Ok(None),
             other => other,
         }
     }
@@ -186,7 +189,7 @@ impl Admin for SqliteAdmin {
         self.with(|db, setup| {
             let names = &setup.names;
             let write = connection::write(db)?;
-            watch::refuse_running(db, setup)?;
+            tool_run::refuse_running(db, setup)?;
             let resumed = self.resumable(db, setup, options)?;
             let position = match resumed {
                 Some(position) => position,
@@ -197,7 +200,7 @@ impl Admin for SqliteAdmin {
                              any changes and checkpoints that it holds"
                         );
                     }
-                    Position::start(&objects::create(db, names, &self.journal_id())?)
+                    SqlitePosition::start(&objects::create(db, names, &self.journal_id())?)
                 }
             };
             let survey = Survey::take(db, setup)?;
@@ -219,7 +222,8 @@ impl Admin for SqliteAdmin {
     }
 
     fn open(&mut self, position: &[u8]) -> Result<Box<dyn Source>, Fault> {
-        let open = || SqliteSource::open(&self.path, self.setup()?, Position::decode(position)?);
+        let open =
+            || SqliteSource::open(&self.path, self.setup()?, SqlitePosition::decode(position)?);
         Ok(Box::new(open().map_err(|error| error.into_fault(&self.path))?))
     }
 
@@ -227,10 +231,10 @@ impl Admin for SqliteAdmin {
         self.with(|db, setup @ Setup { names, .. }| {
             let write = connection::write(db)?;
             if let Some(message) = State::read(db, names)?.and_then(|state| self.namesake(&state)) {
-                return Err(Error::Config(message));
+                return Err(Error::Refused(message, Remedy::Restart));
             }
             let dropped = objects::drop_all(db, names)?;
-            watch::remove_lock(setup)?;
+            tool_run::remove_lock(setup)?;
             write.commit()?;
             Ok(dropped)
         })
@@ -246,12 +250,17 @@ impl Admin for SqliteAdmin {
             if is_needed {
                 // A gap or a hold is for capture to meet, and leaves nothing done here.
                 match align::align(db, setup, state.drained.seq) {
-                    Err(Error::TableGap(_) | Error::Config(_) | Error::Other(_)) => {}
+                    Err(
+                        Error::TableGap(_)
+                        | Error::Config(_)
+                        | Error::Refused(..)
+                        | Error::Other(_),
+                    ) => {}
                     other => other?,
                 }
             }
             // Tables that are to be sent anew can then come before the checkpoint.
-            if !changes::read(db, names, 0)?.is_empty() {
+            if !table_changes::read(db, names, 0)?.is_empty() {
                 log::mark(db, names)?;
             }
             let values = [ValueRef::from(checkpoint.name()), ValueRef::from(checkpoint.id())];
@@ -265,8 +274,9 @@ impl Admin for SqliteAdmin {
     fn checkpoint_is_pending(&mut self, position: &[u8]) -> Result<bool, Fault> {
         self.with(|db, setup| {
             let _read = db.unchecked_transaction()?;
-            let agenda = Agenda::read(db, setup, Position::decode(position)?.served)?;
-            Ok(agenda.has_resend() && watch::running(db, setup)?.is_none())
+            let pending_work =
+                PendingWork::read(db, setup, SqlitePosition::decode(position)?.served)?;
+            Ok(pending_work.has_resend() && tool_run::running(db, setup)?.is_none())
         })
     }
 
@@ -275,20 +285,19 @@ impl Admin for SqliteAdmin {
         self.with(|db, setup| {
             let write = align::lock(db, setup)?;
             let state = self.owned(db, &setup.names)?;
-            watch::refuse_running(db, setup)?;
+            tool_run::refuse_running(db, setup)?;
             let survey = Survey::take(db, setup)?;
             // A table that has gone is sent as a truncate.
-            let mut changed = changes::gone(&survey, survey.catalog.all_captured());
-            changed.extend(changes::read(db, &setup.names, 0)?.into_iter().map(|it| it.change));
+            let mut changed = table_changes::gone(&survey, survey.catalog.all_captured());
+            changed
+                .extend(table_changes::read(db, &setup.names, 0)?.into_iter().map(|it| it.change));
             let known = survey.wanted.iter().map(|wanted| &wanted.shape.name);
             let known = known.chain(changed.iter().map(|change| &change.table));
-            for pattern in &request.tables {
-                if !known.clone().any(|table| table_matches(pattern, None, table)) {
-                    return Err(Error::Config(format!(
-                        "{pattern:?} matches no captured table; check the name, and `tables` in \
-                         the configuration"
-                    )));
-                }
+            if let Some(pattern) = request.unmatched(known.map(|name| (None, name.as_str()))) {
+                return Err(Error::Config(format!(
+                    "{pattern:?} matches no captured table; check the name, and `tables` in the \
+                     configuration"
+                )));
             }
             if survey.has_drifted() || survey.is_outdated() {
                 let mut missed = survey.missed(db, state.drained.seq)?;
@@ -310,19 +319,31 @@ impl Admin for SqliteAdmin {
             let write = align::lock(db, setup)?;
             let state = self.owned(db, &setup.names)?;
             align::align(db, setup, state.drained.seq)?;
-            changes::accept(db, &setup.names)?;
+            table_changes::accept(db, &setup.names)?;
             write.commit()?;
             Ok(true)
         })
+    }
+
+    fn view(&mut self, position: &[u8]) -> Result<Box<dyn View>, Fault> {
+        let open = || SqliteView::open(&self.setup()?, SqlitePosition::decode(position)?);
+        Ok(Box::new(open().map_err(|error| error.into_fault(&self.path))?))
+    }
+
+    fn barrier(&mut self) -> Result<Box<dyn Barrier>, Fault> {
+        Ok(Box::new(self.with(|db, setup| {
+            self.owned(db, &setup.names)?;
+            SqliteBarrier::set(db, setup)
+        })?))
     }
 
     fn lag(&mut self, position: &[u8]) -> Result<Lag, Fault> {
         self.with(|db, setup| {
             let _read = db.unchecked_transaction()?;
             let mut lag = Lag::default();
-            match lag::measure(db, setup, Position::decode(position)?, &mut lag) {
-                Err(gap @ (Error::Gap(_) | Error::TableGap(_))) => {
-                    lag.findings.push(Finding::gap(gap.to_string()))
+            match lag::measure(db, setup, SqlitePosition::decode(position)?, &mut lag) {
+                Err(Error::Gap(gap) | Error::TableGap(gap)) => {
+                    lag.findings.push(Finding::gap(&gap))
                 }
                 other => other?,
             }
@@ -335,7 +356,7 @@ impl Admin for SqliteAdmin {
 /// What the operator should know before capture starts.
 fn findings(survey: &Survey<'_>) -> Vec<Finding> {
     let mut findings = survey.findings.clone();
-    findings.extend(survey.secrets.findings());
+    findings.extend(survey.exclusions.findings());
     findings.extend(survey.unmatched().map(|pattern| {
         Finding::new(Severity::Lack, format!("there is no table {pattern:?}; check the name"))
     }));
@@ -345,8 +366,11 @@ fn findings(survey: &Survey<'_>) -> Vec<Finding> {
 /// Says how exact the transactions are in the database's journal mode.
 fn boundaries(db: &Connection) -> Result<Finding> {
     Ok(if connection::is_wal(db)? {
-        let message = "WAL mode: each commit is one transaction while `tjnl run` is up; commits \
-                       made while it is stopped may be merged, and are then marked so";
+        let message = format!(
+            "WAL mode: each commit is one transaction while {} is up; commits made while it is \
+             stopped may be merged, and are then marked so",
+            Remedy::Run
+        );
         Finding::new(Severity::Note, message)
     } else {
         let message = "rollback-journal mode: neighbouring commits are merged into one \

@@ -8,17 +8,17 @@ use crate::log::{self, Op};
 use crate::notes::{self, Kind, note};
 use crate::objects::State;
 use crate::renew::renew;
-use crate::survey::{self, Setup, Survey, Wanted};
-use crate::{changes, connection, watch};
+use crate::survey::{self, Setup, Survey, WantedTable};
+use crate::{connection, table_changes, tool_run};
 
 /// Takes the write lock, having done the slow part of ending a migration whose tool has gone.
 pub(crate) fn lock<'db>(db: &'db Connection, setup: &Setup) -> Result<Transaction<'db>> {
     let names = &setup.names;
-    if watch::begun_at(db, names)?.is_some()
-        && watch::running(db, setup)?.is_none()
+    if tool_run::begun_at(db, names)?.is_some()
+        && tool_run::running(db, setup)?.is_none()
         && State::read_whole(db, names).is_ok()
     {
-        watch::compare_last_columns(db, names)?;
+        tool_run::compare_last_columns(db, names)?;
     }
     connection::write(db)
 }
@@ -32,7 +32,7 @@ pub(crate) fn is_aligned(db: &Connection, setup: &Setup) -> bool {
 /// Renews the triggers if they need it, unless rows after log row `sound_through` may have been missed
 /// or a migration tool is running. The caller holds the write lock.
 pub(crate) fn align(db: &Connection, setup: &Setup, sound_through: i64) -> Result<()> {
-    if watch::running(db, setup)?.is_some() {
+    if tool_run::running(db, setup)?.is_some() {
         return Ok(());
     }
     let survey = Survey::take(db, setup)?;
@@ -49,13 +49,13 @@ pub(crate) fn pick_up(
     survey: &Survey<'_>,
     sound_through: i64,
 ) -> Result<Vec<TableChange>> {
-    survey.secrets.refuse_doubt()?;
+    survey.exclusions.refuse_doubt()?;
     let (names, catalog) = (&survey.setup.names, &survey.catalog);
     let since = survey.migration.unwrap_or(sound_through);
-    let found = changes::find(db, survey, since)?;
+    let found = table_changes::find(db, survey, since)?;
     log::append(db, names, Op::Begin, None, &[])?;
     settle(db, survey)?;
-    for Wanted { table, layout, .. } in &survey.wanted {
+    for WantedTable { table, layout, .. } in &survey.wanted {
         let name = table.name();
         if !catalog.tables.contains_key(name) && found.iter().all(|change| change.table != name) {
             tracing::info!("the new table {name:?} is captured from its first row");
@@ -65,7 +65,7 @@ pub(crate) fn pick_up(
             }
         }
     }
-    changes::store(db, names, &found, since)?;
+    table_changes::store(db, names, &found, since)?;
     Ok(found)
 }
 
@@ -73,7 +73,7 @@ pub(crate) fn pick_up(
 pub(crate) fn settle(db: &Connection, survey: &Survey<'_>) -> Result<()> {
     let setup = survey.setup;
     renew(db, survey)?;
-    survey.secrets.store(db, &setup.names)?;
+    survey.exclusions.store(db, &setup.names)?;
     notes::write(db, &setup.names, Kind::Scope, [note(&[&setup.scope_digest()])])?;
-    survey.migration.map_or(Ok(()), |_| watch::end(db, setup))
+    survey.migration.map_or(Ok(()), |_| tool_run::end(db, setup))
 }

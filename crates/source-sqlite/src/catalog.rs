@@ -3,18 +3,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use ring::digest::{self, SHA256};
 use rusqlite::Connection;
-use sha2::{Digest, Sha256};
 use tjnl_model::{Column, Table};
 
 use crate::error::Result;
 use crate::objects::Names;
-use crate::schema::Entry;
+use crate::schema::SchemaTable;
 use crate::sql::join;
 
 /// A table as it was last seen. The texts are digests.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Seen {
+pub(crate) struct SeenTable {
     /// `None` if it is not captured.
     pub(crate) layout: Option<i64>,
     pub(crate) definition: String,
@@ -25,8 +25,8 @@ pub(crate) struct Seen {
     pub(crate) bodies: String,
 }
 
-impl Seen {
-    pub(crate) fn new(names: &Names, entry: &Entry, layout: Option<i64>) -> Self {
+impl SeenTable {
+    pub(crate) fn new(names: &Names, entry: &SchemaTable, layout: Option<i64>) -> Self {
         let ours: Vec<_> = entry.triggers.iter().filter(|t| names.captures_with(&t.name)).collect();
         Self {
             layout,
@@ -39,13 +39,13 @@ impl Seen {
 }
 
 pub(crate) fn digest(sql: &str) -> String {
-    hex::encode(&Sha256::digest(sql)[..12])
+    hex::encode(&digest::digest(&SHA256, sql.as_bytes()).as_ref()[..12])
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
     pub(crate) layouts: HashMap<i64, Table>,
-    pub(crate) tables: BTreeMap<String, Seen>,
+    pub(crate) tables: BTreeMap<String, SeenTable>,
 }
 
 impl Catalog {
@@ -73,7 +73,7 @@ impl Catalog {
         let tables = query.query_map([], |row| {
             let (layout, definition, indexes) = (row.get(1)?, row.get(2)?, row.get(3)?);
             let (triggers, bodies) = (row.get(4)?, row.get(5)?);
-            Ok((row.get(0)?, Seen { layout, definition, indexes, triggers, bodies }))
+            Ok((row.get(0)?, SeenTable { layout, definition, indexes, triggers, bodies }))
         })?;
         Ok(Self { layouts, tables: tables.collect::<Result<_, _>>()? })
     }
@@ -114,8 +114,13 @@ pub(crate) fn add_layout(db: &Connection, names: &Names, layout: i64, table: &Ta
     Ok(())
 }
 
-pub(crate) fn remember(db: &Connection, names: &Names, table: &str, seen: &Seen) -> Result<()> {
-    let Seen { layout, definition, indexes, triggers, bodies } = seen;
+pub(crate) fn remember(
+    db: &Connection,
+    names: &Names,
+    table: &str,
+    seen: &SeenTable,
+) -> Result<()> {
+    let SeenTable { layout, definition, indexes, triggers, bodies } = seen;
     db.prepare_cached(&format!("INSERT INTO {} VALUES (?,?,?,?,?,?)", names.tables))?
         .execute((table, layout, definition, indexes, triggers, bodies))?;
     Ok(())

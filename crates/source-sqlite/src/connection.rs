@@ -2,7 +2,7 @@
 //!
 //! POSIX drops all of a process's locks on a file when it closes any descriptor of it. SQLite locks
 //! the database and its `-shm` file, so this crate opens those two only through SQLite or
-//! [`crate::kept`].
+//! [`crate::open_files`].
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::error::{Error, Result};
-use crate::group;
+use crate::file_group;
 
 /// How long a command waits for the application to let go of a lock.
 pub(crate) const PATIENT: Duration = Duration::from_secs(10);
@@ -46,7 +46,7 @@ pub(crate) fn open(path: &Path) -> Result<Connection> {
     let path = resolve(path)?;
     let mut db = Connection::open_with_flags(&path, flags)?;
     wait_up_to(&mut db, PATIENT)?;
-    group::share_wal(&db, &path)?;
+    file_group::share_wal(&db, &path)?;
     // The bundled library turns these on, where a stock one has them off.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
     db.execute_batch("PRAGMA temp_store = FILE")?;
@@ -81,7 +81,7 @@ pub(crate) fn write_alone(db: &Connection) -> Result<Transaction<'_>> {
 
 fn begin(db: &Connection, behavior: TransactionBehavior) -> Result<Transaction<'_>> {
     let write = Transaction::new_unchecked(db, behavior)?;
-    group::share_journal(db)?;
+    file_group::share_journal(db)?;
     Ok(write)
 }
 

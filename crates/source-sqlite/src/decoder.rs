@@ -8,12 +8,12 @@ use tjnl_model::source::{Change, Commit, Sink, TxKey};
 use tjnl_model::time::Timestamp;
 use tjnl_model::{Checkpoint, Table, TableChange, Value};
 
-use crate::agenda;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::image::{BATCH_BYTES, Image};
 use crate::log::{self, Op, RowId, WIDTH};
 use crate::objects::Names;
+use crate::pending_work;
 use crate::tail::{Boundaries, Boundary};
 
 /// SQLite has one writer, so transactions never interleave.
@@ -202,7 +202,7 @@ impl Decoder {
         for checkpoint in &open.checkpoints {
             let mut stale = Vec::new();
             for (_, change) in self.stale.iter().filter(|(since, _)| *since < self.cursor.seq) {
-                agenda::add(&mut stale, change.clone());
+                pending_work::add(&mut stale, change.clone());
             }
             sink.stale_checkpoint(checkpoint, &stale)?;
         }
@@ -214,7 +214,7 @@ impl Decoder {
     }
 
     fn damaged(&self, seq: i64, how: &str) -> Error {
-        Error::Gap(format!("row {seq} of {} is {how}, so that table was edited", self.log))
+        Error::gap(format!("row {seq} of {} is {how}, so that table was edited", self.log))
     }
 }
 

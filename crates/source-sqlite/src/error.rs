@@ -1,10 +1,11 @@
 //! What can go wrong, and what a caller can do about it.
 
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
 use rusqlite::ErrorCode;
-use tjnl_model::{Fault, FaultKind, Invalid, printable};
+use tjnl_model::{Fault, FaultKind, Invalid, Remedy, printable};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -14,17 +15,16 @@ pub(crate) enum Error {
     Sqlite(#[from] rusqlite::Error),
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error("changes may have been missed: {0}; run `tjnl init --restart --snapshot`")]
-    Gap(String),
+    #[error(transparent)]
+    Gap(Fault),
     /// A gap that is confined to some tables.
-    #[error(
-        "changes may have been missed: {0} (`tjnl migrate` changes a schema with no gap); run \
-         `tjnl snapshot TABLE…` to send just those tables anew, or run `tjnl init --restart \
-         --snapshot`"
-    )]
-    TableGap(String),
+    #[error(transparent)]
+    TableGap(Fault),
     #[error("{0}")]
     Config(String),
+    /// As `Config`, with the remedy that its text names.
+    #[error("{0}")]
+    Refused(String, Remedy),
     #[error("{0}")]
     Failed(String),
     #[error("{0}")]
@@ -41,22 +41,60 @@ impl From<Invalid> for Error {
 }
 
 impl Error {
+    /// A gap that only a restart closes.
+    pub(crate) fn gap(cause: impl Display) -> Self {
+        Self::Gap(missed(cause).advise_restart())
+    }
+
+    /// A gap that is void if the file proves to be the wrong one.
+    pub(crate) fn other_database(cause: impl Display) -> Self {
+        Self::Gap(missed(cause).advise_restart().offer_recheck())
+    }
+
+    /// A gap after which nothing is left that could be captured.
+    pub(crate) fn capture_dropped(cause: impl Display) -> Self {
+        let gap = missed(cause).advise(Remedy::Detach, |detach| {
+            format!(". {detach} removes what is left, if capture is not to go on")
+        });
+        Self::Gap(gap.advise_restart())
+    }
+
+    /// A gap that a snapshot of the tables in `causes` closes.
+    pub(crate) fn table_gap(causes: impl Display) -> Self {
+        let advice = format!(
+            " ({} changes a schema with no gap); run {} to send just those tables anew, or run {}",
+            Remedy::Migrate,
+            Remedy::SnapshotOfTables,
+            Remedy::Restart
+        );
+        let fault = missed(causes).with_advice(&advice);
+        Self::TableGap(fault.remedy(Remedy::Snapshot).remedy(Remedy::Restart))
+    }
+
     /// Whether another connection holds a lock that was needed.
     pub(crate) fn is_busy(&self) -> bool {
         matches!(self, Self::Sqlite(e) if e.sqlite_error_code() == Some(ErrorCode::DatabaseBusy))
     }
 
     pub(crate) fn into_fault(self, database: &Path) -> Fault {
+        let database = printable(&database.to_string_lossy()).to_string();
         let kind = match self {
             Self::Other(fault) => return fault,
-            Self::Gap(_) | Self::TableGap(_) => FaultKind::Gap,
+            Self::Gap(fault) | Self::TableGap(fault) => return fault.context(database),
+            Self::Refused(text, remedy) => {
+                return Fault::new(FaultKind::Config, text).remedy(remedy).context(database);
+            }
             Self::Config(_) => FaultKind::Config,
             Self::Transient(_) | Self::Io(_) => FaultKind::Transient,
             Self::Sqlite(ref error) if may_pass(error) => FaultKind::Transient,
             Self::Sqlite(_) | Self::Failed(_) => FaultKind::Failed,
         };
-        Fault::new(kind, format!("{}: {self}", printable(&database.to_string_lossy())))
+        Fault::new(kind, self.to_string()).context(database)
     }
+}
+
+fn missed(cause: impl Display) -> Fault {
+    Fault::new(FaultKind::Gap, format!("changes may have been missed: {cause}"))
 }
 
 fn may_pass(error: &rusqlite::Error) -> bool {

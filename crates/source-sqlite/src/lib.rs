@@ -23,42 +23,45 @@
 //! ```
 
 mod admin;
-mod agenda;
 mod align;
 mod catalog;
-mod changes;
 mod connection;
+mod connector;
 mod decoder;
 mod error;
-mod group;
+mod exclusions;
+mod file_group;
+mod idle;
 mod image;
-mod kept;
 mod lag;
 mod log;
-mod lull;
 mod migrate;
 mod notes;
 mod objects;
+mod open_files;
+mod pending_work;
 mod position;
 mod purge;
 mod renew;
-mod restart;
 mod schema;
-mod secrets;
 mod shm;
 mod snapshot;
 mod source;
 mod sql;
 mod survey;
+mod table_changes;
 mod tail;
+mod tool_run;
 mod tools;
 mod triggers;
 mod types;
 mod unpinned;
+mod view;
 mod wal;
-mod watch;
+mod wal_restart;
 
 pub use admin::SqliteAdmin;
+pub use connector::{SqliteConnector, SqliteDatabase};
 pub use migrate::Migrated;
 
 #[doc(hidden)]

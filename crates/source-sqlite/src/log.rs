@@ -103,7 +103,7 @@ pub(crate) fn head(db: &Connection, names: &Names) -> Result<i64> {
     let mut query = db.prepare_cached(&format!("SELECT max(seq) FROM {}", names.log))?;
     query
         .query_row([], |row| row.get::<_, Option<i64>>(0))?
-        .ok_or_else(|| Error::Gap(format!("table {} was emptied", names.log)))
+        .ok_or_else(|| Error::gap(format!("table {} was emptied", names.log)))
 }
 
 /// Whether the log holds this very row.
@@ -133,5 +133,5 @@ pub(crate) fn check_dense(db: &Connection, names: &Names, seq: i64) -> Result<()
     if db.query_row(&query, [seq], |row| row.get::<_, i64>(0))? == head(db, names)? - seq {
         return Ok(());
     }
-    Err(Error::Gap(format!("rows of {} are missing, so that table was edited", names.log)))
+    Err(Error::gap(format!("rows of {} are missing, so that table was edited", names.log)))
 }

@@ -17,8 +17,8 @@ use crate::log::{self, Op, WIDTH};
 use crate::objects::VIEW;
 use crate::renew::{self, renew};
 use crate::sql::{self, Token, ident, join};
-use crate::survey::{Setup, Survey, Wanted};
-use crate::{align, changes};
+use crate::survey::{Setup, Survey, WantedTable};
+use crate::{align, table_changes};
 
 /// What a migration did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -89,17 +89,17 @@ pub(crate) fn run(
 
     let after = Survey::take(db, setup)?;
     after.refuse_lacks()?;
-    after.secrets.refuse_doubt().map_err(|hold| {
+    after.exclusions.refuse_doubt().map_err(|hold| {
         Error::Failed(format!("nothing was changed, or after the migration {hold}"))
     })?;
     align::settle(db, &after)?;
     let mut migrated = Migrated { statements: statements.len(), ..Migrated::default() };
-    let mut found = changes::gone(&after, before.catalog.all_captured());
+    let mut found = table_changes::gone(&after, before.catalog.all_captured());
     for wanted in &after.wanted {
         let name = &wanted.shape.name;
         match before.catalog.captured(name).filter(|_| runner.lasting.contains(name)) {
             Some((_, earlier)) if *earlier != wanted.table => {
-                found.push(changes::altered(earlier, &wanted.table));
+                found.push(table_changes::altered(earlier, &wanted.table));
             }
             Some(_) if !has_unfit_rows(db, &after, wanted, since)? => {}
             _ => {
@@ -108,7 +108,7 @@ pub(crate) fn run(
             }
         }
     }
-    changes::store(db, &setup.names, &found, since)?;
+    table_changes::store(db, &setup.names, &found, since)?;
     Ok(migrated.with(found, &after))
 }
 
@@ -116,7 +116,7 @@ pub(crate) fn run(
 fn has_unfit_rows(
     db: &Connection,
     after: &Survey<'_>,
-    wanted: &Wanted,
+    wanted: &WantedTable,
     since: i64,
 ) -> Result<bool> {
     for (layout, table) in &after.catalog.layouts {
@@ -281,7 +281,7 @@ fn unqualified<'w, 'a>(words: &'w [Token<'a>]) -> &'w [Token<'a>] {
 }
 
 /// Logs a truncate of the table, then its rows.
-fn reload(db: &Connection, Setup { names, .. }: &Setup, wanted: &Wanted) -> Result<()> {
+fn reload(db: &Connection, Setup { names, .. }: &Setup, wanted: &WantedTable) -> Result<()> {
     let (table, layout) = (&wanted.table, Some(wanted.layout));
     log::append(db, names, Op::Truncate, layout, &[])?;
     let columns = join(table.columns(), ", ", |column| ident(&column.name));

@@ -13,10 +13,10 @@ pub(crate) enum Kind {
     /// A pattern of `exclude_columns` that has matched a column.
     Matched = 2,
     /// A table, a column, and a pattern that excludes it.
-    Secret = 3,
-    /// A table that existed when the secrets were noted.
+    Exclusion = 3,
+    /// A table that existed when the exclusions were noted.
     Table = 4,
-    /// A table that has a secret, and one of its columns.
+    /// A table that has an excluded column, and one of its columns.
     Column = 5,
     /// The log row at which a migration tool was let in.
     Migration = 6,

@@ -144,15 +144,15 @@ impl State {
         if let Some(table) = dropped_table(db, names, state.as_ref())? {
             let effect = match triggers_on_tables(db, names)?.is_empty() {
                 true => "",
-                false => " The triggers that are left can make the application's writes fail.",
+                false => ". The triggers that are left can make the application's writes fail",
             };
-            return Err(Error::Gap(format!(
-                "table {table} was dropped, as migration tools do to tables that they do not know.\
-                 {effect} `tjnl detach` removes what is left, if capture is not to go on"
+            return Err(Error::capture_dropped(format!(
+                "table {table} was dropped, as migration tools do to tables that they do not know\
+                 {effect}"
             )));
         }
         state.ok_or_else(|| {
-            Error::Gap(format!(
+            Error::other_database(format!(
                 "system {} is not installed in it, so it was detached, replaced, or restored from \
                  a backup",
                 names.system

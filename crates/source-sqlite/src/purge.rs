@@ -1,7 +1,7 @@
 //! Removes drained rows from the log, at times when that harms no application.
 //!
 //! In WAL mode a transaction that has read fails at its first write if we write meanwhile, whatever
-//! its busy timeout. So rows are left until a real lull, unless the log has grown very large.
+//! its busy timeout. So rows are left until the application is quiet, unless the log has grown very large.
 
 use std::time::{Duration, Instant};
 
@@ -9,20 +9,21 @@ use rusqlite::Connection;
 
 use crate::connection::{self, BRIEF, integer};
 use crate::error::Result;
+use crate::idle::Pauses;
 use crate::log;
-use crate::lull::Pauses;
 use crate::objects::{Names, State};
-use crate::position::Position;
+use crate::position::SqlitePosition;
 use crate::shm::Shm;
 use crate::tail::Tail;
 
-/// A lull is twice as long as any pause that the application has ended, within these bounds.
-const SHORTEST_LULL: Duration = Duration::from_secs(1);
-const LONGEST_LULL: Duration = Duration::from_secs(30);
+/// The application counts as quiet after twice the longest pause that it has ended, within these
+/// bounds.
+const SHORTEST_QUIET: Duration = Duration::from_secs(1);
+const LONGEST_QUIET: Duration = Duration::from_secs(30);
 /// After this long with no commit, an open transaction is taken for one that only reads, such as
 /// another system's pin.
 const STANDING_READER: Duration = Duration::from_secs(600);
-/// With this many drained rows, or this much growth of the database, no lull is waited for.
+/// With this many drained rows, or this much growth of the database, the purge does not wait for quiet.
 const MANY_ROWS: u64 = 1_000_000;
 const MANY_BYTES: i64 = 1 << 30;
 const BUSY_PAUSE: Duration = Duration::from_millis(250);
@@ -33,7 +34,7 @@ const ROWS_PER_STATEMENT: i64 = 256;
 #[derive(Debug)]
 pub(crate) struct Purger {
     /// What may go.
-    pending: Option<Position>,
+    pending: Option<SqlitePosition>,
     /// The last row that is known to be gone.
     purged: i64,
     many_rows: u64,
@@ -58,7 +59,7 @@ impl Purger {
         }
     }
 
-    pub(crate) fn allow(&mut self, position: Position) {
+    pub(crate) fn allow(&mut self, position: SqlitePosition) {
         self.pending = Some(position);
     }
 
@@ -119,13 +120,13 @@ impl Purger {
             return Ok(true);
         }
         if !tail.is_wal() {
-            return Ok(pause >= SHORTEST_LULL);
+            return Ok(pause >= SHORTEST_QUIET);
         }
-        let lull = (self.pauses.longest * 2).clamp(SHORTEST_LULL, LONGEST_LULL);
-        Ok(pause >= lull && !Shm::open(tail.path())?.is_in_use()?)
+        let quiet_after = (self.pauses.longest * 2).clamp(SHORTEST_QUIET, LONGEST_QUIET);
+        Ok(pause >= quiet_after && !Shm::open(tail.path())?.is_in_use()?)
     }
 
-    /// Whoever is in the way has ended the lull, so only an urgent write waits.
+    /// If another writer is in the way, the application is not quiet, so only an urgent write waits.
     fn write(&mut self, db: &mut Connection, names: &Names) -> Result<()> {
         let Some(position) = self.pending else { return Ok(()) };
         connection::wait_up_to(db, if self.is_urgent { BRIEF } else { Duration::ZERO })?;
@@ -134,7 +135,7 @@ impl Purger {
         result
     }
 
-    fn slice(&mut self, db: &Connection, names: &Names, position: Position) -> Result<()> {
+    fn slice(&mut self, db: &Connection, names: &Names, position: SqlitePosition) -> Result<()> {
         let Names { log, state, requests, .. } = names;
         let write = connection::write_alone(db)?;
         let started = Instant::now();

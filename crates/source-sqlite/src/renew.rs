@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 
-use crate::catalog::{self, Seen};
+use crate::catalog::{self, SeenTable};
 use crate::error::Result;
 use crate::objects;
 use crate::schema::Schema;
@@ -50,7 +50,7 @@ pub(crate) fn renew(db: &Connection, survey: &Survey<'_>) -> Result<()> {
     db.execute(&format!("DELETE FROM {}", names.tables), [])?;
     for entry in Schema::read(db)?.user_tables() {
         let layout = wanted_on(&entry.table.name).map(|wanted| wanted.layout);
-        catalog::remember(db, names, &entry.table.name, &Seen::new(names, entry, layout))?;
+        catalog::remember(db, names, &entry.table.name, &SeenTable::new(names, entry, layout))?;
     }
     Ok(())
 }

@@ -22,7 +22,7 @@ pub(crate) struct Object {
 
 /// An ordinary table, with its triggers from oldest to newest.
 #[derive(Debug)]
-pub(crate) struct Entry {
+pub(crate) struct SchemaTable {
     pub(crate) table: Object,
     pub(crate) unique_indexes: Vec<Object>,
     pub(crate) triggers: Vec<Object>,
@@ -32,7 +32,7 @@ pub(crate) struct Entry {
 #[derive(Debug, Default)]
 pub(crate) struct Schema {
     /// By name in lower case, as SQLite compares names.
-    tables: BTreeMap<String, Entry>,
+    tables: BTreeMap<String, SchemaTable>,
     /// Views, virtual tables and their storage, with what each is.
     pub(crate) others: Vec<(String, &'static str)>,
 }
@@ -63,7 +63,8 @@ impl Schema {
                     schema.others.push((object.name, "the storage of a virtual table"));
                 }
                 ("table", _) => {
-                    let entry = Entry { table: object, unique_indexes: vec![], triggers: vec![] };
+                    let entry =
+                        SchemaTable { table: object, unique_indexes: vec![], triggers: vec![] };
                     schema.tables.insert(key, entry);
                 }
                 ("index", Some(on)) if second_word_is("UNIQUE") => on.unique_indexes.push(object),
@@ -74,12 +75,12 @@ impl Schema {
         Ok(schema)
     }
 
-    pub(crate) fn table(&self, name: &str) -> Option<&Entry> {
+    pub(crate) fn table(&self, name: &str) -> Option<&SchemaTable> {
         self.tables.get(&name.to_ascii_lowercase())
     }
 
     /// The tables that are neither SQLite's nor ours.
-    pub(crate) fn user_tables(&self) -> impl Iterator<Item = &Entry> {
+    pub(crate) fn user_tables(&self) -> impl Iterator<Item = &SchemaTable> + Clone {
         let is_users = |name: &str| !name.starts_with("sqlite_") && !belongs_to_tjnl(name);
         self.tables.iter().filter(move |(name, _)| is_users(name)).map(|(_, entry)| entry)
     }
@@ -90,7 +91,7 @@ pub(crate) fn text(row: &Row<'_>, column: usize) -> rusqlite::Result<String> {
     Ok(String::from_utf8_lossy(row.get_ref(column)?.as_bytes()?).into_owned())
 }
 
-impl Entry {
+impl SchemaTable {
     /// Whether the SQL that our triggers may have to repeat is all UTF-8, and so was read intact.
     pub(crate) fn is_legible(&self) -> bool {
         let is_intact = |text: &str| !text.contains(char::REPLACEMENT_CHARACTER);
@@ -152,7 +153,7 @@ pub(crate) struct Term {
 }
 
 impl Shape {
-    pub(crate) fn read(db: &Connection, entry: &Entry, actions: &[Action]) -> Result<Self> {
+    pub(crate) fn read(db: &Connection, entry: &SchemaTable, actions: &[Action]) -> Result<Self> {
         let name = entry.table.name.clone();
         let fields = read_fields(db, &entry.table)?;
         let (primary, unique_indexes) = read_unique_indexes(db, entry)?;
@@ -230,7 +231,10 @@ fn default_expression(text: &str) -> String {
 }
 
 /// The unique indexes, and which of them is the primary key's.
-fn read_unique_indexes(db: &Connection, entry: &Entry) -> Result<(Option<usize>, Vec<Unique>)> {
+fn read_unique_indexes(
+    db: &Connection,
+    entry: &SchemaTable,
+) -> Result<(Option<usize>, Vec<Unique>)> {
     let mut list = db.prepare_cached(
         "SELECT name, origin = 'pk' FROM pragma_index_list(?, 'main') WHERE \"unique\" ORDER BY name",
     )?;

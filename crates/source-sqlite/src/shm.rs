@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 
 use crate::connection::{RETRY, beside};
-use crate::kept;
+use crate::open_files;
 
 const HEADER_BYTES: usize = 48;
 /// The bytes that SQLite locks: to write, to checkpoint, to recover, and five to read.
@@ -21,7 +21,7 @@ const ATTEMPTS: usize = 40;
 
 /// How far the WAL is committed.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Published {
+pub(crate) struct WalIndexHeader {
     /// Names the WAL's generation.
     pub(crate) salt: [u8; 8],
     pub(crate) frames: u64,
@@ -35,11 +35,11 @@ pub(crate) struct Shm(Arc<File>);
 impl Shm {
     /// The process must have a connection that has read `database` in WAL mode.
     pub(crate) fn open(database: &Path) -> io::Result<Self> {
-        kept::open(&beside(database, "-shm")).map(Self)
+        open_files::open(&beside(database, "-shm")).map(Self)
     }
 
     /// Gives `None` if a writer stays in the middle of changing it.
-    pub(crate) fn published(&self) -> io::Result<Option<Published>> {
+    pub(crate) fn published(&self) -> io::Result<Option<WalIndexHeader>> {
         for _ in 0..ATTEMPTS {
             let mut copies = [0; 2 * HEADER_BYTES];
             self.0.read_exact_at(&mut copies, 0)?;
@@ -47,7 +47,11 @@ impl Shm {
             if header == copy && header[12] == 1 {
                 let word = |at: usize| u32::from_ne_bytes(std::array::from_fn(|n| header[at + n]));
                 let salt = std::array::from_fn(|n| header[32 + n]);
-                return Ok(Some(Published { salt, frames: word(16).into(), commits: word(8) }));
+                return Ok(Some(WalIndexHeader {
+                    salt,
+                    frames: word(16).into(),
+                    commits: word(8),
+                }));
             }
             std::thread::sleep(RETRY);
         }

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 use tjnl_model::admin::SnapshotRequest;
 use tjnl_model::source::{Change, Sink, SnapshotProgress};
-use tjnl_model::{Table, TableChange, printable};
+use tjnl_model::{Remedy, Table, TableChange, printable};
 
 use crate::connection;
 use crate::decoder::TX;
@@ -17,7 +17,7 @@ use crate::image::{BATCH_BYTES, Image};
 use crate::log::{self, Op, RowId};
 use crate::objects::Names;
 use crate::sql::{ident, join, literal, rows_of};
-use crate::survey::{Survey, Wanted};
+use crate::survey::{Survey, WantedTable};
 
 /// The most columns that SQLite lets a query return.
 const MAX_COLUMNS: usize = 2000;
@@ -93,12 +93,14 @@ pub(crate) fn check_readable(db: &Connection, table: &Table) -> Result<()> {
         Err(error) if error.sqlite_error_code() == Some(ErrorCode::Unknown) => error.to_string(),
         Err(error) => return Err(error.into()),
     };
-    Err(Error::Config(format!(
+    let message = format!(
         "tjnl's own SQLite cannot read table {:?} for a snapshot ({}); leave the table out of the \
-         snapshot, or list the column in exclude_columns; `tjnl init --restart` withdraws a request",
+         snapshot, or list the column in exclude_columns; {} withdraws a request",
         table.name(),
-        printable(&cause)
-    )))
+        printable(&cause),
+        Remedy::RestartWithoutSnapshot
+    );
+    Err(Error::Refused(message, Remedy::RestartWithoutSnapshot))
 }
 
 /// A snapshot that is being read.
@@ -248,7 +250,7 @@ fn earliest_place(
 impl Scan {
     /// Reads the table `in_place` if it has a rowid. Otherwise it is copied to a temporary file
     /// first: outside WAL mode a reader keeps writers out, and copying is the quickest way to read.
-    fn new(db: &Connection, wanted: &Wanted, in_place: bool) -> Result<Self> {
+    fn new(db: &Connection, wanted: &WantedTable, in_place: bool) -> Result<Self> {
         let table = &wanted.table;
         check_readable(db, table)?;
         let mut from = rows_of(table.name());

@@ -9,21 +9,21 @@ use tjnl_model::source::{Batch, Commit, Sink, Source};
 use tjnl_model::stage::Wait;
 use tjnl_model::{Fault, TableChange};
 
-use crate::agenda::Agenda;
 use crate::catalog::Catalog;
 use crate::connection::{self, BRIEF, PATIENT, integer};
 use crate::decoder::{Decoder, TX};
 use crate::error::{Error, Result};
-use crate::lull::Lull;
+use crate::idle::IdleCheck;
 use crate::notes::{self, Kind};
 use crate::objects::{self, State};
-use crate::position::Position;
+use crate::pending_work::PendingWork;
+use crate::position::SqlitePosition;
 use crate::purge::Purger;
-use crate::restart::Restarter;
 use crate::snapshot::{Request, Snapshot};
 use crate::survey::{self, Setup, Survey};
 use crate::tail::Tail;
-use crate::{align, log, watch};
+use crate::wal_restart::WalRestarter;
+use crate::{align, log, tool_run};
 
 const SCHEMA_VERSION: &str = "PRAGMA main.schema_version";
 /// How often to look at a database that has changed lately, and at one that has not.
@@ -51,8 +51,8 @@ pub(crate) struct SqliteSource {
     uncaptured: Vec<TableChange>,
     decoder: Decoder,
     purger: Purger,
-    restarter: Restarter,
-    position: Position,
+    restarter: WalRestarter,
+    position: SqlitePosition,
     /// Whether the next batch must give its position even if it has not moved.
     owes_position: bool,
     /// The log's head and the last request when the source was opened.
@@ -60,11 +60,11 @@ pub(crate) struct SqliteSource {
     last_change: Instant,
     /// Whether the last look saw all, and left nothing to deliver.
     is_drained: bool,
-    lull: Lull,
+    idle_check: IdleCheck,
 }
 
 impl SqliteSource {
-    pub(crate) fn open(path: &Path, setup: Setup, position: Position) -> Result<Self> {
+    pub(crate) fn open(path: &Path, setup: Setup, position: SqlitePosition) -> Result<Self> {
         let names = &setup.names;
         let file = identify(&connection::resolve(path)?)?;
         let mut db = connection::open(path)?;
@@ -73,7 +73,7 @@ impl SqliteSource {
         objects::free_application(&db, names)?;
         let state = prepare(&db, &setup, position)?;
         let made_under = notes::read_one(&db, names, Kind::Scope)?;
-        let migration = watch::begun_at(&db, names)?;
+        let migration = tool_run::begun_at(&db, names)?;
 
         let requests = Request::pending(&db, names, position.served)?;
         let goal = (log::head(&db, names)?, requests.last().map_or(0, |request| request.seq));
@@ -102,14 +102,14 @@ impl SqliteSource {
             uncaptured: Vec::new(),
             decoder: Decoder::new(names, position.row),
             purger: Purger::new(purged, setup.max_log_rows),
-            restarter: Restarter::new(),
+            restarter: WalRestarter::new(),
             position,
             // A crash may have left drained rows, which go once they are acknowledged again.
             owes_position: position.row.seq > purged + 1,
             goal,
             last_change: Instant::now(),
             is_drained: false,
-            lull: Lull::default(),
+            idle_check: IdleCheck::default(),
             setup,
         })
     }
@@ -158,7 +158,7 @@ impl SqliteSource {
         self.is_drained
             && self.purger.is_done()
             && self.last_change.elapsed() >= ACTIVE_FOR
-            && self.lull.goes_on(&self.db)
+            && self.idle_check.is_idle(&self.db)
             // An application's checkpoint may be waiting for the pin to move.
             && (!self.tail.is_wal() || self.tail.advance().is_ok())
     }
@@ -178,9 +178,9 @@ impl SqliteSource {
         let changed = self.schema_version != Some(version);
         let state =
             if changed { State::read_whole(db, names) } else { State::read_known(db, names) }?;
-        Position { row: self.decoder.cursor, ..self.position }.check(db, names, &state)?;
+        SqlitePosition { row: self.decoder.cursor, ..self.position }.check(db, names, &state)?;
         if changed || self.migration.is_some() {
-            if let Some(start) = watch::running(db, &self.setup)? {
+            if let Some(start) = tool_run::running(db, &self.setup)? {
                 if changed {
                     (self.catalog, self.schema_version) =
                         (Catalog::read(db, names)?, Some(version));
@@ -235,11 +235,12 @@ impl SqliteSource {
 
     /// Delivers a batch from the log or a snapshot, and says whether there is no more.
     fn deliver(&mut self, head: i64, sink: &mut dyn Sink, batch: &mut Batch) -> Result<bool> {
-        let agenda = Agenda::read(self.tail.view().0, &self.setup, self.position.served)?;
+        let pending_work =
+            PendingWork::read(self.tail.view().0, &self.setup, self.position.served)?;
         let always = self.uncaptured.iter().map(|change| (0, change.clone()));
-        self.decoder.stale = agenda.stale().chain(always).collect();
+        self.decoder.stale = pending_work.stale().chain(always).collect();
         let Some(snapshot) = &mut self.snapshot else {
-            return self.follow_log(head, agenda, sink);
+            return self.follow_log(head, pending_work, sink);
         };
 
         batch.snapshot = Some(snapshot.progress);
@@ -270,15 +271,20 @@ impl SqliteSource {
         Ok(false)
     }
 
-    /// Delivers a batch from the log, up to what is next on the agenda, and says whether there is no more.
-    fn follow_log(&mut self, head: i64, agenda: Agenda, sink: &mut dyn Sink) -> Result<bool> {
-        if let Some((since, hold)) = agenda.hold() {
+    /// Delivers a batch from the log, up to the next hold or snapshot, and says whether there is no more.
+    fn follow_log(
+        &mut self,
+        head: i64,
+        pending_work: PendingWork,
+        sink: &mut dyn Sink,
+    ) -> Result<bool> {
+        if let Some((since, hold)) = pending_work.hold() {
             if self.decoder.cursor.seq >= since {
                 return Err(hold.into());
             }
             return self.decoder.read(self.tail.view(), &self.catalog, since, sink).map(|()| false);
         }
-        let request = agenda.next();
+        let request = pending_work.next();
         let is_first = request.as_ref().is_some_and(|request| request.is_first);
         let mark = request.as_ref().and_then(|request| request.after_mark);
         let through = mark.unwrap_or(head);
@@ -320,7 +326,8 @@ impl Source for SqliteSource {
     }
 
     fn acknowledge(&mut self, position: &[u8]) -> Result<(), Fault> {
-        let position = Position::decode(position).map_err(|error| error.into_fault(&self.path))?;
+        let position =
+            SqlitePosition::decode(position).map_err(|error| error.into_fault(&self.path))?;
         self.purger.allow(position);
         Ok(())
     }
@@ -343,17 +350,17 @@ impl Drop for SqliteSource {
 }
 
 /// Checks that the log goes on from `position`, and brings the triggers into line with the setup.
-fn prepare(db: &Connection, setup: &Setup, position: Position) -> Result<State> {
+fn prepare(db: &Connection, setup: &Setup, position: SqlitePosition) -> Result<State> {
     let read = db.unchecked_transaction()?;
     let state = State::read_whole(db, &setup.names)?;
     position.check(db, &setup.names, &state)?;
-    if watch::running(db, setup)?.is_some() {
+    if tool_run::running(db, setup)?.is_some() {
         return Ok(state);
     }
     let survey = Survey::take(db, setup)?;
     survey.refuse_lacks()?;
     survey::refuse_missed(&survey.missed(db, position.row.seq)?)?;
-    survey.secrets.refuse_doubt()?;
+    survey.exclusions.refuse_doubt()?;
     drop(read);
     if survey.has_drifted() || survey.is_outdated() {
         realign(db, setup, position.row.seq)?;

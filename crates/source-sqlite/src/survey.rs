@@ -7,17 +7,17 @@ use std::path::PathBuf;
 
 use rusqlite::Connection;
 use tjnl_model::admin::{Finding, Severity};
-use tjnl_model::scope::{Scope, is_literal, table_matches};
+use tjnl_model::scope::{Scope, is_literal, unmatched};
 use tjnl_model::{Table, TableChange};
 
-use crate::catalog::{Catalog, Seen, digest};
+use crate::catalog::{Catalog, SeenTable, digest};
 use crate::error::{Error, Result};
+use crate::exclusions::Exclusions;
 use crate::objects::Names;
-use crate::schema::{self, Entry, Object, Schema, Shape};
-use crate::secrets::Secrets;
+use crate::schema::{self, Object, Schema, SchemaTable, Shape};
 use crate::sql::{self, join};
 use crate::triggers::{self, Trigger};
-use crate::{log, watch};
+use crate::{log, tool_run};
 
 /// What a system wants of a database.
 #[derive(Clone, Debug)]
@@ -37,7 +37,7 @@ impl Setup {
 
 /// A table to capture.
 #[derive(Debug)]
-pub(crate) struct Wanted {
+pub(crate) struct WantedTable {
     pub(crate) shape: Shape,
     pub(crate) table: Table,
     pub(crate) layout: i64,
@@ -46,7 +46,7 @@ pub(crate) struct Wanted {
 
 /// A table whose rows may have been missed, and why.
 #[derive(Debug)]
-pub(crate) struct Missed {
+pub(crate) struct MissedTable {
     pub(crate) table: String,
     cause: String,
 }
@@ -56,12 +56,12 @@ pub(crate) struct Survey<'a> {
     pub(crate) setup: &'a Setup,
     pub(crate) schema: Schema,
     pub(crate) catalog: Catalog,
-    pub(crate) wanted: Vec<Wanted>,
+    pub(crate) wanted: Vec<WantedTable>,
     /// What the scope takes and capture cannot.
     pub(crate) findings: Vec<Finding>,
     /// The ordinary tables among that.
     pub(crate) uncaptured: Vec<TableChange>,
-    pub(crate) secrets: Secrets,
+    pub(crate) exclusions: Exclusions,
     /// The log row at which a migration began that has not been ended.
     pub(crate) migration: Option<i64>,
 }
@@ -76,7 +76,7 @@ impl<'a> Survey<'a> {
         let (scope, schema) = (&setup.scope, Schema::read(db)?);
         let actions = schema::read_actions(db, &schema)?;
         let mut last_layout = catalog.layouts.keys().copied().max().unwrap_or(0);
-        let secrets = Secrets::trace(db, &setup.names, scope, &schema)?;
+        let exclusions = Exclusions::trace(db, &setup.names, scope, &schema)?;
         let (mut wanted, mut refused, mut unfit) = (Vec::new(), schema.others.clone(), Vec::new());
         for entry in schema.user_tables().filter(|e| scope.has_table(None, &e.table.name)) {
             if !entry.is_legible() {
@@ -86,7 +86,8 @@ impl<'a> Survey<'a> {
             let shape = Shape::read(db, entry, &actions)?;
             let columns = shape.fields.iter().map(|field| field.column.clone()).collect();
             let whole = Table::new(None, &shape.name, columns)?;
-            let projection = scope.project_without(&whole, &secrets.hidden(scope, &shape.name))?;
+            let projection =
+                scope.project_without(&whole, &exclusions.hidden(scope, &shape.name))?;
             let Some(table) = projection.map(|p| p.table).filter(|t| !t.columns().is_empty())
             else {
                 refused.push((shape.name, "a table whose every column is excluded"));
@@ -104,7 +105,7 @@ impl<'a> Survey<'a> {
                 }
             };
             let triggers = triggers::for_table(&setup.names, &shape, &table, layout);
-            wanted.push(Wanted { shape, table, layout, triggers });
+            wanted.push(WantedTable { shape, table, layout, triggers });
         }
         let stale = |(name, what): &(String, &str)| {
             let mut change = TableChange::new(None, name, format!("it is {what}"));
@@ -115,8 +116,8 @@ impl<'a> Survey<'a> {
         refused.extend(unfit);
         refused.retain(|(name, _)| scope.has_table(None, name));
         let findings = refused.iter().map(|(name, what)| refusal(scope, name, what)).collect();
-        let migration = watch::begun_at(db, &setup.names)?;
-        Ok(Self { setup, schema, catalog, wanted, findings, uncaptured, secrets, migration })
+        let migration = tool_run::begun_at(db, &setup.names)?;
+        Ok(Self { setup, schema, catalog, wanted, findings, uncaptured, exclusions, migration })
     }
 
     /// Whether there is a table of just this name.
@@ -126,11 +127,10 @@ impl<'a> Survey<'a> {
 
     /// The patterns that name one table, which does not exist.
     pub(crate) fn unmatched(&self) -> impl Iterator<Item = &str> {
-        self.setup.scope.table_patterns().filter(|pattern| {
-            let tables = self.schema.user_tables().map(|entry| &entry.table.name);
-            let mut all = tables.chain(self.schema.others.iter().map(|(name, _)| name));
-            is_literal(pattern) && !all.any(|name| table_matches(pattern, None, name))
-        })
+        let tables = self.schema.user_tables().map(|entry| &entry.table.name);
+        let all = tables.chain(self.schema.others.iter().map(|(name, _)| name));
+        let literals = self.setup.scope.table_patterns().filter(|pattern| is_literal(pattern));
+        unmatched(literals, all.map(|name| (None, name.as_str())))
     }
 
     /// Fails if the scope names something that cannot be captured.
@@ -144,7 +144,7 @@ impl<'a> Survey<'a> {
             || self.schema.user_tables().count() != self.catalog.tables.len()
             || self.schema.user_tables().any(|entry| {
                 self.catalog.tables.get(&entry.table.name).is_none_or(|seen| {
-                    *seen != Seen::new(&self.setup.names, entry, seen.layout)
+                    *seen != SeenTable::new(&self.setup.names, entry, seen.layout)
                         || seen.layout.is_some() && !self.is_in_order(entry)
                 })
             })
@@ -154,7 +154,7 @@ impl<'a> Survey<'a> {
     pub(crate) fn is_outdated(&self) -> bool {
         let names = &self.setup.names;
         let cap = self.setup.max_log_rows.map(|rows| triggers::cap(names, rows));
-        !self.secrets.is_stored
+        !self.exclusions.is_stored
             || self.schema.table(&names.notes).is_none()
             || self.wanted.len() != self.catalog.all_captured().count()
             || self.wanted.iter().any(|w| !self.has_exactly(&w.shape.name, &w.triggers))
@@ -166,30 +166,30 @@ impl<'a> Survey<'a> {
         ours.map(|trigger| &trigger.sql).eq(triggers.iter().map(|trigger| &trigger.sql))
     }
 
-    pub(crate) fn ours<'e>(&self, entry: &'e Entry) -> impl Iterator<Item = &'e Object> {
+    pub(crate) fn ours<'e>(&self, entry: &'e SchemaTable) -> impl Iterator<Item = &'e Object> {
         entry.triggers.iter().filter(|trigger| self.setup.names.captures_with(&trigger.name))
     }
 
     /// `held` is made anew with the triggers, so a table that is younger is not the one that got them.
-    pub(crate) fn is_younger_than_triggers(&self, entry: &Entry) -> bool {
+    pub(crate) fn is_younger_than_triggers(&self, entry: &SchemaTable) -> bool {
         let held = self.schema.table(&self.setup.names.held);
         held.is_some_and(|held| held.table.rank < entry.table.rank)
     }
 
     /// Whether our triggers run right next to the change, with none of the application's between.
-    pub(crate) fn is_in_order(&self, entry: &Entry) -> bool {
+    pub(crate) fn is_in_order(&self, entry: &SchemaTable) -> bool {
         let newest = self.ours(entry).last().map_or(i64::MAX, |trigger| trigger.rank);
         self.overtakers(entry).next().is_none() && entry.app_triggers(true).all(|t| t.rank > newest)
     }
 
     /// The application's AFTER triggers that run before ours.
-    fn overtakers<'e>(&self, entry: &'e Entry) -> impl Iterator<Item = &'e Object> {
+    fn overtakers<'e>(&self, entry: &'e SchemaTable) -> impl Iterator<Item = &'e Object> {
         let oldest = self.ours(entry).next().map_or(0, |trigger| trigger.rank);
         entry.app_triggers(false).filter(move |trigger| trigger.rank > oldest)
     }
 
     /// The tables whose rows may have been missed, if all was well up to log row `sound_through`.
-    pub(crate) fn missed(&self, db: &Connection, sound_through: i64) -> Result<Vec<Missed>> {
+    pub(crate) fn missed(&self, db: &Connection, sound_through: i64) -> Result<Vec<MissedTable>> {
         let names = &self.setup.names;
         let mut missed = Vec::new();
         // Whatever a migration has disturbed is sent anew.
@@ -207,16 +207,16 @@ impl<'a> Survey<'a> {
                 }
                 _ => continue,
             };
-            missed.push(Missed { table: name.clone(), cause });
+            missed.push(MissedTable { table: name.clone(), cause });
         }
         Ok(missed)
     }
 
-    fn change_to(&self, name: &str, seen: &Seen, layout: i64) -> Option<Drift> {
+    fn change_to(&self, name: &str, seen: &SeenTable, layout: i64) -> Option<Drift> {
         let names = &self.setup.names;
         let prefix = format!("{}{layout}_", names.prefix);
         let entry = self.schema.table(name)?;
-        let now = Seen::new(names, entry, seen.layout);
+        let now = SeenTable::new(names, entry, seen.layout);
         if self.is_younger_than_triggers(entry) {
             return Some(Drift::Blinding("was dropped and created again".into()));
         }
@@ -297,10 +297,11 @@ pub(crate) fn refuse(findings: &[Finding]) -> Result<()> {
 }
 
 /// Fails with a gap if any rows may have been missed.
-pub(crate) fn refuse_missed(missed: &[Missed]) -> Result<()> {
+pub(crate) fn refuse_missed(missed: &[MissedTable]) -> Result<()> {
     if missed.is_empty() {
         return Ok(());
     }
-    let causes = join(missed, "; ", |Missed { table, cause }| format!("table {table:?} {cause}"));
-    Err(Error::TableGap(causes))
+    let causes =
+        join(missed, "; ", |MissedTable { table, cause }| format!("table {table:?} {cause}"));
+    Err(Error::table_gap(causes))
 }

@@ -6,7 +6,7 @@
 //!
 //! Two connections take turns to hold a read transaction, the *pin*. SQLite discards no frame that
 //! is newer than a reader, so no commit escapes between two looks. The pin also keeps the WAL from
-//! restarting under a busy writer, so [`crate::restart`] has it lifted now and then.
+//! restarting under a busy writer, so [`crate::wal_restart`] has it lifted now and then.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -22,7 +22,7 @@ use crate::log::{self, RowId};
 use crate::objects::Names;
 use crate::shm::Shm;
 use crate::unpinned::{Notes, Sighting};
-use crate::wal::{Frames, Place};
+use crate::wal::{Frames, WalPosition};
 
 /// How many commits may wait to be read before further ones are merged: 16 MiB of them.
 const MAX_BOUNDARIES: usize = 1 << 20;
@@ -83,7 +83,7 @@ pub(crate) struct Tail {
     path: PathBuf,
     /// SQLite sets no lock on this file, so it is safe to open and close.
     wal_file: Option<Arc<File>>,
-    scanned: Option<Place>,
+    scanned: Option<WalPosition>,
 }
 
 impl Tail {

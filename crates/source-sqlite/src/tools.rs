@@ -1,5 +1,6 @@
 //! Knows migration tools by their bookkeeping tables, and says how each gets on with capture.
 
+use tjnl_model::Remedy;
 use tjnl_model::admin::{Finding, Severity};
 
 use crate::schema::Schema;
@@ -8,8 +9,16 @@ struct Tool {
     name: &'static str,
     table: &'static str,
     command: &'static str,
-    /// What keeps it away from our tables, and the lines for that.
-    setting: Option<(&'static str, &'static str)>,
+    /// How it may harm our tables, and what keeps it from that.
+    danger: Option<(&'static str, Guard)>,
+}
+
+#[derive(Clone, Copy)]
+enum Guard {
+    /// A line for the tool's configuration.
+    Setting(&'static str),
+    /// Using no other command than the tool's `command`.
+    OnlyMigrate,
 }
 
 const TOOLS: [Tool; 4] = [
@@ -17,35 +26,37 @@ const TOOLS: [Tool; 4] = [
         name: "Django",
         table: "django_migrations",
         command: "python manage.py migrate",
-        setting: None,
+        danger: None,
     },
     Tool {
         name: "Alembic",
         table: "alembic_version",
         command: "alembic upgrade head",
-        setting: Some((
+        danger: Some((
             "`alembic revision --autogenerate` writes a migration that drops tjnl's tables, unless \
              `context.configure` in env.py has this argument",
-            "include_name=lambda name, kind, _: kind != \"table\" or not name.startswith(\"_tjnl_\"),",
+            Guard::Setting(
+                "include_name=lambda name, kind, _: kind != \"table\" or not name.startswith(\"_tjnl_\"),",
+            ),
         )),
     },
     Tool {
         name: "Prisma",
         table: "_prisma_migrations",
         command: "npx prisma migrate deploy",
-        setting: Some((
+        danger: Some((
             "`prisma migrate dev` and `prisma db push` take tjnl's tables for drift, and drop them; \
              use them on another database, and here only",
-            "tjnl migrate -- npx prisma migrate deploy",
+            Guard::OnlyMigrate,
         )),
     },
     Tool {
         name: "Rails",
         table: "ar_internal_metadata",
         command: "bin/rails db:migrate",
-        setting: Some((
+        danger: Some((
             "Rails copies tjnl's tables into db/schema.rb, unless an initializer has this line",
-            "ActiveRecord::SchemaDumper.ignore_tables << /^_tjnl_/",
+            Guard::Setting("ActiveRecord::SchemaDumper.ignore_tables << /^_tjnl_/"),
         )),
     },
 ];
@@ -59,10 +70,12 @@ pub(crate) fn findings(schema: &Schema) -> Vec<Finding> {
              triggers or leave a gap",
             tool.name
         );
-        let remedy = format!("tjnl migrate -- {}", tool.command);
-        findings.push(Finding::new(Severity::Warning, message).remedy(remedy));
-        let setting = |(message, remedy)| Finding::new(Severity::Warning, message).remedy(remedy);
-        findings.extend(tool.setting.map(setting));
+        let migrate = Remedy::MigrateWith { tool: tool.command.to_owned() };
+        findings.push(Finding::new(Severity::Warning, message).operation(migrate.clone()));
+        findings.extend(tool.danger.map(|(danger, guard)| match guard {
+            Guard::Setting(line) => Finding::new(Severity::Warning, danger).remedy(line),
+            Guard::OnlyMigrate => Finding::new(Severity::Warning, danger).operation(migrate),
+        }));
     }
     findings
 }

@@ -7,8 +7,8 @@ use std::fs::File;
 use std::io;
 
 use crate::log::RowId;
-use crate::shm::Published;
-use crate::wal::{self, Frames, Place};
+use crate::shm::WalIndexHeader;
+use crate::wal::{self, Frames, WalPosition};
 
 /// What a frame says of the log table.
 #[derive(Clone, Copy, Debug)]
@@ -16,7 +16,7 @@ pub(crate) struct Sighting {
     /// The last row of its page, if that looks like one of the log's.
     pub(crate) row: Option<RowId>,
     /// The place after it, if it commits.
-    pub(crate) commit: Option<Place>,
+    pub(crate) commit: Option<WalPosition>,
     /// As [`wal::Frame::unsigned`].
     pub(crate) unsigned: bool,
 }
@@ -36,9 +36,9 @@ impl Sighting {
 pub(crate) struct Notes {
     tag: u16,
     /// What was committed when the notes began.
-    start: Published,
+    start: WalIndexHeader,
     /// Where that generation is read on from.
-    place: Place,
+    place: WalPosition,
     /// The commits since `start` that have been seen.
     commits: u32,
     /// The frames that show a row, and the commits that they belong to, in order.
@@ -49,8 +49,8 @@ impl Notes {
     /// Notes the WAL from `resume` on, under the pin. Gives `None` unless that reaches `start`.
     pub(crate) fn begin(
         file: &File,
-        resume: &mut Option<Place>,
-        start: Published,
+        resume: &mut Option<WalPosition>,
+        start: WalIndexHeader,
         tag: u16,
     ) -> io::Result<Option<Self>> {
         let place = Frames::open(file, *resume)?.map(|frames| frames.place());
@@ -64,7 +64,7 @@ impl Notes {
     }
 
     /// Notes what has been added to the first generation. Returns whether the WAL has restarted.
-    pub(crate) fn follow(&mut self, file: &File, now: Published) -> io::Result<bool> {
+    pub(crate) fn follow(&mut self, file: &File, now: WalIndexHeader) -> io::Result<bool> {
         let has_restarted = now.salt != self.start.salt;
         match has_restarted {
             true => self.read(file, 0, u64::MAX)?,
@@ -75,7 +75,7 @@ impl Notes {
 
     /// Notes all up to `end`, and says whether every commit was seen. If not, the sightings stop
     /// before the first that was missed.
-    pub(crate) fn finish(&mut self, file: &File, end: Published) -> io::Result<bool> {
+    pub(crate) fn finish(&mut self, file: &File, end: WalIndexHeader) -> io::Result<bool> {
         let has_restarted = self.follow(file, end)?;
         let unbroken = self.sightings.len();
         if has_restarted

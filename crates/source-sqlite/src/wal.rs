@@ -13,14 +13,14 @@ const TABLE_LEAF: u8 = 0x0d;
 
 /// A place between two frames of one generation of the log. A restart begins another generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct WalPosition {
     header: [u8; HEADER_BYTES],
     offset: u64,
     /// What the next frame's checksum builds on. Unknown after an unsigned frame.
     checksum: Option<[u32; 2]>,
 }
 
-impl Place {
+impl WalPosition {
     /// What names its generation.
     pub(crate) fn salt(&self) -> &[u8] {
         &self.header[16..24]
@@ -47,14 +47,14 @@ pub(crate) struct Frame<'a> {
 #[derive(Debug)]
 pub(crate) struct Frames<R> {
     file: R,
-    place: Place,
+    place: WalPosition,
     buffer: Vec<u8>,
 }
 
 impl<R: Read + Seek> Frames<R> {
     /// Starts at `resume` if the log is still of that generation, else at its first frame.
     /// Gives `None` if the log has no valid header.
-    pub(crate) fn open(mut file: R, resume: Option<Place>) -> io::Result<Option<Self>> {
+    pub(crate) fn open(mut file: R, resume: Option<WalPosition>) -> io::Result<Option<Self>> {
         let mut header = [0; HEADER_BYTES];
         file.rewind()?;
         if !fill(&mut file, &mut header)? {
@@ -69,12 +69,12 @@ impl<R: Read + Seek> Frames<R> {
         if !valid {
             return Ok(None);
         }
-        let first = Place { header, offset: HEADER_BYTES as u64, checksum: Some(stored) };
+        let first = WalPosition { header, offset: HEADER_BYTES as u64, checksum: Some(stored) };
         Self::at(file, resume.filter(|place| place.header == header).unwrap_or(first)).map(Some)
     }
 
     /// Starts at `place`, even after a restart: frames stay until a later generation overwrites them.
-    pub(crate) fn at(mut file: R, place: Place) -> io::Result<Self> {
+    pub(crate) fn at(mut file: R, place: WalPosition) -> io::Result<Self> {
         file.seek(SeekFrom::Start(place.offset))?;
         let buffer = vec![0; FRAME_HEADER_BYTES + word(&place.header, 8) as usize];
         Ok(Self { file, place, buffer })
@@ -99,7 +99,7 @@ impl<R: Read + Seek> Frames<R> {
     }
 
     /// Just after the last frame that was returned.
-    pub(crate) fn place(&self) -> Place {
+    pub(crate) fn place(&self) -> WalPosition {
         self.place
     }
 }

@@ -1,5 +1,7 @@
 //! What the tests of several crates share. It is never published, and reports failure by panicking.
 
+#[cfg(feature = "destination")]
+pub mod destination_contract;
 #[cfg(feature = "mssql")]
 pub mod mssql;
 #[cfg(feature = "nats")]
@@ -16,6 +18,8 @@ mod owned;
 mod proxy;
 mod recorder;
 mod replay;
+#[cfg(any(feature = "nats", feature = "postgres"))]
+mod run;
 
 pub use owned::{OwnedChange, OwnedValue};
 pub use proxy::Proxy;

@@ -10,11 +10,14 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// A running `nats-server`, which is killed when this is dropped.
+use crate::run::{self, Until};
+
+/// A running `nats-server`, which is killed when this is dropped or the process dies.
 pub struct NatsServer {
     dir: TempDir,
     port: Option<u16>,
     child: Option<Child>,
+    watchdog: Child,
 }
 
 impl NatsServer {
@@ -24,7 +27,9 @@ impl NatsServer {
         let store = dir.path().join("store");
         let text = format!("jetstream {{ store_dir: {store:?} }}\n{configuration}\n");
         fs::write(dir.path().join("nats.conf"), text).unwrap();
-        let mut server = Self { dir, port: None, child: None };
+        let script = r#"[ -z "$last" ] || kill -s KILL "$last"; rm -rf "$1""#;
+        let watchdog = run::watchdog(Command::new("sh"), Until::Dropped, script, &[dir.path()]);
+        let mut server = Self { dir, port: None, child: None, watchdog };
         server.restart();
         server
     }
@@ -43,6 +48,7 @@ impl NatsServer {
     pub fn kill(&mut self) {
         if let Some(mut child) = self.child.take() {
             let _ = child.kill();
+            self.tell_watchdog();
             let _ = child.wait();
         }
     }
@@ -56,6 +62,7 @@ impl NatsServer {
             // It exits if another socket has its port for a moment.
             if self.child.as_mut().is_none_or(|child| child.try_wait().unwrap().is_some()) {
                 self.child = Some(self.spawn(&log));
+                self.tell_watchdog();
             }
             std::thread::sleep(Duration::from_millis(20));
             let text = fs::read_to_string(&log).unwrap();
@@ -95,6 +102,12 @@ impl NatsServer {
         answer
     }
 
+    /// Gives it the process that it must kill, or an empty line if there is none.
+    fn tell_watchdog(&self) {
+        let pid = self.child.as_ref().map(|child| child.id().to_string()).unwrap_or_default();
+        writeln!(self.watchdog.stdin.as_ref().unwrap(), "{pid}").unwrap();
+    }
+
     fn spawn(&self, log: &Path) -> Child {
         // Debian puts it where only root's PATH looks.
         let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin";
@@ -113,5 +126,7 @@ impl NatsServer {
 impl Drop for NatsServer {
     fn drop(&mut self) {
         self.kill();
+        // Waiting closes its input first.
+        let _ = self.watchdog.wait();
     }
 }

@@ -5,16 +5,17 @@
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions, Permissions};
 use std::hash::{BuildHasher, RandomState};
-use std::io::Write;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::io::{Seek, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use postgres::{Client, NoTls};
+
+use crate::run::{self, Until};
 
 /// The server refuses to run as root, so root runs it as `nobody`.
 const NOBODY: u32 = 65_534;
@@ -36,8 +37,8 @@ pub struct Cluster {
     dir: PathBuf,
     port: u16,
     is_root: bool,
-    watchdog: Child,
-    databases: AtomicU32,
+    /// A shared cluster has none in the processes that did not start it.
+    watchdog: Option<Child>,
 }
 
 impl Cluster {
@@ -48,24 +49,28 @@ impl Cluster {
 
     /// Starts one with these further lines in `postgresql.conf`.
     pub fn start_with(settings: &[&str]) -> Self {
-        let mut cluster = Self::empty();
-        let options = "--no-sync -U postgres -A trust -E UTF8 --locale=C -D data";
-        run(cluster.command("initdb").args(options.split(' ')));
-        cluster.configure(&[SETTINGS]);
-        cluster.configure(settings);
-        cluster.start_on_free_port();
-        cluster
+        Self::from_template(settings, Until::Dropped)
     }
 
-    /// One cluster for the whole process. Use a database of your own, and never stop it.
+    /// One cluster for all the tests of this binary, even if each has a process of its own. Use a
+    /// database of your own, and never stop it.
     pub fn shared() -> &'static Self {
         static SHARED: OnceLock<Cluster> = OnceLock::new();
-        SHARED.get_or_init(Self::start)
+        SHARED.get_or_init(|| {
+            let binary = std::env::current_exe().unwrap();
+            let name = format!("postgres-{}", binary.file_name().unwrap().display());
+            let mut started = None;
+            let link = run::once(&name, |link| {
+                let cluster = started.insert(Self::from_template(&[], Until::RunEnds));
+                symlink(&cluster.dir, link).unwrap();
+            });
+            started.unwrap_or_else(|| Self::running_in(link.read_link().unwrap()))
+        })
     }
 
     /// Starts a standby of this cluster, made from a base backup.
     pub fn standby(&self) -> Self {
-        let mut standby = Self::empty();
+        let mut standby = Self::empty(Until::Dropped);
         let options = "--no-sync --write-recovery-conf --checkpoint=fast -D data -d";
         run(standby.command("pg_basebackup").args(options.split(' ')).arg(self.url("postgres")));
         standby.start_on_free_port();
@@ -99,8 +104,15 @@ impl Cluster {
 
     /// Makes an empty database, and returns its name.
     pub fn create_database(&self) -> String {
-        let name = format!("test{}", self.databases.fetch_add(1, Ordering::Relaxed));
-        let sql = format!("CREATE DATABASE {name} TEMPLATE template0");
+        // Each append ends at an offset of its own, whichever process makes it.
+        let tally = OpenOptions::new().append(true).create(true).open(self.dir.join("databases"));
+        let mut tally = tally.unwrap();
+        tally.write_all(b".").unwrap();
+        let name = format!("test{}", tally.stream_position().unwrap() - 1);
+        // Since 15, the default is to copy through the log, which every slot then has to read.
+        let version = fs::read_to_string(self.dir.join("data/PG_VERSION")).unwrap();
+        let strategy = if version.trim() >= "15" { "STRATEGY file_copy" } else { "" };
+        let sql = format!("CREATE DATABASE {name} TEMPLATE template0 {strategy}");
         self.client("postgres").batch_execute(&sql).expect("a new database");
         name
     }
@@ -159,14 +171,13 @@ impl Cluster {
     /// The postmaster, and then its children.
     fn processes(&self) -> Vec<u32> {
         let file = fs::read_to_string(self.dir.join("data/postmaster.pid")).unwrap();
-        let postmaster = file.lines().next().unwrap();
+        let postmaster = file.lines().next().unwrap().parse().unwrap();
         let child = |entry: fs::DirEntry| {
-            let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
-            let parent = stat.rsplit_once(") ")?.1.split(' ').nth(1)?;
-            entry.file_name().to_str().filter(|_| parent == postmaster)?.parse().ok()
+            let pid = entry.file_name().to_str()?.parse().ok()?;
+            (run::name_and_parent(pid)?.1 == postmaster).then_some(pid)
         };
         let children = fs::read_dir("/proc").unwrap().flatten().filter_map(child);
-        std::iter::once(postmaster.parse().unwrap()).chain(children).collect()
+        std::iter::once(postmaster).chain(children).collect()
     }
 
     /// All that the server has logged.
@@ -174,20 +185,51 @@ impl Cluster {
         String::from_utf8_lossy(&fs::read(self.dir.join("log")).unwrap_or_default()).into_owned()
     }
 
-    fn empty() -> Self {
-        let programs = programs();
+    fn empty(until: Until) -> Self {
+        let pg_ctl = programs().join("pg_ctl");
         let dir = tempfile::Builder::new().prefix("tjnl-pg-").tempdir().unwrap().keep();
-        let is_root = fs::metadata(&dir).unwrap().uid() == 0;
+        let is_root = is_root();
         if is_root {
             chown(&dir, Some(NOBODY), Some(NOBODY)).unwrap();
         }
-        // Its input closes however this process ends, even where no destructor runs.
-        let script = r#"read _; "$1" stop -m immediate -D "$2/data"; rm -rf "$2""#;
-        let mut watchdog = command_in(&dir, is_root, "sh");
-        watchdog.args(["-c", script, "sh"]).arg(programs.join("pg_ctl")).arg(&dir);
-        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let watchdog = watchdog.process_group(0).spawn().expect("a shell");
-        Self { dir, port: 0, is_root, watchdog, databases: AtomicU32::new(0) }
+        // A test that is killed may leave the server suspended.
+        let script = r#"kill -s CONT "$(head -n 1 data/postmaster.pid)"
+            "$1" stop -m immediate -D data; rm -rf "$2""#;
+        let shell = command_in(&dir, is_root, "sh");
+        let watchdog = Some(run::watchdog(shell, until, script, &[&pg_ctl, &dir]));
+        Self { dir, port: 0, is_root, watchdog }
+    }
+
+    /// Copies a data directory that the run makes once, which is much quicker than `initdb`.
+    fn from_template(settings: &[&str], until: Until) -> Self {
+        let mut cluster = Self::empty(until);
+        let template = run::once("postgres-template", |template| {
+            let options = "--no-sync -U postgres -A trust -E UTF8 --locale=C -D template";
+            run(cluster.command("initdb").args(options.split(' ')));
+            fs::rename(cluster.dir.join("template"), template).unwrap();
+        });
+        run(command_in(&cluster.dir, cluster.is_root, "cp").arg("-a").arg(template).arg("data"));
+        cluster.take_own_identity();
+        cluster.configure(&[SETTINGS]);
+        cluster.configure(settings);
+        cluster.start_on_free_port();
+        cluster
+    }
+
+    /// tjnl tells servers apart by the system identifier, with which the control file begins.
+    /// `pg_resetwal` keeps the altered value, and makes the checksum and the log agree with it.
+    fn take_own_identity(&self) {
+        let identifier = RandomState::new().hash_one(&self.dir) >> 1;
+        let control = OpenOptions::new().write(true).open(self.dir.join("data/global/pg_control"));
+        control.unwrap().write_all(&identifier.to_ne_bytes()).unwrap();
+        run(self.command("pg_resetwal").args(["--force", "data"]));
+    }
+
+    /// The cluster that another process has started.
+    fn running_in(dir: PathBuf) -> Self {
+        let file = fs::read_to_string(dir.join("data/postmaster.pid")).unwrap();
+        let port = file.lines().nth(3).and_then(|line| line.parse().ok()).unwrap();
+        Self { dir, port, is_root: is_root(), watchdog: None }
     }
 
     fn start_on_free_port(&mut self) {
@@ -221,7 +263,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         // Waiting closes its input first.
-        let _ = self.watchdog.wait();
+        let _ = self.watchdog.as_mut().map(Child::wait);
     }
 }
 
@@ -270,6 +312,10 @@ pub fn programs() -> PathBuf {
         "these tests need the PostgreSQL server: install it (on Debian, `apt-get install \
          postgresql`), or set TJNL_TEST_PG_BIN to the directory that holds initdb",
     )
+}
+
+fn is_root() -> bool {
+    fs::metadata("/proc/self").unwrap().uid() == 0
 }
 
 fn command_in(dir: &Path, is_root: bool, program: impl AsRef<OsStr>) -> Command {

@@ -1,6 +1,7 @@
 //! The goals.
 
 mod backlog;
+mod copies;
 mod idle;
 mod in_process;
 mod latency;
@@ -27,6 +28,14 @@ pub(crate) enum Row {
     Tenfold,
     /// A snapshot, beside psql's \copy
     Snapshot,
+    /// The backlog into a second PostgreSQL server, beside a subscription
+    Apply,
+    /// The same, beside a subscription that syncs each commit
+    Synchronous,
+    /// The same for one transaction of 5,000,000 rows
+    Bulk,
+    /// Comparing a copy of 1,000,000 rows with its source, beside psql's \copy of both
+    Compare,
     /// Appending to a queue, beside plain writes
     Append,
     /// Extraction to a journal file, beside a copy
@@ -54,6 +63,10 @@ impl Row {
             Self::Memory => backlog::memory(bench),
             Self::Tenfold => backlog::tenfold(bench),
             Self::Snapshot => snapshot::measure(bench),
+            Self::Apply => copies::backlog(bench, false),
+            Self::Synchronous => copies::backlog(bench, true),
+            Self::Bulk => copies::one_transaction(bench),
+            Self::Compare => copies::comparison(bench),
             Self::Append => in_process::append(bench),
             Self::Extraction => in_process::extraction(bench),
             Self::Decoding => in_process::decoding(bench),

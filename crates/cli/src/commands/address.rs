@@ -7,12 +7,11 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use tjnl_queue::{Address, Name, Secret};
 
-use crate::addresses;
-use crate::args::Global;
-use crate::config::{Reception, SystemName};
 use crate::exit::{Done, usage};
-use crate::stores::Location;
-use crate::system::System;
+use crate::global::Global;
+use crate::host;
+use tjnl_system::{Reception, SystemName};
+use tjnl_system::{StoreLocation, check_address};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -49,11 +48,12 @@ pub(crate) struct Add {
 
 impl Command {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
-        let (System { config, queues, .. }, output) = (System::open(global)?, global.output());
+        let (system, output) = (host::open(global)?, global.output());
+        let (config, queues) = (system.config(), system.queues());
         match self {
             Self::Add(add) => {
                 let address = add.address()?;
-                addresses::check(&address)?;
+                check_address(&address)?;
                 let name = &address.name;
                 if !add.replace && queues.addresses()?.iter().any(|old| old.name == *name) {
                     return Err(usage(format!(
@@ -95,9 +95,9 @@ impl Command {
 impl Add {
     /// Paths are made absolute, since they will be used from other working directories.
     fn address(&self) -> Result<Address> {
-        let location = match Location::parse(&self.location, Path::new("")).map_err(usage)? {
-            Location::Directory(dir) => absolute(dir)?.to_string_lossy().into_owned(),
-            Location::Postgres(url) | Location::Nats(url) => url,
+        let location = match StoreLocation::parse(&self.location, Path::new(""))? {
+            StoreLocation::Directory(dir) => absolute(dir)?.to_string_lossy().into_owned(),
+            StoreLocation::Postgres(_) | StoreLocation::Nats(_) => self.location.clone(),
         };
         let is_variable = |name: &String| {
             name.starts_with(|c: char| !c.is_ascii_digit())

@@ -6,18 +6,18 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
-use sha2::{Digest, Sha256};
+use ring::digest::{self, SHA256};
 use tjnl_codec::{Error, RowReader};
 use tjnl_extractor::Manifest;
 use tjnl_formats::{Grid, JsonLines};
 use tjnl_fs::RealFs;
 
-use crate::args::Global;
 use crate::attachments::Attached;
-use crate::config::QueueName;
 use crate::exit::{Done, usage};
+use crate::global::Global;
+use crate::host;
 use crate::output;
-use crate::system::System;
+use tjnl_system::QueueName;
 
 const BUFFER_BYTES: usize = 128 << 10;
 
@@ -41,7 +41,7 @@ pub(crate) struct Cat {
 struct Measured {
     file: File,
     bytes: u64,
-    hash: Sha256,
+    hash: digest::Context,
 }
 
 impl Cat {
@@ -67,7 +67,7 @@ impl Cat {
         if let Some(Manifest { format, .. }) = manifest.as_ref().filter(|m| m.format != "journal") {
             return Err(usage(format!("{path:?} is {format}, and not a journal file")).into());
         }
-        let measured = Measured { file, bytes: 0, hash: Sha256::new() };
+        let measured = Measured { file, bytes: 0, hash: digest::Context::new(&SHA256) };
         let mut input = BufReader::with_capacity(BUFFER_BYTES, measured);
         let start = input.fill_buf().with_context(|| format!("cannot read {path:?}"))?;
         if start.starts_with(b"{\"op\"") {
@@ -104,7 +104,7 @@ impl Cat {
                 "{path:?} ends at offset {end}, and its manifest says {expected}; fetch it again"
             );
         }
-        if hex::encode(hash.finalize()) != manifest.sha256 {
+        if hex::encode(hash.finish()) != manifest.sha256 {
             bail!("{path:?} is not the file that its manifest describes; fetch both again");
         }
         Ok(())
@@ -112,10 +112,10 @@ impl Cat {
 
     fn rows_by_queues<R: Read>(&self, global: &Global, input: R) -> Result<RowReader<R>> {
         let attached = || {
-            let system = System::open(global)?;
+            let system = host::open(global)?;
             let queues = match &self.queue {
                 Some(queue) => vec![system.find_queue(queue)?],
-                None => system.queues.list()?,
+                None => system.queues().list()?,
             };
             Attached::to(&system, &queues)
         };

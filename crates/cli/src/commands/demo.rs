@@ -1,21 +1,22 @@
 //! `tjnl demo`: the whole job on a small shop, through the same code as the other commands.
 
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use rusqlite::Connection;
-use tjnl_extractor::Target;
+use tjnl_extractor::Listed;
 use tjnl_fs::{Access, Fs, RealFs};
 use tjnl_model::Checkpoint;
-use tjnl_pipeline::Pipeline;
+use tjnl_system::{Application, ApplyOptions, CompareOptions, Extent, ExtractOptions, System};
 
+use super::compare;
 use super::init::Init;
-use crate::args::Global;
-use crate::exit::{Done, completed, usage};
+use crate::exit::{Done, usage};
 use crate::formats::Format;
-use crate::system::System;
-use crate::{config, output, signals};
+use crate::global::Global;
+use crate::{batches, config, output};
 
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
@@ -67,25 +68,28 @@ impl Demo {
         };
         work("Monday", &MONDAY)?;
         say("\n$ tjnl checkpoint DAYEND --id monday".to_owned())?;
-        super::checkpoint::issue(&system, &Checkpoint::new("DAYEND", Some("monday"))?)?;
+        system.checkpoint(&Checkpoint::new("DAYEND", Some("monday"))?)?;
         work("Tuesday", &TUESDAY)?;
 
         say("\n$ tjnl run --once".to_owned())?;
-        catch_up(&system)?;
+        system.run_once()?;
         say("$ tjnl extract QUE01 --dir out --format jsonl".to_owned())?;
-        let queue = "QUE01".parse().map_err(usage)?;
-        let mut extractor =
-            Format::Jsonl.with(&Default::default())?.apply(system.extractor(&queue, false)?);
-        while let Some(batch) = extractor.extract(&Target::Dir(dir.join("out")))? {
+        let jsonl = Format::Jsonl.with(&Default::default())?;
+        let options = ExtractOptions::new(Extent::Drain(dir.join("out")), jsonl);
+        let (sender, extracted) = mpsc::channel();
+        system.extract(&"QUE01".parse()?, &options, move |listed| {
+            sender.send(listed).expect("the receiver outlives the job");
+            Ok(())
+        })?;
+        for listed in extracted.try_iter() {
+            let Listed::Batch(batch) = listed else { continue };
             say(String::new())?;
-            super::extract::report(global.output(), &batch)?;
+            batches::print(global.output(), &batch)?;
             say(std::fs::read_to_string(&batch.path)?.trim_end().to_owned())?;
         }
-        say(format!(
-            "\nThe order that was rolled back is in no file, and Monday's file ends at the \
-             checkpoint.\nThe system is yours to try: cd {} && tjnl status",
-            output::shown(&dir)
-        ))?;
+        say("\nThe order that was rolled back is in no file, and Monday's file ends at the checkpoint.".to_owned())?;
+        copy_and_compare(&system, &dir, &say)?;
+        say(format!("\nThe system is yours to try: cd {} && tjnl status", output::shown(&dir)))?;
         Ok(Done::Ok)
     }
 
@@ -107,10 +111,17 @@ impl Demo {
     }
 }
 
-fn catch_up(system: &System) -> Result<()> {
-    let totals = Default::default();
-    let mut pipeline = Pipeline::new(signals::stop());
-    system.add_capture(&mut pipeline, &totals)?;
-    system.add_distribution(&mut pipeline)?;
-    completed(pipeline.run_once()?)
+fn copy_and_compare(system: &System, dir: &Path, say: &dyn Fn(String) -> Result<()>) -> Result<()> {
+    say("\nThe same queue can keep a copy in step instead, and tjnl can prove that it is."
+        .to_owned())?;
+    say("\n$ tjnl apply QUE01 --to sqlite:copy.db --restart".to_owned())?;
+    let copy = Application::new("QUE01".parse()?, config::locate_target("sqlite:copy.db", dir)?);
+    let mut options = ApplyOptions::default();
+    options.restart = true;
+    system.apply(&copy, &options, |_| ())?;
+    say("$ tjnl compare QUE01 --to sqlite:copy.db".to_owned())?;
+    let compared = system.compare(&copy, &CompareOptions::default())?;
+    say(compare::text(&copy, &compared))?;
+    ensure!(compared.is_equal(), "the demo's copy differs from its source");
+    Ok(())
 }

@@ -6,13 +6,14 @@ use tjnl_codec::Layout;
 use tjnl_codec::fixed::LayoutSet;
 use tjnl_formats::describe;
 
-use crate::args::Global;
 use crate::attachments::Attached;
-use crate::config::QueueName;
 use crate::exit::{Done, usage};
-use crate::findings::Remark;
+use crate::global::Global;
+use crate::host;
 use crate::output;
-use crate::system::System;
+use tjnl_system::QueueName;
+use tjnl_system::Remark;
+use tjnl_system::System;
 
 #[derive(Args)]
 pub(crate) struct Describe {
@@ -38,7 +39,7 @@ enum Form {
 
 impl Describe {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
-        let system = System::open(global)?;
+        let system = host::open(global)?;
         let (layouts, set) = self.layouts(&system)?;
         system.overflows(&self.queue, &layouts).iter().for_each(Remark::log);
         if layouts.is_empty() {
@@ -79,13 +80,11 @@ impl Describe {
     }
 
     fn layouts(&self, system: &System) -> Result<(Vec<Layout>, Option<LayoutSet>)> {
-        let Some(distribution) = system.config.distribution(&self.queue) else {
+        let Some(distribution) = system.config().distribution(&self.queue) else {
             return Ok(Attached::to(system, &[system.find_queue(&self.queue)?])?.newest());
         };
         let options = &distribution.options;
-        let tables = system.journal()?.map(|journal| journal.tables()).transpose()?;
-        let layouts =
-            options.layouts(system.config.system.as_str(), &tables.unwrap_or_default())?;
+        let layouts = system.next_layouts(distribution)?;
         let fixed = options.fixed.as_ref();
         let set = fixed.map(|_| LayoutSet::new(layouts.clone(), options.omit_invalid));
         Ok((layouts, set.transpose()?))

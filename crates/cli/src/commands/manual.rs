@@ -7,12 +7,13 @@ use clap::{Args, Command, CommandFactory};
 use clap_complete::Shell;
 use serde_json::json;
 
-use crate::args::Global;
 use crate::config::local_path_parser;
 use crate::exit::Done;
+use crate::global::Global;
 use crate::original::{Ckpt, GetMsg};
-use crate::output::{count, shown};
-use crate::{help, output};
+use crate::output;
+use crate::output::shown;
+use tjnl_model::count;
 
 #[derive(Args)]
 pub(crate) struct Completions {
@@ -22,9 +23,9 @@ pub(crate) struct Completions {
 }
 
 impl Completions {
-    pub(crate) fn run(self, global: &Global) -> Result<Done> {
+    pub(crate) fn run(self, global: &Global, mut tjnl: Command) -> Result<Done> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut help::command(), "tjnl", &mut script);
+        clap_complete::generate(self.shell, &mut tjnl, "tjnl", &mut script);
         match global.json {
             true => global.output().result("", &json!({"text": str::from_utf8(&script)?}))?,
             false => output::write(&script)?,
@@ -41,10 +42,10 @@ pub(crate) struct Man {
 }
 
 impl Man {
-    pub(crate) fn run(self, global: &Global) -> Result<Done> {
+    pub(crate) fn run(self, global: &Global, tjnl: Command) -> Result<Done> {
         let (dir, mut pages) = (&self.dir, Vec::new());
         std::fs::create_dir_all(dir).with_context(|| format!("cannot create {dir:?}"))?;
-        for program in [help::command(), GetMsg::command(), Ckpt::command()] {
+        for program in [tjnl, GetMsg::command(), Ckpt::command()] {
             let mut program = program.disable_help_subcommand(true);
             program.build();
             write_pages(&program, dir, &mut pages)?;

@@ -1,5 +1,6 @@
 //! `tjnl migrate`.
 
+use std::any::Any;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
@@ -10,16 +11,14 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use rustix::io::{FdFlags, fcntl_setfd};
 use serde_json::json;
-use tjnl_journal::Journal;
 use tjnl_model::Fault;
-use tjnl_source_sqlite::{Migrated, SqliteAdmin};
+use tjnl_source_sqlite::{Migrated, SqliteDatabase};
 
-use crate::args::Global;
 use crate::exit::{Done, usage};
-use crate::output::count;
+use crate::global::Global;
+use crate::host;
 use crate::signals;
-use crate::sources::{SourceUrl, sqlite};
-use crate::system::System;
+use tjnl_model::count;
 
 const MAX_SCRIPT_BYTES: u64 = 256 << 20;
 
@@ -35,27 +34,27 @@ pub(crate) struct Migrate {
 
 impl Migrate {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
-        let system = System::open(global)?;
-        let SourceUrl::Sqlite(database) = system.source()? else {
+        let system = host::open(global)?;
+        let Some(database) = (system.source()? as &dyn Any).downcast_ref::<SqliteDatabase>() else {
             return Err(
                 usage("only SQLite needs `migrate`; change this source's tables as usual").into()
             );
         };
-        let journal = system.started_journal()?;
-        system.refuse_gap(&journal)?;
-        let mut admin = sqlite::configured(&database, &system.config, system.owner(&journal));
+        let mut admin = database.sqlite_admin(system.started_owner()?);
         let (migrated, ran, status) = match &self.file {
             Some(file) => {
                 let migrated = admin.migrate(&read(file)?);
-                let migrated = migrated.map_err(|fault| system.met(fault, &journal, &mut admin))?;
+                let migrated = migrated.map_err(|fault| system.store_if_gap(fault, &mut admin))?;
                 let ran = count(migrated.statements as u64, "statement");
                 (migrated, ran, None)
             }
             None => {
                 let lock = admin.begin_migration();
-                let lock = lock.map_err(|fault| system.met(fault, &journal, &mut admin))?;
+                let lock = lock.map_err(|fault| system.store_if_gap(fault, &mut admin))?;
                 let status = self.run_tool(&lock, global.json);
-                let migrated = end(&mut admin, lock, &system, &journal)?;
+                let migrated = (admin.end_migration(lock))
+                    .map_err(|fault| system.store_if_gap(fault, &mut admin))
+                    .context("the command has ended, but capture cannot go on yet")?;
                 let program = format!("{:?}", self.command[0]);
                 let status = status.map_err(|e| usage(format!("cannot run {program}: {e}")))?;
                 (migrated, program, Some(status))
@@ -88,23 +87,13 @@ impl Migrate {
     fn run_tool(&self, lock: &File, keep_stdout: bool) -> io::Result<ExitStatus> {
         fcntl_setfd(lock, FdFlags::empty())?;
         // Ctrl-C reaches the tool too, and leaves a few seconds to put the triggers back.
-        signals::stop();
+        signals::handle();
         let mut command = Command::new(&self.command[0]);
         if keep_stdout {
             command.stdout(io::stderr());
         }
         command.args(&self.command[1..]).status()
     }
-}
-
-fn end(
-    admin: &mut SqliteAdmin,
-    lock: File,
-    system: &System,
-    journal: &Journal,
-) -> Result<Migrated> {
-    let migrated = admin.end_migration(lock).map_err(|fault| system.met(fault, journal, admin));
-    migrated.context("the command has ended, but capture cannot go on yet")
 }
 
 fn read(path: &Path) -> Result<String, Fault> {
@@ -119,13 +108,9 @@ fn read(path: &Path) -> Result<String, Fault> {
         "is over 256 MiB; load that much data with another program, which is captured too"
     } else if bytes.starts_with(b"SQLite format 3\0") {
         "is a database; give a file of SQL statements"
-    } else if bytes.iter().take(4).any(|&byte| byte == 0) {
-        "is UTF-16; save it as UTF-8"
     } else {
-        match String::from_utf8(bytes) {
-            Ok(script) => return Ok(script),
-            Err(_) => "is not UTF-8; save it as UTF-8",
-        }
+        let script = tjnl_text::decode(&bytes).map(str::to_owned);
+        return script.map_err(|error| usage(format!("the migration {path:?}: {error}")));
     };
     Err(usage(format!("the migration {path:?} {problem}")))
 }

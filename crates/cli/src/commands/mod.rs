@@ -2,8 +2,10 @@
 
 pub(crate) mod accept;
 pub(crate) mod address;
+pub(crate) mod apply;
 pub(crate) mod cat;
 pub(crate) mod checkpoint;
+pub(crate) mod compare;
 #[cfg(feature = "sqlite")]
 pub(crate) mod demo;
 pub(crate) mod detach;

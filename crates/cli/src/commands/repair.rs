@@ -1,29 +1,27 @@
 //! `tjnl repair`, and `tjnl verify` for the store.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use tjnl_fs::RealFs;
-use tjnl_journal::Journal;
-use tjnl_queue::Name;
-use tjnl_repair::{Problem, Remedy, Repaired, Stores};
+use tjnl_model::connector::Intake;
+use tjnl_model::count;
+use tjnl_repair::{Problem, Remedy, Repaired};
+use tjnl_system::System;
 
-use crate::args::Global;
 use crate::exit::Done;
-use crate::output::{count, unless_closed};
-use crate::sources::SourceUrl;
-use crate::system::System;
+use crate::global::Global;
+use crate::host;
+use crate::output::unless_closed;
 
 #[derive(Args)]
 pub(crate) struct Repair {}
 
 impl Repair {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
-        let (system, output) = (System::open(global)?, global.output());
-        let (stores, mut steps) = (stores(&system)?, 0);
-        stores.repair(&mut |step| {
+        let (system, output) = (host::open(global)?, global.output());
+        let mut steps = 0;
+        system.repair(&mut |step| {
             steps += 1;
             // A repair must not stop half-way because nobody reads this. The gaps say it again.
             let _ = output.result(&describe(&step), &step);
@@ -31,7 +29,7 @@ impl Repair {
         if steps == 0 {
             tracing::info!("nothing needed repair");
         }
-        let left = stores.verify()?.problems;
+        let left = system.verify()?.problems;
         if !left.is_empty() {
             tracing::info!("next: {}", ways_on(&system, &left));
         }
@@ -40,8 +38,8 @@ impl Repair {
 }
 
 pub(crate) fn verify_store(global: &Global) -> Result<Done> {
-    let system = System::open(global)?;
-    let report = stores(&system)?.verify()?;
+    let system = host::open(global)?;
+    let report = system.verify()?;
     let mut lines: Vec<_> = report.problems.iter().map(ToString::to_string).collect();
     lines.extend(report.losses.iter().map(|loss| format!("a repair gives up: {loss}")));
     let journal = match report.transactions {
@@ -62,22 +60,6 @@ pub(crate) fn verify_store(global: &Global) -> Result<Done> {
     Ok(Done::Ok)
 }
 
-fn stores(system: &System) -> Result<Stores> {
-    let (config, queues) = (&system.config, system.queues.clone());
-    let mut stores =
-        Stores::new(config.system.as_str(), Arc::new(RealFs), system.journal_dir(), queues);
-    if let Some(cap) = config.max_journal_bytes {
-        stores = stores.journal_segment_bytes(Journal::segment_bytes_under(cap));
-    }
-    if let Some(files) = crate::stores::files(config) {
-        stores = stores.files(files);
-    }
-    config.distributions.iter().try_fold(stores, |stores, distribution| {
-        Ok(stores
-            .distribution(Name::new(distribution.queue.as_str())?, distribution.options.clone()))
-    })
-}
-
 fn describe(step: &Repaired) -> String {
     let mut lines = vec![format!("repaired {}", step.repaired)];
     lines.extend(step.losses.iter().map(|loss| format!("lost: {loss}")));
@@ -87,7 +69,8 @@ fn describe(step: &Repaired) -> String {
 
 /// The commands, in the order in which to run them.
 fn ways_on(system: &System, problems: &[Problem]) -> String {
-    let is_database = matches!(system.source(), Ok(source) if source != SourceUrl::Feed);
+    let is_database =
+        system.source().is_ok_and(|source| matches!(source.intake(), Intake::Database(_)));
     let needs = |remedy| problems.iter().any(|problem| problem.remedy == remedy);
     if needs(Remedy::Repair) {
         return "stop `tjnl run`, then `tjnl repair`".to_owned();
@@ -101,7 +84,7 @@ fn ways_on(system: &System, problems: &[Problem]) -> String {
     for queue in gaps.filter_map(|problem| problem.queue.as_ref()).collect::<BTreeSet<_>>() {
         commands.push(format!("`tjnl queue accept-gap {queue}`"));
         let is_ours = |name: &str| name.eq_ignore_ascii_case(queue.as_str());
-        let is_ours = system.config.distributions.iter().any(|it| is_ours(it.queue.as_str()));
+        let is_ours = system.config().distributions.iter().any(|it| is_ours(it.queue.as_str()));
         if is_ours && is_database && !needs(Remedy::Restart) {
             commands.push(format!("`tjnl snapshot --queue {queue}`"));
         }

@@ -6,10 +6,10 @@ use serde_json::json;
 use tjnl_queue::Manager;
 use tjnl_queue_postgres::{PostgresStore, create_script, drop_script};
 
-use crate::args::Global;
-use crate::config::{self, Config};
+use crate::config;
 use crate::exit::{Done, usage};
-use crate::stores::{self, Location};
+use crate::global::Global;
+use tjnl_system::{StoreLocation, postgres_store};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -56,23 +56,24 @@ impl Command {
 }
 
 fn open(global: &Global) -> Result<(PostgresStore, String)> {
-    let config = Config::load(global)?;
-    let Some(Location::Postgres(url)) = &config.queues.store else {
+    let config = config::load(global)?;
+    let Some(StoreLocation::Postgres(url)) = &config.queues.store else {
         return Err(usage(format!(
             "system {} keeps its queues in a directory, which has no tables; for PostgreSQL, set \
              queue_store = \"postgres://…\" in {:?}",
-            config.system, config.path
+            config.system,
+            config::path_of(&config)
         ))
         .into());
     };
-    Ok((stores::postgres_store(url, None, config.system.as_str())?, config.system.to_string()))
+    Ok((postgres_store(url, None, config.system.as_str())?, config.system.to_string()))
 }
 
 /// A script needs only the system's name, so it can be printed before there is a configuration.
 fn print(global: &Global, script: fn(&str) -> tjnl_queue::Result<String>) -> Result<Done> {
     let configured = global.config.is_some() || std::path::Path::new(config::FILE_NAME).exists();
     let system = match &global.system {
-        None if configured => Config::load(global)?.system,
+        None if configured => config::load(global)?.system,
         system => system.clone().unwrap_or_default(),
     };
     let sql = script(system.as_str())?;

@@ -7,9 +7,10 @@ use clap::Args;
 use tjnl_extractor::verify;
 use tjnl_fs::RealFs;
 
-use crate::args::Global;
 use crate::exit::Done;
-use crate::output::{count, unless_closed};
+use crate::global::Global;
+use crate::output::unless_closed;
+use tjnl_model::count;
 
 #[derive(Args)]
 pub(crate) struct Verify {

@@ -6,19 +6,14 @@ use clap::ValueEnum;
 use serde::Deserialize;
 use tjnl_codec::CodeSet;
 use tjnl_codec::fixed::ByteOrder;
-use tjnl_distributor::{Fixed, Options, UpdateMode};
-use tjnl_model::Fault;
 use tjnl_model::scope::Definition;
+use tjnl_model::{Fault, did_you_mean};
+use tjnl_system::{Distribution, Fixed, Options, QueueName, UpdateMode};
 use toml::Spanned;
 
 use super::fixed::{Aliases, Decimal, Layout, Order, Parsed, Widths, Zone};
+use super::text::Text;
 use super::values::{Size, Word};
-use super::{QueueName, Text, did_you_mean};
-
-pub(crate) struct Distribution {
-    pub(crate) queue: QueueName,
-    pub(crate) options: Options,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,10 +41,9 @@ enum Update {
     DeleteInsert,
 }
 
-/// Also marks the definitions whose queues want whole old rows.
 pub(super) fn check(
     sections: Vec<Section>,
-    definitions: &mut BTreeMap<String, Definition>,
+    definitions: &BTreeMap<String, Definition>,
     text: &Text,
 ) -> Result<Vec<Distribution>, Fault> {
     let mut distributions: Vec<Distribution> = Vec::new();
@@ -59,11 +53,10 @@ pub(super) fn check(
             let problem = format!("queue {queue} has a [[distribute]] already; it can have one");
             return Err(text.error(section.queue.span(), problem));
         }
-        let mut options = section.options(text)?;
-        let definition = section.definition(definitions, text)?;
-        options.definition = definition.clone().old_rows(false);
-        definition.old_rows |= options.update == UpdateMode::DeleteInsert;
-        distributions.push(Distribution { queue, options });
+        let mut distribution = Distribution::new(queue);
+        distribution.options = section.options(text)?;
+        distribution.options.definition = section.definition(definitions, text)?.clone();
+        distributions.push(distribution);
     }
     Ok(distributions)
 }
@@ -110,9 +103,9 @@ impl Section {
 
     fn definition<'a>(
         &self,
-        definitions: &'a mut BTreeMap<String, Definition>,
+        definitions: &'a BTreeMap<String, Definition>,
         text: &Text,
-    ) -> Result<&'a mut Definition, Fault> {
+    ) -> Result<&'a Definition, Fault> {
         let names: Vec<_> = definitions.keys().cloned().collect();
         let (name, span) = match (&self.capture, names.as_slice()) {
             (Some(name), _) => (name.get_ref(), name.span()),
@@ -122,7 +115,7 @@ impl Section {
                 return Err(text.error(self.queue.span(), problem));
             }
         };
-        definitions.get_mut(name).ok_or_else(|| {
+        definitions.get(name).ok_or_else(|| {
             text.error(span, format!("there is no [capture.{name}]{}", did_you_mean(name, &names)))
         })
     }

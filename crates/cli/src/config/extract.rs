@@ -1,25 +1,13 @@
 //! `[[extract]]`: extraction as a part of `tjnl run`.
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use serde::Deserialize;
 use tjnl_model::Fault;
+use tjnl_system::{Extraction, QueueName};
 use toml::Spanned;
 
-use super::values::Word;
-use super::{Interval, QueueName, Text};
-use crate::formats::{Dialect, Encoding, Format};
-
-const DEFAULT_EVERY: Duration = Duration::from_secs(60);
-
-pub(crate) struct Extraction {
-    pub(crate) queue: QueueName,
-    pub(crate) dir: PathBuf,
-    pub(crate) format: Encoding,
-    pub(crate) whole: bool,
-    pub(crate) every: Duration,
-}
+use super::text::Text;
+use super::values::{Interval, Word};
+use crate::formats::{Dialect, Format};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,13 +43,11 @@ pub(super) fn check(sections: Vec<Section>, text: &Text) -> Result<Vec<Extractio
         let Section { delimiter, null, bom, code_set, spreadsheet, .. } = section;
         let format =
             section.format.0.with(&Dialect { delimiter, null, bom, code_set, spreadsheet });
-        extractions.push(Extraction {
-            queue,
-            dir: text.path(&section.dir)?,
-            format: format.map_err(|error| text.error(section.queue.span(), error))?,
-            whole: section.whole,
-            every: section.every.map_or(DEFAULT_EVERY, |every| every.0),
-        });
+        let format = format.map_err(|error| text.error(section.queue.span(), error))?;
+        let mut extraction = Extraction::new(queue, text.path(&section.dir)?, format);
+        extraction.whole = section.whole;
+        extraction.every = section.every.map_or(extraction.every, |every| every.0);
+        extractions.push(extraction);
     }
     Ok(extractions)
 }

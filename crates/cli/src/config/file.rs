@@ -1,16 +1,18 @@
 //! The top level of the file, and its capture definitions.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use clap::ValueEnum;
 use serde::Deserialize;
-use tjnl_extractor::cut::Limits;
-use tjnl_model::scope::{Definition, Scope};
+use tjnl_model::scope::Definition;
 use tjnl_model::{Checkpoint, Fault, OnTableChange};
+use tjnl_system::{Config, Limits, OnGap, SystemName};
 use toml::Spanned;
 
-use super::values::{Size, Word};
-use super::{Config, Interval, OnGap, SystemName, Text, distribute, extract, queues};
+use super::text::Text;
+use super::values::{Interval, Size, Word};
+use super::{apply, distribute, extract, queues, sources};
 
 const MIN_JOURNAL_BYTES: u64 = 1_000_000;
 
@@ -20,7 +22,7 @@ struct File {
     #[serde(default)]
     system: SystemName,
     source: Option<Spanned<String>>,
-    on_gap: Option<Word<OnGap>>,
+    on_gap: Option<Word<GapPolicy>>,
     state_dir: Option<Spanned<String>>,
     queue_store: Option<Spanned<String>>,
     sweep_every: Option<Spanned<Interval>>,
@@ -34,13 +36,15 @@ struct File {
     #[serde(default)]
     extract: Vec<extract::Section>,
     #[serde(default)]
+    apply: Vec<apply::Section>,
+    #[serde(default)]
     receive: Vec<queues::Section>,
     #[serde(default)]
-    sqlite: crate::sources::sqlite::Settings,
+    sqlite: sources::Sqlite,
     #[serde(default)]
-    postgres: crate::sources::postgres::Settings,
+    postgres: sources::Postgres,
     #[serde(default)]
-    mssql: super::mssql::Section,
+    mssql: sources::Mssql,
 }
 
 #[derive(Deserialize)]
@@ -60,7 +64,14 @@ enum Policy {
     Notify,
 }
 
-pub(super) fn check(text: Text) -> Result<Config, Fault> {
+#[derive(Clone, Copy, ValueEnum)]
+enum GapPolicy {
+    Stop,
+    Resend,
+}
+
+/// Checks a configuration, and takes its paths from its own directory.
+pub(crate) fn parse(text: &Text) -> Result<Config, Fault> {
     let file: File = text.parse()?;
     let mut limits = Limits::default();
     if let Some(size) = &file.max_batch_size {
@@ -76,39 +87,37 @@ pub(super) fn check(text: Text) -> Result<Config, Fault> {
     }
     let mut definitions = BTreeMap::new();
     for (name, capture) in file.capture {
-        definitions.insert(name, capture.check(&text)?);
+        definitions.insert(name, capture.check(text)?);
     }
     if definitions.is_empty() {
         definitions.insert("main".to_owned(), Definition::everything());
     }
-    let distributions = distribute::check(file.distribute, &mut definitions, &text)?;
-    let config = Config {
-        path: text.path.clone(),
-        system: file.system,
-        state_dir: file.state_dir.map_or(Ok(text.dir().join(".tjnl")), |dir| text.path(&dir))?,
-        has_state: true,
-        on_gap: file.on_gap.map_or(OnGap::Stop, |word| word.0),
-        max_journal_bytes: file.max_journal_size.map(|size| size.get_ref().0),
-        limits,
-        scope: Scope::new(definitions.into_values()),
-        queues: queues::check(
-            file.queue_store,
-            file.sweep_every,
-            file.receive,
-            &distributions,
-            &text,
-        )?,
-        distributions,
-        extractions: extract::check(file.extract, &text)?,
-        sqlite: file.sqlite,
-        postgres: file.postgres,
-        mssql: file.mssql.check(&text)?,
-        source: file.source,
-        text,
-    };
-    if config.source.as_ref().is_some_and(|source| !source.get_ref().contains("${")) {
-        config.source()?;
+    let state_dir = file.state_dir.map_or(Ok(text.dir().join(".tjnl")), |dir| text.path(&dir))?;
+    let mut config = Config::new(file.system, state_dir);
+    if let Some(Word(GapPolicy::Resend)) = file.on_gap {
+        config.on_gap = OnGap::Resend;
     }
+    config.max_journal_bytes = file.max_journal_size.map(|size| size.get_ref().0);
+    config.limits = limits;
+    config.distributions = distribute::check(file.distribute, &definitions, text)?;
+    config.definitions = definitions.into_values().collect();
+    queues::set(&mut config, file.queue_store, file.sweep_every, file.receive, text)?;
+    config.extractions = extract::check(file.extract, text)?;
+    config.applications = apply::check(file.apply, &config.extractions, text)?;
+    let sources = sources::known(&file.sqlite, &file.postgres, &file.mssql, text)?;
+    if let Some(url) = &file.source {
+        let source = text.expand(url).and_then(|expanded| {
+            sources.locate(&expanded, text.dir()).map_err(|fault| text.error(url.span(), fault))
+        });
+        match source {
+            // A job that only extracts needs neither the variable nor the password in it.
+            Err(fault) if url.get_ref().contains("${") => config.set_unknown_source(&fault),
+            source => config.set_source(source?),
+        }
+    }
+    let path = text.path.clone();
+    config.file = Some(path.clone());
+    config.read_scope_again = Some(Arc::new(move || Ok(parse(&Text::read(&path)?)?.scope())));
     Ok(config)
 }
 

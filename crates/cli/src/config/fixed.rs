@@ -7,7 +7,7 @@ use std::str::FromStr;
 use clap::ValueEnum;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use tjnl_distributor::Width;
+use tjnl_system::Width;
 use toml::{Table, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

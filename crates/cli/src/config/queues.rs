@@ -1,34 +1,15 @@
 //! `queue_store`, `sweep_every` and `[[receive]]`.
 
 use std::path::Path;
-use std::time::Duration;
 
 use serde::Deserialize;
 use tjnl_model::Fault;
 use tjnl_queue::QueueId;
+use tjnl_system::{Config, QueueName, Reception, StoreLocation};
 use toml::Spanned;
 
-use super::{Config, Distribution, FILE_NAME, Interval, QueueName, SystemName, Text};
-use crate::exit::usage;
-use crate::stores::Location;
-
-const DEFAULT_SWEEP_EVERY: Duration = Duration::from_secs(60);
-
-pub(crate) struct Queues {
-    /// `None` is the state directory.
-    pub(crate) store: Option<Location>,
-    pub(crate) sweep_every: Duration,
-    pub(crate) receptions: Vec<Reception>,
-}
-
-#[cfg_attr(not(feature = "nats"), expect(dead_code))]
-pub(crate) struct Reception {
-    pub(crate) queue: QueueName,
-    pub(crate) address: QueueName,
-    pub(crate) remote_queue: QueueName,
-    pub(crate) keep: bool,
-    pub(crate) abandon: Vec<QueueId>,
-}
+use super::text::Text;
+use super::values::Interval;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,13 +23,13 @@ pub(super) struct Section {
     abandon: Vec<Spanned<String>>,
 }
 
-pub(super) fn check(
+pub(super) fn set(
+    config: &mut Config,
     store: Option<Spanned<String>>,
     sweep_every: Option<Spanned<Interval>>,
     sections: Vec<Section>,
-    distributions: &[Distribution],
     text: &Text,
-) -> Result<Queues, Fault> {
+) -> Result<(), Fault> {
     let locate = |store: Spanned<String>| {
         locate(&text.expand(&store)?, text.dir())
             .map_err(|problem| text.error(store.span(), problem))
@@ -67,7 +48,7 @@ pub(super) fn check(
                 text.error(span, format!("{remote_queue} at {address} is received already"))
             );
         }
-        if distributions.iter().any(|distribution| distribution.queue == queue) {
+        if config.distribution(&queue).is_some() {
             let problem = format!("queue {queue} has a [[distribute]]; receive into another queue");
             return Err(text.error(span, problem));
         }
@@ -76,26 +57,22 @@ pub(super) fn check(
             let id = digits.and_then(|digits| u128::from_str_radix(digits, 16).ok()).map(QueueId);
             id.ok_or_else(|| text.error(name.span(), "expected GROUP- and 32 hexadecimal digits"))
         };
-        let abandon = abandon.iter().map(group).collect::<Result<_, _>>()?;
-        receptions.push(Reception { queue, address, remote_queue, keep, abandon });
+        let mut reception = Reception::new(queue, address);
+        reception.remote_queue = remote_queue;
+        reception.keep = keep;
+        reception.abandon = abandon.iter().map(group).collect::<Result<_, _>>()?;
+        receptions.push(reception);
     }
-    let sweep_every = sweep_every.map_or(DEFAULT_SWEEP_EVERY, |every| every.get_ref().0);
-    Ok(Queues { store: store.map(locate).transpose()?, sweep_every, receptions })
+    let queues = &mut config.queues;
+    queues.store = store.map(locate).transpose()?;
+    queues.sweep_every = sweep_every.map_or(queues.sweep_every, |every| every.get_ref().0);
+    queues.receptions = receptions;
+    Ok(())
 }
 
-/// The configuration of a system of which only the queue store is known.
-pub(super) fn alone(system: &SystemName, store: &str) -> Result<Config, Fault> {
-    // It has no source, so its state directory is never made, but it must not be another's.
-    let text = format!("system = \"{system}\"\nstate_dir = \".tjnl-{system}\"");
-    let mut config = Config::parse(Text::new(Path::new(FILE_NAME), &text))?;
-    config.queues.store = Some(locate(store, Path::new("")).map_err(usage)?);
-    config.has_state = false;
-    Ok(config)
-}
-
-fn locate(store: &str, base: &Path) -> Result<Location, &'static str> {
-    match Location::parse(store, base) {
-        Ok(location @ (Location::Directory(_) | Location::Postgres(_))) => Ok(location),
+pub(super) fn locate(store: &str, base: &Path) -> Result<StoreLocation, &'static str> {
+    match StoreLocation::parse(store, base) {
+        Ok(location @ (StoreLocation::Directory(_) | StoreLocation::Postgres(_))) => Ok(location),
         _ => Err("a queue store is a directory or a postgres:// URL"),
     }
 }

@@ -10,16 +10,7 @@ use clap::ValueEnum;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer};
-
-use super::did_you_mean;
-
-/// A letter, then up to 7 letters or digits, in upper case.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct SystemName(String);
-
-/// A letter, then up to 31 letters, digits or `_`. Its case is kept, and does not count.
-#[derive(Clone, Debug)]
-pub(crate) struct QueueName(String);
+use tjnl_model::did_you_mean;
 
 /// A number of bytes: `32768`, `"32KiB"`, `"1.5 GB"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,48 +24,12 @@ pub(crate) struct Interval(pub(crate) Duration);
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Word<T>(pub(crate) T);
 
-impl Default for SystemName {
-    fn default() -> Self {
-        Self("TRM001".to_owned())
-    }
-}
-
-impl FromStr for SystemName {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match is_name(text, 8) && !text.contains('_') {
-            true => Ok(Self(text.to_ascii_uppercase())),
-            false => Err("a system's name is a letter, then up to 7 letters or digits".into()),
-        }
-    }
-}
-
-impl FromStr for QueueName {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match is_name(text, 32) {
-            true => Ok(Self(text.to_owned())),
-            false => Err("a queue's name is a letter, then up to 31 letters, digits or _".into()),
-        }
-    }
-}
-
-impl PartialEq for QueueName {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.eq_ignore_ascii_case(&other.0)
-    }
-}
-
 impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let binary = [("KiB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30), ("TiB", 1 << 40)];
-        let decimal = [("KB", 1), ("MB", 2), ("GB", 3), ("TB", 4), ("B", 0)];
-        let decimal = decimal.map(|(unit, power)| (unit, 1000_u64.pow(power)));
-        quantity(text, &[&binary[..], &decimal].concat(), 1, "a size such as 64MiB").map(Self)
+        let bytes = parse_size::parse_size(text.trim());
+        bytes.map(Self).map_err(|_| "expected a size such as 64MiB or 1.5GB".into())
     }
 }
 
@@ -82,10 +37,11 @@ impl FromStr for Interval {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let short = [("ms", 1), ("s", 1000), ("m", 60_000), ("min", 60_000)];
-        let units = [&short[..], &[("h", 3_600_000), ("d", 86_400_000)]].concat();
-        let millis = quantity(text, &units, 1000, "a time such as 60s or 5m")?;
-        Ok(Self(Duration::from_millis(millis)))
+        // The library would take a capital M for months, and wants a unit after every number.
+        let unit = if text.contains(char::is_alphabetic) { "" } else { "s" };
+        let time = humantime::parse_duration(&(text.trim().to_lowercase() + unit)).ok();
+        let time = time.filter(|time| u64::try_from(time.as_millis()).is_ok());
+        time.map(Self).ok_or_else(|| "expected a time such as 500ms, 60s, 5m, 2h or 1d".into())
     }
 }
 
@@ -101,23 +57,6 @@ impl<T: ValueEnum> FromStr for Word<T> {
     }
 }
 
-macro_rules! names {
-    ($($name:ty),*) => {$(
-        impl $name {
-            pub(crate) fn as_str(&self) -> &str {
-                &self.0
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&self.0)
-            }
-        }
-    )*};
-}
-names!(SystemName, QueueName);
-
 macro_rules! deserialize_by_parsing {
     ($(impl$(<$generic:ident>)? for $name:ty;)*) => {$(
         impl<'de $(, $generic: ValueEnum)?> Deserialize<'de> for $name {
@@ -128,8 +67,6 @@ macro_rules! deserialize_by_parsing {
     )*};
 }
 deserialize_by_parsing! {
-    impl for SystemName;
-    impl for QueueName;
     impl for Size;
     impl for Interval;
     impl<T> for Word<T>;
@@ -178,25 +115,34 @@ pub(crate) fn local_path_parser() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().try_map(local_path)
 }
 
-fn is_name(text: &str, max_bytes: usize) -> bool {
-    text.len() <= max_bytes
-        && text.starts_with(|first: char| first.is_ascii_alphabetic())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// A number and one of `units`, or a bare number of `bare` units.
-fn quantity(text: &str, units: &[(&str, u64)], bare: u64, example: &str) -> Result<u64, String> {
-    let text = text.trim();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let number = number.trim_end().parse::<f64>().ok().filter(|number| *number >= 0.0);
-    let number = number.ok_or_else(|| format!("expected {example}"))?;
-    let scale = match units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit)) {
-        Some((_, scale)) => *scale,
-        None if unit.is_empty() => bare,
-        None => {
-            let names: Vec<_> = units.iter().map(|(name, _)| name).collect();
-            return Err(format!("unknown unit {unit:?}{}", did_you_mean(unit, &names)));
+    #[test]
+    fn sizes_have_their_documented_values() {
+        let binary =
+            [("32KiB", 32 << 10), ("64 mib", 64 << 20), ("1.5GiB", 3 << 29), ("1TiB", 1 << 40)];
+        let decimal = [("1KB", 1000), ("2mb", 2_000_000), (" 1.5 GB ", 1_500_000_000)];
+        let others = [("0", 0), ("32768", 32768), ("256B", 256), ("1TB", 1_000_000_000_000)];
+        for (text, bytes) in [&binary[..], &decimal, &others].concat() {
+            assert_eq!(text.parse(), Ok(Size(bytes)), "{text}");
         }
-    };
-    Ok((number * scale as f64).round() as u64)
+        for text in ["", "MiB", "-1", "64MiBs", "1,5GB", "99999999999TiB"] {
+            assert!(text.parse::<Size>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn times_have_their_documented_values() {
+        let short =
+            [("0", 0), ("0s", 0), ("500ms", 500), ("0.25", 250), ("1.5 s", 1500), ("60", 60_000)];
+        let long = [("5M", 300_000), ("5min", 300_000), ("1.5h", 5_400_000), ("1D", 86_400_000)];
+        for (text, millis) in [&short[..], &long].concat() {
+            assert_eq!(text.parse(), Ok(Interval(Duration::from_millis(millis))), "{text}");
+        }
+        for text in ["", "s", "-1s", "5 parsecs", "1h30", "18446744073709551615s"] {
+            assert!(text.parse::<Interval>().is_err(), "{text}");
+        }
+    }
 }

@@ -1,6 +1,10 @@
 //! The commands, run as a user runs them.
 
 mod basics;
+#[cfg(all(feature = "postgres", feature = "sqlite"))]
+mod compare;
+#[cfg(all(feature = "postgres", feature = "sqlite"))]
+mod copies;
 mod damage;
 mod faults;
 mod feed;

@@ -75,7 +75,7 @@ fn every_command_does_what_the_readme_says() {
     assert!(reader.left.is_empty(), "no test runs {:?}", reader.left);
 }
 
-/// A test cannot run the three cargo commands: two make a release build, and one runs this test. It
+/// A test cannot run the four cargo commands: two make a release build, and two run this test. It
 /// checks instead that cargo resolves them to the programs that it does run.
 fn installing(reader: &mut Reader, block: &[&str]) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap();
@@ -102,6 +102,9 @@ fn installing(reader: &mut Reader, block: &[&str]) {
 
     assert!(std::fs::read_to_string(root.join(".ci/run")).unwrap().contains("cargo xtask test"));
     reader.tick("cargo xtask test");
+    let xtask = std::fs::read_to_string(root.join("xtask/src/main.rs")).unwrap();
+    assert!(xtask.contains(r#"["test", "--quick"] =>"#));
+    reader.tick("cargo xtask test --quick");
 }
 
 fn first_use(reader: &mut Reader, block: &[&str]) -> Site {

@@ -1,6 +1,7 @@
 //! A restart on a PostgreSQL server that looks sound, though a gap is stored.
 
 use tjnl_model::journal::JournalWrite;
+use tjnl_model::{Fault, FaultKind, Gap, Remedy};
 use tjnl_testkit::postgres::Cluster;
 
 use crate::harness::Site;
@@ -13,10 +14,11 @@ fn a_restart_keeps_the_slot_only_if_the_gap_can_be_disproved() {
     let mut app = cluster.client(&database);
     app.batch_execute("CREATE TABLE t (id int PRIMARY KEY)").unwrap();
     site.ok(&format!("tjnl init {}", cluster.url(&database)));
-    for (gap, extraction) in [("run `tjnl init --recheck`", 0), ("the server was restored", 3)] {
+    for (remedy, extraction) in [(Remedy::Recheck, 0), (Remedy::Restart, 3)] {
+        let gap = Fault::new(FaultKind::Gap, "the server was restored").remedy(remedy);
         app.batch_execute(&format!("INSERT INTO t VALUES ({extraction})")).unwrap();
-        Writer::of(&site).0.note_gap(gap).unwrap();
-        site.run("tjnl run --once").exits(1).says(gap);
+        Writer::of(&site).0.note_gap(&Gap::from(&gap)).unwrap();
+        site.run("tjnl run --once").exits(1).says(&gap.cause());
         site.ok("tjnl init --restart");
         site.ok("tjnl run --once");
         site.run("tjnl extract QUE01 --dir out").exits(extraction);

@@ -3,6 +3,7 @@
 mod crashes;
 mod cut_limits;
 mod cut_model;
+mod destinations;
 mod ledger;
 mod periods;
 mod publishing;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 use tjnl_extractor::{History, Manifest, Resolve, Schedule, Target};
 use tjnl_fs::{Access, Failure, Fs};
+use tjnl_model::Remedy;
 use tjnl_model::stage::{Clock, Stage, Step};
 use tjnl_model::time::Timestamp;
 use tjnl_queue::Message;
@@ -95,7 +96,7 @@ fn a_file_that_is_gone_or_changed_waits_for_the_operator() {
             rig.fs.write("/a".as_ref(), b"something else", Access::Umask).unwrap();
         }
         let fault = rig.extractor().unwrap().extract(&file("/b")).unwrap_err();
-        assert!(fault.to_string().contains("--resolve"), "{fault}");
+        assert_eq!(fault.remedies(), [Remedy::ResolveAsDelivered, Remedy::ResolveAsUndelivered]);
         let expected = match resolve {
             Resolve::Delivered => (2, rig.sent[first.len()..].to_vec()),
             Resolve::Redo => (1, first),

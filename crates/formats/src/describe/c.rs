@@ -11,7 +11,10 @@ const TABLE_ITEM_BYTES: usize = 38;
 /// A `struct tjnl_t_TABLE` for each layout of the set, and macros that read its fields.
 pub fn c_header(set: &LayoutSet) -> String {
     let framing = set.encoding().framing;
-    let mut text = String::from("/* Fixed records of tjnl. Made by `tjnl layout`; do not edit.\n");
+    let mut text = format!(
+        "/* Fixed records of tjnl. Made by {}; do not edit.\n",
+        tjnl_model::Remedy::DescribeLayout
+    );
     encoding_notes(set).iter().for_each(|line| text += &format!(" * {line}\n"));
     text += &format!(
         " */\n#ifndef TJNL_LAYOUT_H\n#define TJNL_LAYOUT_H\n\n\

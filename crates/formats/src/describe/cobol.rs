@@ -20,8 +20,11 @@ const GUIDE: [&str; 6] = [
 
 /// The record `TJNL-RECORD`, which any record of the set can be read into.
 pub fn copybook(set: &LayoutSet) -> String {
-    let mut book = Book { text: String::new(), framing: set.encoding().framing };
-    book.comment("Fixed records of tjnl. Made by `tjnl layout`; do not edit.");
+    let mut book = Copybook { text: String::new(), framing: set.encoding().framing };
+    book.comment(&format!(
+        "Fixed records of tjnl. Made by {}; do not edit.",
+        tjnl_model::Remedy::DescribeLayout
+    ));
     encoding_notes(set).iter().map(String::as_str).chain(GUIDE).for_each(|line| book.comment(line));
 
     let mut names = Names::new(MAX_NAME_BYTES, '-');
@@ -44,12 +47,12 @@ pub fn copybook(set: &LayoutSet) -> String {
     book.text
 }
 
-struct Book {
+struct Copybook {
     text: String,
     framing: Framing,
 }
 
-impl Book {
+impl Copybook {
     fn head(&mut self, set: &LayoutSet, names: &[String]) {
         let prefix = format!("PIC X({})", self.framing.prefix_bytes());
         self.entry(0, "01  TJNL-RECORD", "");

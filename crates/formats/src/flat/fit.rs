@@ -5,21 +5,21 @@ use tjnl_model::{ColumnType, Value};
 
 /// How much of a value its cell tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Held {
+pub(crate) enum Fidelity {
     /// All of it.
-    Wholly,
+    Exact,
     /// All but its kind.
     WithoutKind,
     /// Something near it, or nothing.
-    Partly,
+    Inexact,
 }
 
 /// The cell for a value. In a column of text or of no type, the cell is the text of what is given.
 #[inline]
-pub(crate) fn fit(value: Value<'_>, column: ColumnType) -> (Value<'_>, Held) {
+pub(crate) fn fit(value: Value<'_>, column: ColumnType) -> (Value<'_>, Fidelity) {
     use {ColumnType as C, Value as V};
     let own = match (column, value) {
-        (_, V::Null | V::Unchanged | V::NotSupplied) => return (V::Null, Held::Wholly),
+        (_, V::Null | V::Unchanged | V::NotSupplied) => return (V::Null, Fidelity::Exact),
         (C::SmallInt, V::Int(number)) => i16::try_from(number).is_ok(),
         (C::Integer, V::Int(number)) => i32::try_from(number).is_ok(),
         (C::Decimal(..) | C::Numeric, V::Int(_) | V::Real(_) | V::Double(_) | V::Decimal(_))
@@ -35,19 +35,19 @@ pub(crate) fn fit(value: Value<'_>, column: ColumnType) -> (Value<'_>, Held) {
         | (C::Uuid, V::Uuid(_))
         | (C::Json, V::Json(_) | V::Text(_)) => true,
         (C::Double, other) => match convert::double(&other) {
-            Some(number) => return (V::Double(number), Held::Wholly),
+            Some(number) => return (V::Double(number), Fidelity::Exact),
             None => false,
         },
         (C::Binary(_) | C::Blob, V::Text(text)) => {
-            return (V::Binary(text.as_bytes()), Held::WithoutKind);
+            return (V::Binary(text.as_bytes()), Fidelity::WithoutKind);
         }
-        (C::Any, _) => return (value, held(shows_its_kind(value))),
+        (C::Any, _) => return (value, fidelity(shows_its_kind(value))),
         (C::Text | C::Json | C::Char(_) | C::VarChar(_) | C::NChar(_) | C::NVarChar(_), _) => {
-            return (value, held(matches!(value, V::Text(_))));
+            return (value, fidelity(matches!(value, V::Text(_))));
         }
         _ => false,
     };
-    if own { (value, Held::Wholly) } else { (V::Null, Held::Partly) }
+    if own { (value, Fidelity::Exact) } else { (V::Null, Fidelity::Inexact) }
 }
 
 /// What notes call the kind of a value.
@@ -71,8 +71,8 @@ pub(crate) fn kind(value: &Value<'_>) -> &'static str {
     }
 }
 
-fn held(with_kind: bool) -> Held {
-    if with_kind { Held::Wholly } else { Held::WithoutKind }
+fn fidelity(with_kind: bool) -> Fidelity {
+    if with_kind { Fidelity::Exact } else { Fidelity::WithoutKind }
 }
 
 /// In a column of no type, a cell is a number or a boolean if JSON would take it for one, else text.

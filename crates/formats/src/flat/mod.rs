@@ -6,7 +6,7 @@ mod notes;
 
 use std::fmt::Write;
 
-pub(crate) use fit::{Held, fit, kind};
+pub(crate) use fit::{Fidelity, fit, kind};
 pub(crate) use notes::Notes;
 use tjnl_model::encode::Row;
 use tjnl_model::{ColumnType, Table, Value};

@@ -4,7 +4,7 @@ use tjnl_codec::convert::write_text;
 use tjnl_model::Value;
 use tjnl_model::encode::Row;
 
-use super::{Held, kind};
+use super::{Fidelity, kind};
 use crate::json::write_string;
 
 /// The columns of [`TRAILING`](super::TRAILING) for one row. Each is empty, or whole JSON.
@@ -29,13 +29,15 @@ impl Notes {
 
     /// Says whatever must be said of a column, whose cell holds this much.
     #[inline]
-    pub(crate) fn add(&mut self, row: &Row<'_>, column: usize, held: Held) {
+    pub(crate) fn add(&mut self, row: &Row<'_>, column: usize, fidelity: Fidelity) {
         match row.values.get(column) {
             Some(Value::Unchanged) => list(&mut self.unchanged, row, column),
             // The source did supply what a blank damaged item lacks.
             Some(Value::NotSupplied) if row.damaged.contains(&column) => {}
             Some(Value::NotSupplied) => list(&mut self.not_supplied, row, column),
-            Some(value) if held != Held::Wholly => self.add_exact(row, column, value, held),
+            Some(value) if fidelity != Fidelity::Exact => {
+                self.add_exact(row, column, value, fidelity)
+            }
             _ => {}
         }
     }
@@ -49,13 +51,13 @@ impl Notes {
         [&self.unchanged, &self.not_supplied, &self.damaged, &self.exact]
     }
 
-    fn add_exact(&mut self, row: &Row<'_>, column: usize, value: &Value<'_>, held: Held) {
+    fn add_exact(&mut self, row: &Row<'_>, column: usize, value: &Value<'_>, fidelity: Fidelity) {
         let out = &mut self.exact;
         reopen(out, b'{');
         write_string(out, &row.table.columns()[column].name);
         out.extend_from_slice(b":{\"type\":");
         write_string(out, kind(value));
-        if held == Held::Partly {
+        if fidelity == Fidelity::Inexact {
             let mut text = Vec::new();
             write_text(&mut text, value);
             out.extend_from_slice(b",\"value\":");

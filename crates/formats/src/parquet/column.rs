@@ -10,7 +10,7 @@ use tjnl_codec::convert::{plain_decimal, scaled, write_text};
 use tjnl_model::time::Timestamp;
 use tjnl_model::{ColumnType, Value};
 
-use crate::flat::Held;
+use crate::flat::Fidelity;
 
 /// The most digits that a 64-bit integer always holds.
 const INT64_DIGITS: u8 = 18;
@@ -88,19 +88,19 @@ impl Storage {
 
     /// Appends the cell for a value that suits the column's type, or the nearest that Parquet has.
     #[inline]
-    pub(super) fn push(self, out: &mut Vec<u8>, value: &Value<'_>) -> Held {
+    pub(super) fn push(self, out: &mut Vec<u8>, value: &Value<'_>) -> Fidelity {
         let start = out.len();
         if let Value::Null = value {
             out.push(0);
-            return Held::Wholly;
+            return Fidelity::Exact;
         }
         out.push(1);
         match self.push_value(out, value) {
-            Some(true) => Held::Wholly,
-            Some(false) => Held::Partly,
+            Some(true) => Fidelity::Exact,
+            Some(false) => Fidelity::Inexact,
             None => {
                 out[start] = 0;
-                Held::Partly
+                Fidelity::Inexact
             }
         }
     }

@@ -17,7 +17,7 @@ use tjnl_model::{Fault, Table};
 use super::column::{Storage, push_note};
 use super::spill::Spill;
 use crate::error::Error;
-use crate::flat::{self, Held, Notes};
+use crate::flat::{self, Fidelity, Notes};
 
 /// How many cells go to a column's writer at a time.
 const CELLS_AT_ONCE: usize = 1024;
@@ -51,9 +51,9 @@ impl TableFile {
         notes.start(row);
         let own = flat::values(row).zip(&mut cells);
         for (column, ((column_type, value), (storage, out))) in own.enumerate() {
-            let (cell, held) = flat::fit(value, column_type);
+            let (cell, fidelity) = flat::fit(value, column_type);
             let stored = storage.push(out, &cell);
-            notes.add(row, column, if stored == Held::Wholly { held } else { stored });
+            notes.add(row, column, if stored == Fidelity::Exact { fidelity } else { stored });
         }
         notes.columns().into_iter().zip(cells).for_each(|(json, (_, out))| push_note(out, json));
         self.held_bytes = self.columns.iter().map(Vec::len).sum();

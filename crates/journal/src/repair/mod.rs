@@ -14,10 +14,10 @@ use tjnl_log::salvage::{self, Piece, Salvage};
 use tjnl_log::{DEFAULT_SEGMENT_BYTES, Log, Position, Writer};
 use tjnl_model::Fault;
 
-pub use survey::{Acknowledged, Loss, Survey, WayOn};
+pub use survey::{Acknowledged, Loss, ResumePoint, Survey};
 
 use crate::error::{Error, Result, fault};
-use crate::format::{LOST_POSITION, Place, State};
+use crate::format::{LOST_POSITION, ReaderPosition, State};
 use crate::{Journal, JournalReader, acknowledged};
 
 /// A repair under way. It holds the capture role.
@@ -81,20 +81,23 @@ impl Repair {
     }
 
     /// The way past the last hole for a reader at `position`, if it is [stranded](Survey::is_stranded).
-    pub fn way_past_holes(&self, position: &[u8]) -> std::result::Result<Option<WayOn>, Fault> {
+    pub fn resume_past_holes(
+        &self,
+        position: &[u8],
+    ) -> std::result::Result<Option<ResumePoint>, Fault> {
         let (place, is_stranded) =
             (self.survey.place(position)?, self.survey.is_stranded(position)?);
         let Some(next) = self.survey.past_holes(place).filter(|_| is_stranded) else {
             return Ok(None);
         };
         let loss = self.survey.loss(place.start.offset()..next.offset())?;
-        Ok(Some(WayOn { position: Place::at(next).encode(self.journal.id()), loss }))
+        Ok(Some(ResumePoint { position: ReaderPosition::at(next).encode(self.journal.id()), loss }))
     }
 
     /// The way past all that the journal holds, for a reader whose position is lost.
-    pub fn way_to_end(&self, name: &str) -> std::result::Result<WayOn, Fault> {
-        let position = Place::at(self.capture.position()).encode(self.journal.id());
-        Ok(WayOn { position, loss: self.survey.loss_to_end(name)? })
+    pub fn resume_at_end(&self, name: &str) -> std::result::Result<ResumePoint, Fault> {
+        let position = ReaderPosition::at(self.capture.position()).encode(self.journal.id());
+        Ok(ResumePoint { position, loss: self.survey.loss_to_end(name)? })
     }
 
     /// Drops the holes and all before them. Every reader must have been moved past them.

@@ -14,7 +14,7 @@ use super::unchecked;
 use crate::acknowledged;
 use crate::catalog::POSITION_BASE;
 use crate::error::{Error, Result};
-use crate::format::{Frame, LOST_POSITION, Place, State};
+use crate::format::{Frame, LOST_POSITION, ReaderPosition, State};
 use crate::long_position::BaseReader;
 
 /// The condition of a journal.
@@ -52,7 +52,7 @@ pub enum Acknowledged {
 /// Where a reader that cannot read on is to go.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct WayOn {
+pub struct ResumePoint {
     /// Its new position.
     pub position: Vec<u8>,
     /// What it misses by going there, if anything.
@@ -118,7 +118,7 @@ impl Survey {
     /// The position of a reader that has read nothing: the start of the oldest file, even if that
     /// cannot be read.
     pub fn first(&self) -> Vec<u8> {
-        Place::at(self.first).encode(self.entries.id())
+        ReaderPosition::at(self.first).encode(self.entries.id())
     }
 
     /// What a reader last acknowledged.
@@ -127,7 +127,7 @@ impl Survey {
             Err(Error::Log(tjnl_log::Error::Damaged { file, offset, problem })) => {
                 Ok(Acknowledged::Damaged(Damage::new(file, offset, problem)))
             }
-            Ok(Some(position)) => match Place::decode(&position, self.entries.id()) {
+            Ok(Some(position)) => match ReaderPosition::decode(&position, self.entries.id()) {
                 Err(newer @ Error::Newer(_)) => Err(newer.into()),
                 _ => Ok(Acknowledged::At(position)),
             },
@@ -148,14 +148,14 @@ impl Survey {
         if !self.is_stranded(position)? {
             return Ok(None);
         }
-        let way_on = self.past_holes(self.place(position)?).map_or(u64::MAX, Position::offset);
-        Ok(self.loss(self.readable_until(position)?..way_on)?)
+        let resume_at = self.past_holes(self.place(position)?).map_or(u64::MAX, Position::offset);
+        Ok(self.loss(self.readable_until(position)?..resume_at)?)
     }
 
     /// What a reader whose position is lost misses by going to the end.
     pub fn loss_to_end(&self, reader: &str) -> std::result::Result<Option<Loss>, Fault> {
         let place = match self.acknowledged(reader)? {
-            Acknowledged::At(position) => Place::decode(&position, self.entries.id()).ok(),
+            Acknowledged::At(position) => ReaderPosition::decode(&position, self.entries.id()).ok(),
             _ => None,
         };
         Ok(self.loss(place.map_or(0, |place| place.start.offset())..u64::MAX)?)
@@ -227,8 +227,8 @@ impl Survey {
         Ok(hole.filter(|_| start >= self.entries.start()).map_or(start, |it| it.start.max(start)))
     }
 
-    pub(super) fn place(&self, position: &[u8]) -> Result<Place> {
-        let place = Place::decode(position, self.entries.id())?;
+    pub(super) fn place(&self, position: &[u8]) -> Result<ReaderPosition> {
+        let place = ReaderPosition::decode(position, self.entries.id())?;
         match self.entries.last_commit() {
             Some(last) if place.end.offset() > last.end => {
                 let (dir, position) = (self.dir.join("entries"), place.end.offset());
@@ -239,7 +239,7 @@ impl Survey {
     }
 
     /// Where a stranded reader goes on. Any part of a sorted range may have been sent, so it goes whole.
-    pub(super) fn past_holes(&self, place: Place) -> Option<Position> {
+    pub(super) fn past_holes(&self, place: ReaderPosition) -> Option<Position> {
         self.resume.map(|resume| resume.max(place.end))
     }
 

@@ -1,5 +1,6 @@
 //! The journal: order, positions, checkpoints, retention, and crashes.
 
+mod gaps;
 mod long_positions;
 
 use std::sync::Arc;

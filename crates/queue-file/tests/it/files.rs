@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use tjnl_fs::{RealFs, SimFs};
-use tjnl_queue::{ErrorKind, Manager};
+use tjnl_queue::{ErrorKind, Manager, Remedy};
 use tjnl_queue_file::FileStore;
 use tjnl_testkit::queue_contract::{create_shared, payloads, put, refused, take};
 
@@ -112,7 +112,7 @@ fn any_other_removal_is_a_gap_whose_remedy_works() {
         let (queues, segments) = filled(dir.path(), "a b c");
         remove(dir.path(), &segments);
         queues.ensure_local("q").unwrap();
-        refused(take(&queues, "q"), ErrorKind::Gap, "`tjnl repair`");
+        refused(take(&queues, "q"), ErrorKind::Gap, &Remedy::Repair.to_string());
         queues.delete("q", true).unwrap();
         queues.ensure_local("q").unwrap();
         refused(take(&queues, "q"), ErrorKind::Gap, "an earlier queue Q was deleted");

@@ -1,6 +1,6 @@
 //! The tables, as a DBA sees and treats them.
 
-use tjnl_queue::{Attributes, ErrorKind, Kind, Manager};
+use tjnl_queue::{Attributes, ErrorKind, Kind, Manager, Remedy};
 use tjnl_queue_postgres::{create_script, drop_script};
 use tjnl_testkit::postgres::Cluster;
 use tjnl_testkit::queue_contract::{
@@ -45,7 +45,7 @@ fn the_scripts_serve_a_role_with_one_schema_and_spare_other_systems() {
     let (mut dba, url) = (cluster.client(&database), cluster.url_as("modest", &database));
     dba.batch_execute("CREATE ROLE modest LOGIN").unwrap();
     let queues = Manager::new(store(&url, "a"));
-    refused(queues.list(), ErrorKind::Invalid, "tjnl store create");
+    refused(queues.list(), ErrorKind::Invalid, &Remedy::CreateStore.to_string());
     refused(store(&url, "a").create_tables(), ErrorKind::Failed, "rights");
     dba.batch_execute("CREATE SCHEMA tjnl_queue AUTHORIZATION modest; SET ROLE modest").unwrap();
     dba.batch_execute(&create_script("a").unwrap()).unwrap();
@@ -122,7 +122,9 @@ fn a_gap_in_an_open_unit_is_accepted_once_the_unit_has_ended() {
 
     dba.batch_execute("DROP TABLE tjnl_queue.S_MSG_Q").unwrap();
     drop(producer);
-    refused(take(&queues, "q"), ErrorKind::Gap, "tjnl queue delete Q --force");
+    let delete = Remedy::ForceDeleteQueue { queue: "Q".into() };
+    assert_eq!(take(&queues, "q").unwrap_err().remedies(), std::slice::from_ref(&delete));
+    refused(take(&queues, "q"), ErrorKind::Gap, &delete.to_string());
     queues.delete("q", true).unwrap();
 }
 

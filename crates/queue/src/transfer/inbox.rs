@@ -5,7 +5,7 @@ use crate::manager::check_persistent;
 use crate::producer::QueueProducer;
 use crate::store::{Entry, Mode, Stamp, lost_at};
 use crate::transfer::{Link, Origin};
-use crate::{Error, ErrorKind, Manager, Name, Producer, QueueId, Result};
+use crate::{Error, ErrorKind, Manager, Name, Producer, QueueId, QueueStatus, Result};
 
 const VERSION: u8 = 1;
 
@@ -18,7 +18,7 @@ pub struct Inbox {
     producer: QueueProducer,
     queue: Name,
     sender: String,
-    seen: Seen,
+    seen: LastReceived,
     /// The systems that the queue has been found to accept.
     admitted: Vec<Origin>,
     /// The last note, if nothing has been put since, so that a run of the same one is put once.
@@ -29,7 +29,7 @@ pub struct Inbox {
 
 /// The sender's position: `version u8 | number u64 | time i64 | mark`.
 #[derive(Default)]
-struct Seen {
+struct LastReceived {
     last: u64,
     /// The latest time at which any of those messages was put.
     latest_micros: i64,
@@ -52,7 +52,7 @@ impl Inbox {
         check_persistent(&handle.kept)?;
         let queue = handle.kept.name.clone();
         let producer = QueueProducer::open(handle, &sender, Mode::Staged)?;
-        let seen = producer.position().map_or(Some(Seen::default()), Seen::decode);
+        let seen = producer.position().map_or(Some(LastReceived::default()), LastReceived::decode);
         let seen = seen.ok_or_else(|| {
             let text = format!("a newer release has sent to queue {queue}; upgrade this one");
             Error::new(ErrorKind::Failed, text)
@@ -68,6 +68,13 @@ impl Inbox {
             excused: false,
             dirty: false,
         })
+    }
+
+    /// The number of the last message that a queue has had of this group, if it knows the group.
+    pub fn last_received(queue: &QueueStatus, group: QueueId) -> Option<u64> {
+        let name = format!("GROUP-{group}");
+        let sender = queue.senders.iter().find(|sender| sender.name.eq_ignore_ascii_case(&name))?;
+        Some(LastReceived::decode(&sender.position)?.last)
     }
 
     /// Whether [`send`](Link::send) would drop this message as one that it has had.
@@ -215,7 +222,7 @@ impl Link for Inbox {
     }
 }
 
-impl Seen {
+impl LastReceived {
     fn encode(&self) -> Vec<u8> {
         let (last, latest) = (self.last.to_le_bytes(), self.latest_micros.to_le_bytes());
         [&[VERSION][..], &last, &latest, &self.mark].concat()

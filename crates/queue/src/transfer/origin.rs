@@ -6,7 +6,7 @@
 use crate::definition::check_label;
 use crate::producer::QueueProducer;
 use crate::store::{Mode, lost_at};
-use crate::{Error, ErrorKind, Manager, Producer, Result, SenderStatus};
+use crate::{Error, ErrorKind, Manager, Producer, Remedy, Result, SenderStatus};
 
 const PREFIX: &str = "SYSTEM-";
 const VERSION: u8 = 1;
@@ -37,16 +37,17 @@ impl Origin {
         match producer.position().filter(|known| lost_at(known).is_none()) {
             None => producer.commit(&position),
             Some(known) if known == position => Ok(()),
-            Some(_) => Err(Error::new(
-                ErrorKind::Failed,
-                format!(
+            Some(_) => {
+                let forget = Remedy::ForgetSender { queue: queue.to_owned(), sender: name };
+                let text = format!(
                     "queue {queue} has had messages of another system named {}, and those of {group} \
                      could not be told from them, so they wait. Give each system its own name or its \
-                     own queue. If this one takes the other's place, run `tjnl queue forget {queue} \
-                     {name}` at the system that holds the queue",
+                     own queue. If this one takes the other's place, run {forget} at the system that \
+                     holds the queue",
                     self.system
-                ),
-            )),
+                );
+                Err(Error::new(ErrorKind::Failed, text).with_remedies([forget]))
+            }
         }
     }
 }

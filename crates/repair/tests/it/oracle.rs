@@ -32,7 +32,8 @@ pub(crate) fn go_on(system: &System, earlier: Delivered, fed: bool) -> [Vec<u64>
     let last = STORED + 1;
     if problems.iter().any(|problem| problem.remedy == Remedy::Restart) {
         let refused = system.feed(1..=last).unwrap_err().to_string();
-        assert!(refused.contains("tjnl init --restart"), "{refused}");
+        let restart = tjnl_model::Remedy::RestartWithoutSnapshot;
+        assert!(refused.contains(&restart.to_string()), "{refused}");
         system.restart_capture().unwrap();
         system.feed(last..=last).unwrap();
     } else {
@@ -55,7 +56,8 @@ pub(crate) fn go_on(system: &System, earlier: Delivered, fed: bool) -> [Vec<u64>
                 system.add_address().unwrap();
                 continue;
             }
-            let names = |queue: &&str| error.contains(&format!("tjnl queue accept-gap {queue}"));
+            let accept = |queue: &str| tjnl_model::Remedy::AcceptQueueGap { queue: queue.into() };
+            let names = |queue: &&str| error.contains(&accept(queue).to_string());
             let index = EXTRACTED.iter().position(names).expect(&error);
             before_a_gap[index].get_or_insert(delivered[index].len());
             system.queues().accept_gap(EXTRACTED[index]).unwrap().unwrap();

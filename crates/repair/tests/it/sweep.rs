@@ -71,15 +71,14 @@ impl Case {
         let place = error.split_once("\" is damaged at offset ").and_then(|(before, after)| {
             Some((before.rsplit_once('"')?.1, after.split_once(':')?.0.parse().ok()?))
         });
+        let names_repair = error.contains(&tjnl_model::Remedy::Repair.to_string());
+        let accept_gap = tjnl_model::Remedy::AcceptQueueGap { queue: String::new() };
         match (place, self.1) {
-            (Some((file, offset)), _) => {
-                self.is_at(file.as_ref(), offset) && error.contains("`tjnl repair`")
-            }
+            (Some((file, offset)), _) => self.is_at(file.as_ref(), offset) && names_repair,
             // There is no offset in a file that is not there.
             (None, Harm::Remove) => {
-                error.contains(&*parent_dir(&self.0).to_string_lossy())
-                    && error.contains("`tjnl repair`")
-                    || error.contains("message") && error.contains("`tjnl queue accept-gap")
+                error.contains(&*parent_dir(&self.0).to_string_lossy()) && names_repair
+                    || error.contains("message") && error.contains(&accept_gap.to_string())
             }
             (None, _) => false,
         }

@@ -64,12 +64,12 @@ fn a_bad_line_names_its_number_and_cause_and_keeps_what_committed() {
 }
 
 #[test]
-fn other_encodings_are_named() {
+fn other_encodings_are_refused() {
     let text = format!("\u{feff}{}", script("1"));
     for encode in [u16::to_le_bytes, u16::to_be_bytes] {
         let bytes: Vec<u8> = text.encode_utf16().flat_map(encode).collect();
-        assert_refused(Journal::default().named("a", &bytes), "line 1: the input is UTF-16");
-        assert_refused(Journal::default().named("a", &bytes[2..]), "line 1: the input is UTF-16");
+        assert_refused(Journal::default().named("a", &bytes), "save the file as UTF-8");
+        assert_refused(Journal::default().named("a", &bytes[2..]), "save the file as UTF-8");
     }
     assert_refused(Journal::default().stream(b"{\"op\":\"caf\xe9\"}"), "byte 11 is not UTF-8");
 }

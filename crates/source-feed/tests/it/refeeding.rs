@@ -48,7 +48,7 @@ fn an_id_tells_inputs_apart_whatever_their_path_and_content() {
         ("a id=tue", "# 1 !", "truncate 1 DAYEND"),
         ("b id=mon", "# 1 ! 2", "2"),
         ("a id=tue", "# 1 !", ""),
-        ("a id=tue", "# 9 !", "refused: with an --id that has not been used"),
+        ("a id=tue", "# 9 !", "refused: with an id that has not been used"),
         ("mon", "7", "7"),
     ]);
 }
@@ -102,12 +102,12 @@ fn a_respaced_file_goes_on_after_the_lines_that_the_refusal_gave() {
     assert_refused(journal.named("a", spaced), "line 5");
     let mended = "1 A2 3 B4 A5 A+ B+";
     journal.check(&[
-        ("a", mended, "refused: add --skip 3"),
-        ("a skip=2", mended, "refused: --skip 2 does not fit"),
-        ("a skip=3", "1 A2", "refused: --skip 3 does not fit"),
-        ("a skip=3", "A2 1 3 A+", "refused: --skip 3 does not fit"),
-        ("other skip=3", "7 8 9 10", "refused: --skip 3 does not fit"),
-        ("- skip=3", mended, "refused: --skip 3 does not fit"),
+        ("a", mended, "refused: add a skip of 3"),
+        ("a skip=2", mended, "refused: a skip of 2 does not fit"),
+        ("a skip=3", "1 A2", "refused: a skip of 3 does not fit"),
+        ("a skip=3", "A2 1 3 A+", "refused: a skip of 3 does not fit"),
+        ("other skip=3", "7 8 9 10", "refused: a skip of 3 does not fit"),
+        ("- skip=3", mended, "refused: a skip of 3 does not fit"),
         ("a skip=3", mended, "2,5 4"),
         ("a skip=3", mended, ""),
         ("a", mended, ""),
@@ -154,10 +154,10 @@ fn a_file_that_is_filled_as_it_is_opened_is_not_fed_unseen() {
 fn a_copy_adds_only_its_growth_and_its_original_stays_known() {
     check(&[
         ("a", "1", "1"),
-        ("b", "1 2", "refused: add --skip 1"),
+        ("b", "1 2", "refused: add a skip of 1"),
         ("b skip=1", "1 2", "2"),
         ("a", "1", ""),
-        ("a", "1 2 3", "refused: add --skip 2"),
+        ("a", "1 2 3", "refused: add a skip of 2"),
         ("a skip=2", "1 2 3", "3"),
         ("a", "1 2 3 4", "4"),
     ]);

@@ -3,7 +3,7 @@ use tjnl_model::scope::Definition;
 
 use super::*;
 use crate::catalog::Trigger;
-use crate::debts::Answer;
+use crate::discrepancies::OperatorAnswer;
 use crate::layout::tests::layout;
 
 const COLUMNS: [(&str, &str, i64); 2] = [("id", "int", 0), ("total", "decimal", 2)];
@@ -18,13 +18,13 @@ fn under(policy: OnTableChange, change: impl FnOnce(&mut Vec<UserTable>)) -> Res
     let name = "tjnl_A_7".into();
     table.triggers.push(Trigger { name, is_disabled: false, date: date.clone(), is_first: true });
     let mut review = Review::default();
-    review.layouts.push(Recorded { id: 7, is_current: true, trigger_date: date, layout });
+    review.layouts.push(RecordedLayout { id: 7, is_current: true, trigger_date: date, layout });
     review.tables.push(table);
     change(&mut review.tables);
     let scope = Scope::new([Definition::everything().on_table_change(policy)]);
     let schema = Schema::of_system("A");
     let mut plan = follow(&schema, &scope, &review, false, &mut |_, _| Ok(true))?;
-    plan.settle(&schema, &scope, Answer::None);
+    plan.settle(&schema, &scope, OperatorAnswer::None);
     Ok(plan.script.0.join("\n"))
 }
 

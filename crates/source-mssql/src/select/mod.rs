@@ -26,7 +26,7 @@ pub(crate) struct Tx {
 
 /// A statement that a scan found unlocked.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Seen {
+pub(crate) struct UnlockedStatement {
     pub(crate) id: i64,
     pub(crate) tx: Tx,
     /// The statement, in a checkpoint's transaction, that first found this one committed.
@@ -47,7 +47,7 @@ pub(crate) trait Backlog {
     fn highest(&mut self) -> Result<Option<i64>>;
 
     /// The first unlocked statements in `after + 1..=through`, in order, and at most `limit`.
-    fn scan(&mut self, after: i64, through: i64, limit: usize) -> Result<Vec<Seen>>;
+    fn scan(&mut self, after: i64, through: i64, limit: usize) -> Result<Vec<UnlockedStatement>>;
 
     /// The extents of transactions that are known to have committed.
     fn extents(&mut self, txs: &[Tx]) -> Result<Vec<Extent>>;
@@ -157,14 +157,18 @@ impl Selector {
 }
 
 impl Pass {
-    fn admits(&self, statement: &Seen) -> bool {
+    fn admits(&self, statement: &UnlockedStatement) -> bool {
         self.barrier.is_none_or(|barrier| {
             statement.tx != barrier.tx && statement.stamp.is_some_and(|by| by <= barrier.last)
         })
     }
 
     /// The transactions whose last statements are among these.
-    fn ending_in(&mut self, seen: &[Seen], backlog: &mut impl Backlog) -> Result<Vec<Extent>> {
+    fn ending_in(
+        &mut self,
+        seen: &[UnlockedStatement],
+        backlog: &mut impl Backlog,
+    ) -> Result<Vec<Extent>> {
         let mut unknown: Vec<_> = seen.iter().map(|statement| statement.tx).collect();
         unknown.retain(|tx| !self.ahead.contains_key(tx));
         unknown.sort_unstable();
@@ -183,5 +187,5 @@ impl Pass {
 }
 
 pub(crate) fn vanished() -> Error {
-    Error::Gap("captured rows were deleted from the database before they were read".into())
+    Error::gap("captured rows were deleted from the database before they were read")
 }

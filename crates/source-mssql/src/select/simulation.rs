@@ -147,14 +147,14 @@ impl Server {
         self.next_tx = Tx { boot: self.next_tx.boot + 1, id: 0 };
     }
 
-    fn unlocked(&mut self, mut after: i64, through: i64, limit: usize) -> Vec<Seen> {
+    fn unlocked(&mut self, mut after: i64, through: i64, limit: usize) -> Vec<UnlockedStatement> {
         let mut seen = Vec::new();
         while seen.len() < limit
             && let Some((&id, &tx)) = self.statements.range(after + 1..).next()
             && id <= through
         {
             if !self.open.contains_key(&tx) {
-                seen.push(Seen { id, tx, stamp: self.stamps.get(&id).copied() });
+                seen.push(UnlockedStatement { id, tx, stamp: self.stamps.get(&id).copied() });
             }
             after = id;
             if !self.row_versions {
@@ -176,7 +176,7 @@ impl Backlog for Server {
         Ok(self.statements.iter().rfind(visible).map(|(&id, _)| id))
     }
 
-    fn scan(&mut self, after: i64, through: i64, limit: usize) -> Result<Vec<Seen>> {
+    fn scan(&mut self, after: i64, through: i64, limit: usize) -> Result<Vec<UnlockedStatement>> {
         self.meanwhile();
         Ok(self.unlocked(after, through, limit))
     }

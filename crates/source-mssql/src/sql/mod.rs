@@ -6,6 +6,7 @@ pub(crate) mod capture;
 pub(crate) mod catalog;
 pub(crate) mod install;
 pub(crate) mod read;
+pub(crate) mod view;
 
 #[cfg(test)]
 mod syntax;

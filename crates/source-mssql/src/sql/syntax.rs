@@ -150,6 +150,9 @@ fn the_readers_statements_parse() {
         read::delete_rows(s, 1, &read::part_of(1, 2, 3)),
         read::delete_statements(s, &[1, 2], &[2]),
         read::delete_stamps(s, 1),
+        view::rows(&every_type(), &every_type().fields.iter().collect::<Vec<_>>(), TextForm::Bytes),
+        view::require_whole_view(&every_type()),
+        view::waiting_transactions(s, 1, 2),
     ];
     let fixed = [SESSION, SERVER, TEXT_BYTES, TABLES, COLUMNS, KEYS, TRIGGERS, FINGERPRINT];
     batches.extend(fixed.map(str::to_owned));

@@ -2,7 +2,7 @@
 
 use tjnl_model::admin::{Admin, Install, Owner, Severity};
 use tjnl_model::scope::{Definition, Scope};
-use tjnl_model::{Fault, FaultKind, Value};
+use tjnl_model::{Fault, FaultKind, Remedy, Value};
 use tjnl_source_mssql::MssqlAdmin;
 use tjnl_testkit::mssql::{Client, Database};
 use tjnl_testkit::{OwnedChange, OwnedValue, Recorded, Recorder};
@@ -87,7 +87,10 @@ impl Rig {
         let fault = self.try_capture().unwrap_err();
         let message = fault.to_string();
         assert_eq!(fault.kind(), FaultKind::Gap, "{message}");
-        assert!(message.contains(words) && message.contains("init --restart"), "{message}");
+        assert!(
+            message.contains(words) && fault.remedies().contains(&Remedy::Restart),
+            "{message}"
+        );
     }
 
     #[track_caller]

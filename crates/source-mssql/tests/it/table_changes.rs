@@ -2,7 +2,7 @@
 
 use tjnl_model::admin::{Admin, SnapshotRequest};
 use tjnl_model::scope::Definition;
-use tjnl_model::{Checkpoint, OnTableChange};
+use tjnl_model::{Checkpoint, OnTableChange, Remedy};
 
 use crate::rig::{ITEMS, Rig};
 
@@ -89,7 +89,7 @@ fn notify_only_reports_but_sends_a_table_that_joins() {
 fn stop_holds_capture_but_not_the_application_until_accept() {
     let mut rig = under(OnTableChange::Stop);
     rig.sql("EXEC sp_rename 'items.note', 'memo', 'COLUMN'");
-    rig.assert_held("tjnl accept");
+    rig.assert_held(&Remedy::AcceptTableChanges.to_string());
     rig.sql("INSERT INTO items VALUES (2, 'b'); EXEC tjnl_T.issue_checkpoint 'C'");
     rig.assert_held("dbo.items");
     assert!(rig.admin.accept_table_changes().unwrap());
@@ -105,7 +105,7 @@ fn stop_holds_capture_until_a_snapshot() {
     (request.tables, request.only_queue) = (vec!["items".into()], Some("ONE".into()));
     rig.sql(ADD_DEFAULT);
     rig.admin.snapshot(&request).unwrap();
-    rig.assert_held("tjnl snapshot");
+    rig.assert_held(&Remedy::SnapshotOfTable.to_string());
     request.only_queue = None;
     rig.admin.snapshot(&request).unwrap();
     assert_eq!(rig.capture(), ["clear =1,a,7", "clear =1,a,7"]);

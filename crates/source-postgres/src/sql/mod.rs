@@ -3,7 +3,7 @@
 use tjnl_model::scope::is_literal;
 use tjnl_pg_connect::literal;
 
-use crate::site::Site;
+use crate::installation::Installation;
 
 /// Matches the schema of any system.
 pub(crate) const OUR_SCHEMAS: &str = "^tjnl_[a-z0-9]{0,8}_[0-9a-f]{32}$";
@@ -26,32 +26,32 @@ const TRIGGER_SETTINGS: &str = "SECURITY DEFINER SET search_path = pg_catalog, p
 const QUALIFIED: &str = "(n.nspname || '.' || c.relname)";
 
 /// The heading, then each relation that `filter` takes, all as of one moment.
-pub(crate) fn describe(site: &Site, filter: &str) -> String {
-    format!("{} UNION ALL {}", heading(site), relations(site, filter))
+pub(crate) fn describe(installation: &Installation, filter: &str) -> String {
+    format!("{} UNION ALL {}", heading(installation), relations(installation, filter))
 }
 
 /// Takes all that is in scope or published, and every part of a partitioned table.
-pub(crate) fn of_interest(site: &Site) -> String {
-    let in_scope = matches_any(site.scope.table_patterns());
+pub(crate) fn of_interest(installation: &Installation) -> String {
+    let in_scope = matches_any(installation.scope.table_patterns());
     format!("{in_scope} OR m.oid IS NOT NULL OR c.relispartition OR c.relkind = 'p'")
 }
 
-pub(crate) fn digest(site: &Site) -> String {
-    fill(site, include_str!("digest.sql"), &[])
+pub(crate) fn digest(installation: &Installation) -> String {
+    fill(installation, include_str!("digest.sql"), &[])
 }
 
-pub(crate) fn objects(site: &Site) -> String {
+pub(crate) fn objects(installation: &Installation) -> String {
     let holes = [
-        ("heading", &*heading(site)),
-        ("relations", &relations(site, &of_interest(site))),
+        ("heading", &*heading(installation)),
+        ("relations", &relations(installation, &of_interest(installation))),
         ("shared_comment", SHARED_COMMENT),
         ("our_schemas", OUR_SCHEMAS),
     ];
-    fill(site, include_str!("objects.sql"), &holes)
+    fill(installation, include_str!("objects.sql"), &holes)
 }
 
-pub(crate) fn triggers(site: &Site) -> String {
-    let patterns = || site.scope.table_patterns();
+pub(crate) fn triggers(installation: &Installation) -> String {
+    let patterns = || installation.scope.table_patterns();
     let joins = format!(
         "{} AND NOT {} OR {}",
         matches_any(patterns()),
@@ -63,15 +63,15 @@ pub(crate) fn triggers(site: &Site) -> String {
         ("trigger_settings", TRIGGER_SETTINGS),
         ("is_theirs", &is_theirs()),
         ("joins", &joins),
-        ("wants_old_rows", &matches_any(site.scope.old_row_patterns())),
-        ("this_relation", &relations(site, "c.oid = relation")),
+        ("wants_old_rows", &matches_any(installation.scope.old_row_patterns())),
+        ("this_relation", &relations(installation, "c.oid = relation")),
     ];
-    fill(site, include_str!("triggers.sql"), &holes)
+    fill(installation, include_str!("triggers.sql"), &holes)
 }
 
 /// `old_functions` are the oids of the functions that existed before this transaction.
-pub(crate) fn rights(site: &Site, old_functions: &str) -> String {
-    fill(site, include_str!("rights.sql"), &[("old_functions", old_functions)])
+pub(crate) fn rights(installation: &Installation, old_functions: &str) -> String {
+    fill(installation, include_str!("rights.sql"), &[("old_functions", old_functions)])
 }
 
 pub(crate) fn oid_array(oids: impl IntoIterator<Item = u32>) -> String {
@@ -79,12 +79,16 @@ pub(crate) fn oid_array(oids: impl IntoIterator<Item = u32>) -> String {
     format!("'{{{}}}'::oid[]", oids.join(","))
 }
 
-pub(crate) fn heading(site: &Site) -> String {
-    fill(site, include_str!("heading.sql"), &[])
+pub(crate) fn heading(installation: &Installation) -> String {
+    fill(installation, include_str!("heading.sql"), &[])
 }
 
-fn relations(site: &Site, filter: &str) -> String {
-    fill(site, include_str!("relations.sql"), &[("filter", filter), ("is_theirs", &is_theirs())])
+fn relations(installation: &Installation, filter: &str) -> String {
+    fill(
+        installation,
+        include_str!("relations.sql"),
+        &[("filter", filter), ("is_theirs", &is_theirs())],
+    )
 }
 
 fn is_theirs() -> String {
@@ -94,12 +98,12 @@ fn is_theirs() -> String {
 }
 
 /// Fills the holes in one pass, so that nothing in a value is taken for a hole. Comments are dropped.
-fn fill(site: &Site, template: &str, holes: &[(&str, &str)]) -> String {
+fn fill(installation: &Installation, template: &str, holes: &[(&str, &str)]) -> String {
     let code = template.lines().filter(|line| !line.trim_start().starts_with("--"));
     let code = code.collect::<Vec<_>>().join("\n");
     let (mut filled, mut rest) = (String::new(), code.as_str());
     while let Some((before, after)) = rest.split_once('@') {
-        let mut holes = holes.iter().copied().chain([("name", site.name.as_str())]);
+        let mut holes = holes.iter().copied().chain([("name", installation.name.as_str())]);
         let hole = holes
             .find_map(|(hole, value)| Some((value, after.strip_prefix(hole)?.strip_prefix('@')?)));
         let (value, after) = hole.unwrap_or(("@", after));

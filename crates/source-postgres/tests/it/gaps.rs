@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use tjnl_model::FaultKind;
+use tjnl_model::{FaultKind, Remedy};
 use tjnl_testkit::postgres::Cluster;
 
 use crate::fixture::{System, assert_has, eventually};
@@ -20,7 +20,8 @@ fn assert_gap(system: &mut System<'_>, words: &str) {
         let fault = system.try_run().unwrap_err();
         assert_eq!(fault.kind(), FaultKind::Gap, "{fault}");
         assert_has(&fault, words);
-        assert!(fault.to_string().ends_with("`tjnl init --restart --snapshot`"));
+        assert_has(&fault, &format!("run {}", Remedy::Restart));
+        assert!(fault.remedies().contains(&Remedy::Restart), "{fault:?}");
     }
     system.install(|options| (options.restart, options.snapshot) = (true, true)).unwrap();
     let rows = system.sql("SELECT string_agg('; r t(' || id || ')', '') FROM t");

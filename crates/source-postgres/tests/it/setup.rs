@@ -1,6 +1,6 @@
-use tjnl_model::Checkpoint;
 use tjnl_model::admin::Admin;
 use tjnl_model::scope::{Definition, Scope};
+use tjnl_model::{Checkpoint, Remedy};
 use tjnl_testkit::postgres::Cluster;
 
 use crate::fixture::{System, assert_has, lines_of};
@@ -96,10 +96,8 @@ fn two_systems_of_one_name_keep_apart() {
     assert_eq!(one.run(), [&["c t(1)"], &checkpoints[..], &["t t; r t(1)"]].concat());
     one.admin.detach().unwrap();
     assert_eq!(one.sql(LEFT_BEHIND), "0");
-    assert_has(
-        one.admin.checkpoint(&Checkpoint::new("LOST", None).unwrap()).unwrap_err(),
-        "tjnl init",
-    );
+    let fault = one.admin.checkpoint(&Checkpoint::new("LOST", None).unwrap()).unwrap_err();
+    assert_eq!(fault.remedies(), [Remedy::Init, Remedy::Restart]);
 }
 
 #[test]

@@ -240,7 +240,7 @@ fn the_application_is_freed_of_triggers_whose_tables_were_dropped() {
             rig.app.run(&drops.collect::<String>());
             let findings = rig.admin.lag(&rig.position()).unwrap().findings;
             assert!(
-                findings[0].is_gap && findings[0].message.contains("writes fail"),
+                findings[0].gap.is_some() && findings[0].message.contains("writes fail"),
                 "{findings:?}"
             );
             rig.assert_gap("was dropped");

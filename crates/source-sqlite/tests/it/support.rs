@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tjnl_model::admin::{Admin, Finding, Install, Owner, Severity};
 use tjnl_model::scope::Scope;
 use tjnl_model::source::Source;
-use tjnl_model::{Fault, FaultKind, Table, Value};
+use tjnl_model::{Fault, FaultKind, Remedy, Table, Value};
 use tjnl_source_sqlite::{Migrated, SqliteAdmin};
 use tjnl_testkit::sqlite::Shell;
 use tjnl_testkit::{OwnedChange, OwnedValue, Recorded, Recorder};
@@ -117,7 +117,8 @@ impl Rig {
         for _ in 0..2 {
             let fault = self.try_drain().unwrap_err();
             assert_fault(&fault, FaultKind::Gap, cause);
-            assert!(fault.to_string().ends_with("run `tjnl init --restart --snapshot`"), "{fault}");
+            assert!(fault.advice().contains(&format!("run {}", Remedy::Restart)), "{fault}");
+            assert!(fault.remedies().contains(&Remedy::Restart), "{fault:?}");
         }
         let findings = self.admin.lag(&self.position()).unwrap().findings;
         assert!(findings.iter().any(|f| f.message.contains(cause)), "{findings:?}");

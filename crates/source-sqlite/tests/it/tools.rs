@@ -1,7 +1,7 @@
 //! Migrations that another program runs.
 
-use tjnl_model::FaultKind;
 use tjnl_model::admin::{Admin, Severity};
+use tjnl_model::{FaultKind, Remedy};
 
 use crate::gaps::{WRITE, each_way};
 use crate::support::{Rig, assert_fault};
@@ -78,11 +78,9 @@ fn each_tool_is_known_by_its_table() {
     for (table, expected) in tools {
         let mut findings = Rig::bare(&format!("CREATE TABLE {table} (v)")).admin.check().unwrap();
         findings.retain(|finding| finding.severity == Severity::Warning);
+        assert!(matches!(findings[0].operation, Some(Remedy::MigrateWith { .. })), "{findings:?}");
         let remedies: String = findings.into_iter().filter_map(|finding| finding.remedy).collect();
-        assert!(
-            remedies.starts_with("tjnl migrate -- ") && remedies.contains(expected),
-            "{remedies}"
-        );
+        assert!(remedies.contains(expected), "{remedies}");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use tjnl_queue::{Address, Attributes, ErrorKind, Kind, Message, Name, Secret};
+use tjnl_queue::{Address, Attributes, ErrorKind, Kind, Message, Name, Remedy, Secret};
 
 use super::{Fresh, cases, far_queue, local, put, refused, take};
 
@@ -162,7 +162,7 @@ fn no_kind_of_successor_hides_a_gap(fresh: Fresh<'_>) {
             refused(
                 queues.create("q", kind, Attributes::default()),
                 ErrorKind::Gap,
-                "accept-gap Q",
+                &Remedy::AcceptQueueGap { queue: "Q".into() }.to_string(),
             );
         }
         queues.ensure_local("q").unwrap();

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
-use tjnl_queue::{ErrorKind, Message};
+use tjnl_queue::{ErrorKind, Message, Remedy};
 
 use super::{Fresh, cases, local, payloads, put, refused, take};
 
@@ -75,7 +75,8 @@ fn a_role_has_one_holder(fresh: Fresh<'_>) {
 fn a_unit_outlives_its_producer_and_admits_no_other(fresh: Fresh<'_>) {
     let queues = local(fresh);
     put(&mut *queues.producer("q", "a").unwrap(), "a1+");
-    refused(queues.producer("q", "b"), ErrorKind::Busy, "tjnl queue forget Q A");
+    let forget = Remedy::ForgetSender { queue: "Q".into(), sender: "A".into() };
+    refused(queues.producer("q", "b"), ErrorKind::Busy, &forget.to_string());
     put(&mut *queues.producer("q", "a").unwrap(), "a2 a3+");
     assert!(queues.forget("q", "a").unwrap());
     put(&mut *queues.producer("q", "b").unwrap(), "b1");

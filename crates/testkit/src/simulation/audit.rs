@@ -7,7 +7,8 @@ use tjnl_fs::{Fs, Kind, SimFs, parent_dir};
 use tjnl_log::Log;
 use tjnl_model::Fault;
 
-use super::actors::{JOURNAL_DIR, QUEUES_DIR};
+use super::machines::JOURNAL_DIR;
+use super::queues::QUEUES_DIR;
 use super::violation;
 
 /// Fails if a crash has left a hole or a bad frame in what any log still holds.

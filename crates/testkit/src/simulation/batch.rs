@@ -18,6 +18,8 @@ pub(super) struct Batch {
     pub(super) number: u64,
     pub(super) records: Vec<Record>,
     pub(super) checkpoint: Option<String>,
+    /// What the manifest says of each table change.
+    pub(super) table_changes: Vec<String>,
     pub(super) transactions: u64,
     pub(super) continued: bool,
     pub(super) continues: bool,
@@ -68,6 +70,7 @@ impl Batch {
             number: summary.batch,
             records,
             checkpoint: summary.checkpoint_id,
+            table_changes: summary.table_changes.into_iter().map(|it| it.what).collect(),
             transactions: summary.transactions,
             continued: summary.continued,
             continues: summary.continues,
@@ -79,7 +82,8 @@ impl Record {
     fn of(row: &Row<'_>) -> Self {
         let line = match *row.values {
             [Value::Int(key), Value::Text(text)] => {
-                line(&format!("{:?}", row.operation), row.table.name(), key, text)
+                let layout = &row.table.columns()[1].source_type;
+                line(&format!("{:?}", row.operation), row.table.name(), layout, key, text)
             }
             _ => format!("{:?}", row.values),
         };

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use tjnl_fs::Action;
 
-use super::actors::Actor;
+use super::actor::Actor;
 use super::director::Operation;
 use super::scenario::SWEPT;
 use super::trouble::Trouble;
@@ -76,7 +76,9 @@ pub fn sweep(thorough: bool) -> Result<Vec<Case>, Failure> {
             let crash = [Trouble::Kill, Trouble::PowerLoss][at as usize % 2];
             let three = [crash, Trouble::Error, Trouble::DiskBroken];
             let troubles = match thorough || operation.action.changes() {
-                _ if !thorough && name == SWEPT[0] && operation.actor == Actor::Setup => continue,
+                _ if !thorough && name == SWEPT[0] && operation.actor == Actor::Operator => {
+                    continue;
+                }
                 true => possible(operation).collect(),
                 false if name == SWEPT[0] => three.to_vec(),
                 false => vec![three[at as usize % 3]],

@@ -23,6 +23,10 @@ pub(super) enum Count {
     Batches,
     CutTransactions,
     Overtakings,
+    TableChanges,
+    Restarts,
+    ReplacedQueues,
+    Restores,
     Resolutions,
 }
 
@@ -43,6 +47,10 @@ const LABELS: [&str; Count::Resolutions as usize + 1] = [
     "batches judged",
     "batches that end inside a transaction",
     "transactions ahead of their commit order",
+    "table changes delivered",
+    "restarts after a gap",
+    "queues replaced",
+    "journals restored from a backup",
     "batches that needed --resolve",
 ];
 

@@ -7,9 +7,10 @@ use std::path::Path;
 use fastrand::Rng;
 use tjnl_fs::{Action, SimFs, Verdict};
 
-use super::actors::{Actor, JOURNAL_DIR, SPILL_DIR};
+use super::actor::Actor;
 use super::case::Setting;
 use super::counts::{Count, Counts};
+use super::machines::JOURNAL_DIR;
 use super::trouble::{Counting, Incident, Trouble};
 use super::{Options, Site};
 
@@ -143,6 +144,25 @@ impl Director {
         self.cast.iter_mut().for_each(|member| member.dead |= member.machines[machine]);
     }
 
+    /// Stops every process for the operator, whose commands get faults of their own.
+    pub(super) fn stop_all(&mut self) {
+        self.cast.iter_mut().for_each(|member| member.dead = true);
+        self.lasting = None;
+        self.troubled_setup = true;
+        for _ in 0..self.rng.u8(..4) {
+            self.incidents.push_front(Incident::random(&mut self.rng, 30));
+        }
+    }
+
+    /// Kills the operator at some point of starting capture, and cuts the power some time later.
+    pub(super) fn interrupt_the_start(&mut self) {
+        self.troubled_setup = true;
+        for (trouble, within) in [(Trouble::PowerLoss, 120), (Trouble::Kill, 40)] {
+            let after = self.rng.u64(..within);
+            self.incidents.push_front(Incident { after, counting: Counting::Changes, trouble });
+        }
+    }
+
     pub(super) fn stir(&mut self) {
         self.happenings += 1;
         self.cast.iter_mut().for_each(|member| member.quiet = false);
@@ -158,7 +178,7 @@ impl Director {
         self.counts.add(Count::Operations, 1);
         match action {
             Action::Sync(at) => _ = self.counts.syncs.insert(Site::from(at)),
-            Action::Write(_) if path.starts_with(SPILL_DIR) => self.counts.add(Count::Spills, 1),
+            Action::Write(_) if path.ends_with("spill") => self.counts.add(Count::Spills, 1),
             Action::Remove if path.extension().is_some_and(|extension| extension == "seg") => {
                 let of_journal = path.starts_with(JOURNAL_DIR);
                 let count = if of_journal { Count::JournalSegments } else { Count::QueueSegments };
@@ -180,7 +200,7 @@ impl Director {
 
     fn strike(&mut self, index: usize, machine: usize, action: Action) -> Option<Verdict> {
         let Member { actor, recovering, .. } = self.cast[index];
-        let exposed = self.lasting.is_none() && (actor != Actor::Setup || self.troubled_setup);
+        let exposed = self.lasting.is_none() && (actor != Actor::Operator || self.troubled_setup);
         let incident = self.incidents.front_mut().filter(|_| exposed)?;
         let counts = match incident.counting {
             Counting::All => true,

@@ -1,4 +1,4 @@
-//! The production stages on two simulated machines, whose disks fail and lose what was not synced.
+//! A `tjnl_system::System` on two simulated machines, whose disks fail and lose what was not synced.
 //!
 //! A [`Case`] fixes the workload, the options, the order of steps and the faults. `cargo xtask sim`
 //! runs them, and `docs/durability.md` says what they show.
@@ -10,13 +10,17 @@
 //! assert!(counts.crashes() > 0);
 //! ```
 
-mod actors;
+mod actor;
 mod audit;
 mod batch;
 mod campaign;
 mod case;
 mod counts;
+mod database;
 mod director;
+mod launcher;
+mod machines;
+mod operator;
 mod oracle;
 mod queues;
 mod scenario;
@@ -24,6 +28,7 @@ mod script;
 mod syncs;
 mod timeless;
 mod trouble;
+mod upheaval;
 mod watcher;
 mod world;
 
@@ -97,3 +102,14 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_replaced_inside_a_transaction_that_a_restored_journal_lacks_gets_what_follows() {
+        let counts = replay(&Case::seed(1_798_684_630_468_463), None, false).unwrap();
+        assert!(counts.get(counts::Count::Restores) > 0);
+    }
+}

@@ -1,20 +1,49 @@
 //! The judgement: the batches, joined, are the committed transactions, in order, once each.
+//! Only a snapshot may stand in for some of them, and it must follow each gap that was accepted.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use tjnl_model::Fault;
 
 use super::batch::Batch;
 use super::counts::{Count, Counts};
+use super::database::SNAPSHOT_TABLE;
 use super::scenario::Route;
-use super::script::{Script, Unit};
+use super::script::{ALTERED_TEXT, Expected, Script, Unit};
 use super::violation;
+
+/// All that one queue has published.
+pub(super) struct Delivery {
+    pub(super) batches: Vec<Batch>,
+    /// The batches before which the operator has accepted a gap.
+    pub(super) gaps_before: Vec<u64>,
+}
+
+impl fmt::Display for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a queue, with accepted gaps before the batches {:?}:", self.gaps_before)?;
+        for Batch { number, records, checkpoint, .. } in &self.batches {
+            let firsts = records.iter().filter(|record| record.place == 1);
+            let firsts: Vec<_> = firsts.map(|record| format!("{:.30}", record.line)).collect();
+            write!(f, "\n    batch {number}: {firsts:?}, checkpoint {checkpoint:?}")?;
+        }
+        Ok(())
+    }
+}
+
+/// What a reader meets, in order.
+enum Met {
+    /// With its id, if it is a transaction.
+    Unit(Option<u64>, Unit),
+    AcceptedGap,
+}
 
 pub(super) struct Oracle<'a> {
     pub(super) counts: Counts,
     script: &'a Script,
-    /// For each transaction id in any queue, which commit it stands for.
-    commits: BTreeMap<u64, usize>,
+    /// For each transaction id in any queue, the first record of the transaction that has it.
+    owners: BTreeMap<u64, String>,
 }
 
 macro_rules! ensure {
@@ -27,55 +56,111 @@ macro_rules! ensure {
 
 impl<'a> Oracle<'a> {
     pub(super) fn new(script: &'a Script) -> Self {
-        Self { counts: Counts::default(), script, commits: BTreeMap::new() }
+        Self { counts: Counts::default(), script, owners: BTreeMap::new() }
+    }
+
+    /// Judges what the queues of a route, one after the other, have published.
+    pub(super) fn judge(&mut self, route: &Route, deliveries: &[Delivery]) -> Result<(), Fault> {
+        let expected = self.script.expected(route.split_updates);
+        let (mut left, mut is_in_gap) = (Vec::from_iter(&expected), false);
+        for met in deliveries.iter().map(join).collect::<Result<Vec<_>, _>>()?.into_iter().flatten()
+        {
+            let Met::Unit(id, unit) = met else {
+                is_in_gap = true;
+                continue;
+            };
+            self.check_id(id, &unit)?;
+            if let Some((covered, delivered)) = as_snapshot(&unit) {
+                let next = left.first().map_or(usize::MAX, |next| next.commit);
+                ensure!(
+                    is_in_gap || next >= delivered,
+                    "a restart has dropped {}",
+                    show(&left[0].unit)
+                );
+                let before = left.len();
+                left = expected.iter().filter(|it| it.commit >= covered).collect();
+                ensure!(is_in_gap || left.len() <= before, "a snapshot comes late, or twice");
+                is_in_gap = false;
+            } else if is_in_gap {
+                ensure!(expected.iter().any(|it| it.unit == unit), "altered: {}", show(&unit));
+            } else {
+                self.take(&mut left, &unit)?;
+            }
+        }
+        ensure!(!is_in_gap, "no snapshot follows a gap");
+        ensure!(left.is_empty(), "lost: {}", show(&left[0].unit));
+        for batch in deliveries.iter().flat_map(|delivery| &delivery.batches) {
+            ensure!(!batch.continues || !route.whole, "a transaction is cut in spite of --whole");
+            check_table_changes(batch)?;
+            self.counts.add(Count::CutTransactions, batch.continues.into());
+            self.counts.add(Count::TableChanges, batch.table_changes.len() as u64);
+            self.counts.add(Count::Batches, 1);
+        }
+        Ok(())
     }
 
     /// A transaction may overtake an earlier one only if its key is lower. Nothing passes a checkpoint.
-    pub(super) fn judge(&mut self, route: &Route, batches: &[Batch]) -> Result<(), Fault> {
-        let expected = self.script.expected(route.split_updates);
-        let mut left: Vec<_> = expected.iter().enumerate().collect();
-        for (id, unit) in join(batches)? {
-            let Some(at) = left.iter().position(|(_, (expected, _))| *expected == unit) else {
-                return Err(violation(format!(
-                    "doubled, altered or not committed: {}",
-                    show(&unit)
-                )));
-            };
-            let (commit, (_, key)) = left.remove(at);
-            for (_, (passed, its_key)) in &left[..at] {
-                let allowed = key.zip(*its_key).is_some_and(|(key, its_key)| key < its_key);
-                ensure!(allowed, "{} is lost, or comes after {}", show(passed), show(&unit));
-            }
-            let is_own = id.is_none_or(|id| *self.commits.entry(id).or_insert(commit) == commit);
-            ensure!(is_own, "{} has another transaction's id", show(&unit));
-            self.counts.add(Count::Overtakings, (at > 0).into());
+    fn take(&mut self, left: &mut Vec<&Expected>, unit: &Unit) -> Result<(), Fault> {
+        let Some(at) = left.iter().position(|expected| expected.unit == *unit) else {
+            return Err(violation(format!("doubled, altered or not committed: {}", show(unit))));
+        };
+        let key = left.remove(at).key;
+        for passed in &left[..at] {
+            let allowed = key.zip(passed.key).is_some_and(|(key, its_key)| key < its_key);
+            ensure!(allowed, "{} is lost, or comes after {}", show(&passed.unit), show(unit));
         }
-        ensure!(left.is_empty(), "lost: {}", show(&left[0].1.0));
-        let cut = batches.iter().filter(|batch| batch.continues).count() as u64;
-        ensure!(cut == 0 || !route.whole, "a transaction is cut in spite of --whole");
-        self.counts.add(Count::CutTransactions, cut);
-        self.counts.add(Count::Batches, batches.len() as u64);
+        self.counts.add(Count::Overtakings, (at > 0).into());
+        Ok(())
+    }
+
+    fn check_id(&mut self, id: Option<u64>, unit: &Unit) -> Result<(), Fault> {
+        if let (Some(id), Unit::Transaction(lines)) = (id, unit) {
+            // The table, its layout and the key, which queues that split updates share with the others.
+            let row = lines[0].split(' ').skip(1).take(3).collect::<Vec<_>>().join(" ");
+            let is_own = *self.owners.entry(id).or_insert_with(|| row.clone()) == row;
+            ensure!(is_own, "{} has another transaction's id", show(unit));
+        }
         Ok(())
     }
 }
 
-/// Each transaction with its id, and each checkpoint. Fails unless the manifests tell the truth.
-fn join(batches: &[Batch]) -> Result<Vec<(Option<u64>, Unit)>, Fault> {
+/// The events that a snapshot covers, and those that must have been delivered before it.
+fn as_snapshot(unit: &Unit) -> Option<(usize, usize)> {
+    let Unit::Transaction(lines) = unit else { return None };
+    match lines[0].split(' ').collect::<Vec<_>>()[..] {
+        [_, SNAPSHOT_TABLE, _, covered, delivered] => {
+            covered.parse().ok().zip(delivered.parse().ok())
+        }
+        _ => None,
+    }
+}
+
+/// A table change names the layout that it brings, and is in the batch that has its row.
+fn check_table_changes(batch: &Batch) -> Result<(), Fault> {
+    let altered = batch.records.iter().filter(|record| record.line.ends_with(ALTERED_TEXT));
+    let layouts: Vec<_> = altered.filter_map(|record| record.line.split(' ').nth(2)).collect();
+    ensure!(layouts == batch.table_changes, "batch {} is wrong about table changes", batch.number);
+    Ok(())
+}
+
+/// Fails unless the manifests tell the truth.
+fn join(Delivery { batches, gaps_before }: &Delivery) -> Result<Vec<Met>, Fault> {
     let places: Vec<_> = batches.iter().flat_map(|b| &b.records).map(|r| r.place).collect();
     let starts_at = |index: usize| places.get(index).is_none_or(|&place| place == 1);
     let (mut units, mut records) = (Vec::new(), 0);
     for (batch, number) in batches.iter().zip(1..) {
         ensure!(batch.number == number, "batch {} stands where {number} belongs", batch.number);
         ensure!(batch.continued != starts_at(records), "batch {number} is wrong about its start");
+        units.extend(gaps_before.contains(&number).then_some(Met::AcceptedGap));
         let mut ended = 0;
         for record in &batch.records {
             records += 1;
             ensure!(record.seq == records as u64, "record {records} has the seq {}", record.seq);
             if record.place == 1 {
-                units.push((Some(record.transaction), Unit::Transaction(Vec::new())));
+                units.push(Met::Unit(Some(record.transaction), Unit::Transaction(Vec::new())));
             }
             match units.last_mut() {
-                Some((id, Unit::Transaction(lines)))
+                Some(Met::Unit(id, Unit::Transaction(lines)))
                     if *id == Some(record.transaction)
                         && record.place == lines.len() as u64 + 1 =>
                 {
@@ -87,8 +172,11 @@ fn join(batches: &[Batch]) -> Result<Vec<(Option<u64>, Unit)>, Fault> {
         }
         ensure!(batch.continues != starts_at(records), "batch {number} is wrong about its end");
         ensure!(batch.transactions == ended, "batch {number} miscounts its transactions");
-        units.extend(batch.checkpoint.clone().map(|id| (None, Unit::Checkpoint(id))));
+        units.extend(batch.checkpoint.clone().map(|id| Met::Unit(None, Unit::Checkpoint(id))));
     }
+    units.extend(
+        gaps_before.iter().filter(|&&next| next > batches.len() as u64).map(|_| Met::AcceptedGap),
+    );
     Ok(units)
 }
 
@@ -112,7 +200,9 @@ mod tests {
         let script = Script { events: events.into(), keyed, batch_events: 1 };
         let (expected, mut seqs) = (script.expected(false), 1..);
         let mut record = |&(transaction, place): &(u64, u64)| {
-            let Unit::Transaction(lines) = &expected[transaction as usize - 1].0 else { panic!() };
+            let Unit::Transaction(lines) = &expected[transaction as usize - 1].unit else {
+                panic!()
+            };
             let line = lines[place as usize - 1].clone();
             Record { seq: seqs.next().unwrap(), transaction, place, line }
         };
@@ -120,6 +210,7 @@ mod tests {
             number,
             records: cut.iter().map(&mut record).collect(),
             checkpoint: (number == cuts.len() as u64).then(|| "7".to_owned()),
+            table_changes: Vec::new(),
             transactions: cut.iter().filter(|record| **record != (1, 1)).count() as u64,
             continued: cut.first() == Some(&(1, 2)),
             continues: cut.last() == Some(&(1, 1)),
@@ -127,7 +218,8 @@ mod tests {
         let mut batches: Vec<_> = cuts.iter().zip(1..).map(batch).collect();
         tamper(&mut batches);
         let route = Scenario::swept("chain").unwrap().routes[0];
-        let judged = Oracle::new(&script).judge(&route, &batches);
+        let judged =
+            Oracle::new(&script).judge(&route, &[Delivery { batches, gaps_before: Vec::new() }]);
         judged.map_or_else(|fault| fault.to_string(), |()| "passes".to_owned())
     }
 
@@ -152,11 +244,61 @@ mod tests {
         check(verdict(cut, false, |all| all[1].number = 1), "stands where");
         check(verdict(cut, false, |all| all[1].records[1].seq = 2), "has the seq");
         check(verdict(cut, false, |all| all[1].transactions = 1), "miscounts");
+        check(verdict(cut, false, |all| all[1].table_changes.push("x".into())), "table changes");
         check(
             verdict(cut, false, |all| all[1].records[1].transaction = 1),
             "another transaction's",
         );
         let early: fn(&mut [Batch]) = |all| all[0].checkpoint = all[1].checkpoint.take();
         check(verdict(&[&[a, b], &[c]], true, early), "comes after checkpoint");
+    }
+
+    /// Judges batches of one record each: a table change's, or a snapshot's `(covered, delivered)`.
+    fn verdict_with_snapshots(units: &[Result<usize, (usize, usize)>], gaps: &[u64]) -> String {
+        let script = Script { events: [Alter; 3].into(), keyed: false, batch_events: 1 };
+        let expected = script.expected(false);
+        let batch = |(unit, number): (&Result<usize, _>, u64)| {
+            let (line, table_changes) = match unit.map(|index| (&expected[index].unit, index)) {
+                Ok((Unit::Transaction(lines), index)) => {
+                    (lines[0].clone(), vec![script.layout(index)])
+                }
+                Ok(_) => panic!(),
+                Err((covered, delivered)) => {
+                    (format!("Insert snapshot of1 {covered} {delivered}"), vec![])
+                }
+            };
+            let records = vec![Record { seq: number, transaction: number, place: 1, line }];
+            let (continued, continues) = (false, false);
+            Batch {
+                number,
+                records,
+                checkpoint: None,
+                table_changes,
+                transactions: 1,
+                continued,
+                continues,
+            }
+        };
+        let batches = units.iter().zip(1..).map(batch).collect();
+        let route = Scenario::swept("chain").unwrap().routes[0];
+        let judged =
+            Oracle::new(&script).judge(&route, &[Delivery { batches, gaps_before: gaps.to_vec() }]);
+        judged.map_or_else(|fault| fault.to_string(), |()| "passes".to_owned())
+    }
+
+    #[test]
+    fn only_a_snapshot_stands_in_for_changes_and_only_an_accepted_gap_excuses_a_repeat() {
+        for (units, gaps, wanted) in [
+            (&[Ok(0), Err((2, 1)), Ok(2)][..], &[][..], "passes"),
+            (&[Ok(0), Ok(0), Err((2, 2)), Ok(2)], &[2], "passes"),
+            (&[Ok(0), Ok(0), Err((2, 1)), Ok(2)], &[], "doubled"),
+            (&[Ok(0), Err((2, 2)), Ok(2)], &[], "a restart has dropped"),
+            (&[Ok(0), Err((2, 1))], &[], "lost"),
+            (&[Ok(0), Ok(1), Err((1, 1)), Ok(1), Ok(2)], &[], "comes late"),
+            (&[Ok(0), Ok(1), Ok(2)], &[2], "no snapshot follows"),
+        ] {
+            let found = verdict_with_snapshots(units, gaps);
+            assert!(found.contains(wanted), "{found}: {wanted}");
+        }
     }
 }

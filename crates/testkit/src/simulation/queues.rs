@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use tjnl_fs::SimFs;
-use tjnl_model::{Fault, FaultKind};
+use tjnl_model::Fault;
 use tjnl_queue::transfer::Dialer;
 use tjnl_queue::{
-    Address, Attributes, Destination, Error, ErrorKind, Kind, Manager, Message, Name, QueueId,
-    Result,
+    Address, Attributes, Destination, ErrorKind, Kind, Manager, Message, Name, QueueId, Result,
 };
 use tjnl_queue_file::FileStore;
 
-use super::actors::QUEUES_DIR;
 use super::scenario::{Route, Way};
 use super::timeless::Timeless;
 use super::violation;
 
+pub(super) const QUEUES_DIR: &str = "/state/system/store/queues";
 const SCRATCH_DIR: &str = "/scratch/queues";
 const SCRATCH: &str = "SCRATCH";
 
@@ -35,11 +34,6 @@ pub(super) fn target_queue(index: usize, route: &Route) -> String {
     if route.way == Way::Local { source_queue(index) } else { format!("IN{index}") }
 }
 
-pub(super) fn fault(error: Error) -> Fault {
-    let transient = error.kind() == ErrorKind::Transient;
-    Fault::new(if transient { FaultKind::Transient } else { FaultKind::Failed }, error)
-}
-
 impl Dialer for Queues {
     fn manager(&self, _: &Address) -> Result<Manager> {
         Ok(self.manager(1))
@@ -55,7 +49,7 @@ impl Queues {
         self.store(machine, QUEUES_DIR).dialer(self.clone())
     }
 
-    /// Makes what is missing. No stage does, so a queue that is lost later stays lost, and shows.
+    /// Makes what is missing.
     pub(super) fn set_up(&self, routes: &[Route]) -> Result<()> {
         let far = Name::new("FAR")?;
         if routes.iter().any(|route| route.way != Way::Local) {
@@ -89,11 +83,23 @@ impl Queues {
         manager.list()?.iter().try_for_each(|queue| manager.status(queue).map(drop))
     }
 
+    /// Deletes a drained queue behind its system's back. Returns whether it was drained.
+    pub(super) fn lose(&self, disk: &SimFs, queue: &str) -> Result<bool> {
+        let manager = Self { disks: [disk.clone(), disk.clone()], ..*self }.manager(0);
+        let is_drained = manager.status(queue).is_ok_and(|status| {
+            status.messages == 0 && status.senders.iter().all(|sender| !sender.mid_unit)
+        });
+        if is_drained {
+            manager.delete(queue, false)?;
+        }
+        Ok(is_drained)
+    }
+
     /// Makes sure of a queue in a store of its own, which must not be one that was `deleted`.
     pub(super) fn make_scratch(&self, deleted: &[QueueId]) -> std::result::Result<QueueId, Fault> {
         let manager = self.store(0, SCRATCH_DIR);
-        manager.ensure_local(SCRATCH).map_err(fault)?;
-        let id = manager.queue(SCRATCH).map_err(fault)?.id;
+        manager.ensure_local(SCRATCH)?;
+        let id = manager.queue(SCRATCH)?.id;
         if deleted.contains(&id) { Err(violation("a deleted queue has come back")) } else { Ok(id) }
     }
 

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::script::{Event, Script};
+use super::upheaval::Upheaval;
 
 /// The scenarios whose every file operation is swept.
 pub(super) const SWEPT: [&str; 3] = ["chain", "oversized", "shared"];
@@ -16,13 +17,13 @@ pub(super) struct Scenario {
     pub(super) segment_bytes: u64,
     pub(super) range_transactions: u32,
     pub(super) memory_bytes: usize,
-    /// Whether the journal deletes what every queue has.
-    pub(super) retention: bool,
     pub(super) max_journal_bytes: Option<u64>,
     /// Whether faults strike while the queues are made, which would otherwise take most of them.
     pub(super) troubled_setup: bool,
-    /// Whether an operator sweeps and asks for the status meanwhile.
-    pub(super) operator: bool,
+    /// Whether faults are aimed at the start of capture, which few of the others would strike.
+    pub(super) interrupted_start: bool,
+    /// Whether a monitor sweeps and asks for the status meanwhile.
+    pub(super) monitored: bool,
     /// How many times an operator makes, uses and deletes a queue.
     pub(super) deletions: u32,
     /// Whether stages are stopped now and then, and come back with other options.
@@ -31,6 +32,7 @@ pub(super) struct Scenario {
     pub(super) uneven: bool,
     /// One file operation in this many is held up while other stages run.
     pub(super) preempt_every: Option<u32>,
+    pub(super) upheavals: Vec<Upheaval>,
 }
 
 /// One distribution, and the extraction at its end.
@@ -74,21 +76,36 @@ impl Scenario {
     pub(super) fn random(rng: &mut Rng) -> Self {
         let script = Script::random(rng);
         let scale = if script.events.len() > 200 { 8 } else { 1 };
-        let retention = rng.u8(..5) > 0;
-        Self {
+        let scenario = Self {
             script,
             routes: (0..rng.usize(1..=3)).map(|_| Route::random(rng)).collect(),
             segment_bytes: [150, 400, 1000, 4000][rng.usize(..4)] * scale,
             range_transactions: rng.u32(1..8),
             memory_bytes: [0, 400, 1 << 20][rng.usize(..3)],
-            retention,
-            max_journal_bytes: (retention && rng.u8(..4) == 0).then(|| rng.u64(300..3000)),
+            max_journal_bytes: (rng.u8(..4) == 0).then(|| rng.u64(300..3000)),
             troubled_setup: rng.u8(..4) == 0,
-            operator: rng.u8(..3) == 0,
+            interrupted_start: rng.bool(),
+            monitored: rng.u8(..3) == 0,
             deletions: rng.u32(..12).saturating_sub(9),
             fickle: rng.u8(..3) == 0,
             uneven: rng.bool(),
             preempt_every: [None, Some(10), Some(60)][rng.usize(..3)],
+            upheavals: Vec::new(),
+        };
+        if rng.u8(..4) == 0 { scenario.with_upheavals(rng) } else { scenario }
+    }
+
+    /// They are met with local queues and directories. No monitor runs, since one that finds a gap makes
+    /// capture wait for it in real time.
+    fn with_upheavals(self, rng: &mut Rng) -> Self {
+        let script = self.script.plain();
+        let local = |route: &Route| Route { way: Way::Local, named: false, whole: true, ..*route };
+        Self {
+            upheavals: Upheaval::random(rng, script.events.len(), self.routes.len()),
+            routes: self.routes.iter().map(local).collect(),
+            monitored: false,
+            script,
+            ..self
         }
     }
 
@@ -120,14 +137,15 @@ impl Scenario {
             segment_bytes,
             range_transactions: 4,
             memory_bytes: 200,
-            retention: true,
             max_journal_bytes: None,
             troubled_setup: true,
-            operator: false,
+            interrupted_start: false,
+            monitored: false,
             deletions: 0,
             fickle: false,
             uneven: false,
             preempt_every: None,
+            upheavals: Vec::new(),
         };
         Some(match name {
             "chain" => {

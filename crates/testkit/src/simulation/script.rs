@@ -1,18 +1,15 @@
-//! A workload, what it must come to, and a source that plays it and forgets what is acknowledged.
+//! A workload, and what it must come to.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use fastrand::Rng;
-use tjnl_model::source::{Batch, Change, Commit, Sink, Source, TxKey};
-use tjnl_model::{Checkpoint, Column, ColumnType, Fault, Table, Value};
-
-use super::violation;
 
 /// A table is new to the journal and the queues when the first change to it comes.
-const TABLES: [&str; 3] = ["orders", "lines", "stock"];
-const OLD_TEXT: &str = "old";
+pub(super) const TABLES: [&str; 3] = ["orders", "lines", "stock"];
+pub(super) const OLD_TEXT: &str = "old";
+/// The text of the row that a table change brings.
+pub(super) const ALTERED_TEXT: &str = "(altered)";
 
 /// The number is the transaction's. A change's row has the event's index as its key.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +22,8 @@ pub(super) enum Event {
     Rollback(u64),
     /// With this id.
     Checkpoint(u8),
+    /// A transaction of its own, which reports a change of its table, and has a row in the new layout.
+    Alter,
 }
 
 #[derive(Clone, Debug)]
@@ -43,22 +42,31 @@ pub(super) enum Unit {
     Checkpoint(String),
 }
 
-/// A record as the oracle compares it.
-pub(super) fn line(operation: &str, table: &str, key: i64, text: &str) -> String {
-    format!("{operation} {table} {key} {text}")
+/// A unit, and where it belongs.
+pub(super) struct Expected {
+    pub(super) unit: Unit,
+    /// The index of the event that commits it.
+    pub(super) commit: usize,
+    /// Its order key, if it may be overtaken.
+    pub(super) key: Option<usize>,
 }
 
-fn text(index: usize, bytes: usize) -> String {
+/// A record as the oracle compares it. `layout` is its text column's type in the source.
+pub(super) fn line(operation: &str, table: &str, layout: &str, key: i64, text: &str) -> String {
+    format!("{operation} {table} {layout} {key} {text}")
+}
+
+pub(super) fn text(index: usize, bytes: usize) -> String {
     let mut rng = Rng::with_seed(index as u64);
     (0..bytes).map(|_| rng.alphanumeric()).collect()
 }
 
-fn table(index: usize) -> usize {
+pub(super) fn table(index: usize) -> usize {
     index % (1 + index / 4).min(TABLES.len())
 }
 
 impl Event {
-    fn changes(self) -> Option<u64> {
+    pub(super) fn changes(self) -> Option<u64> {
         match self {
             Self::Insert(tx, _) | Self::Update(tx, _) | Self::Delete(tx) => Some(tx),
             _ => None,
@@ -85,7 +93,8 @@ impl Script {
                     });
                     (*tx, next) = (next, next + 1);
                 }
-                40..50 => events.push(Event::Delete(*tx)),
+                40..43 => events.push(Event::Alter),
+                43..50 => events.push(Event::Delete(*tx)),
                 50..75 => events.push(Event::Insert(*tx, bytes)),
                 _ => events.push(Event::Update(*tx, bytes)),
             }
@@ -93,15 +102,44 @@ impl Script {
         Self { events: events.into(), keyed: rng.bool(), batch_events: rng.usize(1..30) }
     }
 
-    /// In commit order, without repeated checkpoints. Each has its order key, if it may be overtaken.
-    pub(super) fn expected(&self, split_updates: bool) -> Vec<(Unit, Option<usize>)> {
+    /// The same with no large transaction, in commit order, and with no checkpoint repeated. A restored
+    /// journal has forgotten checkpoints, and a gap may cut a batch's transaction short.
+    pub(super) fn plain(&self) -> Self {
+        let mut events = self.events.to_vec();
+        events.dedup_by(|a, b| matches!((a, b), (Event::Update(_, 0), Event::Update(_, 0))));
+        for (event, index) in events.iter_mut().zip(0..) {
+            if let Event::Checkpoint(id) = event {
+                *id = index;
+            }
+        }
+        Self { events: events.into(), keyed: false, ..*self }
+    }
+
+    /// The layout of an event's table: the last change of it up to there.
+    pub(super) fn layout(&self, index: usize) -> String {
+        let alters =
+            |at: &usize| matches!(self.events[*at], Event::Alter) && table(*at) == table(index);
+        (0..=index).rev().find(alters).map_or("first".to_owned(), |at| format!("since{at}"))
+    }
+
+    /// In commit order, without repeated checkpoints.
+    pub(super) fn expected(&self, split_updates: bool) -> Vec<Expected> {
         let mut open = BTreeMap::<u64, (Vec<String>, usize)>::new();
         let (mut seen, mut all) = (Vec::new(), Vec::new());
         for (index, event) in self.events.iter().enumerate() {
+            let layout = self.layout(index);
+            let record = |operation, text: &str| {
+                line(operation, TABLES[table(index)], &layout, index as i64, text)
+            };
             let mut add = |tx, operation, text: &str| {
                 let (lines, key) = open.entry(tx).or_default();
-                lines.push(line(operation, TABLES[table(index)], index as i64, text));
+                lines.push(record(operation, text));
                 *key = index;
+            };
+            let committed = |(lines, key)| Expected {
+                unit: Unit::Transaction(lines),
+                commit: index,
+                key: self.keyed.then_some(key),
             };
             match *event {
                 Event::Insert(tx, bytes) => add(tx, "Insert", &text(index, bytes)),
@@ -111,97 +149,19 @@ impl Script {
                 }
                 Event::Update(tx, bytes) => add(tx, "Update", &text(index, bytes)),
                 Event::Delete(tx) => add(tx, "Delete", OLD_TEXT),
-                Event::Commit(tx) => all.extend(
-                    open.remove(&tx)
-                        .map(|(lines, key)| (Unit::Transaction(lines), self.keyed.then_some(key))),
-                ),
+                Event::Commit(tx) => all.extend(open.remove(&tx).map(committed)),
+                Event::Alter => all.push(committed((vec![record("Insert", ALTERED_TEXT)], index))),
                 Event::Checkpoint(id) if !seen.contains(&id) => {
                     seen.push(id);
-                    all.push((Unit::Checkpoint(id.to_string()), None));
+                    all.push(Expected {
+                        unit: Unit::Checkpoint(id.to_string()),
+                        commit: index,
+                        key: None,
+                    });
                 }
                 Event::Rollback(_) | Event::Checkpoint(_) => {}
             }
         }
         all
     }
-}
-
-pub(super) struct Player {
-    script: Script,
-    tables: Vec<Table>,
-    /// The events before this are covered by the position that it was opened at.
-    resume: usize,
-    next: usize,
-    acknowledged: Arc<AtomicUsize>,
-}
-
-impl Player {
-    pub(super) fn open(
-        script: &Script,
-        position: &[u8],
-        acknowledged: &Arc<AtomicUsize>,
-    ) -> Result<Self, Fault> {
-        let resume = if position.is_empty() { 0 } else { index_at(position)? };
-        if resume < acknowledged.load(SeqCst) {
-            return Err(violation("the journal has lost what it had acknowledged to the source"));
-        }
-        let columns =
-            [Column::new("id", ColumnType::BigInt).key(true), Column::new("v", ColumnType::Text)];
-        let tables = TABLES.iter().map(|name| Table::new(None, name, columns.to_vec()));
-        let (script, tables) = (script.clone(), tables.collect::<Result<_, _>>()?);
-        Ok(Self { script, tables, resume, next: 0, acknowledged: acknowledged.clone() })
-    }
-
-    fn play(&self, index: usize, sink: &mut dyn Sink) -> Result<(), Fault> {
-        let (events, table) = (&self.script.events, &self.tables[table(index)]);
-        let row = |text| [Value::Int(index as i64), Value::Text(text)];
-        let new_text;
-        let old = row(OLD_TEXT);
-        match events[index] {
-            Event::Insert(tx, bytes) => {
-                new_text = text(index, bytes);
-                sink.change(TxKey(tx), table, Change::Insert { new: &row(&new_text) })
-            }
-            Event::Update(tx, bytes) => {
-                new_text = text(index, bytes);
-                let change = Change::Update { old: Some(&old), new: &row(&new_text) };
-                sink.change(TxKey(tx), table, change)
-            }
-            Event::Delete(tx) => sink.change(TxKey(tx), table, Change::Delete { old: &old }),
-            Event::Commit(tx) if index >= self.resume => {
-                let last = events.iter().rposition(|event| event.changes() == Some(tx));
-                let mut commit = Commit::default();
-                commit.order_key = last.filter(|_| self.script.keyed).map(|last| last as u64);
-                sink.commit(TxKey(tx), commit)
-            }
-            Event::Commit(tx) | Event::Rollback(tx) => sink.rollback(TxKey(tx)),
-            Event::Checkpoint(id) if index >= self.resume => {
-                sink.checkpoint(&Checkpoint::new("END", Some(&id.to_string()))?)
-            }
-            Event::Checkpoint(_) => Ok(()),
-        }
-    }
-}
-
-impl Source for Player {
-    fn read(&mut self, sink: &mut dyn Sink) -> Result<Batch, Fault> {
-        let from = self.next.max(self.resume);
-        let end = (from + self.script.batch_events).min(self.script.events.len());
-        (self.next..end).try_for_each(|index| self.play(index, sink))?;
-        self.next = end;
-        let mut batch = Batch::default();
-        batch.position = (end > from).then(|| end.to_le_bytes().to_vec());
-        batch.idle = end == from;
-        Ok(batch)
-    }
-
-    fn acknowledge(&mut self, position: &[u8]) -> Result<(), Fault> {
-        self.acknowledged.store(index_at(position)?, SeqCst);
-        Ok(())
-    }
-}
-
-fn index_at(position: &[u8]) -> Result<usize, Fault> {
-    let bytes = position.try_into().map_err(|_| violation("the source's position is altered"))?;
-    Ok(usize::from_le_bytes(bytes))
 }

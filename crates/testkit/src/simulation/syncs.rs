@@ -14,7 +14,7 @@ use super::{Case, Counts, Failure, Options, run};
 /// The seeds within which the lack of a sync must show.
 const MAX_SEEDS: u64 = 20_000;
 
-/// Sources whose syncs the simulation cannot reach.
+/// Sources whose syncs the simulation cannot reach, or cannot miss.
 const NOT_SIMULATED: &[&str] = &[
     // The system calls, and what stands in for them.
     "crates/fs/src/real/",
@@ -22,9 +22,11 @@ const NOT_SIMULATED: &[&str] = &[
     "crates/testkit/",
     // Of the application's database, which SQLite itself writes.
     "crates/source-sqlite/",
-    // Of the configuration and of notes on the operator's commands, on the real disk.
+    // Of the configuration, on the real disk.
     "crates/cli/",
-    // No scenario's source has a gap. The assembler's tests cut the power under this file.
+    // Of the name of the state directory's system, which only guards against a mistake.
+    "crates/system/src/system.rs",
+    // The scripted source never forgets a gap. The assembler's tests cut the power under this file.
     "crates/journal/src/gap.rs",
     // Repair starts from damage, which no scenario has. Its own tests sweep it with crashes.
     "crates/log/src/salvage",
@@ -81,13 +83,15 @@ pub fn leave_out_each_sync(
     scan(&root, "crates", &mut sites)
         .map_err(|error| format!("cannot read the source: {error}"))?;
     let mut problems = Vec::new();
-    for site in sites.difference(&reached.syncs) {
+    let mut reached = reached.syncs.clone();
+    reached.retain(|site| !NOT_SIMULATED.iter().any(|start| site.file.starts_with(start)));
+    for site in sites.difference(&reached) {
         problems.push(format!("no scenario reaches the sync at {site}; add one that does"));
     }
-    for site in reached.syncs.difference(&sites) {
+    for site in reached.difference(&sites) {
         problems.push(format!("the search of the source misses the sync at {site}"));
     }
-    let mut reached: Vec<_> = reached.syncs.iter().collect();
+    let mut reached: Vec<_> = reached.iter().collect();
     reached.sort_by_key(|site| (&site.file, site.line));
     for site in reached {
         let options = Options { without: Some(site.clone()), ..Options::default() };

@@ -10,6 +10,7 @@ use tjnl_fs::{Access, Fs, SimFs};
 use tjnl_model::Fault;
 
 use super::batch::Batch;
+use super::oracle::Delivery;
 use super::scenario::Route;
 use super::violation;
 
@@ -24,12 +25,14 @@ pub(super) struct Watcher {
     /// The batches that were thrown away, to be asked for again.
     discarded: Vec<PathBuf>,
     names: u64,
+    /// The batches before which the operator has accepted a gap.
+    gaps_before: Vec<u64>,
 }
 
 impl Watcher {
-    pub(super) fn new(disk: &SimFs, index: usize, route: &Route) -> Self {
-        let dir = PathBuf::from(format!("/out{index}/daily/batches"));
-        let taken_dir = route.moved.then(|| PathBuf::from(format!("/taken{index}")));
+    pub(super) fn new(disk: &SimFs, name: &str, route: &Route) -> Self {
+        let dir = PathBuf::from(format!("/out{name}/daily/batches"));
+        let taken_dir = route.moved.then(|| PathBuf::from(format!("/taken{name}")));
         let made = [route.named.then_some(&dir), taken_dir.as_ref()].into_iter().flatten();
         for path in made.flat_map(|dir| Vec::from_iter(dir.ancestors()).into_iter().rev().skip(1)) {
             let synced = |()| disk.sync_dir(tjnl_fs::parent_dir(path));
@@ -45,6 +48,7 @@ impl Watcher {
             seen_at,
             discarded,
             names: 0,
+            gaps_before: Vec::new(),
         }
     }
 
@@ -89,8 +93,22 @@ impl Watcher {
         Ok(Resolve::Redo)
     }
 
+    /// Syncs what is there, since a queue that is deleted cannot publish a batch again.
+    pub(super) fn keep_for_good(&self) {
+        for dir in self.taken_dir.iter().chain([&self.dir]) {
+            // The directory of batches may not have been made yet.
+            let _ = self.disk.sync_dir(dir);
+        }
+    }
+
+    /// Notes that changes may be missing or repeated from the next batch on, until a snapshot.
+    pub(super) fn excuse_gap(&mut self) {
+        let published = self.batches_in(&self.dir).len() + self.taken().len();
+        self.gaps_before.push(published as u64 + 1);
+    }
+
     /// The batches that are on the disk now, by number. They include all that were ever visible.
-    pub(super) fn gather(&mut self) -> Result<Vec<Batch>, Fault> {
+    pub(super) fn gather(&mut self) -> Result<Delivery, Fault> {
         let paths = [self.batches_in(&self.dir), self.taken()].concat();
         let mut batches =
             paths.iter().map(|path| self.read(path)).collect::<Result<Vec<_>, _>>()?;
@@ -103,7 +121,7 @@ impl Watcher {
         }
         match self.seen.keys().find(|&&number| batches.iter().all(|batch| batch.number != number)) {
             Some(number) => Err(violation(format!("batch {number} of {:?} is gone", self.dir))),
-            None => Ok(batches),
+            None => Ok(Delivery { batches, gaps_before: self.gaps_before.clone() }),
         }
     }
 

@@ -5,6 +5,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -12,10 +13,12 @@ use tjnl_fs::{Action, Fs, SimFs, Supervisor, Verdict};
 use tjnl_model::stage::Step;
 use tjnl_model::{Fault, FaultKind};
 
-use super::actors::{Actor, Running, System};
+use super::actor::Actor;
 use super::case::Setting;
 use super::counts::{Count, Counts};
 use super::director::{Director, Member, Operation};
+use super::launcher::{Launcher, Running};
+use super::machines::Machines;
 use super::{Options, audit, violation};
 
 /// Far more than any scenario needs.
@@ -30,7 +33,9 @@ pub(super) struct Report {
 }
 
 struct World {
-    system: System,
+    launcher: Launcher,
+    /// Whether the operator is at work, as of the last step.
+    is_stopped: AtomicBool,
     director: Mutex<Director>,
     /// For each member of the cast.
     running: Mutex<Vec<Option<Running>>>,
@@ -63,21 +68,23 @@ pub(super) fn run(setting: &Setting, options: &Options) -> Result<Report, Fault>
     // All that was committed must be in the files now, for good, and a restart must add nothing.
     world.director.lock().stop_faults();
     (0..2).for_each(|machine| world.director.lock().cut_power(machine));
-    let judged = world.system.judge()?;
+    let judged = world.launcher.machines.judge(options.trace)?;
     world.audit()?;
     // A restart costs as much as the rest of a small run, and most runs have had several.
     if world.director.lock().rng.u8(..4) == 0 {
         world.reap();
         world.come_to_rest()?;
-        if world.system.judge()? != judged {
+        if world.launcher.machines.judge(options.trace)? != judged {
             return Err(violation("a restart with nothing to do has published more"));
         }
     }
     let director = &mut *world.director.lock();
     director.counts.add(Count::Runs, 1);
     director.counts.merge(&judged);
-    if options.record {
-        for disk in &world.system.disks {
+    director.counts.merge(&world.launcher.operator.lock().counts);
+    // The gap that a forced deletion leaves bears the real time.
+    if options.record && setting.scenario.upheavals.is_empty() {
+        for disk in &world.launcher.machines.disks {
             for file in audit::files(disk, Path::new("/"))? {
                 disk.read(&file).map_err(violation)?.hash(&mut director.digest);
             }
@@ -91,7 +98,7 @@ impl World {
         let disks = [0, 1].map(|machine| SimFs::new(setting.seeds[0].wrapping_add(machine + 1)));
         let mut director = Director::new(setting, &disks, options);
         let weight = |member: &Member| match member.actor {
-            Actor::Operator(_) => 1,
+            Actor::Monitor(_) => 1,
             _ if setting.scenario.uneven => 1 << director.rng.u32(..6),
             _ => 4,
         };
@@ -101,7 +108,8 @@ impl World {
                 disks[machine].supervised(Arc::new(Gate { world: world.clone(), machine }))
             });
             Self {
-                system: System::new(&setting.scenario, disks, supervised),
+                launcher: Launcher::new(Machines::new(&setting.scenario, disks, supervised)),
+                is_stopped: true.into(),
                 director: Mutex::new(director),
                 running: Mutex::new(weights.iter().map(|_| None).collect()),
                 weights,
@@ -116,9 +124,13 @@ impl World {
         for _ in 0..MAX_STEPS {
             self.audit()?;
             let waiting = waiting_since == Some(self.director.lock().happenings);
-            self.system.let_time_pass(waiting);
+            self.launcher.machines.clock.let_time_pass(waiting);
+            if self.bring_upheaval(false)? {
+                continue;
+            }
             match self.choose() {
                 Some(index) => self.step(index)?,
+                None if waiting && self.bring_upheaval(true)? => {}
                 None if waiting => return Ok(()),
                 None => {
                     let director = &mut *self.director.lock();
@@ -130,12 +142,32 @@ impl World {
         Err(violation("the stages never come to rest"))
     }
 
+    /// Returns whether one was due.
+    fn bring_upheaval(&self, is_at_rest: bool) -> Result<bool, Fault> {
+        let (machines, mut operator) = (&self.launcher.machines, self.launcher.operator.lock());
+        let Some(what) = operator.take_due_upheaval(machines, is_at_rest) else { return Ok(false) };
+        {
+            let director = &mut *self.director.lock();
+            director.trace(format_args!("everything stops for {what:?}"));
+            director.stop_all();
+            if director.rng.bool() {
+                director.cut_power(0);
+            }
+        }
+        self.reap();
+        operator.undergo(what, machines)?;
+        self.is_stopped.store(operator.is_at_work(), SeqCst);
+        Ok(true)
+    }
+
     /// Not after each power loss, since it recovers the logs, which the stages must get to do too.
     fn audit(&self) -> Result<(), Fault> {
         let director = &mut *self.director.lock();
-        for (machine, disk) in self.system.disks.iter().enumerate() {
+        for (machine, disk) in self.launcher.machines.disks.iter().enumerate() {
             if std::mem::take(&mut director.rebooted[machine])
-                && self.system.is_set_up()
+                && !self.is_stopped.load(SeqCst)
+                // A queue that is half made or half deleted has logs that nobody reads.
+                && self.launcher.machines.scenario.upheavals.is_empty()
                 && director.rng.u8(..4) == 0
             {
                 director.trace(format_args!("the logs of machine {machine} are read through"));
@@ -147,10 +179,10 @@ impl World {
 
     fn choose(&self) -> Option<usize> {
         let director = &mut *self.director.lock();
-        let set_up = self.system.is_set_up();
+        let set_up = !self.is_stopped.load(SeqCst);
         let ready = |index: &usize| {
             let member = &director.cast[*index];
-            let its_time = (member.actor == Actor::Setup) != set_up;
+            let its_time = (member.actor == Actor::Operator) != set_up;
             its_time && !member.quiet && !director.working.contains(index)
         };
         let ready: Vec<_> = (0..director.cast.len()).filter(ready).collect();
@@ -164,7 +196,7 @@ impl World {
     }
 
     fn preempt(&self) {
-        let Some(every) = self.system.scenario.preempt_every else { return };
+        let Some(every) = self.launcher.machines.scenario.preempt_every else { return };
         let steps = {
             let director = &mut *self.director.lock();
             if director.working.len() != 1 || director.rng.u32(..every) > 0 {
@@ -193,10 +225,10 @@ impl World {
         if open.is_none() {
             self.director.lock().cast[index].hurt = false;
         }
-        let open = open.map_or_else(|| self.system.open(actor, &mut rng), Ok);
+        let open = open.map_or_else(|| self.launcher.open(actor, &mut rng), Ok);
         let outcome = open.and_then(|mut running| {
             let step = running()?;
-            let stops = self.system.scenario.fickle && rng.u8(..8) == 0;
+            let stops = self.launcher.machines.scenario.fickle && rng.u8(..8) == 0;
             Ok((step, (!stops).then_some(running)))
         });
         let outcome = outcome.map(|(step, running)| {
@@ -209,6 +241,7 @@ impl World {
     }
 
     /// Only a fault may make a step fail, and then in a way that `tjnl run` tries again by itself.
+    /// Only an upheaval may make it report a gap.
     fn conclude(
         &self,
         index: usize,
@@ -219,6 +252,13 @@ impl World {
         let actor = director.cast[index].actor;
         director.trace(format_args!("{actor:?}: {:?}", outcome.as_ref().map_err(Fault::to_string)));
         director.working.pop();
+        let (machines, operator) = (&self.launcher.machines, &self.launcher.operator);
+        if actor == Actor::Operator {
+            self.is_stopped.store(operator.lock().is_at_work(), SeqCst);
+            if machines.scenario.interrupted_start && operator.lock().is_about_to_start_capture() {
+                director.interrupt_the_start();
+            }
+        }
         let member = &mut director.cast[index];
         member.recovering = outcome.is_err();
         let happened = match outcome {
@@ -229,6 +269,11 @@ impl World {
                 step == Step::Progress
             }
             Err(fault) if member.dead || member.hurt && fault.kind() == FaultKind::Transient => {
+                true
+            }
+            Err(fault) if operator.lock().answer_gap(actor, &fault, machines) => {
+                director.stop_all();
+                self.is_stopped.store(true, SeqCst);
                 true
             }
             Err(fault) => {
@@ -256,13 +301,13 @@ impl World {
             };
             let running = self.running.lock()[index].take();
             drop(running);
-            self.system.forget(actor);
+            self.launcher.forget(actor);
             let director = &mut *self.director.lock();
             director.working.pop();
             director.stir();
             let member = &mut director.cast[index];
             member.dead = false;
-            member.recovering = actor != Actor::Setup || !self.system.is_set_up();
+            member.recovering = actor != Actor::Operator || self.is_stopped.load(SeqCst);
         }
     }
 }

@@ -1,31 +1,26 @@
 //! `tjnl init`.
 
-pub(super) mod resend;
-mod restart;
 mod template;
 
+use std::cell::Cell;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::json;
 use tjnl_fs::{Access, Fs, RealFs, parent_dir};
-use tjnl_model::FaultKind;
-use tjnl_model::admin::{Admin, Install, Severity};
-use tjnl_model::journal::JournalWrite;
-use tjnl_model::stage::{Clock, SystemClock};
+use tjnl_model::connector::{Intake, Upstream};
+use tjnl_model::{Fault, FaultKind, count};
+use tjnl_system::{InitOptions, Started, System, SystemName};
 
-use self::restart::Crossing;
-use crate::args::Global;
-use crate::config::{self, Config, Text};
-use crate::exit::{self, Done, usage};
-use crate::findings::Remark;
+use self::template::Template;
+use crate::config::{self, Text};
+use crate::exit::{Done, usage};
 use crate::formats::Format;
-use crate::output::{count, shown};
-use crate::signals;
-use crate::sources::SourceUrl;
-use crate::system::{System, started};
+use crate::global::Global;
+use crate::host;
+use crate::output::shown;
 
 #[derive(Args, Default)]
 pub(crate) struct Init {
@@ -44,6 +39,16 @@ pub(crate) struct Init {
     /// The format for --dir [default: jsonl]
     #[arg(long, requires = "dir", ignore_case = true)]
     pub(crate) format: Option<Format>,
+    /// Have `tjnl run` keep a copy in sqlite:FILE or postgres://USER@HOST/DATABASE. For a database
+    /// as the source, this implies --snapshot
+    #[arg(long, value_name = "TARGET", requires = "source")]
+    pub(crate) to: Option<String>,
+    /// The target's schema for all tables [default: each table's own]
+    #[arg(long, requires = "to")]
+    pub(crate) schema: Option<String>,
+    /// Let the copy use tables that the target has already
+    #[arg(long, requires = "to")]
+    pub(crate) adopt: bool,
     /// Run the statements that mend the tables, where it would otherwise print them and stop
     #[arg(long)]
     pub(crate) mend: bool,
@@ -57,16 +62,6 @@ pub(crate) struct Init {
     /// Change nothing, and print the T-SQL for a DBA to run before `init` (SQL Server only)
     #[arg(long, conflicts_with_all = ["snapshot", "mend", "restart"])]
     pub(crate) print_sql: bool,
-    /// The gap that `tjnl run` closes by this restart, and that the queues are told of.
-    #[arg(skip)]
-    pub(crate) reported_gap: Option<String>,
-}
-
-/// What starting capture came to.
-#[derive(Default)]
-pub(crate) struct Started {
-    pub(crate) tables: Vec<String>,
-    findings: Vec<Remark>,
 }
 
 impl Init {
@@ -77,32 +72,21 @@ impl Init {
         if self.recheck {
             return recheck(global);
         }
-        let (system, Started { tables, mut findings }) = self.start(global)?;
-        let (name, path, source) = (&system.config.system, &system.config.path, system.source()?);
-        if self.snapshot {
-            let is_taken = || {
-                let journal = system.started_journal()?;
-                let admin = system.admin(&journal)?;
-                admin.map_or(Ok(true), |mut admin| super::snapshot::is_taken(&journal, &mut *admin))
-            };
-            let totals = system.capture_at_least(is_taken).context(
-                "capture has started, but its snapshot did not finish; `tjnl run` takes it anew",
-            )?;
-            tracing::info!("snapshot: {}", totals.describe());
-            totals.refuse_stale().context("capture has started")?;
-        }
-        let overflows = system.overflows_at_start().context("capture has started")?;
-        overflows.iter().for_each(Remark::log);
-        findings.extend(overflows);
-        let (what, first) = match source {
-            SourceUrl::Feed if self.restart => {
+        let (system, Started { tables, findings, .. }) = self.start(global)?;
+        let (name, path) = (&system.config().system, config::path_of(system.config()));
+        let source = system.source()?;
+        let (what, first) = match source.intake() {
+            Intake::Feed(_) if self.restart => {
                 ("takes changes from".to_owned(), "`tjnl feed` only what is new, then ")
             }
-            SourceUrl::Feed => ("takes changes from".to_owned(), "`tjnl feed FILE`, then "),
+            Intake::Feed(_) => ("takes changes from".to_owned(), "`tjnl feed FILE`, then "),
             _ => (format!("captures {} of", count(tables.len() as u64, "table")), ""),
         };
-        let then = match system.config.distributions.first() {
-            Some(first) if system.config.extractions.is_empty() => {
+        let then = match system.config().distributions.first() {
+            Some(first)
+                if system.config().extractions.is_empty()
+                    && system.config().applications.is_empty() =>
+            {
                 format!("`tjnl run --once`, then `tjnl extract {} -f FILE.jsonl`", first.queue)
             }
             _ => "`tjnl run`".to_owned(),
@@ -122,21 +106,13 @@ impl Init {
 
     fn print_script(&self, global: &Global) -> Result<Done> {
         let path = global.config.clone().unwrap_or(config::FILE_NAME.into());
-        let config = match self.source.as_ref().filter(|_| !path.exists()) {
-            Some(source) => {
-                let name = global.system.clone().unwrap_or_default();
-                Config::parse(Text::new(&path, &self.template(&path, &name, source)?))?
-            }
-            None => {
-                let system = System::open(global)?;
-                self.check_same(&system)?;
-                system.config
-            }
+        let system = match self.source.as_ref().filter(|_| !path.exists()) {
+            Some(source) => self.new_system(global, &path, source)?,
+            None => self.existing_system(global)?,
         };
-        let Some(SourceUrl::Mssql(url)) = config.source()? else {
+        let Some(sql) = system.install_script()? else {
             bail!(usage("--print-sql is only for an mssql:// source"));
         };
-        let sql = crate::sources::mssql::install_script(&url, &config)?;
         global.output().result(sql.trim_end(), &json!({"sql": sql}))?;
         Ok(Done::Ok)
     }
@@ -151,170 +127,115 @@ impl Init {
         }
         let path = global.config.clone().unwrap_or(config::FILE_NAME.into());
         let Some(source) = self.source.as_ref().filter(|_| !path.exists()) else {
-            let system = System::open(global)?;
-            self.check_same(&system)?;
-            let started = self.install(&system, || Ok(()))?;
+            let system = self.existing_system(global)?;
+            let started = system.init(&self.options(&system)?)?;
             return Ok((system, started));
         };
         if !source.contains("${") {
-            SourceUrl::parse(source, Path::new("")).map_err(usage)?;
+            config::locate_source(source)?;
         }
-        let (name, stored) =
-            (global.system.clone().unwrap_or_default(), template::storable(source));
-        let text = self.template(&path, &name, &stored)?;
-        let system =
-            System::new(Config::parse(Text::new(&path, &self.template(&path, &name, source)?))?)?;
-        let had_state = system.config.state_dir.exists();
-        // Written before the database is touched, so that `detach` can find it after any crash.
-        let write = || {
-            RealFs.write(&path, text.as_bytes(), Access::Umask)?;
-            Ok(RealFs.sync_dir(parent_dir(&path))?)
-        };
-        let started = self.install(&system, write).inspect_err(|error| {
-            // Then it is all another `init`'s.
-            if exit::kind(error) == FaultKind::Busy {
-                return;
-            }
-            let status = system.journal().ok().flatten().and_then(|journal| journal.status().ok());
-            if !had_state && status.is_none_or(|status| status.source_position.is_none()) {
-                let _ = (RealFs.remove_all(&path), RealFs.remove_all(&system.config.state_dir));
-            }
-        })?;
-        if stored != *source {
-            let means = match system.source()? {
-                SourceUrl::Mssql(_) => "set SQLCMDPASSWORD",
-                _ => "set PGPASSWORD, use a password file",
-            };
-            tracing::warn!(
-                "the password is not written to {path:?}; for later commands {means}, or put \
-                 ${{VARIABLE}} in its place in the source"
-            );
+        if let Some(target) = self.to.as_ref().filter(|target| !target.contains("${")) {
+            config::locate_target(target, Path::new(""))?;
         }
-        Ok((system, started))
+        let text = self.stored_text(&path, global.system.clone().unwrap_or_default(), source)?;
+        let system = self.new_system(global, &path, source)?;
+        let state_dir = &system.config().state_dir;
+        let (had_state, is_written) = (state_dir.exists(), Cell::new(false));
+        // It is written before the database is touched, so that `detach` can find it after any crash.
+        let started = system.init_with(&self.options(&system)?, || {
+            is_written.set(true);
+            (RealFs.write(&path, text.as_bytes(), Access::Umask))
+                .and_then(|()| RealFs.sync_dir(parent_dir(&path)))
+                .map_err(|error| Fault::new(FaultKind::Failed, error))
+        });
+        let has_started = system.has_started().unwrap_or(is_written.get());
+        // If the role was taken, it is all another `init`'s.
+        let has_failed = started.as_ref().is_err_and(|fault| fault.kind() != FaultKind::Busy);
+        if has_failed && !had_state && !has_started {
+            let _ = (RealFs.remove_all(&path), RealFs.remove_all(state_dir));
+        }
+        if is_written.get() && has_started {
+            self.warn_of_passwords(&system, &path)?;
+        }
+        Ok((system, started?))
     }
 
-    /// A configuration is never overwritten, so the arguments must agree with it.
-    fn check_same(&self, system: &System) -> Result<()> {
-        let Some(source) = &self.source else {
-            return Ok(());
-        };
-        let shown = |source: SourceUrl| match source {
-            SourceUrl::Sqlite(file) => format!("{:?}", file.canonicalize().unwrap_or(file)),
-            other => other.to_string(),
-        };
-        let same = SourceUrl::parse(source, Path::new("")).ok().map(shown)
-            == Some(shown(system.source()?));
-        // The command that wrote it may be repeated, as after an interruption.
-        let (path, name) = (&system.config.path, &system.config.system);
-        let written = self.template(path, name, &template::storable(source)).ok();
-        let is_repeat =
-            written.is_some_and(|text| fs::read(path).is_ok_and(|t| t == text.as_bytes()));
-        if !same || !is_repeat && (!self.tables.is_empty() || self.dir.is_some()) {
-            bail!(usage(format!(
-                "{:?} exists, and is never overwritten; edit it and run `tjnl init` with no source, \
-                 or use another directory for a new system",
-                system.config.path
-            )));
+    /// A copy that lacked the rows which exist would stop at the first update of one.
+    fn options(&self, system: &System) -> Result<InitOptions> {
+        let is_copied =
+            self.to.is_some() && matches!(system.source()?.intake(), Intake::Database(_));
+        let options = InitOptions::default().snapshot(self.snapshot || is_copied);
+        Ok(options.mend(self.mend).restart(self.restart))
+    }
+
+    fn warn_of_passwords(&self, system: &System, path: &Path) -> Result<()> {
+        let target = system.config().applications.first().map(|it| &it.target);
+        let urls = [
+            ("source", &self.source, system.source()?.password_advice()),
+            ("target", &self.to, target.and_then(|target| target.password_advice())),
+        ];
+        for (key, url, means) in urls {
+            if url.as_ref().is_some_and(|url| template::storable(url) != *url) {
+                tracing::warn!(
+                    "the password is not written to {path:?}; for later commands {}, or put \
+                     ${{VARIABLE}} in its place in the {key}",
+                    means.unwrap_or("give it by other means")
+                );
+            }
         }
         Ok(())
     }
 
-    fn install(
-        &self,
-        system: &System,
-        write_config: impl FnOnce() -> Result<()>,
-    ) -> Result<Started> {
-        if self.snapshot && system.source()? == SourceUrl::Feed {
-            bail!(super::snapshot::no_snapshots());
-        }
-        let journal = system.create_journal()?;
-        if self.restart {
-            restart::check_not_restored(system, &journal)?;
-        }
-        if self.restart && self.snapshot {
-            restart::capture_the_rest(system, &journal)?;
-        }
-        let mut writer =
-            if self.restart { journal.restarting_writer()? } else { journal.writer()? };
-        let previous = started(writer.source_position()).ok().map(<[u8]>::to_vec);
-        let is_again = self.restart || writer.source_position().is_some();
-        let mut result = Started::default();
-        let mut database = system.admin(&journal)?;
-        if let Some(database) = &mut database {
-            if previous.is_some() && !self.restart {
-                bail!(usage(
-                    "capture has been started for this system already, and nothing was changed; \
-                     `tjnl run` goes on with it, `tjnl snapshot` sends the existing rows, and `tjnl \
-                     init --restart` starts afresh after a gap"
-                ));
-            }
-            result.findings = self.check(&mut **database)?;
-        }
-        let mut crossings = Vec::new();
-        for distribution in &system.config.distributions {
-            system.queues.ensure_local(distribution.queue.as_str())?;
-            if self.restart {
-                crossings.extend(Crossing::plan(system, &journal, distribution.queue.as_str())?);
-            }
-        }
-        // From here a signal waits a few seconds for the journal. An `init` that is killed can be repeated.
-        signals::stop();
-        write_config()?;
-        let mut position = previous.clone().unwrap_or_default();
-        if let Some(database) = &mut database {
-            let mut options = Install::default();
-            (options.snapshot, options.mend) = (self.snapshot, self.mend);
-            (options.restart, options.previous_position) = (self.restart, previous);
-            options.has_gap = journal.gap()?.is_some_and(|gap| !system.can_disprove(&gap));
-            let installed = database.install(&options)?;
-            (position, result.tables) = (installed.position, installed.tables);
-        }
-        if self.restart {
-            writer.skip_transaction_ids(SystemClock.now());
-        }
-        if let Some(gap) = &self.reported_gap {
-            resend::report(system, &journal, &mut writer, gap, &result.tables)?;
-        }
-        if let Err(fault) = writer.commit(&position) {
-            let _ = database.filter(|_| !self.restart).map(|mut database| database.detach());
-            return Err(fault.into());
-        }
-        if self.restart {
-            writer.close_gap()?;
-        }
-        // Last, so that a restart that fails leaves each queue's gap in sight.
-        crossings.into_iter().try_for_each(|crossing| crossing.make(self.snapshot))?;
-        if is_again && !self.snapshot && database.is_some() {
-            tracing::warn!("if changes were missed, copies stay wrong until `tjnl snapshot`");
-        }
-        Ok(result)
+    fn template<'a>(&'a self, path: &'a Path, system: SystemName) -> Template<'a> {
+        let (tables, dir, schema) = (&self.tables, self.dir.as_deref(), self.schema.as_deref());
+        Template { path, system, tables, dir, format: self.format, schema, adopt: self.adopt }
     }
 
-    /// Tells what the source finds, and fails if that stands in the way.
-    fn check(&self, database: &mut dyn Admin) -> Result<Vec<Remark>> {
-        let mut findings = database.check()?;
-        for finding in findings.iter_mut().filter(|f| self.mend && f.severity == Severity::Mendable)
+    /// The configuration as it is written down, without passwords.
+    fn stored_text(&self, path: &Path, system: SystemName, source: &str) -> Result<String> {
+        let target = self.to.as_deref().map(template::storable);
+        self.template(path, system).text(&template::storable(source), target.as_deref())
+    }
+
+    /// The system of a configuration that is yet to be written, with the password that that will lack.
+    fn new_system(&self, global: &Global, path: &Path, source: &str) -> Result<System> {
+        let text = self
+            .template(path, global.system.clone().unwrap_or_default())
+            .text(source, self.to.as_deref())?;
+        Ok(host::system(config::parse(&Text::new(path, &text))?, global.output())?)
+    }
+
+    /// A configuration is never overwritten, so the arguments must agree with it.
+    fn existing_system(&self, global: &Global) -> Result<System> {
+        let system = host::open(global)?;
+        let Some(source) = &self.source else {
+            return Ok(system);
+        };
+        let identity = |source: &dyn Upstream| match source.file() {
+            Some(file) => format!("{:?}", file.canonicalize().unwrap_or(file.to_owned())),
+            None => source.to_string(),
+        };
+        let given = config::locate_source(source).ok().map(|source| identity(&*source));
+        let is_same = given == Some(identity(system.source()?));
+        // The command that wrote it may be repeated, as after an interruption.
+        let (path, name) = (config::path_of(system.config()), system.config().system.clone());
+        let written = self.stored_text(path, name, source).ok();
+        let is_repeat =
+            written.is_some_and(|text| fs::read(path).is_ok_and(|t| t == text.as_bytes()));
+        if !is_same
+            || !is_repeat && (!self.tables.is_empty() || self.dir.is_some() || self.to.is_some())
         {
-            finding.severity = Severity::Note;
-            finding.message += "; --mend runs:";
+            bail!(usage(format!(
+                "{path:?} exists, and is never overwritten; edit it and run `tjnl init` with no \
+                 source, or use another directory for a new system"
+            )));
         }
-        let remarks: Vec<_> = findings.iter().map(Remark::from).collect();
-        remarks.iter().for_each(Remark::log);
-        match findings.iter().map(|finding| finding.severity).max() {
-            Some(Severity::Mendable) => bail!(
-                "capture was not started, and nothing was changed; run the statements above, or \
-                 add --mend to have them run"
-            ),
-            Some(Severity::Lack) => {
-                bail!("capture was not started, and nothing was changed; mend the errors above")
-            }
-            _ => Ok(remarks),
-        }
+        Ok(system)
     }
 }
 
 fn recheck(global: &Global) -> Result<Done> {
-    let closed = System::open(global)?.recheck_gap()?;
+    let closed = host::open(global)?.recheck_gap()?;
     let text = match closed {
         true => {
             "the source goes on from the journal's position, so the gap is closed\nnext: `tjnl run`"

@@ -4,28 +4,30 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
+use tjnl_endpoint::passwords;
+use tjnl_system::SystemName;
 
-use super::Init;
-use crate::config::{SystemName, local_path};
+use crate::config::{local_path, locate_source, locate_target};
 use crate::formats::Format;
-use crate::passwords;
-use crate::sources::SourceUrl;
 
-impl Init {
-    /// The text for the file at `path`, with `source` as it is given.
-    pub(super) fn template(
-        &self,
-        path: &Path,
-        system: &SystemName,
-        source: &str,
-    ) -> Result<String> {
-        let source = match SourceUrl::parse(source, Path::new("")) {
-            Ok(SourceUrl::Sqlite(file)) if !source.contains("${") => {
-                format!("sqlite:{}", relative_to(path, &file)?)
-            }
-            _ => source.to_owned(),
-        };
-        let source = quoted(&source);
+/// What the arguments say of a new configuration, but for its URLs.
+pub(super) struct Template<'a> {
+    /// Where it is written.
+    pub(super) path: &'a Path,
+    pub(super) system: SystemName,
+    pub(super) tables: &'a [String],
+    pub(super) dir: Option<&'a Path>,
+    pub(super) format: Option<Format>,
+    pub(super) schema: Option<&'a str>,
+    pub(super) adopt: bool,
+}
+
+impl Template<'_> {
+    /// The text, with the URLs as they are given.
+    pub(super) fn text(&self, source: &str, target: Option<&str>) -> Result<String> {
+        let Self { path, system, .. } = self;
+        let located = locate_source(source).ok();
+        let source = self.url(source, located.as_ref().and_then(|it| it.file()))?;
         let tables: Vec<_> = self.tables.iter().map(|table| quoted(table)).collect();
         let tables = if tables.is_empty() { quoted("*") } else { tables.join(", ") };
         let mut text = format!(
@@ -52,7 +54,7 @@ capture = "main"
 # layout = "fixed"             # records for COBOL and C
 "#
         );
-        let dir = self.dir.as_ref().map(|dir| relative_to(path, dir)).transpose()?;
+        let dir = self.dir.map(|dir| relative_to(path, dir)).transpose()?;
         let off = if dir.is_some() { "" } else { "# " };
         let dir = quoted(&dir.as_deref().unwrap_or("out").replace("${", "$${"));
         let format = self.format.unwrap_or(Format::Jsonl).to_possible_value();
@@ -68,11 +70,47 @@ capture = "main"
 {off}every = "5s"                 # sooner at a limit or a checkpoint
 "#
         );
-        Ok(text)
+        Ok(text + &target.map_or(Ok(String::new()), |target| self.copy_sections(target))?)
+    }
+
+    fn copy_sections(&self, target: &str) -> Result<String> {
+        let located = locate_target(target, Path::new("")).ok();
+        let target = self.url(target, located.as_ref().and_then(|it| it.file()))?;
+        // Each message of a queue is taken once, so files and a copy need a queue each.
+        let (queue, distribution) = match self.dir {
+            Some(_) => ("QUE02", "\n[[distribute]]\nqueue = \"QUE02\"\ncapture = \"main\"\n"),
+            None => ("QUE01", ""),
+        };
+        let schema = match self.schema {
+            Some(schema) => format!("schema = {}", quoted(schema)),
+            None => "# schema = \"copy\"              # on PostgreSQL; by default each table's own"
+                .into(),
+        };
+        let off = if self.adopt { "" } else { "# " };
+        Ok(format!(
+            r#"{distribution}
+# With this section `tjnl run` keeps a copy in step. Without it, `tjnl apply` does.
+[[apply]]
+queue = "{queue}"
+target = {target}
+{schema}
+{off}adopt = true                 # write to tables that the target has already
+"#
+        ))
+    }
+
+    /// A URL as a TOML string. `file` is what it leads to, if that is a file.
+    fn url(&self, url: &str, file: Option<&Path>) -> Result<String> {
+        Ok(quoted(&match file.filter(|_| !url.contains("${")).zip(url.split_once(':')) {
+            Some((file, (scheme, _))) => {
+                format!("{}:{}", scheme.to_ascii_lowercase(), relative_to(self.path, file)?)
+            }
+            None => url.to_owned(),
+        }))
     }
 }
 
-/// The source as it may be written down: a password goes, unless it is a `${VARIABLE}`.
+/// A URL as it may be written down: a password goes, unless it is a `${VARIABLE}`.
 pub(super) fn storable(source: &str) -> String {
     passwords::remove(source, |password| !passwords::is_variable(password))
 }

@@ -1,5 +1,6 @@
 //! Creating and altering queues.
 
+use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::Result;
@@ -7,12 +8,12 @@ use clap::{ArgGroup, Args, ValueEnum};
 use tjnl_queue::{Attributes, Destination, Kind, Name};
 
 use super::show;
-use crate::addresses;
-use crate::config::{QueueName, Size, SystemName};
+use crate::config::Size;
 use crate::exit::usage;
 use crate::output::Output;
-use crate::stores::Location;
-use crate::system::System;
+use tjnl_system::StoreLocation;
+use tjnl_system::System;
+use tjnl_system::{QueueName, SystemName};
 
 /// Above the longest message that a distribution can send.
 const DEFAULT_MESSAGE_BYTES: u64 = 2 << 20;
@@ -87,18 +88,19 @@ impl Caps {
 
 impl Create {
     pub(super) fn run(self, system: &System, output: Output) -> Result<()> {
-        let queues = &system.queues;
+        let queues = system.queues();
         let (kind, mut attributes) = (self.kind()?, Attributes::default());
         if let Kind::SharedSend { to } = &kind
-            && let Location::Nats(_) = addresses::location(&queues.address(to.address.as_str())?)?
+            && let address = queues.address(to.address.as_str())?
+            && let StoreLocation::Nats(_) = StoreLocation::parse(&address.location, Path::new(""))?
         {
             return Err(usage("NATS holds no shared queue; send to it with --kind transmit").into());
         }
-        if kind.destination().is_some() && system.config.system == SystemName::default() {
+        if kind.destination().is_some() && system.config().system == SystemName::default() {
             tracing::warn!(
                 "this system has the default name, {}, and the far end tells rows' origins apart by \
                  name alone; if others send there too, give each its own `system` before `tjnl init`",
-                system.config.system
+                system.config().system
             );
         }
         self.caps.apply(&mut attributes);
@@ -150,8 +152,8 @@ pub(crate) struct Alter {
 impl Alter {
     pub(super) fn run(self, system: &System, output: Output) -> Result<()> {
         let name = system.find_queue(&self.queue)?;
-        system.queues.alter(&name, |attributes| self.caps.apply(attributes))?;
-        show::one(&system.queues, &name, output)
+        system.queues().alter(&name, |attributes| self.caps.apply(attributes))?;
+        show::one(system.queues(), &name, output)
     }
 }
 
@@ -174,13 +176,14 @@ pub(crate) struct Switch {
 impl Switch {
     pub(super) fn run(self, system: &System, paused: bool, output: Output) -> Result<()> {
         let name = system.find_queue(&self.queue)?;
-        let chosen = match ([self.put, self.get, self.transmit], system.queues.queue(&name)?.kind) {
+        let chosen = match ([self.put, self.get, self.transmit], system.queues().queue(&name)?.kind)
+        {
             ([false, false, false], kind) => {
                 [true, kind.destination().is_none(), matches!(kind, Kind::Transmit { .. })]
             }
             (chosen, _) => chosen,
         };
-        system.queues.alter(&name, |a| {
+        system.queues().alter(&name, |a| {
             let flags = [&mut a.put_paused, &mut a.get_paused, &mut a.transmit_paused];
             flags
                 .into_iter()
@@ -188,6 +191,6 @@ impl Switch {
                 .filter(|pair| pair.1)
                 .for_each(|(flag, _)| *flag = paused);
         })?;
-        show::one(&system.queues, &name, output)
+        show::one(system.queues(), &name, output)
     }
 }

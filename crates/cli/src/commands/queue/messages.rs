@@ -12,10 +12,11 @@ use serde_json::{Value, json};
 use tjnl_queue::store::Entry;
 use tjnl_queue::{Error, ErrorKind, Header, Message, Producer};
 
-use crate::config::QueueName;
 use crate::exit::{Done, usage};
-use crate::output::{Output, count, printable};
-use crate::system::System;
+use crate::output::{Output, printable};
+use tjnl_model::count;
+use tjnl_system::QueueName;
+use tjnl_system::System;
 
 /// No system can have this name.
 const SENDER: &str = "TJNL-PUT";
@@ -40,12 +41,12 @@ pub(crate) struct Put {
 impl Put {
     pub(super) fn run(self, system: &System, output: Output) -> Result<()> {
         let name = persistent(system, &self.queue)?;
-        if system.config.distribution(&self.queue).is_some() {
+        if system.config().distribution(&self.queue).is_some() {
             tracing::warn!(
                 "queue {name} has a distribution, and extraction stops at any other message"
             );
         }
-        let mut producer = system.queues.producer(&name, SENDER)?;
+        let mut producer = system.queues().producer(&name, SENDER)?;
         // One byte over the limit is enough for the queue to refuse a message.
         let limit = producer.max_message_bytes() as u64 + 1;
         let payloads: Box<dyn Iterator<Item = Result<Vec<u8>>>> = if !self.file.is_empty() {
@@ -128,7 +129,7 @@ impl Get {
             out.flush()
         };
         let count = if self.all { u64::MAX } else { self.count };
-        let taken = system.queues.take(&name, count, &mut |header, payload| {
+        let taken = system.queues().take(&name, count, &mut |header, payload| {
             print(header, payload).map_err(|error| {
                 let text =
                     format!("cannot write to standard output, so nothing is consumed: {error}");
@@ -162,7 +163,7 @@ impl Browse {
     pub(super) fn run(self, system: &System, output: Output) -> Result<()> {
         let name = persistent(system, &self.queue)?;
         let (mut shown, mut result) = (0, Ok(()));
-        system.queues.browse(&name, self.from.unwrap_or(0), &mut |entry, payload| {
+        system.queues().browse(&name, self.from.unwrap_or(0), &mut |entry, payload| {
             if shown == self.count && !self.all {
                 tracing::info!("there are more: go on with --from {}, or use --all", entry.number);
                 return ControlFlow::Break(());
@@ -211,7 +212,7 @@ fn describe(number: u64, tag: u8, last: bool, payload: &[u8]) -> Value {
 /// The name of a queue whose messages a command can reach.
 fn persistent(system: &System, queue: &QueueName) -> Result<String> {
     let name = system.find_queue(queue)?;
-    match system.queues.queue(&name)?.kind.is_persistent() {
+    match system.queues().queue(&name)?.kind.is_persistent() {
         true => Ok(name),
         false => Err(usage(format!(
             "queue {name} is in memory: its messages live inside one program that embeds the \

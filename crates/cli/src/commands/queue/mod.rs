@@ -9,13 +9,12 @@ use clap::Subcommand;
 use serde_json::json;
 use tjnl_queue::{Gap, Manager};
 
-use crate::args::Global;
-use crate::config::QueueName;
 use crate::exit::Done;
-use crate::output::{Output, count};
-use crate::system::System;
-
-pub(crate) use show::pauses;
+use crate::global::Global;
+use crate::host;
+use crate::output::Output;
+use tjnl_model::count;
+use tjnl_system::QueueName;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -66,16 +65,15 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
-        let (system, output) = (System::open(global)?, global.output());
-        let queues = &system.queues;
+        let (system, output) = (host::open(global)?, global.output());
+        let queues = system.queues();
         match self {
             Self::Create(create) => create.run(&system, output)?,
             Self::List => show::list(queues, output)?,
             Self::Show { queue } => show::one(queues, &system.find_queue(&queue)?, output)?,
             Self::Alter(alter) => alter.run(&system, output)?,
             Self::Delete { queue, force } => {
-                let name = queues.queue(queue.as_str())?.name;
-                system.removing(name.as_str(), || queues.delete(name.as_str(), force))?;
+                let name = system.delete_queue(queue.as_str(), force)?;
                 output.result(&format!("deleted queue {name}"), &json!({"deleted": name}))?;
             }
             Self::Pause(switch) => switch.run(&system, true, output)?,
@@ -85,11 +83,7 @@ impl Command {
             Self::Browse(browse) => browse.run(&system, output)?,
             Self::AcceptGap { queue } => accept_gap(queues, &system.find_queue(&queue)?, output)?,
             Self::Forget { queue, sender } => {
-                let forget = || queues.forget(queue.as_str(), &sender);
-                let gap = match sender.eq_ignore_ascii_case(system.config.system.as_str()) {
-                    true => system.removing(queue.as_str(), forget)?,
-                    false => forget()?,
-                };
+                let gap = system.forget_sender(queue.as_str(), &sender)?;
                 let after = if gap { "; its unfinished unit is now a gap" } else { "" };
                 let text = format!("queue {queue} has forgotten sender {sender}{after}");
                 output.result(&text, &json!({"forgotten": sender, "gap": gap}))?;

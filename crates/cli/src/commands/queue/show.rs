@@ -5,9 +5,11 @@ use std::fmt::Write;
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanDuration};
 use serde_json::{Value, json};
-use tjnl_queue::{Attributes, Kind, Manager, Queue, QueueStatus};
+use tjnl_queue::{Kind, Manager, Queue, QueueStatus};
+use tjnl_system::status::pauses;
 
-use crate::output::{Output, count};
+use crate::output::Output;
+use tjnl_model::count;
 
 /// A queue that cannot be read is a line of the list, and no failure of the command.
 pub(super) fn list(queues: &Manager, output: Output) -> Result<()> {
@@ -77,12 +79,6 @@ fn contents(status: &QueueStatus) -> String {
         true => format!("{}, {}", count(status.messages, "message"), HumanBytes(status.bytes)),
         false => "nothing in this store".to_owned(),
     }
-}
-
-pub(crate) fn pauses(attributes: Attributes) -> Option<String> {
-    let Attributes { put_paused, get_paused, transmit_paused, .. } = attributes;
-    let all = [(put_paused, "put"), (get_paused, "get"), (transmit_paused, "transmit")];
-    joined(all.map(|(paused, word)| paused.then(|| word.to_owned())))
 }
 
 fn joined(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {

@@ -1,9 +1,7 @@
 //! A report in Prometheus's text format. A figure that is not known has no sample.
 
 use tjnl_model::printable;
-
-use super::report::{Capture, Disk, Queue, Report, Stage, Time};
-use crate::vitals::Condition;
+use tjnl_system::status::{Capture, Condition, Disk, Queue, Report, Stage, Target, Time};
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 /// A name without its `tjnl_`, what it means, and its value for one subject.
@@ -54,6 +52,19 @@ const READABLE_QUEUE: &[Metric<Queue>] = &[
     }),
 ];
 
+const TARGET: &[Metric<Target>] = &[
+    ("target_lag_seconds", "How long the oldest of what it lacks has waited, or 0.", |t| {
+        t.lag_seconds
+    }),
+    ("target_lag_bytes", "What waits for it in the queue and the journal.", |t| t.lag_bytes),
+    ("target_last_applied_timestamp_seconds", "When it last had a commit.", |t| {
+        seconds(t.last_applied_time)
+    }),
+    ("target_last_error_timestamp_seconds", "When applying first met its last error.", |t| {
+        seconds(t.last_error_time)
+    }),
+];
+
 const DISK: &[Metric<Disk>] = &[
     ("disk_used_bytes", "The size of the files in the directory.", |d| d.used_bytes),
     ("disk_free_bytes", "What is free on the directory's disk.", |d| d.free_bytes),
@@ -74,6 +85,9 @@ pub(super) fn render(report: &Report) -> String {
     page.table(ANY_QUEUE, report.queues.iter(), |queue| vec![("queue", queue.name.as_str())]);
     let readable = report.queues.iter().filter(|queue| queue.error.is_none());
     page.table(READABLE_QUEUE, readable, |queue| vec![("queue", queue.name.as_str())]);
+    page.table(TARGET, report.targets.iter(), |target| {
+        vec![("queue", target.queue.as_str()), ("target", target.target.as_str())]
+    });
     page.table(DISK, report.disks.iter(), |disk| vec![("path", disk.path.as_str())]);
     page.text
 }

@@ -1,10 +1,11 @@
 //! A report for people.
 
 use indicatif::HumanBytes;
+use tjnl_model::count;
+use tjnl_model::stage::{Clock, SystemClock};
+use tjnl_system::status::{Capture, Condition, Disk, Queue, Report, Stage, Target, Time, span};
 
-use super::report::{Capture, Disk, Queue, Report, Stage, Time};
-use crate::output::{Colour, count, printable};
-use crate::vitals::Condition;
+use crate::output::{Colour, printable};
 
 /// The verdict and the problems, and with `in_full` all the rest.
 pub(super) fn render(report: &Report, in_full: bool) -> String {
@@ -34,22 +35,12 @@ pub(super) fn render(report: &Report, in_full: bool) -> String {
     for queue in &report.queues {
         page.heading(&format!("queue {}", queue.name));
         stages(Some(&queue.name), &mut page, |_| true);
-        page.queue(queue);
+        page.queue(queue, report.targets.iter().find(|target| target.queue == queue.name));
     }
     page.heading("storage");
     stages(None, &mut page, |stage| stage == "sweep");
     report.disks.iter().for_each(|disk| page.disk(disk));
     page.0
-}
-
-/// `45s`, `3m 5s`, `2h 10m`, `4d 1h`.
-pub(super) fn span(seconds: u64) -> String {
-    match seconds {
-        0..60 => format!("{seconds}s"),
-        60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
-        3600..86_400 => format!("{}h {}m", seconds / 3600, seconds / 60 % 60),
-        _ => format!("{}d {}h", seconds / 86_400, seconds / 3600 % 24),
-    }
 }
 
 struct Page(String);
@@ -75,7 +66,9 @@ impl Page {
     fn stage(&mut self, stage: &Stage) {
         let state = match stage.since {
             _ if stage.state == Condition::Stopped && !stage.is_standing => "on demand".to_owned(),
-            Some(since) => format!("{} for {}", stage.state.word(), span(since.age_seconds())),
+            Some(since) => {
+                format!("{} for {}", stage.state.word(), span(since.age_seconds(SystemClock.now())))
+            }
             None => stage.state.word().to_owned(),
         };
         let far = stage.id.remote_queue.as_ref().zip(stage.id.address.as_ref());
@@ -105,7 +98,7 @@ impl Page {
         }
     }
 
-    fn queue(&mut self, queue: &Queue) {
+    fn queue(&mut self, queue: &Queue, target: Option<&Target>) {
         if queue.error.is_some() {
             return self.row("in the queue", [Some("cannot be read".to_owned())]);
         }
@@ -117,9 +110,20 @@ impl Page {
         self.row("in the queue", [messages, bytes, oldest(queue.oldest_age_seconds)]);
         let totals =
             format!("{} in {}", count(queue.records, "record"), count(queue.batches, "batch"));
-        self.row("extracted", [(queue.batches > 0).then_some(totals)]);
-        let last_batch = queue.last_batch.as_deref().map(tjnl_model::printable);
-        self.row("last batch", [last_batch, queue.last_batch_time.map(ago)]);
+        let totals = (queue.batches > 0).then_some(totals);
+        if let Some(target) = target {
+            let lag = match (target.lag_bytes, target.lag_seconds) {
+                (Some(1..), Some(seconds)) => format!("{} behind", span(seconds)),
+                _ => "nothing waits".to_owned(),
+            };
+            self.row("target", [Some(target.target.clone()), Some(lag)]);
+            let last = target.last_applied_time.map(|time| format!("the last {}", ago(time)));
+            self.row("applied", [totals, last]);
+        } else {
+            self.row("extracted", [totals]);
+            let last_batch = queue.last_batch.as_deref().map(tjnl_model::printable);
+            self.row("last batch", [last_batch, queue.last_batch_time.map(ago)]);
+        }
         let checkpoint =
             queue.last_checkpoint.as_ref().map(|name| match &queue.last_checkpoint_id {
                 Some(id) => format!("{name} ({id})"),
@@ -136,7 +140,7 @@ impl Page {
 }
 
 fn ago(time: Time) -> String {
-    format!("{} ago", span(time.age_seconds()))
+    format!("{} ago", span(time.age_seconds(SystemClock.now())))
 }
 
 fn indented(text: &str) -> String {

@@ -8,8 +8,6 @@ mod mending;
 mod overflows;
 #[cfg(feature = "parquet")]
 mod parquet;
-#[cfg(feature = "postgres")]
-mod warehouse;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -107,7 +107,7 @@ fn powershell() {
     };
     let good = line("2026-01-31T10:00:00.0000000");
     site.write("in.jsonl", good.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    site.run("tjnl feed in.jsonl").exits(1).says("is UTF-16; convert it");
+    site.run("tjnl feed in.jsonl").exits(1).says("save the file as UTF-8");
     site.write("in.jsonl", line(r"\/Date(1769853600000)\/"));
     site.run("tjnl feed in.jsonl").exits(1).says("like 2026-01-31T23:59:00");
     site.write("in.jsonl", good);

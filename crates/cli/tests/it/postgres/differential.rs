@@ -1,4 +1,5 @@
-//! Writers, snapshots, kills and crashes all at once. The files must still equal the tables.
+//! Writers, snapshots, kills and crashes all at once. The files, and a copy in each kind of
+//! target, must still equal the tables.
 //!
 //! `TJNL_TEST_SEED` picks the seed, and `TJNL_TEST_ROUNDS` how many faults there are.
 
@@ -7,10 +8,12 @@ use std::time::Duration;
 use std::{env, thread};
 
 use fastrand::Rng;
+use rusqlite::Connection;
 use serde_json::Value;
 use tjnl_testkit::postgres::{Client, Cluster, NoTls};
 use tjnl_testkit::{Replayer, Row};
 
+use crate::copies::{rows, sections};
 use crate::harness::{Site, eventually, json_lines};
 
 const ACCOUNTS: u32 = 4000;
@@ -91,18 +94,15 @@ impl Drop for StopOnDrop<'_> {
 }
 
 #[test]
-fn the_files_equal_the_tables_after_kills_and_crashes() {
+fn the_files_and_the_copies_equal_the_tables_after_kills_and_crashes() {
     let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
     let mut rng = Rng::with_seed(setting("TJNL_TEST_SEED", 1));
     let cluster =
         Cluster::start_with(&["deadlock_timeout = 20ms", "logical_decoding_work_mem = 64kB"]);
     let url = cluster.url("postgres");
     cluster.client("postgres").batch_execute(SCHEMA).unwrap();
-    let site = Site::with_config(&format!(
-        "source = '{url}'\n[capture.main]\ntables = ['*']\ncheckpoints = ['*']\n\
-         [[distribute]]\nqueue = 'Q'\ncapture = 'main'\n\
-         [[extract]]\nqueue = 'Q'\ndir = 'out'\nformat = 'jsonl'\nevery = '100ms'\n"
-    ));
+    let warehouse = Cluster::start();
+    let site = Site::with_config(&config(&url, &warehouse.url("postgres")));
     let (commits, stop) = (AtomicU32::new(0), AtomicBool::new(false));
     let let_work = |count| {
         let goal = commits.load(Relaxed) + count;
@@ -127,8 +127,10 @@ fn the_files_equal_the_tables_after_kills_and_crashes() {
             let snapshot = (round % 3 == 2).then(|| site.spawn("tjnl snapshot"));
             let_work(rng.u32(1..80));
             drop(snapshot);
+            check_totals(&site, &warehouse);
             match round % 8 {
                 3 => (cluster.crash(), cluster.resume()).0,
+                4 => (warehouse.crash(), warehouse.resume()).0,
                 5 => drop(cluster.client("postgres").batch_execute(
                     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'tjnl'",
                 )),
@@ -151,6 +153,48 @@ fn the_files_equal_the_tables_after_kills_and_crashes() {
     });
     site.ok("tjnl run --once");
     compare(&site, &mut cluster.client("postgres"));
+    compare_copies(&site, &mut cluster.client("postgres"), &mut warehouse.client("postgres"));
+    site.ok("tjnl compare PG");
+    site.ok("tjnl compare FILE");
+}
+
+fn config(source: &str, warehouse: &str) -> String {
+    let copies = sections("FILE", "sqlite:copy.db") + &sections("PG", warehouse);
+    format!(
+        "source = '{source}'\n[capture.main]\ntables = ['*']\ncheckpoints = ['*']\n\
+         [[distribute]]\nqueue = 'Q'\ncapture = 'main'\n\
+         [[extract]]\nqueue = 'Q'\ndir = 'out'\nformat = 'jsonl'\nevery = '100ms'\n{copies}"
+    )
+}
+
+/// A copy has no accounts until it has them all.
+fn check_totals(site: &Site, warehouse: &Cluster) {
+    let sum = "SELECT CAST(sum(balance) AS bigint) FROM accounts";
+    let file = Connection::open(site.path("copy.db")).unwrap();
+    let totals = [
+        file.query_row(sum, [], |row| row.get::<_, Option<i64>>(0)).ok(),
+        warehouse.client("postgres").query_one(sum, &[]).ok().map(|row| row.get(0)),
+    ];
+    assert!(totals.iter().flatten().all(|&total| total == Some(TOTAL)), "{totals:?}");
+}
+
+fn compare_copies(site: &Site, source: &mut Client, warehouse: &mut Client) {
+    let file = Connection::open(site.path("copy.db")).unwrap();
+    for table in ["accounts", "notes", "wide", "trail", "seats"] {
+        // A copy gets a new column with the table's next change.
+        let query = format!("SELECT jsonb_strip_nulls(to_jsonb(t)) FROM {table} t");
+        assert!(rows(source, &query) == rows(warehouse, &query), "{table} differs in PostgreSQL");
+
+        let mut columns = file.prepare("SELECT name FROM pragma_table_info(?)").unwrap();
+        let member =
+            |row: &rusqlite::Row<'_>| row.get(0).map(|name: String| format!("'{name}', {name}"));
+        let members: Vec<_> = columns.query_map([table], member).unwrap().flatten().collect();
+        let all =
+            format!("SELECT json_group_array(json_object({})) FROM {table}", members.join(","));
+        let all: String = file.query_row(&all, [], |row| row.get(0)).unwrap();
+        let on_file = format!("SELECT jsonb_strip_nulls(jsonb_array_elements('{all}'))");
+        assert!(rows(source, &query) == rows(source, &on_file), "{table} differs in SQLite");
+    }
 }
 
 fn compare(site: &Site, client: &mut Client) {

@@ -4,6 +4,7 @@ mod application;
 mod checkpoints;
 mod continuity;
 mod copy;
+#[cfg(feature = "sqlite")]
 mod differential;
 mod event_triggers;
 mod forms;

@@ -1,5 +1,7 @@
 //! The whole flow on SQLite, with the `sqlite3` shell as the application.
 
+mod apply;
+#[cfg(feature = "postgres")]
 mod differential;
 mod gaps;
 mod migrations;
@@ -104,7 +106,7 @@ fn a_file_that_is_no_migration_is_refused_with_its_cause() {
     site.write("utf16.sql", b"\xff\xfeS\0E\0");
     site.write("latin1.sql", b"SELECT 'caf\xe9';");
     site.write("typo.sql", "\nALTER TABLE tt ADD w;");
-    site.run("tjnl migrate utf16.sql").exits(2).says("is UTF-16");
+    site.run("tjnl migrate utf16.sql").exits(2).says("save the file as UTF-8");
     site.run("tjnl migrate latin1.sql").exits(2).says("is not UTF-8");
     site.run("tjnl migrate shop.db").exits(2).says("is a database");
     site.run("tjnl migrate none.sql").exits(2).says("cannot read");

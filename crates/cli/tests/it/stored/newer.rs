@@ -160,6 +160,6 @@ fn so_is_a_newer_store_in_postgres() {
 #[test]
 fn so_is_a_newer_gap() {
     let site = fixture("table-changes");
-    edit(&site, ".tjnl/journal/gap", |bytes| bytes[0] += 1);
+    edit(&site, ".tjnl/journal/gap", |bytes| bytes[0] = 3);
     refused(&site, &["checkpoint X", "init --recheck"]);
 }

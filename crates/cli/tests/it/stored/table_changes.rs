@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tjnl_fs::RealFs;
 use tjnl_journal::Journal;
 use tjnl_model::journal::JournalWrite;
+use tjnl_model::{Fault, FaultKind};
 
 use super::make::HERE;
 use crate::harness::Site;
@@ -53,7 +54,7 @@ pub(super) fn make(site: &Site) {
     for first in ["old", "old", "new"] {
         journal.0.commit(&position(first)).unwrap();
     }
-    journal.0.note_gap("the log is gone").unwrap();
+    journal.0.note_gap(&(&Fault::new(FaultKind::Gap, "the log is gone")).into()).unwrap();
     drop(journal);
     site.run("tjnl run --once").exits(1).says("the queue is strict");
     site.ok(&format!("tjnl extract ALL -f {HERE}/1.jsonl"));

@@ -1,0 +1,35 @@
+//! What a copy is, and what it may touch.
+
+use std::sync::Arc;
+
+use tjnl_model::admin::Owner;
+use tjnl_model::stage::{Clock, SystemClock};
+
+use crate::names::CopyId;
+use crate::target::Target;
+
+/// One copy. Start from [`Settings::new`] and set the fields that apply.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The database that holds it.
+    pub target: Arc<dyn Target>,
+    /// Which copy it is there.
+    pub id: CopyId,
+    /// Whether a table that the target has already may be written.
+    pub adopt: bool,
+    /// The capture that must not see what is written, if the system has one.
+    pub capture: Option<Owner>,
+    /// Gives the time that is stored with the position.
+    pub clock: Arc<dyn Clock>,
+    /// About how much memory the changes that wait to be written may take.
+    pub buffer_bytes: usize,
+}
+
+impl Settings {
+    /// A copy that makes its own tables.
+    pub fn new(target: Arc<dyn Target>, id: CopyId) -> Self {
+        let clock = Arc::new(SystemClock);
+        Self { target, id, adopt: false, capture: None, clock, buffer_bytes: 8 << 20 }
+    }
+}

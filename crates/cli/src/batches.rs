@@ -1,0 +1,61 @@
+//! Printing what has been extracted.
+
+use anyhow::Result;
+use serde_json::json;
+use tjnl_extractor::{Listed, ReportedChange, Summary};
+use tjnl_model::{Fault, FaultKind, TableChange, count, some_of};
+
+use crate::output::{Output, shown, unless_closed};
+
+const SHOWN_TABLE_CHANGES: usize = 20;
+
+/// Prints a batch of a job. The job goes on if whoever was reading has gone.
+pub(crate) fn print_listed(output: Output, listed: Listed) -> Result<(), Fault> {
+    let printed = match listed {
+        Listed::Batch(batch) => print(output, &batch),
+        Listed::Moved(batch, path) => {
+            let text = match &path {
+                Some(path) => format!("{}: published earlier, and no longer there", shown(path)),
+                None => format!("batch {batch}: published earlier, and not in this directory"),
+            };
+            output.result(&text, &json!({"path": path, "batch": batch, "moved": true}))
+        }
+    };
+    unless_closed(printed).map_err(|error| Fault::new(FaultKind::Failed, format!("{error:#}")))
+}
+
+/// Prints a batch's summary.
+pub(crate) fn print(output: Output, batch: &Summary) -> Result<()> {
+    let ending = match (&batch.checkpoint, &batch.checkpoint_id) {
+        (Some(name), Some(id)) => format!("checkpoint {name} ({id})"),
+        (Some(name), None) => format!("checkpoint {name}"),
+        (None, _) if batch.continues => "oversized; the transaction continues".to_owned(),
+        (None, _) => batch.stop.to_string(),
+    };
+    let damaged = match batch.damaged_items {
+        0 => String::new(),
+        items => format!(", {}", count(items, "damaged item")),
+    };
+    let mut text = format!(
+        "{}: {}, {}, {}{damaged}; stop: {ending}",
+        shown(&batch.path),
+        count(batch.transactions, "transaction"),
+        count(batch.records, "record"),
+        count(batch.messages, "message"),
+    );
+    text.extend(batch.table_changes.iter().take(SHOWN_TABLE_CHANGES).map(table_change_line));
+    if let more @ 1.. = batch.table_changes.len().saturating_sub(SHOWN_TABLE_CHANGES) {
+        text += &format!("\n  and {more} more, which --json and the manifest list");
+    }
+    if let total @ 1.. = batch.stale_tables.len() as u64 {
+        text += &format!("\n  stale tables: {}", some_of(&batch.stale_tables, total));
+    }
+    output.result(&text, batch)
+}
+
+fn table_change_line(change: &ReportedChange) -> String {
+    let told = TableChange::new(change.schema.as_deref(), &change.table, &change.what);
+    let resent = if change.resent { "sent anew" } else { "not sent anew" };
+    let missed = if change.changes_missed { "; single changes may have been missed" } else { "" };
+    format!("\n  table change: {told} ({resent}{missed})")
+}

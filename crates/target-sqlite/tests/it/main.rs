@@ -1,0 +1,11 @@
+//! The applier, on a SQLite file.
+
+mod actions;
+mod adopted;
+mod changes;
+mod columns;
+mod drift;
+mod ownership;
+mod positions;
+mod rig;
+mod values;
