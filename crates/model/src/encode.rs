@@ -64,6 +64,8 @@ pub struct Row<'a> {
     pub operation: Operation,
     /// One value for each column: the old ones for a delete, none for a truncate, else the new.
     pub values: &'a [Value<'a>],
+    /// For an update in a queue that sends old values, one for each column.
+    pub before: Option<&'a [Value<'a>]>,
     /// The indexes of the columns whose fixed items hold only part of their values, or none.
     pub damaged: &'a [usize],
     /// The system that captured it.
@@ -87,6 +89,7 @@ impl<'a> Row<'a> {
             table,
             operation,
             values,
+            before: None,
             damaged: &[],
             origin: "",
             transaction_id: 0,

@@ -1,8 +1,11 @@
 //! The commands, run as a user runs them.
 
+mod again;
 mod basics;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod compare;
+#[cfg(all(feature = "postgres", feature = "sqlite"))]
+mod containers;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod copies;
 mod damage;
@@ -10,7 +13,9 @@ mod faults;
 mod feed;
 mod formats;
 mod harness;
+mod hooks;
 mod limits;
+mod masks;
 #[cfg(feature = "mssql")]
 mod mssql;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -19,8 +24,12 @@ mod operations;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod queues;
+mod readers;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod readme;
+mod retention;
+#[cfg(feature = "s3")]
+mod s3;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod stored;
@@ -28,3 +37,4 @@ mod stored;
 mod stored_gap;
 mod successors;
 mod table_changes;
+mod totals;

@@ -1,0 +1,1 @@
+//! Batches that are had again.

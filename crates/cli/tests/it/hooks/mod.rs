@@ -1,0 +1,1 @@
+//! Programs that are told of batches.

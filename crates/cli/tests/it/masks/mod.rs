@@ -1,0 +1,1 @@
+//! Listed columns, masks and row filters.

@@ -1,0 +1,1 @@
+//! Batches in an object store.

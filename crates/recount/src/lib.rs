@@ -1,0 +1,1 @@
+//! Counts and sums a batch again from its data.
