@@ -35,7 +35,12 @@ fn check_bytes(bytes: &[u8]) {
             Some(form) => Layout::fixed(origin, table, form.clone()),
             None => Layout::new(origin, table),
         };
+        let written = match layout.has_old_rows() {
+            true => written.and_then(Layout::with_old_rows),
+            false => written,
+        };
         let again = Layout::parse(written.unwrap().as_bytes()).unwrap();
+        assert_eq!(again.has_old_rows(), layout.has_old_rows());
         assert_eq!(again.origin(), origin);
         assert_eq!((again.table(), again.form()), (layout.table(), layout.form()));
     }

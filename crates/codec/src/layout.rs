@@ -2,6 +2,7 @@
 //!
 //! The stored form is `"TJLY" | version u8 | encoding u8 | origin | table`. Encoding 0 is the variable
 //! layout, which has no options. Encoding 1 is the fixed layout, and its form follows the table.
+//! Version 2 has the same fields, and says that updates hold their old rows too.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use nom::Parser;
 use nom::bytes::complete::take;
 use nom::number::complete::u8 as byte;
 use ring::digest::{SHA256, digest};
-use tjnl_model::Table;
+use tjnl_model::{Operation, Table};
 
 use crate::error::within_limit;
 use crate::fixed::Form;
@@ -22,9 +23,13 @@ use crate::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"TJLY";
 const VERSION: u8 = 1;
+/// A program that knows nothing of old rows refuses this as newer, and so never misreads a record.
+const VERSION_WITH_OLD_ROWS: u8 = 2;
 const VARIABLE: u8 = 0;
 const FIXED: u8 = 1;
 pub(crate) const MAX_ORIGIN_BYTES: usize = 8;
+/// A record counts its items in 16 bits.
+pub(crate) const MAX_COLUMNS_WITH_OLD_ROWS: usize = 32_000;
 
 /// The first eight bytes of the SHA-256 of a layout's stored form. It prints as 16 hex digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -70,13 +75,20 @@ impl Layout {
         Self::build(origin, table, Some(form))
     }
 
+    /// The same layout, for a queue whose updates hold the old row after the new one.
+    pub fn with_old_rows(self) -> Result<Self> {
+        let mut stored = self.stored.to_vec();
+        stored[MAGIC.len()] = VERSION_WITH_OLD_ROWS;
+        Self::parse(&stored)
+    }
+
     /// Reads the stored form.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         match bytes.strip_prefix(MAGIC) {
-            Some(&[version, ..]) if version > VERSION => {
+            Some(&[version, ..]) if version > VERSION_WITH_OLD_ROWS => {
                 return Err(Error::Newer { what: "layout", version });
             }
-            Some([VERSION, ..]) => {}
+            Some([VERSION | VERSION_WITH_OLD_ROWS, ..]) => {}
             _ => return Err(Error::damaged(0, "it is not a layout")),
         }
         let ((origin, table), form) = entirely(bytes, |input| {
@@ -91,7 +103,15 @@ impl Layout {
         if form.as_ref().is_some_and(|form| form.check(&table).is_err()) {
             return Err(Error::damaged(0, "the layout's items do not suit its table"));
         }
-        Ok(Self::from_parts(origin, table, form, Bytes::copy_from_slice(bytes)))
+        let layout = Self::from_parts(origin, table, form, Bytes::copy_from_slice(bytes));
+        if layout.has_old_rows() && layout.table.columns().len() > MAX_COLUMNS_WITH_OLD_ROWS {
+            return Err(Error::Setting(format!(
+                "table {} has too many columns for updates that hold both rows; the limit is \
+                 {MAX_COLUMNS_WITH_OLD_ROWS}, so leave some out",
+                layout.table
+            )));
+        }
+        Ok(layout)
     }
 
     /// What records call it.
@@ -112,6 +132,28 @@ impl Layout {
     /// What a fixed layout adds to the table. A variable one has none.
     pub fn form(&self) -> Option<&Form> {
         self.form.as_deref()
+    }
+
+    /// Whether an update holds the old row after the new one.
+    #[inline]
+    pub fn has_old_rows(&self) -> bool {
+        self.stored[MAGIC.len()] == VERSION_WITH_OLD_ROWS
+    }
+
+    /// The length of a fixed layout's items together, with those of the old row. 0 for a variable one.
+    pub fn items_bytes(&self) -> usize {
+        self.form().map_or(0, Form::items_bytes) * (1 + usize::from(self.has_old_rows()))
+    }
+
+    /// How many valid columns a record of this operation has.
+    #[inline]
+    pub fn valid_columns(&self, operation: Operation) -> usize {
+        let columns = self.table.columns().len();
+        match operation {
+            Operation::Truncate => 0,
+            Operation::Update if self.has_old_rows() => 2 * columns,
+            _ => columns,
+        }
     }
 
     /// The stored form.

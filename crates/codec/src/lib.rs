@@ -42,7 +42,7 @@ pub use error::{Error, Result};
 pub use file::FileReader;
 pub use layout::{Layout, LayoutId};
 pub use record::{
-    MAX_RECORD_BYTES, Record, RecordHead, RowBuffer, write_record, write_record_items,
+    MAX_RECORD_BYTES, Record, RecordHead, RowBuffer, write_record, write_record_items, write_update,
 };
 pub use rows::{RowReader, Run};
 pub use table::{parse_table, write_table};

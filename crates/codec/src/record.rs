@@ -2,6 +2,9 @@
 //!
 //! The system items of the variable layout are the layout id, operation, time, transaction id, place,
 //! flags and a CRC-32C. That covers the record from its count on, apart from its own four bytes.
+//!
+//! Under a layout [with old rows](Layout::with_old_rows), an update has the new row's columns and then
+//! the old row's.
 
 use crc_fast::{CrcAlgorithm, Digest};
 use nom::Parser;
@@ -11,6 +14,7 @@ use tjnl_model::{Operation, Table, Value};
 
 use crate::error::within_limit;
 use crate::item::{self, TAG_BYTES, at, code, short, tag};
+use crate::layout::MAX_COLUMNS_WITH_OLD_ROWS;
 use crate::parse::{Parsed, array, fail, le_u16, le_u32, located};
 use crate::{Error, Layout, LayoutId, Result};
 
@@ -62,6 +66,20 @@ pub fn write_record(
     write_record_items(out, head, values.len(), &[&items])
 }
 
+/// Appends an update for a layout [with old rows](Layout::with_old_rows).
+pub fn write_update(
+    out: &mut Vec<u8>,
+    head: &RecordHead,
+    table: &Table,
+    old: &[Value<'_>],
+    new: &[Value<'_>],
+) -> Result<()> {
+    let mut items = Vec::new();
+    item::write_row(&mut items, table, new)?;
+    item::write_row(&mut items, table, old)?;
+    write_record_items(out, head, new.len() + old.len(), &[&items])
+}
+
 /// Appends a record whose columns are already encoded: `items` end to end, of which `valid_columns`
 /// are not marked invalid.
 pub fn write_record_items(
@@ -72,8 +90,12 @@ pub fn write_record_items(
 ) -> Result<()> {
     let length = HEAD_BYTES + items.iter().map(|part| part.len()).sum::<usize>();
     within_limit("record", length, MAX_RECORD_BYTES)?;
-    if valid_columns > Table::MAX_COLUMNS {
-        return Err(Error::Arity { values: valid_columns, columns: Table::MAX_COLUMNS });
+    let most = match head.operation {
+        Operation::Update => 2 * MAX_COLUMNS_WITH_OLD_ROWS,
+        _ => Table::MAX_COLUMNS,
+    };
+    if valid_columns > most {
+        return Err(Error::Arity { values: valid_columns, columns: most });
     }
     let start = out.len();
     out.reserve(length);
@@ -176,8 +198,7 @@ impl RowBuffer {
         visit: impl FnOnce(&Row<'_>) -> T,
     ) -> Result<T> {
         let RecordHead { operation, time, transaction_id, place, merged, .. } = record.head;
-        let table = layout.table();
-        let expected = if operation == Operation::Truncate { 0 } else { table.columns().len() };
+        let expected = layout.valid_columns(operation);
         let mut values: Vec<Value<'_>> = std::mem::take(&mut self.0);
         item::read_row(&record.bytes[HEAD_BYTES..], expected + 1, &mut values)
             .map_err(|error| error.offset_by(record.offset + HEAD_BYTES as u64))?;
@@ -187,8 +208,8 @@ impl RowBuffer {
         {
             return Err(record.damaged("the record there does not match its layout"));
         }
-        let mut row = Row::new(table, operation, &values);
-        (row.origin, row.transaction_id, row.time) = (layout.origin(), transaction_id, time);
+        let mut row = row_of(layout, operation, &values);
+        (row.transaction_id, row.time) = (transaction_id, time);
         (row.merged, row.place, row.seq) = (merged, place, seq);
         let result = visit(&row);
         // Collecting in place keeps the allocation and ends the borrow.
@@ -196,6 +217,24 @@ impl RowBuffer {
         self.0 = values.into_iter().map(|_| Value::Null).collect();
         Ok(result)
     }
+}
+
+/// The row of a record whose valid columns hold `values`.
+#[inline]
+pub(crate) fn row_of<'a>(
+    layout: &'a Layout,
+    operation: Operation,
+    values: &'a [Value<'a>],
+) -> Row<'a> {
+    let mut row = Row::new(layout.table(), operation, values);
+    row.origin = layout.origin();
+    row.has_old_rows = layout.has_old_rows();
+    if row.has_old_rows && operation == Operation::Update {
+        let (new, old) = values.split_at(values.len() / 2);
+        row.values = new;
+        row.before = Some(old);
+    }
+    row
 }
 
 pub(crate) fn operation_code(operation: Operation) -> u8 {

@@ -66,8 +66,12 @@ pub struct Row<'a> {
     pub values: &'a [Value<'a>],
     /// For an update in a queue that sends old values, one for each column.
     pub before: Option<&'a [Value<'a>]>,
+    /// Whether its table's updates come with [`before`](Self::before), whatever this record does.
+    pub has_old_rows: bool,
     /// The indexes of the columns whose fixed items hold only part of their values, or none.
     pub damaged: &'a [usize],
+    /// The same for the values of [`before`](Self::before).
+    pub damaged_before: &'a [usize],
     /// The system that captured it.
     pub origin: &'a str,
     /// Its transaction's id, which is unique within the origin.
@@ -90,7 +94,9 @@ impl<'a> Row<'a> {
             operation,
             values,
             before: None,
+            has_old_rows: false,
             damaged: &[],
+            damaged_before: &[],
             origin: "",
             transaction_id: 0,
             time: Timestamp::default(),

@@ -9,6 +9,7 @@ use tjnl_model::{ColumnType, Operation, Value};
 
 use super::{Encoding, Head, ItemType, LayoutSet, Slot, validity};
 use crate::item::{at, is_decimal};
+use crate::record::row_of;
 use crate::{CodeSet, Error, Result};
 
 /// What a row has that a fixed record does not hold. A journal header or a manifest gives it.
@@ -28,7 +29,8 @@ pub struct FixedBuffer {
     cells: Vec<Cell>,
     text: String,
     bytes: Vec<u8>,
-    damaged: Vec<usize>,
+    /// The damaged columns of the record's row, and of an update's old row.
+    damaged: [Vec<usize>; 2],
 }
 
 #[derive(Debug)]
@@ -70,8 +72,8 @@ impl FixedBuffer {
             Cell::Binary(range) => Value::Binary(&self.bytes[range.clone()]),
         };
         let values: Vec<_> = self.cells.iter().map(value).collect();
-        let mut row = Row::new(slot.layout.table(), head.operation, &values);
-        (row.origin, row.damaged) = (slot.layout.origin(), &self.damaged);
+        let mut row = row_of(&slot.layout, head.operation, &values);
+        (row.damaged, row.damaged_before) = (&self.damaged[0], &self.damaged[1]);
         (row.transaction_id, row.time) = (head.transaction_id, head.time(slot.form().encoding));
         (row.seq, row.place, row.merged) = (place.seq, place.in_transaction, place.merged);
         Ok(visit(&row))
@@ -82,27 +84,24 @@ impl FixedBuffer {
         self.cells.clear();
         self.text.clear();
         self.bytes.clear();
-        self.damaged.clear();
+        self.damaged.iter_mut().for_each(Vec::clear);
         let (form, body) = (slot.form(), &record[Head::bytes(head.framing)..]);
-        let (items, own_bytes) = match head.operation {
-            Operation::Truncate => (&[][..], 0),
-            _ => (&form.items[..], slot.items.len()),
-        };
+        let own_bytes = if head.operation == Operation::Truncate { 0 } else { slot.items.len() };
         if head.framing != form.encoding.framing
             || head.framing.length(record)? != record.len()
-            || head.valid_columns != items.len()
+            || head.valid_columns != slot.layout.valid_columns(head.operation)
             || body.len() != slot.shared_bytes.unwrap_or(own_bytes)
         {
             return None;
         }
         let mut rest = &body[slot.items.start..];
-        for (index, (&item, column)) in items.iter().zip(slot.layout.table().columns()).enumerate()
-        {
+        let items = form.items.iter().zip(slot.layout.table().columns()).enumerate();
+        for (index, (&item, column)) in items.cycle().take(head.valid_columns) {
             let (validity, data) = head.framing.take_item(&mut rest, item)?;
             let cell = match validity {
                 validity::VALID => self.read(form.encoding, item, column.column_type, data)?,
                 validity::DAMAGED => {
-                    self.damaged.push(index);
+                    self.damaged[self.cells.len() / form.items.len()].push(index);
                     match self.read(form.encoding, item, ColumnType::Text, data)? {
                         Cell::Text(range) if !range.is_empty() => Cell::Text(range),
                         Cell::Binary(range) if !range.is_empty() => Cell::Binary(range),

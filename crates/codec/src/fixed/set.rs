@@ -68,7 +68,7 @@ impl LayoutSet {
         let forms = layouts.iter().map(Layout::form).collect::<Option<Vec<_>>>();
         let forms = forms.ok_or(Error::Malformed("a set holds a variable layout"))?;
         let encoding = forms.first().map(|form| form.encoding).unwrap_or_default();
-        let shared_bytes = (!omit_invalid).then(|| forms.iter().map(|f| f.items_bytes()).sum());
+        let shared_bytes = (!omit_invalid).then(|| layouts.iter().map(Layout::items_bytes).sum());
         let mut stored = [&MAGIC[..], &[VERSION, omit_invalid.into()]].concat();
         stored.put_u32_le(layouts.len() as u32);
         let (mut slots, mut by_name, mut by_id) = (Vec::new(), HashMap::new(), HashMap::new());
@@ -77,7 +77,7 @@ impl LayoutSet {
             if form.encoding != encoding {
                 return Err(Error::Malformed("a set mixes encodings"));
             }
-            let (name, end) = (form.name_item(), start + form.items_bytes());
+            let (name, end) = (form.name_item(), start + layout.items_bytes());
             within_limit("fixed record", end, Self::MAX_RECORD_BYTES)?;
             if let Some(other) = by_name.insert(name, index) {
                 return Err(Error::Setting(format!(
@@ -168,22 +168,50 @@ impl LayoutSet {
         head: &RecordHead,
         values: &[Value<'_>],
     ) -> Result<Option<Damage>> {
+        self.write_rows(out, head, values, &[])
+    }
+
+    /// As [`write_record`](Self::write_record), for an update under a layout
+    /// [with old rows](Layout::with_old_rows).
+    pub fn write_update(
+        &self,
+        out: &mut Vec<u8>,
+        head: &RecordHead,
+        old: &[Value<'_>],
+        new: &[Value<'_>],
+    ) -> Result<Option<Damage>> {
+        if old.len() != new.len() {
+            return Err(Error::Arity { values: old.len(), columns: new.len() });
+        }
+        self.write_rows(out, head, new, old)
+    }
+
+    fn write_rows(
+        &self,
+        out: &mut Vec<u8>,
+        head: &RecordHead,
+        values: &[Value<'_>],
+        old: &[Value<'_>],
+    ) -> Result<Option<Damage>> {
         let Inner { encoding, omit_invalid, ref slots, ref by_id, .. } = *self.0;
         let &own = by_id.get(&head.layout).ok_or(Error::NoLayout(head.layout))?;
         let has_columns = head.operation != Operation::Truncate;
-        let columns = if has_columns { slots[own].form().items.len() } else { 0 };
-        if values.len() != columns {
-            return Err(Error::Arity { values: values.len(), columns });
+        let columns = slots[own].layout.valid_columns(head.operation);
+        let width = if has_columns { slots[own].form().items.len() } else { 0 };
+        if (values.len(), old.len()) != (width, columns - width) {
+            return Err(Error::Arity { values: values.len() + old.len(), columns });
         }
         let (start, mut damage) = (out.len(), None);
         Head::write(out, encoding, &slots[own].name, head, columns)?;
         for index in if omit_invalid { own..own + 1 } else { 0..slots.len() } {
             let slot = &slots[index];
-            if index == own && has_columns {
-                damage = write_items(out, slot.layout.table(), slot.form(), values);
-            } else if !omit_invalid {
-                for item in &slot.form().items {
-                    write_blank(out, encoding, *item, validity::INVALID);
+            for row in &[values, old][..1 + usize::from(slot.layout.has_old_rows())] {
+                if index == own && !row.is_empty() {
+                    damage = damage.or(write_items(out, slot.layout.table(), slot.form(), row));
+                } else if has_columns || !omit_invalid {
+                    for item in &slot.form().items {
+                        write_blank(out, encoding, *item, validity::INVALID);
+                    }
                 }
             }
         }

@@ -97,8 +97,8 @@ fn pieces_out_of_order_and_wrong_counts_are_refused() {
 #[test]
 fn newer_versions_are_refused_as_newer() {
     let mut stored = layout().as_bytes().to_vec();
-    stored[4] = 2;
-    assert!(matches!(Layout::parse(&stored), Err(Error::Newer { version: 2, .. })));
+    stored[4] = 3;
+    assert!(matches!(Layout::parse(&stored), Err(Error::Newer { version: 3, .. })));
     let mut header = Header::new(Content::Records(1)).to_bytes(0);
     header[16] = 3;
     assert!(matches!(Header::parse(&header), Err(Error::Newer { version: 3, .. })));

@@ -8,6 +8,7 @@ mod fixed_records;
 mod items;
 mod layouts;
 mod messages;
+mod old_rows;
 mod random_fixed;
 mod round_trip;
 mod table_changes;
