@@ -54,7 +54,8 @@ fn with_manifest(input: &mut Input<'_>) {
     let (same_file, same_manifest) = (file == original[0], manifest == original[1]);
     let fs = tjnl_fuzz::restore(&[(FILE.into(), file), (MANIFEST.into(), manifest)]);
     let passes = |path: &str| {
-        tjnl_extractor::verify(&fs, path.as_ref()).is_ok_and(|found| found.problems.is_empty())
+        tjnl_extractor::verify(&tjnl_extractor::Disk(&fs), path.as_ref())
+            .is_ok_and(|found| found.problems.is_empty())
     };
     let passes = passes(FILE) & passes("/out");
     assert!(same_file || !passes);

@@ -1,8 +1,10 @@
 //! A system in this process: on the real machine, with signals, progress bars and printed batches.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use tjnl_extractor::Summary;
+use tjnl_extractor::{Disk, Storage, Summary};
+use tjnl_fs::{Fs, RealFs};
 use tjnl_model::Fault;
 use tjnl_model::source::SnapshotProgress;
 use tjnl_queue::QueueStatus;
@@ -20,10 +22,18 @@ pub(crate) fn open(global: &Global) -> Result<System, Fault> {
 
 pub(crate) fn system(config: Config, output: Output) -> Result<System, Fault> {
     let mut host = Host::real();
+    host.storages = config::storages();
     host.stop = signals::stop();
     host.observer = Arc::new(Terminal(output));
     host.store_configured_in = config::store_configured_in;
     System::new(config, host)
+}
+
+/// The storage that holds `path`, for a command that needs no system.
+pub(crate) fn storage(path: &Path) -> Result<Arc<dyn Storage>, Fault> {
+    Ok(config::storages()
+        .locate(path)?
+        .unwrap_or_else(|| Arc::new(Disk::<Arc<dyn Fs>>(Arc::new(RealFs)))))
 }
 
 struct Terminal(Output);

@@ -9,11 +9,13 @@ use tjnl_model::stage::{Clock, Wait};
 use tjnl_model::{Checkpoint, Fault};
 use tjnl_queue::{Consumer, Header};
 
+use crate::compose::{Outline, Supply, compose};
 use crate::cut::{Boundary, Cut, Cutter, Limits, Message, Stop};
 use crate::decode::Decoder;
-use crate::destination::{Batch, Destination, Fate, Intent, Progress};
+use crate::destination::{Destination, Fate, Intent, Progress};
 use crate::error::Error;
 use crate::layouts::Layouts;
+use crate::lineage::Lineage;
 use crate::manifest::Summary;
 use crate::receiver::Receiver;
 use crate::state::{Pending, State};
@@ -107,17 +109,7 @@ impl Deliverer {
 
     /// What the queue has delivered, without a batch that has yet to be [settled](Self::settle).
     pub fn progress(&self) -> Progress<'_> {
-        Progress {
-            system: &self.system,
-            queue: &self.queue,
-            queue_id: self.consumer.queue_id(),
-            cursor: self.cursor(),
-            batches: self.state.batches,
-            records: self.state.records,
-            attempts: self.state.attempts,
-            places: &self.state.places,
-            before_ledgers: self.state.before_ledgers,
-        }
+        self.state.progress(&self.system, &self.queue, self.consumer.queue_id(), self.cursor())
     }
 
     /// Whether the next batch is an interrupted one, whose extent is fixed.
@@ -274,8 +266,7 @@ impl Deliverer {
     }
 
     fn prepare(&mut self, cut: Cut, to: &mut dyn Destination) -> Result<Intent, Fault> {
-        to.begin(&self.progress())?;
-        let mut summary = Summary {
+        let summary = Summary {
             batch: self.state.batches + 1,
             messages: cut.messages,
             bytes: cut.bytes,
@@ -284,11 +275,12 @@ impl Deliverer {
             continues: cut.stop == Stop::Oversized,
             ..Summary::starting_at(self.state.records + 1)
         };
-        let messages = self.cursor()..self.cursor() + cut.consumed();
-        let mut decoder = Decoder::new(to, &mut summary, &mut self.layouts);
-        decoder.read(&mut self.consumer, messages.clone(), &mut self.observer)?;
-        let used = decoder.finish(&mut self.consumer, messages.end)?;
-        to.prepare(&Batch { summary, messages, used })
+        let cursor = self.cursor();
+        let lineage = Lineage { previous_sha256: self.state.last_sha256.clone() };
+        let outline = Outline { summary, messages: cursor..cursor + cut.consumed(), lineage };
+        let Self { system, queue, state, consumer, layouts, observer, .. } = self;
+        let progress = state.progress(system, queue, consumer.queue_id(), cursor);
+        compose(outline, &progress, Supply { queue: consumer, layouts, observer }, to)
     }
 
     fn store(&mut self, pending: Pending) -> Result<(), Fault> {

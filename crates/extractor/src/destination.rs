@@ -1,7 +1,7 @@
 //! What receives a queue's batches.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,9 +10,11 @@ use tjnl_queue::QueueId;
 
 use crate::error::Error;
 use crate::layouts::Used;
+use crate::lineage::Lineage;
 use crate::manifest::Summary;
-use crate::places::Places;
+use crate::places::{Identity, Places, batch_path};
 use crate::receiver::Receiver;
+use crate::writer::Written;
 
 /// The kind of an intent that names none.
 pub(crate) const DIRECTORY: &str = "directory";
@@ -82,6 +84,9 @@ pub struct Progress<'a> {
     pub records: u64,
     /// How many intents it has stored for the next batch.
     pub attempts: u64,
+    /// The batch that follows was delivered long since, and is being made again. The other members are
+    /// as they were before it.
+    pub is_again: bool,
     pub(crate) places: &'a Places,
     /// The last batch that was published before directories kept ledgers.
     pub(crate) before_ledgers: u64,
@@ -96,6 +101,29 @@ pub struct Batch {
     /// The messages that it consumes, a checkpoint included.
     pub messages: Range<u64>,
     pub(crate) used: Used,
+    pub(crate) identity: Identity,
+    pub(crate) lineage: Lineage,
+}
+
+/// The format that a batch was published in, in enough detail to make the same encoder again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RecordedFormat {
+    /// Its name, as the manifest gives it.
+    pub name: String,
+    /// What the batch's name ends in, without the first dot.
+    pub extension: String,
+    /// The encoder's options, as the manifest gives them.
+    pub options: serde_json::Map<String, serde_json::Value>,
+}
+
+/// What the files of a batch came to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Imprint {
+    pub(crate) format: RecordedFormat,
+    pub(crate) sha256: String,
+    pub(crate) bytes: u64,
+    pub(crate) lineage: Lineage,
 }
 
 /// A prepared batch, as the queue stores it until the batch is consumed.
@@ -105,6 +133,9 @@ pub struct Intent {
     pub summary: Summary,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     destination: Option<String>,
+    /// A batch of files has one, unless the first release prepared it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) imprint: Option<Imprint>,
     #[serde(flatten)]
     details: serde_json::Map<String, serde_json::Value>,
 }
@@ -120,6 +151,17 @@ pub enum Fate {
     Unknown(&'static str),
 }
 
+impl Progress<'_> {
+    /// The path of the batch that follows, in a watched directory.
+    pub fn next_path(&self, dir: &Path, extension: &str) -> PathBuf {
+        batch_path(dir, &self.identity(), self.batches + 1, extension)
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        Identity::new(self.system, self.queue, self.queue_id)
+    }
+}
+
 impl Batch {
     /// Whether any of its records has the fixed layout, which converts values to their items' types.
     pub fn has_fixed_records(&self) -> bool {
@@ -129,7 +171,8 @@ impl Batch {
 
 impl Intent {
     /// `details` is a struct of whatever a destination of this kind needs to tell the batch's fate. It
-    /// has no field named `summary` or `destination`. Neither it nor the path may hold a password.
+    /// has no field named `summary`, `destination` or `imprint`. Neither it nor the path may hold a
+    /// password.
     pub fn new(kind: &str, summary: Summary, details: &impl Serialize) -> Result<Self, Fault> {
         let Ok(serde_json::Value::Object(details)) = serde_json::to_value(details) else {
             return Err(Error::Details(kind.to_owned()).into());
@@ -137,7 +180,22 @@ impl Intent {
         if summary.path.to_str().is_none() {
             return Err(Error::BadTarget(summary.path, "its path is not UTF-8").into());
         }
-        Ok(Self { summary, destination: (kind != DIRECTORY).then(|| kind.to_owned()), details })
+        let destination = (kind != DIRECTORY).then(|| kind.to_owned());
+        Ok(Self { summary, destination, imprint: None, details })
+    }
+
+    /// As [`new`](Self::new), for a batch of files.
+    pub fn of_files(kind: &str, batch: &Written, details: &impl Serialize) -> Result<Self, Fault> {
+        let intent = Self::new(kind, batch.summary.clone(), details)?;
+        Ok(Self { imprint: Some(batch.imprint.clone()), ..intent })
+    }
+
+    /// For a batch of files, its checksum.
+    pub fn sha256(&self) -> Option<&str> {
+        match &self.imprint {
+            Some(imprint) => Some(&imprint.sha256),
+            None => self.details.get("sha256").filter(|_| self.destination.is_none())?.as_str(),
+        }
     }
 
     /// The details that it was made with.
@@ -149,9 +207,12 @@ impl Intent {
         self.destination.as_deref().unwrap_or(DIRECTORY)
     }
 
-    /// For a batch in a directory, its path, and whether a watcher may move it away.
+    /// For a batch of files, its path, and whether a watcher may move it away.
     pub(crate) fn place(&self) -> Option<(&PathBuf, bool)> {
-        let is_watched = self.details.get("witness").is_some_and(|witness| !witness.is_null());
-        self.destination.is_none().then_some((&self.summary.path, is_watched))
+        let has_witness = self.details.get("witness").is_some_and(|witness| !witness.is_null());
+        match self.destination {
+            None => Some((&self.summary.path, has_witness)),
+            Some(_) => self.imprint.as_ref().map(|_| (&self.summary.path, true)),
+        }
     }
 }

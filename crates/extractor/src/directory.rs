@@ -9,119 +9,90 @@ use tjnl_model::encode::{Encoder, Row, Shape};
 use crate::destination::{Batch, DIRECTORY, Destination, Fate, Intent, Progress};
 use crate::error::Error;
 use crate::ledger::LedgerEntry;
-use crate::manifest::{Identity, Manifest};
 use crate::output::{Output, claim};
 use crate::publish::{Names, Staged, Target};
 use crate::receiver::Receiver;
-
-/// The name and the extension of the format that is the records themselves.
-const JOURNAL: (&str, &str) = ("journal", "jnl");
-const BUFFER_BYTES: usize = 256 << 10;
+use crate::refill::refill;
+use crate::storage::Publisher;
+use crate::writer::BatchWriter;
 
 /// Writes a batch under a temporary name, and commits it by a rename.
 pub struct Directory {
-    pub(crate) fs: Arc<dyn Fs>,
-    pub(crate) target: Target,
-    /// `None` writes a journal file.
-    encoder: Option<Box<dyn Encoder>>,
-    has_manifest: bool,
+    fs: Arc<dyn Fs>,
+    target: Target,
+    writer: BatchWriter,
     writing: Option<Writing>,
 }
 
 /// A batch that has been begun, and not committed.
 struct Writing {
-    identity: Identity,
     names: Names,
     output: Output,
-    /// The records of a journal file that have yet to be written.
-    buffer: Vec<u8>,
-    attempt: u64,
+    /// Which intent to publish this batch it is. A batch that is made again has none.
+    attempt: Option<u64>,
     _claim: Lock,
 }
 
 impl Directory {
     /// Publishes journal files with manifests.
     pub fn new(fs: Arc<dyn Fs>, target: Target) -> Self {
-        Self { fs, target, encoder: None, has_manifest: true, writing: None }
+        Self { fs, target, writer: BatchWriter::default(), writing: None }
     }
 
     /// Writes batches in this encoder's format.
     #[must_use]
-    pub fn encoder(self, encoder: Box<dyn Encoder>) -> Self {
-        Self { encoder: Some(encoder), ..self }
-    }
-
-    /// Sets whether a file gets a manifest. A batch that is a directory always has one.
-    #[must_use]
-    pub fn manifest(self, has_manifest: bool) -> Self {
-        Self { has_manifest, ..self }
-    }
-
-    fn shape(&self) -> Shape {
-        self.encoder.as_ref().map_or(Shape::File, |encoder| encoder.shape())
+    pub fn encoder(mut self, encoder: Box<dyn Encoder>) -> Self {
+        self.writer.set_encoder(Some(encoder));
+        self
     }
 
     /// Writes and syncs all that publishing needs, under temporary names.
     fn stage(&mut self, batch: &Batch) -> Result<Intent, Error> {
-        let has_manifest_beside = self.has_manifest && self.shape() == Shape::File;
-        let Writing { identity, names, output, buffer, .. } =
+        let Writing { names, output, attempt, .. } =
             self.writing.as_mut().ok_or(Error::NotBegun)?;
-        let mut summary = batch.summary.clone();
-        summary.path.clone_from(&names.path);
-        match &mut self.encoder {
-            Some(encoder) => {
-                encoder.finish(output)?;
-                summary.damaged_items += encoder.damaged_items();
-            }
-            None => output.append("", buffer)?,
-        }
-        let format = self.encoder.as_ref().map_or(JOURNAL.0, |encoder| encoder.format());
-        let mut manifest = Manifest::new(identity, format, summary.clone());
-        for (name, value) in self.encoder.iter().flat_map(|encoder| encoder.options()) {
-            manifest.add_format_option(name, value);
-        }
-        manifest.describe(&batch.used)?;
-        output.finish(&mut manifest)?;
+        let written = self.writer.finish(batch, &names.path, output)?;
+        output.finish(&written.manifest)?;
+        let has_manifest_beside = self.writer.has_manifest() && self.writer.shape() == Shape::File;
         let temporary_manifest = has_manifest_beside.then(|| names.temporary_manifest.clone());
         if let Some(path) = &temporary_manifest {
-            self.fs.write(path, &manifest.to_json(), Access::Umask)?;
+            self.fs.write(path, &written.manifest.to_json(), Access::Umask)?;
         }
-        if let Some(witness) = &names.witness {
+        let witness = attempt.and(names.witness.clone());
+        if let Some(witness) = &witness {
             self.fs.open(witness, Open::Create(Access::Umask))?;
         }
         self.fs.sync_dir(parent_dir(&names.temporary))?;
         let staged = Staged {
-            sha256: manifest.sha256,
+            sha256: written.manifest.sha256.clone(),
             temporary: names.temporary.clone(),
             temporary_manifest,
-            witness: names.witness.clone(),
+            witness,
         };
-        Ok(Intent::new(DIRECTORY, summary, &staged)?)
+        Ok(Intent::of_files(DIRECTORY, &written, &staged)?)
+    }
+}
+
+impl Publisher for Directory {
+    fn aim(&mut self, target: Target) {
+        self.target = target;
+    }
+
+    fn writer(&mut self) -> &mut BatchWriter {
+        &mut self.writer
     }
 }
 
 impl Receiver for Directory {
     fn row(&mut self, row: &Row<'_>) -> Result<(), Fault> {
-        match (&mut self.encoder, &mut self.writing) {
-            (Some(encoder), Some(writing)) => encoder.row(row, &mut writing.output),
-            _ => Err(Error::NotBegun.into()),
-        }
+        self.writer.row(row, &mut self.writing.as_mut().ok_or(Error::NotBegun)?.output)
     }
 
     fn takes_records(&self) -> bool {
-        self.encoder.is_none()
+        self.writer.takes_records()
     }
 
     fn record(&mut self, bytes: &[u8]) -> Result<(), Fault> {
-        let Some(Writing { output, buffer, .. }) = &mut self.writing else {
-            return Err(Error::NotBegun.into());
-        };
-        buffer.extend_from_slice(bytes);
-        if buffer.len() >= BUFFER_BYTES {
-            output.append("", buffer)?;
-            buffer.clear();
-        }
-        Ok(())
+        self.writer.record(bytes, &mut self.writing.as_mut().ok_or(Error::NotBegun)?.output)
     }
 }
 
@@ -132,19 +103,16 @@ impl Destination for Directory {
 
     fn begin(&mut self, progress: &Progress<'_>) -> Result<(), Fault> {
         self.writing = None;
-        let identity = Identity::new(progress.system, progress.queue, progress.queue_id);
-        let extension = self.encoder.as_ref().map_or(JOURNAL.1, |encoder| encoder.extension());
-        let names = Names::new(&self.target, &identity, progress.batches + 1, extension)?;
-        names.prepare(&*self.fs, &identity, progress)?;
+        let names = Names::new(&self.target, progress, self.writer.extension())?;
+        names.prepare(&*self.fs, progress)?;
+        let shape = self.writer.shape();
         self.writing = Some(Writing {
-            _claim: claim(&*self.fs, &names.temporary, self.shape())?,
-            output: Output::new(self.fs.clone(), &names.temporary, self.shape()),
-            buffer: Vec::new(),
-            attempt: progress.attempts + 1,
-            identity,
+            _claim: claim(&*self.fs, &names.temporary, shape)?,
+            output: Output::new(self.fs.clone(), &names.temporary, shape),
+            attempt: (!progress.is_again).then_some(progress.attempts + 1),
             names,
         });
-        self.encoder.iter_mut().for_each(|encoder| encoder.begin());
+        self.writer.begin();
         Ok(())
     }
 
@@ -161,12 +129,16 @@ impl Destination for Directory {
     }
 
     fn commit(&mut self, intent: &Intent) -> Result<(), Fault> {
+        let (staged, summary) = (intent.details::<Staged>()?, &intent.summary);
+        let writing = self.writing.as_ref().ok_or(Error::NotBegun)?;
+        let Some(attempt) = writing.attempt else {
+            let refilled = refill(&*self.fs, &staged, &summary.path);
+            self.abort();
+            return Ok(refilled?);
+        };
         let writing = self.writing.take().ok_or(Error::NotBegun)?;
-        let summary = &intent.summary;
-        let last_seq = summary.first_seq + summary.records - 1;
-        let entry = LedgerEntry { batch: summary.batch, last_seq, attempt: writing.attempt };
-        writing.names.ledger.enter(&*self.fs, entry)?;
-        Ok(intent.details::<Staged>()?.publish(&*self.fs, &summary.path)?)
+        writing.names.ledger.enter(&*self.fs, LedgerEntry::of(summary, attempt))?;
+        Ok(staged.publish(&*self.fs, &summary.path)?)
     }
 
     fn fate(&mut self, intent: &Intent) -> Result<Fate, Fault> {

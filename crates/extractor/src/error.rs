@@ -20,6 +20,11 @@ pub(crate) enum Error {
         "{0:?} exists, and is never replaced; move it away or choose another name. Nothing was consumed"
     )]
     Exists(PathBuf),
+    #[error(
+        "{0:?} exists with other content than the batch has, and is never replaced; move it away, or \
+         choose another place"
+    )]
+    Differs(PathBuf),
     #[error("{0:?} cannot be an output: {1}")]
     BadTarget(PathBuf, &'static str),
     #[error("another extraction is writing {0:?}; choose another name, or wait for it to end")]

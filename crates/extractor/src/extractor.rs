@@ -11,15 +11,17 @@ use tjnl_queue::Consumer;
 
 use crate::cut::{Cut, Limits};
 use crate::deliverer::{Deliverer, Resolve};
-use crate::directory::Directory;
-use crate::manifest::{Identity, Summary};
+use crate::manifest::Summary;
 use crate::publish::Target;
+use crate::shelf::Disk;
+use crate::storage::{Publisher, Storage};
 
-/// Publishes a queue as files: a [`Deliverer`] with a [`Directory`]. After a fault it must be dropped,
+/// Publishes a queue as files: a [`Deliverer`] with a [`Publisher`]. After a fault it must be dropped,
 /// and a new one settles the matter.
 pub struct Extractor {
     pub(crate) deliverer: Deliverer,
-    pub(crate) directory: Directory,
+    pub(crate) storage: Arc<dyn Storage>,
+    publisher: Box<dyn Publisher>,
 }
 
 impl Extractor {
@@ -30,15 +32,25 @@ impl Extractor {
         consumer: Box<dyn Consumer>,
         fs: Arc<dyn Fs>,
     ) -> Result<Self, Fault> {
+        Self::with_storage(system, queue, consumer, Arc::new(Disk(fs)))
+    }
+
+    /// As [`new`](Self::new), for targets in any kind of storage.
+    pub fn with_storage(
+        system: &str,
+        queue: &str,
+        consumer: Box<dyn Consumer>,
+        storage: Arc<dyn Storage>,
+    ) -> Result<Self, Fault> {
         let deliverer = Deliverer::new(system, queue, consumer)?;
-        // Each extraction names its own target.
-        Ok(Self { deliverer, directory: Directory::new(fs, Target::Dir(".".into())) })
+        Ok(Self { deliverer, publisher: storage.publisher(), storage })
     }
 
     /// Writes batches in this encoder's format.
     #[must_use]
-    pub fn encoder(self, encoder: Box<dyn Encoder>) -> Self {
-        Self { directory: self.directory.encoder(encoder), ..self }
+    pub fn encoder(mut self, encoder: Box<dyn Encoder>) -> Self {
+        self.publisher.writer().set_encoder(Some(encoder));
+        self
     }
 
     /// Sets the bounds of a batch.
@@ -49,8 +61,9 @@ impl Extractor {
 
     /// Sets whether a file gets a manifest. A directory always has one.
     #[must_use]
-    pub fn manifest(self, manifest: bool) -> Self {
-        Self { directory: self.directory.manifest(manifest), ..self }
+    pub fn manifest(mut self, manifest: bool) -> Self {
+        self.publisher.writer().set_manifest(manifest);
+        self
     }
 
     /// Says what became of an interrupted batch. It counts only where the files cannot tell.
@@ -74,18 +87,18 @@ impl Extractor {
     /// Settles an interrupted extraction, as every other call does first. Returns its batch if that
     /// turns out to have been delivered; one that was not is the next to be extracted.
     pub fn settle(&mut self) -> Result<Option<Summary>, Fault> {
-        self.deliverer.settle(&mut self.directory)
+        self.deliverer.settle(&mut *self.publisher)
     }
 
     /// What an extraction would take now.
     pub fn plan(&mut self) -> Result<Cut, Fault> {
-        self.deliverer.plan(&mut self.directory)
+        self.deliverer.plan(&mut *self.publisher)
     }
 
     /// Publishes the next batch. Gives `None`, and makes no file, if there is nothing to extract.
     pub fn extract(&mut self, target: &Target) -> Result<Option<Summary>, Fault> {
-        self.directory.target = target.clone();
-        let Some(mut summary) = self.deliverer.deliver(&mut self.directory)? else {
+        self.publisher.aim(target.clone());
+        let Some(mut summary) = self.deliverer.deliver(&mut *self.publisher)? else {
             return Ok(None);
         };
         summary.path = target.path_as_asked(&summary.path);
@@ -98,10 +111,5 @@ impl Extractor {
     /// Blocks for up to `at_most` until the queue may have more, or says when to poll.
     pub fn wait(&mut self, at_most: Duration) -> Result<Wait, Fault> {
         self.deliverer.wait(at_most)
-    }
-
-    pub(crate) fn identity(&self) -> Identity {
-        let progress = self.deliverer.progress();
-        Identity::new(progress.system, progress.queue, progress.queue_id)
     }
 }

@@ -16,6 +16,7 @@
 
 pub mod cut;
 
+mod compose;
 mod decode;
 mod deliverer;
 mod destination;
@@ -26,6 +27,7 @@ mod forgotten;
 mod hash;
 mod layouts;
 mod ledger;
+mod lineage;
 mod manifest;
 mod messages;
 mod output;
@@ -34,23 +36,31 @@ mod places;
 mod publish;
 mod range;
 mod receiver;
+mod refill;
 mod schedule;
+mod shelf;
 mod state;
+mod storage;
 mod table_changes;
 mod until;
 mod verify;
+mod writer;
 
 pub use deliverer::{Deliverer, Resolve};
-pub use destination::{Batch, Destination, Fate, Intent, Progress};
+pub use destination::{Batch, Destination, Fate, Intent, Progress, RecordedFormat};
 pub use directory::Directory;
 pub use extractor::Extractor;
+pub use ledger::{Ledger, LedgerEntry, STAGING};
 pub use manifest::{Manifest, Part, Summary};
 pub use period::{Listed, Period};
 pub use publish::Target;
 pub use range::RangeReader;
 pub use receiver::Receiver;
 pub use schedule::Schedule;
+pub use shelf::{Disk, Shelf, ShelvedFile};
 pub use state::History;
+pub use storage::{Publisher, Storage};
 pub use table_changes::{ReportedChange, StaleTables};
 pub use until::Until;
 pub use verify::{Problem, Sequence, Verification, verify};
+pub use writer::{BatchWriter, Written};

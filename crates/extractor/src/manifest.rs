@@ -9,12 +9,16 @@ use tjnl_codec::convert::write_text;
 use tjnl_codec::fixed::{ByteOrder, Form, LayoutSet, Place};
 use tjnl_codec::{Layout, RowReader, Run};
 use tjnl_fs::{Fs, Kind};
+use tjnl_model::encode::Shape;
 use tjnl_model::{Fault, Value};
 
 use crate::ReportedChange;
 use crate::cut::Stop;
+use crate::destination::{Batch, RecordedFormat};
 use crate::error::{Error, Result};
 use crate::layouts::Used;
+use crate::places::Identity;
+use crate::shelf::{Disk, Shelf};
 
 const VERSION: u32 = 1;
 /// The manifest's name inside a batch that is a directory.
@@ -83,6 +87,9 @@ pub struct Manifest {
     pub summary: Summary,
     /// The SHA-256 of the file in hex. For a directory, of `sha256sum`'s lines for `files`, in order.
     pub sha256: String,
+    /// That of the batch before it, as it was first published.
+    #[serde(default)]
+    pub previous_sha256: Option<String>,
     /// Its files: one, unless it is a directory.
     pub files: Vec<Part>,
     layouts: Vec<StoredLayout>,
@@ -185,7 +192,20 @@ impl Summary {
 impl Manifest {
     /// Reads the manifest of the batch at `batch`, if it has one.
     pub fn of(fs: &dyn Fs, batch: &Path) -> std::result::Result<Option<Self>, Fault> {
-        Ok(Self::read(fs, batch)?)
+        Self::on(&Disk(fs), batch)
+    }
+
+    /// As [`of`](Self::of), wherever the batch lies.
+    pub fn on(shelf: &dyn Shelf, batch: &Path) -> std::result::Result<Option<Self>, Fault> {
+        Ok(Self::read(shelf, batch)?)
+    }
+
+    /// Where the manifest of the batch at `batch` lies.
+    pub fn path_for(batch: &Path, shape: Shape) -> PathBuf {
+        match shape {
+            Shape::File => beside(batch),
+            Shape::Directory => batch.join(INNER_NAME),
+        }
     }
 
     /// Reads a manifest's text. `path` is for errors.
@@ -222,35 +242,24 @@ impl Manifest {
         Ok(RowReader::new(input, layouts.into_values(), self.summary.first_seq).runs(runs))
     }
 
-    pub(crate) fn new(identity: &Identity, format: &str, mut summary: Summary) -> Self {
+    pub(crate) fn new(batch: &Batch, format: &RecordedFormat, mut summary: Summary) -> Self {
+        let Identity { system, queue, queue_id } = batch.identity.clone();
         summary.path = summary.path.file_name().unwrap_or_default().into();
         Self {
             format_version: VERSION,
-            system: identity.system.clone(),
-            queue: identity.queue.clone(),
-            queue_id: identity.queue_id.clone(),
-            format: format.to_owned(),
-            format_options: serde_json::Map::new(),
+            system,
+            queue,
+            queue_id,
+            format: format.name.clone(),
+            format_options: format.options.clone(),
             summary,
             sha256: String::new(),
+            previous_sha256: batch.lineage.previous_sha256.clone(),
             files: Vec::new(),
             layouts: Vec::new(),
             layout_sets: Vec::new(),
             runs: Vec::new(),
         }
-    }
-
-    pub(crate) fn add_format_option(&mut self, name: &str, value: Value<'_>) {
-        let value = match value {
-            Value::Bool(flag) => flag.into(),
-            Value::Int(number) => number.into(),
-            other => {
-                let mut text = Vec::new();
-                write_text(&mut text, &other);
-                String::from_utf8_lossy(&text).into()
-            }
-        };
-        self.format_options.insert(name.to_owned(), value);
     }
 
     /// Enters what it takes to read the batch's records.
@@ -294,27 +303,28 @@ impl Manifest {
         });
     }
 
-    pub(crate) fn to_json(&self) -> Vec<u8> {
+    /// Its text, as it is published.
+    pub fn to_json(&self) -> Vec<u8> {
         let mut json = serde_json::to_vec_pretty(self).expect("paths were checked to be UTF-8");
         json.push(b'\n');
         json
     }
 
-    pub(crate) fn read(fs: &dyn Fs, batch: &Path) -> Result<Option<Self>> {
-        let path = match fs.kind(batch)? {
+    pub(crate) fn read(shelf: &dyn Shelf, batch: &Path) -> Result<Option<Self>> {
+        let path = match shelf.kind(batch)? {
             Some(Kind::Directory) => batch.join(INNER_NAME),
             _ => beside(batch),
         };
-        if fs.kind(&path)?.is_none() {
+        if shelf.kind(&path)?.is_none() {
             return Ok(None);
         }
         // Some other file in its place may be of any size.
         let mut start = [0; 64];
-        fs.open(&path, tjnl_fs::Open::Read)?.read_at(0, &mut start)?;
+        shelf.open(&path)?.read_at(0, &mut start)?;
         if !start.contains(&b'{') {
             return Err(Error::Manifest(path, "it does not start as JSON does".into()));
         }
-        Self::from_json(&path, &fs.read(&path)?).map(Some)
+        Self::from_json(&path, &shelf.read(&path)?).map(Some)
     }
 
     fn from_json(path: &Path, json: &[u8]) -> Result<Self> {
@@ -335,20 +345,15 @@ impl Manifest {
     }
 }
 
-/// Whose batches these are.
-#[derive(Clone, Debug)]
-pub(crate) struct Identity {
-    pub(crate) system: String,
-    pub(crate) queue: String,
-    pub(crate) queue_id: String,
-}
-
-impl Identity {
-    pub(crate) fn new(system: &str, queue: &str, id: tjnl_queue::QueueId) -> Self {
-        Self {
-            system: system.to_owned(),
-            queue: queue.to_owned(),
-            queue_id: format!("{:032x}", id.0),
+/// An encoder's option, as a manifest gives it.
+pub(crate) fn option_value(value: Value<'_>) -> serde_json::Value {
+    match value {
+        Value::Bool(flag) => flag.into(),
+        Value::Int(number) => number.into(),
+        other => {
+            let mut text = Vec::new();
+            write_text(&mut text, &other);
+            String::from_utf8_lossy(&text).into()
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A batch under its temporary name: written, hashed and synced.
+//! A batch under its temporary name: written and synced.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -11,18 +11,17 @@ use tjnl_model::encode::{Parts, Shape};
 
 use crate::error::{Error, Result};
 use crate::hash::Hasher;
-use crate::manifest::{INNER_NAME, Manifest, Part};
+use crate::manifest::{INNER_NAME, Manifest};
+use crate::shelf::{Disk, Shelf};
 
 /// A batch may have a part for each of thousands of tables.
 const MAX_OPEN_FILES: usize = 64;
-/// A batch of one file that is longer than this is worth a thread to hash it.
-const HASH_THREAD_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Output {
     fs: Arc<dyn Fs>,
     path: PathBuf,
     shape: Shape,
-    parts: BTreeMap<String, (u64, Hasher)>,
+    sizes: BTreeMap<String, u64>,
     open: BTreeMap<String, Box<dyn File>>,
 }
 
@@ -48,64 +47,44 @@ pub(crate) fn claim(fs: &dyn Fs, path: &Path, shape: Shape) -> Result<Lock> {
 impl Output {
     /// Writes to a path that has been claimed.
     pub(crate) fn new(fs: Arc<dyn Fs>, path: &Path, shape: Shape) -> Self {
-        Self { fs, path: path.to_owned(), shape, parts: BTreeMap::new(), open: BTreeMap::new() }
+        Self { fs, path: path.to_owned(), shape, sizes: BTreeMap::new(), open: BTreeMap::new() }
     }
 
-    pub(crate) fn append(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
-        if !self.open.contains_key(name) {
-            self.open_part(name)?;
-        }
-        if let (Some(file), Some((size, hash))) = (self.open.get(name), self.parts.get_mut(name)) {
-            file.write_at(*size, bytes)?;
-            *size += bytes.len() as u64;
-            if self.shape == Shape::File && *size > HASH_THREAD_BYTES {
-                hash.move_to_thread();
-            }
-            hash.update(bytes);
-        }
-        Ok(())
-    }
-
-    /// Syncs the parts, and enters them in the manifest.
-    pub(crate) fn finish(&mut self, manifest: &mut Manifest) -> Result<()> {
-        if self.shape == Shape::File {
-            self.append("", &[])?;
-        }
+    /// Syncs the parts. A directory gets its manifest.
+    pub(crate) fn finish(&mut self, manifest: &Manifest) -> Result<()> {
         self.sync_open_parts()?;
-        let mut listing = Hasher::default();
-        for (mut name, (bytes, hash)) in std::mem::take(&mut self.parts) {
-            let sha256 = hash.finish();
-            listing.update(format!("{sha256}  {name}\n").as_bytes());
-            if self.shape == Shape::File {
-                name = manifest.summary.path.to_string_lossy().into_owned();
-                manifest.sha256.clone_from(&sha256);
-            }
-            manifest.files.push(Part { name, bytes, sha256 });
-        }
         if self.shape == Shape::Directory {
-            manifest.sha256 = listing.finish();
             self.fs.write(&self.path.join(INNER_NAME), &manifest.to_json(), Access::Umask)?;
             self.fs.sync_dir(&self.path)?;
         }
         Ok(())
     }
 
+    fn append(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        if !self.open.contains_key(name) {
+            self.open_part(name)?;
+        }
+        if let (Some(file), Some(size)) = (self.open.get(name), self.sizes.get_mut(name)) {
+            file.write_at(*size, bytes)?;
+            *size += bytes.len() as u64;
+        }
+        Ok(())
+    }
+
     fn open_part(&mut self, name: &str) -> Result<()> {
-        let plain = !["", ".", "..", INNER_NAME].contains(&name) && !name.contains(['/', '\0']);
         let path = match self.shape {
-            Shape::File if name.is_empty() => self.path.clone(),
-            Shape::Directory if plain => self.path.join(name),
-            _ => return Err(Error::PartName(name.to_owned())),
+            Shape::File => self.path.clone(),
+            Shape::Directory => self.path.join(name),
         };
         if self.open.len() >= MAX_OPEN_FILES {
             self.sync_open_parts()?;
         }
-        let exists = self.shape == Shape::File || self.parts.contains_key(name);
+        let exists = self.shape == Shape::File || self.sizes.contains_key(name);
         let how = if exists { Open::Write } else { Open::CreateNew(Access::Umask) };
         let mut file = self.fs.open(&path, how)?;
         file.will_sync();
         self.open.insert(name.to_owned(), file);
-        self.parts.entry(name.to_owned()).or_default();
+        self.sizes.entry(name.to_owned()).or_default();
         Ok(())
     }
 
@@ -124,17 +103,17 @@ impl Parts for Output {
 /// Whether what is at `path` is the batch with this checksum.
 pub(crate) fn is_batch(fs: &dyn Fs, path: &Path, kind: Kind, sha256: &str) -> Result<bool> {
     if kind == Kind::Directory {
-        return match Manifest::read(fs, path) {
+        return match Manifest::read(&Disk(fs), path) {
             Err(Error::Manifest(..)) => Ok(false),
             found => Ok(found?.is_some_and(|manifest| manifest.sha256 == sha256)),
         };
     }
-    Ok(measure(fs, path)?.1 == sha256)
+    Ok(measure(&Disk(fs), path)?.1 == sha256)
 }
 
 /// A file's size, and its SHA-256 in hex.
-pub(crate) fn measure(fs: &dyn Fs, path: &Path) -> Result<(u64, String)> {
-    let file = fs.open(path, Open::Read)?;
+pub(crate) fn measure(shelf: &dyn Shelf, path: &Path) -> Result<(u64, String)> {
+    let file = shelf.open(path)?;
     let (mut hash, mut buffer, mut offset) = (Hasher::default(), vec![0; 256 << 10], 0);
     while let count @ 1.. = file.read_at(offset, &mut buffer)? {
         hash.update(&buffer[..count]);

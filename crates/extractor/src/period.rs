@@ -5,12 +5,12 @@ use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use tjnl_fs::{Fs, parent_dir};
+use tjnl_fs::parent_dir;
 
 use crate::error::Result;
-use crate::ledger::{Ledger, STAGING, names_in};
-use crate::manifest::Identity;
-use crate::places::batch_path;
+use crate::ledger::{Ledger, STAGING};
+use crate::places::{Identity, batch_path};
+use crate::shelf::Shelf;
 use crate::state::State;
 use crate::{Manifest, Summary};
 
@@ -36,7 +36,7 @@ pub struct Period {
 
 /// A look for a queue's batches, first of all in `dir`.
 pub(crate) struct Search<'a> {
-    pub(crate) fs: &'a dyn Fs,
+    pub(crate) shelf: &'a dyn Shelf,
     pub(crate) dir: &'a Path,
     pub(crate) identity: &'a Identity,
     pub(crate) state: &'a State,
@@ -50,7 +50,7 @@ impl Search<'_> {
         }
         // By name without extension, since the format may have changed.
         let mut present = BTreeMap::<_, Vec<_>>::new();
-        let names = names_in(self.fs, self.dir)?;
+        let names = self.shelf.names(self.dir)?;
         for name in names.iter().filter(|name| !name.ends_with(".manifest.json")) {
             let path = self.dir.join(name);
             present.entry(path.file_prefix().map(OsStr::to_owned)).or_default().push(path);
@@ -70,17 +70,17 @@ impl Search<'_> {
 
     /// Also says whether that was in `dir`, or under a name that the operator chose.
     fn where_published(&self, batch: u64) -> Result<(Listed, bool)> {
-        let here = Ledger::last_in(self.fs, self.dir, self.identity)?;
+        let here = Ledger::last_in(self.shelf, self.dir, self.identity)?;
         let is_far_enough = here.is_some_and(|last| last.batch >= batch);
         let Some(mut path) = self.state.places.path_of(batch, self.identity) else {
             let is_old = batch <= self.state.before_ledgers;
             let was_here =
-                is_far_enough || is_old && self.fs.kind(&self.dir.join(STAGING))?.is_some();
+                is_far_enough || is_old && self.shelf.kind(&self.dir.join(STAGING))?.is_some();
             return Ok((Listed::Moved(batch, None), was_here));
         };
         // The directory may have been moved since, or be named through a link.
-        let there = Ledger::last_in(self.fs, parent_dir(&path), self.identity)?;
-        let was_here = std::path::absolute(self.dir).is_ok_and(|dir| dir == parent_dir(&path))
+        let there = Ledger::last_in(self.shelf, parent_dir(&path), self.identity)?;
+        let was_here = self.shelf.is_same_place(self.dir, parent_dir(&path))
             || is_far_enough && there.is_none_or(|there| Some(there) == here);
         let was_named = self.state.places.dirs().all(|dir| dir != parent_dir(&path));
         if was_here {
@@ -92,8 +92,8 @@ impl Search<'_> {
 
     fn batch_among(&self, batch: u64, paths: Vec<PathBuf>) -> Result<Option<Summary>> {
         for path in paths {
-            if self.fs.kind(&path)?.is_some()
-                && let Some(manifest) = Manifest::read(self.fs, &path)?
+            if self.shelf.kind(&path)?.is_some()
+                && let Some(manifest) = Manifest::read(self.shelf, &path)?
                 && (&manifest.queue_id, manifest.summary.batch) == (&self.identity.queue_id, batch)
             {
                 return Ok(Some(Summary { path, ..manifest.summary }));

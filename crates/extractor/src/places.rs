@@ -5,10 +5,26 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tjnl_fs::parent_dir;
 
-use crate::manifest::Identity;
-
 /// They are stored with every acknowledgement.
 const REMEMBERED_PLACES: usize = 64;
+
+/// Whose batches these are.
+#[derive(Clone, Debug)]
+pub(crate) struct Identity {
+    pub(crate) system: String,
+    pub(crate) queue: String,
+    pub(crate) queue_id: String,
+}
+
+impl Identity {
+    pub(crate) fn new(system: &str, queue: &str, id: tjnl_queue::QueueId) -> Self {
+        Self {
+            system: system.to_owned(),
+            queue: queue.to_owned(),
+            queue_id: format!("{:032x}", id.0),
+        }
+    }
+}
 
 /// The last places, oldest first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -7,10 +7,11 @@ use tjnl_fs::{Access, Fs, Kind, parent_dir};
 
 use crate::destination::{Fate, Progress};
 use crate::error::{Error, Result};
-use crate::ledger::{Ledger, STAGING, names_in};
-use crate::manifest::{Identity, beside};
+use crate::ledger::{Ledger, STAGING};
+use crate::manifest::beside;
 use crate::output::is_batch;
-use crate::places::batch_path;
+use crate::places::{Identity, batch_path};
+use crate::shelf::{Disk, Shelf};
 
 /// Where a batch is published.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,12 +57,8 @@ impl Target {
 }
 
 impl Names {
-    pub(crate) fn new(
-        target: &Target,
-        identity: &Identity,
-        batch: u64,
-        extension: &str,
-    ) -> Result<Self> {
+    pub(crate) fn new(target: &Target, progress: &Progress<'_>, extension: &str) -> Result<Self> {
+        let (identity, batch) = (&progress.identity(), progress.batches + 1);
         let asked = match target {
             Target::File(file) => file.clone(),
             Target::Dir(dir) => batch_path(dir, identity, batch, extension),
@@ -78,7 +75,9 @@ impl Names {
         if asked.as_os_str() == "-" {
             return Err(bad("a batch cannot go to standard output; name a file"));
         }
-        let (dir, suffix) = (parent_dir(&path), format!("{}MQDMQD", identity.system));
+        // The traces of an interrupted batch tell its fate, so one that is made again keeps clear of them.
+        let again = if progress.is_again { "again." } else { "" };
+        let (dir, suffix) = (parent_dir(&path), format!("{again}{}MQDMQD", identity.system));
         let (staged, witness, ledger) = match target {
             Target::File(_) => (path.clone(), None, Ledger::of_files(dir, identity)),
             Target::Dir(_) => {
@@ -94,38 +93,19 @@ impl Names {
     }
 
     /// Fails unless the queue's next batch can be published under its name. Makes a watched directory.
-    pub(crate) fn prepare(
-        &self,
-        fs: &dyn Fs,
-        identity: &Identity,
-        progress: &Progress<'_>,
-    ) -> Result<()> {
-        let dir = parent_dir(&self.path);
+    pub(crate) fn prepare(&self, fs: &dyn Fs, progress: &Progress<'_>) -> Result<()> {
+        let (dir, identity) = (parent_dir(&self.path), &progress.identity());
         if self.witness.is_none() && fs.kind(dir)? != Some(Kind::Directory) {
             return Err(Error::BadTarget(self.asked.clone(), "its directory does not exist"));
         }
-        let last = Ledger::last_in(fs, dir, identity)?;
-        if let Some(had) = last
-            && !had.is_known_to(progress.batches, progress.records, progress.attempts)
-        {
-            return Err(Error::Restored {
-                dir: dir.to_owned(),
-                queue: identity.queue.clone(),
-                had: had.batch,
-                had_seq: had.last_seq,
-                next: progress.batches + 1,
-                next_seq: progress.records + 1,
-            });
+        if progress.is_again {
+            fs.create_dirs(dir, Access::Group)?;
+            return Ok(fs.create_dirs(parent_dir(&self.temporary), Access::Group)?);
         }
+        let last = Ledger::refuse_restored(&Disk(fs), dir, progress)?;
         if self.witness.is_some() {
             self.check_still_there(fs, progress)?;
-            if let Some(Ledger { path: ledger }) = Ledger::of_namesake(fs, dir, identity)? {
-                return Err(Error::Namesake {
-                    dir: dir.into(),
-                    queue: identity.queue.clone(),
-                    ledger,
-                });
-            }
+            Ledger::refuse_namesake(&Disk(fs), dir, identity)?;
         }
         if fs.kind(&self.path)?.is_some() {
             return Err(Error::Exists(self.asked.clone()));
@@ -144,7 +124,7 @@ impl Names {
             fs.create_dirs(staging, Access::Group)?;
         }
         let part = format!(".{}", witness_part(identity));
-        for left in names_in(fs, staging)?.iter().filter(|name| name.contains(&part)) {
+        for left in Disk(fs).names(staging)?.iter().filter(|name| name.contains(&part)) {
             fs.remove_all(&staging.join(left))?;
         }
         Ok(())

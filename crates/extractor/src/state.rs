@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use tjnl_model::time::Timestamp;
 use tjnl_model::{Checkpoint, Fault};
+use tjnl_queue::QueueId;
 
 use crate::cut::Cut;
-use crate::destination::Intent;
+use crate::destination::{Intent, Progress};
 use crate::error::{Error, Result};
 use crate::forgotten::Forgotten;
 use crate::places::{Places, extension_of};
@@ -47,7 +48,13 @@ pub(crate) struct State {
     #[serde(default)]
     pub(crate) forgotten: Forgotten,
     last_path: Option<PathBuf>,
-    /// The kind of the last batch's destination, unless that was a directory.
+    /// The checksum of the last batch, if that was one of files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) last_sha256: Option<String>,
+    /// While programs are to be told of batches, the last batch that they have dealt with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) announced: Option<u64>,
+    /// The kind of the last batch's destination, unless it was one of files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     last_kind: Option<String>,
     /// When the last batch, and the last that ended at a checkpoint, were delivered: seconds from 1970.
@@ -87,7 +94,7 @@ pub struct History {
     pub records: u64,
     /// Where the last batch was published.
     pub last_batch: Option<PathBuf>,
-    /// The [kind](crate::Destination::kind) of its destination, unless that was a directory.
+    /// The [kind](crate::Destination::kind) of its destination, unless it was a batch of files.
     pub last_destination: Option<String>,
     /// When that was, if its extractor had a [clock](crate::Extractor::clock).
     pub last_batch_time: Option<Timestamp>,
@@ -158,6 +165,28 @@ impl State {
         serde_json::to_vec(self).expect("paths were checked to be UTF-8")
     }
 
+    /// What a destination is told of it.
+    pub(crate) fn progress<'a>(
+        &'a self,
+        system: &'a str,
+        queue: &'a str,
+        queue_id: QueueId,
+        cursor: u64,
+    ) -> Progress<'a> {
+        Progress {
+            system,
+            queue,
+            queue_id,
+            cursor,
+            batches: self.batches,
+            records: self.records,
+            attempts: self.attempts,
+            is_again: false,
+            places: &self.places,
+            before_ledgers: self.before_ledgers,
+        }
+    }
+
     /// Counts a batch as delivered.
     pub(crate) fn deliver(&mut self, intent: &Intent, time: Option<Timestamp>) {
         let summary = &intent.summary;
@@ -167,6 +196,7 @@ impl State {
             self.places.add(summary.batch, path, is_watched);
         }
         self.last_path = Some(summary.path.clone());
+        self.last_sha256 = intent.sha256().map(str::to_owned);
         self.last_kind = intent.place().is_none().then(|| intent.kind().to_owned());
         self.batch_time = time.map(Timestamp::seconds);
         self.batches = summary.batch;

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tjnl_codec::message::{CheckpointRecord, Header, Tag};
-use tjnl_fs::Fs;
 use tjnl_model::stage::{Stage, Step, Wait};
 use tjnl_model::{Checkpoint, Fault};
 use tjnl_queue::QueueStatus;
 
 use crate::error::Error;
-use crate::manifest::Identity;
 use crate::period::Search;
+use crate::places::Identity;
+use crate::shelf::Shelf;
 use crate::state::State;
 use crate::{Extractor, Listed, Period, StaleTables, Summary, Target};
 
@@ -52,8 +52,8 @@ impl Until {
             (None, Some(settled)) => (settled.batch..next, ends_at(&settled, &goal)),
             (None, None) => (next..next, false),
         };
-        let identity = extractor.identity();
-        let search = Search { fs: &*extractor.directory.fs, dir: &dir, identity: &identity, state };
+        let identity = extractor.deliverer.progress().identity();
+        let search = Search { shelf: &*extractor.storage, dir: &dir, identity: &identity, state };
         let Period { batches: earlier, ended_elsewhere } = search.find(earlier)?;
         let ended_elsewhere = reached && ended_elsewhere;
         let is_in_doubt = !reached && goal.id().is_some_and(|id| state.forgotten.may_hold(id));
@@ -108,7 +108,7 @@ impl Until {
     /// The batches of the period that `goal` ended, or `None` if the queue's consumer has not
     /// passed it. This takes no role, so it can follow an extraction that another process runs.
     pub fn passed(
-        fs: &dyn Fs,
+        shelf: &dyn Shelf,
         dir: &Path,
         queue: &str,
         status: &QueueStatus,
@@ -117,7 +117,7 @@ impl Until {
         let state = State::parse(&status.consumer_state)?;
         let identity = Identity::new("", queue, status.queue.id);
         let period = goal.id().and_then(|id| state.period(goal.name(), id));
-        let search = Search { fs, dir, identity: &identity, state: &state };
+        let search = Search { shelf, dir, identity: &identity, state: &state };
         Ok(period.map(|batches| search.find(batches)).transpose()?)
     }
 

@@ -6,7 +6,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use tjnl_fs::{Fs, Kind, parent_dir};
+use tjnl_fs::{Kind, parent_dir};
 use tjnl_model::Fault;
 
 use crate::error::{Error, Result};
@@ -14,6 +14,7 @@ use crate::hash::Hasher;
 use crate::ledger::STAGING;
 use crate::manifest::{INNER_NAME, Manifest, Part, Summary, beside};
 use crate::output::measure;
+use crate::shelf::Shelf;
 
 const MANIFEST_SUFFIX: &str = ".manifest.json";
 
@@ -62,12 +63,12 @@ impl fmt::Display for Problem {
 }
 
 /// Checks one batch, or all the batches in a directory and that none is missing between them.
-pub fn verify(fs: &dyn Fs, path: &Path) -> std::result::Result<Verification, Fault> {
-    let mut check = Check { fs, found: Verification::default(), queues: BTreeMap::new() };
+pub fn verify(shelf: &dyn Shelf, path: &Path) -> std::result::Result<Verification, Fault> {
+    let mut check = Check { shelf, found: Verification::default(), queues: BTreeMap::new() };
     let named = path.to_str().and_then(|path| path.strip_suffix(MANIFEST_SUFFIX));
     let path = named.map_or(path, Path::new);
-    let is_part = || Ok::<_, Error>(fs.kind(&parent_dir(path).join(INNER_NAME))?.is_some());
-    match fs.kind(path).map_err(Error::from)? {
+    let is_part = || Ok::<_, Error>(shelf.kind(&parent_dir(path).join(INNER_NAME))?.is_some());
+    match shelf.kind(path)? {
         Some(Kind::Directory) if !check.is_batch(path)? => check.directory(path)?,
         Some(Kind::File) if !check.is_batch(path)? && is_part()? => {
             check.batch(parent_dir(path))?
@@ -78,7 +79,7 @@ pub fn verify(fs: &dyn Fs, path: &Path) -> std::result::Result<Verification, Fau
 }
 
 struct Check<'a> {
-    fs: &'a dyn Fs,
+    shelf: &'a dyn Shelf,
     found: Verification,
     /// By name and id, with each summary's path made whole.
     queues: BTreeMap<(String, String), Vec<Summary>>,
@@ -86,16 +87,16 @@ struct Check<'a> {
 
 impl Check<'_> {
     fn is_batch(&self, path: &Path) -> Result<bool> {
-        let manifest = match self.fs.kind(path)? {
+        let manifest = match self.shelf.kind(path)? {
             Some(Kind::Directory) => path.join(INNER_NAME),
             _ => beside(path),
         };
-        Ok(path.file_name().is_some_and(is_numbered) || self.fs.kind(&manifest)?.is_some())
+        Ok(path.file_name().is_some_and(is_numbered) || self.shelf.kind(&manifest)?.is_some())
     }
 
     fn directory(&mut self, dir: &Path) -> Result<()> {
         let mut batches = BTreeSet::new();
-        for name in self.fs.list(dir)?.iter().filter_map(|name| name.to_str()) {
+        for name in self.shelf.names(dir)?.iter() {
             let name = name.strip_suffix(MANIFEST_SUFFIX).unwrap_or(name);
             // A temporary name ends so.
             if !name.ends_with("MQDMQD") && self.is_batch(&dir.join(name))? {
@@ -103,9 +104,9 @@ impl Check<'_> {
             }
         }
         // A manifest is in place before its batch, which may be about to follow it.
-        for staged in self.fs.list(&dir.join(STAGING)).unwrap_or_default() {
+        for staged in self.shelf.names(&dir.join(STAGING)).unwrap_or_default() {
             let name = Path::new(&staged).file_stem().and_then(OsStr::to_str).unwrap_or_default();
-            if self.fs.kind(&dir.join(name))?.is_none() {
+            if self.shelf.kind(&dir.join(name))?.is_none() {
                 batches.remove(name);
             }
         }
@@ -116,8 +117,8 @@ impl Check<'_> {
     }
 
     fn batch(&mut self, path: &Path) -> Result<()> {
-        let (before, kind) = (self.found.problems.len(), self.fs.kind(path)?);
-        let manifest = match Manifest::read(self.fs, path) {
+        let (before, kind) = (self.found.problems.len(), self.shelf.kind(path)?);
+        let manifest = match Manifest::read(self.shelf, path) {
             Ok(Some(manifest)) => manifest,
             Ok(None) if kind.is_none() => {
                 return Err(Error::Unverifiable(path.to_owned(), "it does not exist"));
@@ -145,12 +146,12 @@ impl Check<'_> {
     }
 
     fn parts(&mut self, dir: &Path, manifest: &Manifest) -> Result<()> {
-        let mut present: BTreeSet<_> = self.fs.list(dir)?.into_iter().collect();
+        let mut present: BTreeSet<_> = self.shelf.names(dir)?.into_iter().collect();
         let mut listing = Hasher::default();
         for part in &manifest.files {
             listing.update(format!("{}  {}\n", part.sha256, part.name).as_bytes());
             // Only a name that the directory holds is opened, whatever the manifest says.
-            if present.remove(OsStr::new(&part.name)) {
+            if present.remove(&part.name) {
                 self.part(&dir.join(&part.name), part)?;
             } else {
                 self.report(dir, format!("lacks its file {:?}", part.name))?;
@@ -166,10 +167,10 @@ impl Check<'_> {
     }
 
     fn part(&mut self, path: &Path, part: &Part) -> Result<()> {
-        if self.fs.kind(path)? != Some(Kind::File) {
+        if self.shelf.kind(path)? != Some(Kind::File) {
             return self.report(path, "is missing, though its manifest is there");
         }
-        match measure(self.fs, path)? {
+        match measure(self.shelf, path)? {
             (bytes, _) if bytes != part.bytes => self
                 .report(path, format!("has {bytes} bytes, and its manifest says {}", part.bytes)),
             (_, sha256) if sha256 != part.sha256 => {

@@ -47,6 +47,11 @@ pub trait Fs: Debug + Send + Sync {
     /// A random id for something that is being stored. A simulation draws it from its seed.
     fn random_id(&self) -> Result<u128>;
 
+    /// Whether two paths lead to one place, which need not exist yet.
+    fn is_same_place(&self, one: &Path, other: &Path) -> bool {
+        std::path::absolute(one).ok() == std::path::absolute(other).ok()
+    }
+
     /// Makes a directory and its missing parents, durably.
     fn create_dirs(&self, path: &Path, access: Access) -> Result<()> {
         let parent = parent_dir(path);

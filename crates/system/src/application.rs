@@ -14,7 +14,7 @@ use tjnl_pipeline::{Ending, Role};
 use crate::config::Application;
 use crate::faults::{failed, require_caught_up, usage};
 use crate::names::QueueName;
-use crate::period::{is_same_place, undistributed_hint};
+use crate::period::undistributed_hint;
 use crate::run::RunOptions;
 use crate::stage::Opener;
 use crate::stage_id::StageId;
@@ -98,7 +98,10 @@ impl System {
         }
         // A job that only applies needs neither the source's variables nor its password.
         let source_file = self.config.source().ok().flatten().and_then(|source| source.file());
-        if source_file.zip(target.file()).is_some_and(|(one, other)| is_same_place(one, other)) {
+        if source_file
+            .zip(target.file())
+            .is_some_and(|(one, other)| self.host.fs.is_same_place(one, other))
+        {
             return Err(usage(format!(
                 "{target} is the source, so the copy would feed back into itself; choose another file"
             )));

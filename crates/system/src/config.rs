@@ -94,7 +94,7 @@ pub struct Distribution {
 pub struct Extraction {
     /// The queue.
     pub queue: QueueName,
-    /// Where its batches are published.
+    /// Where its batches are published: a directory, or a URL of one of the host's storages.
     pub dir: PathBuf,
     /// Their format.
     pub format: Format,

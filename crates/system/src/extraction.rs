@@ -12,7 +12,7 @@ use tjnl_pipeline::Ending;
 use crate::config::{Extraction, Format};
 use crate::faults::require_caught_up;
 use crate::names::QueueName;
-use crate::period::{PeriodJob, Report, is_same_place, undistributed_hint};
+use crate::period::{PeriodJob, Report, undistributed_hint};
 use crate::stage::Opener;
 use crate::stage_id::StageId;
 use crate::system::System;
@@ -62,6 +62,14 @@ pub enum Extracted {
     Nothing,
 }
 
+impl Extent {
+    /// The file or the directory.
+    fn place(&self) -> &Path {
+        let (Self::OneBatch(path) | Self::Drain(path) | Self::Until { dir: path, .. }) = self;
+        path
+    }
+}
+
 impl ExtractOptions {
     /// Batches with manifests, which may cut a transaction that exceeds their limits.
     pub fn new(extent: Extent, format: Format) -> Self {
@@ -91,7 +99,7 @@ impl System {
             let backlog = self.queue_backlog(extraction.queue.as_str());
             let open = move || {
                 let Extraction { queue, dir, format, whole, every } = &extraction;
-                let extractor = format.apply(system.extractor(queue, *whole)?);
+                let extractor = format.apply(system.extractor(queue, dir, *whole)?);
                 let every = if once { Duration::MAX } else { *every };
                 let (clock, observer) = (system.host.clock.clone(), system.host.observer.clone());
                 let schedule = Schedule::new(extractor, dir.clone(), every, clock);
@@ -102,11 +110,12 @@ impl System {
         self.config.extractions.iter().cloned().map(stage).collect()
     }
 
-    /// Takes a queue's consumer role.
-    fn extractor(&self, queue: &QueueName, whole: bool) -> Result<Extractor, Fault> {
+    /// Takes a queue's consumer role, for batches that go to `place`.
+    fn extractor(&self, queue: &QueueName, place: &Path, whole: bool) -> Result<Extractor, Fault> {
+        let storage = self.host.storage(place)?;
         let name = self.find_queue(queue)?;
         let consumer = self.queues.consumer(&name)?;
-        let extractor = Extractor::new(self.name(), &name, consumer, self.host.fs.clone())?;
+        let extractor = Extractor::with_storage(self.name(), &name, consumer, storage)?;
         Ok(extractor.limits(self.config.limits.whole(whole)).clock(self.host.clock.clone()))
     }
 
@@ -116,11 +125,13 @@ impl System {
         options: &ExtractOptions,
         mut report: Report,
     ) -> Result<Extracted, Fault> {
-        let extractor = self.extractor(queue, options.whole).map(|extractor| {
-            let progress = self.host.observer.messages(&|| self.queues.status(queue.as_str()).ok());
-            let extractor = options.format.apply(extractor).manifest(options.manifest);
-            options.resolve.into_iter().fold(extractor.observe(progress), Extractor::resolve)
-        });
+        let extractor =
+            self.extractor(queue, options.extent.place(), options.whole).map(|extractor| {
+                let progress =
+                    self.host.observer.messages(&|| self.queues.status(queue.as_str()).ok());
+                let extractor = options.format.apply(extractor).manifest(options.manifest);
+                options.resolve.into_iter().fold(extractor.observe(progress), Extractor::resolve)
+            });
         let is_busy = extractor.as_ref().is_err_and(|fault| fault.kind() == FaultKind::Busy);
         let scheduled = self.config.extraction(queue).filter(|_| is_busy);
         let extractor = extractor.map_err(|fault| scheduled.into_iter().fold(fault, left_to_run));
@@ -130,7 +141,7 @@ impl System {
             Extent::Until { dir, checkpoint, timeout } => {
                 let job =
                     PeriodJob { system: self, queue, dir, goal: checkpoint, timeout: *timeout };
-                match is_busy && job.can_follow_run() {
+                match is_busy && job.can_follow_run()? {
                     true => job.follow_run(report)?,
                     false => job.extract(extractor?, report)?,
                 }
@@ -195,8 +206,9 @@ impl System {
     ) -> Result<bool, Fault> {
         let Some(mut batch) = extractor.settle()? else { return Ok(false) };
         let asked = asked(batch.path.file_name().unwrap_or_default());
-        let exists = self.host.fs.kind(&asked).is_ok_and(|kind| kind.is_some());
-        let is_there = exists && is_same_place(&asked, &batch.path);
+        let storage = self.host.storage(&asked)?;
+        let exists = storage.kind(&asked).is_ok_and(|kind| kind.is_some());
+        let is_there = exists && storage.is_same_place(&asked, &batch.path);
         if is_there {
             batch.path = asked;
             report(Listed::Batch(batch))?;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tjnl_extractor::Summary;
+use tjnl_extractor::{Disk, Storage, Summary};
 use tjnl_fs::{Fs, RealFs};
 use tjnl_model::Fault;
 use tjnl_model::source::SnapshotProgress;
@@ -11,12 +11,16 @@ use tjnl_model::stage::{Clock, SystemClock};
 use tjnl_pipeline::{State, Stop};
 use tjnl_queue::QueueStatus;
 
+use crate::storages::Storages;
+
 /// The world of a system. Start from [`Host::real`] or [`Host::new`] and set the fields that apply.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Host {
     /// Holds the state directory, the queues and the batches.
     pub fs: Arc<dyn Fs>,
+    /// Where else batches may go.
+    pub storages: Storages,
     /// Tells the time.
     pub clock: Arc<dyn Clock>,
     /// Once it is requested, whatever the system is doing ends after its current step.
@@ -100,6 +104,7 @@ impl Host {
     pub fn new(fs: Arc<dyn Fs>, clock: Arc<dyn Clock>) -> Self {
         Self {
             fs,
+            storages: Storages::default(),
             clock,
             stop: Stop::default(),
             observer: Arc::new(Unobserved),
@@ -107,6 +112,11 @@ impl Host {
             open_file_limit: || u64::MAX,
             store_configured_in: |_| Ok(None),
         }
+    }
+
+    /// The storage that holds `path`: the file system, unless that is a URL.
+    pub fn storage(&self, path: &Path) -> Result<Arc<dyn Storage>, Fault> {
+        Ok(self.storages.locate(path)?.unwrap_or_else(|| Arc::new(Disk(self.fs.clone()))))
     }
 
     /// The stop, for work that is about to look at it.

@@ -57,6 +57,7 @@ mod snapshot;
 mod sources;
 mod stage;
 mod stage_id;
+mod storages;
 mod stores;
 mod system;
 mod targets;
@@ -83,6 +84,7 @@ pub use run::RunOptions;
 pub use sources::Sources;
 pub use stage::Opener;
 pub use stage_id::StageId;
+pub use storages::{OpenStorage, Storages};
 #[cfg(feature = "postgres")]
 pub use stores::postgres_store;
 pub use system::System;

@@ -1,11 +1,10 @@
 //! Extracting the period that a checkpoint ends.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use tjnl_extractor::{Extractor, Listed, Period, StaleTables, Until};
+use tjnl_extractor::{Extractor, Listed, Period, StaleTables, Storage, Until};
 use tjnl_model::stage::{Stage, Step};
 use tjnl_model::{Checkpoint, Fault, Remedy, count, some_of};
 use tjnl_pipeline::Ending;
@@ -50,15 +49,18 @@ impl PeriodJob<'_> {
 
     /// Whether it can be left to a run that extracts this queue into this directory. Without an id, a
     /// checkpoint that the run has just passed could not be told from yesterday's.
-    pub(crate) fn can_follow_run(&self) -> bool {
+    pub(crate) fn can_follow_run(&self) -> Result<bool, Fault> {
+        let storage = self.system.host.storage(self.dir)?;
         let scheduled = self.system.config.extraction(self.queue);
-        self.goal.id().is_some() && scheduled.is_some_and(|it| is_same_place(&it.dir, self.dir))
+        let is_here = scheduled.is_some_and(|it| storage.is_same_place(&it.dir, self.dir));
+        Ok(self.goal.id().is_some() && is_here)
     }
 
     /// Waits until the process that holds the queue has passed the checkpoint, and lists the period.
     pub(crate) fn follow_run(&self, report: Report) -> Result<(), Fault> {
         let name = self.system.find_queue(self.queue)?;
-        let mut follower = Follower { job: self, name, period: None, stale: None };
+        let storage = self.system.host.storage(self.dir)?;
+        let mut follower = Follower { job: self, name, storage, period: None, stale: None };
         self.wait_for(&mut follower)?;
         let period = follower.period.unwrap_or_default();
         period.batches.into_iter().try_for_each(report)?;
@@ -118,6 +120,7 @@ impl PeriodJob<'_> {
 struct Follower<'a> {
     job: &'a PeriodJob<'a>,
     name: String,
+    storage: Arc<dyn Storage>,
     period: Option<Period>,
     stale: Option<StaleTables>,
 }
@@ -126,7 +129,7 @@ impl Stage for Follower<'_> {
     fn step(&mut self) -> Result<Step, Fault> {
         let PeriodJob { system, dir, goal, .. } = self.job;
         let status = system.queues.status(&self.name)?;
-        self.period = Until::passed(&*system.host.fs, dir, &self.name, &status, goal)?;
+        self.period = Until::passed(&*self.storage, dir, &self.name, &status, goal)?;
         self.stale = Until::stale_tables_at(&status, goal)?;
         Ok(Step::Idle)
     }
@@ -138,11 +141,4 @@ impl Stage for Follower<'_> {
 
 pub(crate) fn undistributed_hint() -> String {
     format!("changes wait in the journal: {} distributes them", Remedy::RunOnce)
-}
-
-/// Whether two paths lead to one place, which need not exist yet.
-pub(crate) fn is_same_place(one: &Path, other: &Path) -> bool {
-    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    let inode = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    resolved(one) == resolved(other) || inode(one).is_some() && inode(one) == inode(other)
 }

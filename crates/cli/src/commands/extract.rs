@@ -8,7 +8,7 @@ use tjnl_extractor::Resolve;
 use tjnl_model::Checkpoint;
 use tjnl_system::{Extent, ExtractOptions, Extracted, QueueName};
 
-use crate::config::{Interval, local_path_parser};
+use crate::config::{Interval, batch_place_parser, local_path_parser};
 use crate::exit::{Done, usage};
 use crate::formats::{Dialect, Format};
 use crate::global::Global;
@@ -22,8 +22,8 @@ pub(crate) struct Extract {
     /// Extract one batch as this file, which must not exist
     #[arg(short, long, group = "target", value_parser = local_path_parser())]
     file: Option<PathBuf>,
-    /// Extract batches into this directory until the queue is drained
-    #[arg(long, group = "target", value_parser = local_path_parser())]
+    /// Extract batches into this directory or s3://BUCKET/PREFIX until the queue is drained
+    #[arg(long, group = "target", value_parser = batch_place_parser())]
     dir: Option<PathBuf>,
     /// With --dir: wait for this checkpoint, and stop at it
     #[arg(long, value_name = "NAME", conflicts_with = "file")]

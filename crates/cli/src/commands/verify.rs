@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use tjnl_extractor::verify;
-use tjnl_fs::RealFs;
 
 use crate::exit::Done;
 use crate::global::Global;
@@ -15,14 +14,14 @@ use tjnl_model::count;
 #[derive(Args)]
 pub(crate) struct Verify {
     /// A batch, or a directory of batches [default: the system's journal and queues]
-    #[arg(value_name = "FILE|DIR")]
+    #[arg(value_name = "FILE|DIR", value_parser = crate::config::batch_place_parser())]
     path: Option<PathBuf>,
 }
 
 impl Verify {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
         let Some(path) = self.path else { return super::repair::verify_store(global) };
-        let found = verify(&RealFs, &path)?;
+        let found = verify(&*crate::host::storage(&path)?, &path)?;
         let mut lines: Vec<_> = found.problems.iter().map(ToString::to_string).collect();
         let mut total = format!(
             "{} intact, with {}",

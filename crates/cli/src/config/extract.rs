@@ -5,6 +5,7 @@ use tjnl_model::Fault;
 use tjnl_system::{Extraction, QueueName};
 use toml::Spanned;
 
+use super::storages::batch_place;
 use super::text::Text;
 use super::values::{Interval, Word};
 use crate::formats::{Dialect, Format};
@@ -44,7 +45,9 @@ pub(super) fn check(sections: Vec<Section>, text: &Text) -> Result<Vec<Extractio
         let format =
             section.format.0.with(&Dialect { delimiter, null, bom, code_set, spreadsheet });
         let format = format.map_err(|error| text.error(section.queue.span(), error))?;
-        let mut extraction = Extraction::new(queue, text.path(&section.dir)?, format);
+        let dir = batch_place(text.expand(&section.dir)?.into(), text.dir());
+        let dir = dir.map_err(|problem| text.error(section.dir.span(), problem))?;
+        let mut extraction = Extraction::new(queue, dir, format);
         extraction.whole = section.whole;
         extraction.every = section.every.map_or(extraction.every, |every| every.0);
         extractions.push(extraction);

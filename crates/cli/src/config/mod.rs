@@ -7,6 +7,7 @@ mod file;
 mod fixed;
 mod queues;
 mod sources;
+mod storages;
 mod targets;
 mod text;
 mod values;
@@ -21,6 +22,7 @@ use crate::global::Global;
 
 pub(crate) use file::parse;
 pub(crate) use sources::locate_source;
+pub(crate) use storages::{batch_place_parser, storages};
 pub(crate) use targets::locate_target;
 pub(crate) use text::Text;
 pub(crate) use values::{Interval, Size, local_path, local_path_parser};

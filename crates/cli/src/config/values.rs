@@ -98,9 +98,10 @@ pub(crate) fn local_path(path: PathBuf) -> Result<PathBuf, &'static str> {
         Some(_) => return Ok(path),
     };
     if first.ends_with(b":") {
-        return Err("this is a URL or another host's path, and tjnl writes only to local \
-                    directories; name one, and copy from there. For a folder of that name, put ./ \
-                    before it");
+        return Err(
+            "this is a URL or another host's path, and only a local one will do here. For \
+                    a folder of that name, put ./ before it",
+        );
     }
     if first == b"~" {
         return Err(

@@ -5,7 +5,7 @@ mod file;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustix::fs::{CWD, OFlags, RenameFlags, renameat_with};
@@ -109,6 +109,13 @@ impl Fs for RealFs {
         let file = open_lock(path)?;
         file.lock().map_err(failed("lock", path))?;
         Ok(Lock::new(Locked(file)))
+    }
+
+    fn is_same_place(&self, one: &Path, other: &Path) -> bool {
+        let resolved =
+            |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        let inode = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+        resolved(one) == resolved(other) || inode(one).is_some() && inode(one) == inode(other)
     }
 
     fn random_id(&self) -> Result<u128> {

@@ -20,6 +20,7 @@ use crate::gap::refuse_gap;
 use crate::names::QueueName;
 use crate::remark::Remark;
 use crate::stage_id::StageId;
+use crate::storages::Storages;
 use crate::stores::{holds_store, is_shared};
 use crate::system::{System, started};
 use crate::transfer::forwarded_to;
@@ -251,7 +252,9 @@ impl Disk {
             .chain(store)
             .map(|dir| (dir, Some(used_bytes(&*system.host.fs, dir))));
         let mut disks = Vec::<Self>::new();
-        for (dir, used_bytes) in ours.chain(config.extractions.iter().map(|e| (&e.dir, None))) {
+        let outputs = config.extractions.iter().map(|extraction| &extraction.dir);
+        let outputs = outputs.filter(|dir| Storages::scheme_of(dir).is_none());
+        for (dir, used_bytes) in ours.chain(outputs.map(|dir| (dir, None))) {
             let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.clone());
             // A directory that is yet to be made will be on the disk of the one above it.
             let free_bytes = dir.ancestors().find_map(system.host.free_bytes);

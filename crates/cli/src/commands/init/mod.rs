@@ -34,7 +34,7 @@ pub(crate) struct Init {
     #[arg(long)]
     pub(crate) snapshot: bool,
     /// Have `tjnl run` extract into this directory
-    #[arg(long, requires = "source", value_parser = config::local_path_parser())]
+    #[arg(long, requires = "source", value_parser = config::batch_place_parser())]
     pub(crate) dir: Option<PathBuf>,
     /// The format for --dir [default: jsonl]
     #[arg(long, requires = "dir", ignore_case = true)]

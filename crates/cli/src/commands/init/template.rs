@@ -54,7 +54,11 @@ capture = "main"
 # layout = "fixed"             # records for COBOL and C
 "#
         );
-        let dir = self.dir.map(|dir| relative_to(path, dir)).transpose()?;
+        let dir = self.dir.map(|dir| match tjnl_system::Storages::scheme_of(dir) {
+            Some(_) => Ok(dir.to_string_lossy().into_owned()),
+            None => relative_to(path, dir),
+        });
+        let dir = dir.transpose()?;
         let off = if dir.is_some() { "" } else { "# " };
         let dir = quoted(&dir.as_deref().unwrap_or("out").replace("${", "$${"));
         let format = self.format.unwrap_or(Format::Jsonl).to_possible_value();

@@ -123,21 +123,21 @@ fn a_directory_that_is_made_is_closed_to_others_and_one_that_exists_stays_as_it_
 }
 
 #[test]
-fn a_url_is_no_directory() {
+fn a_url_of_an_unknown_kind_is_no_directory() {
     let site = feed_site();
     queue(&site, 1);
     for line in [
-        "tjnl extract QUE01 --dir s3://bucket/cdc",
+        "tjnl extract QUE01 --dir gs://bucket/cdc",
         "tjnl extract QUE01 --dir sftp://me:secret@host/cdc",
         "tjnl extract QUE01 --dir host:/cdc",
         "tjnl extract QUE01 -f gs://bucket/day.jsonl",
         "tjnlgetmsg -f s3://bucket/day QUE01",
-        "tjnl init feed: --config new.toml --dir s3://bucket/cdc",
+        "tjnl init feed: --config new.toml --dir az://bucket/cdc",
     ] {
-        assert!(!site.run(line).exits(2).says("only to local").stderr.contains("secret"));
+        assert!(!site.run(line).exits(2).says("local").stderr.contains("secret"));
     }
     let config = site.read("tjnl.toml");
-    for (dir, words) in [("s3://bucket/cdc", "only to local"), ("~/out", "${HOME}")] {
+    for (dir, words) in [("gs://bucket/cdc", "cannot go to `gs:`"), ("~/out", "${HOME}")] {
         site.write("tjnl.toml", format!("{config}[[extract]]\nqueue = 'QUE01'\ndir = '{dir}'\n"));
         site.run("tjnl run --once").exits(2).says(words);
     }
