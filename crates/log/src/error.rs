@@ -76,6 +76,14 @@ impl Error {
         }
     }
 
+    /// Whether a segment is not there, as when it has just been released.
+    pub fn is_missing_segment(&self) -> bool {
+        match self {
+            Self::Fs(error) => error.kind() == std::io::ErrorKind::NotFound,
+            other => matches!(other, Self::Released { .. }),
+        }
+    }
+
     /// Whether opening the log again may succeed with no help, as it may after a full disk.
     pub fn is_transient(&self) -> bool {
         match self {

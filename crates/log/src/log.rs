@@ -101,6 +101,30 @@ impl Log {
         Ok(Reader::new(self.clone(), marks, mark, newest, self.first()?))
     }
 
+    /// As [`reader`](Self::reader), but at the end. Damage to older segments does not hinder it.
+    pub fn reader_at_end(&self) -> Result<Reader> {
+        let marks = self.marks()?;
+        let (mark, newest) = self.find_end(&marks, &self.opening()?)?;
+        Ok(Reader::new(self.clone(), marks, mark, newest, mark.end))
+    }
+
+    /// The state in a recent durable commit. It takes no lock and writes nothing.
+    pub fn peek_state(&self) -> Result<Vec<u8>> {
+        let marks = self.marks()?;
+        let mark = marks.read()?.newest;
+        Reader::new(self.clone(), marks, mark, None, mark.end).state()
+    }
+
+    /// The offsets at which its segments begin, ascending.
+    pub fn segments(&self) -> Result<Vec<u64>> {
+        segment::list(self)
+    }
+
+    /// The position at which the segment of this offset begins.
+    pub fn segment_start(&self, base: u64) -> Result<Position> {
+        Ok(Segment::open(self, base, Open::Read)?.start)
+    }
+
     /// Whether a writer has the log open.
     pub fn has_writer(&self) -> Result<bool> {
         let _opening = self.opening()?;
@@ -110,18 +134,39 @@ impl Log {
     /// Deletes the segments that lie wholly before `position`. The last one always stays, and in a
     /// long log they may wait until a 64th of it can go at once.
     pub fn release(&self, position: Position) -> Result<()> {
-        if position.offset < self.next_release.load(Relaxed) {
+        self.release_before(position.offset)
+    }
+
+    /// As [`release`](Self::release), for any offset.
+    pub fn release_before(&self, offset: u64) -> Result<()> {
+        if offset < self.next_release.load(Relaxed) {
             return Ok(());
         }
         let bases = segment::list(self)?;
-        let kept = &bases[bases.partition_point(|&base| base <= position.offset)..];
+        let kept = &bases[bases.partition_point(|&base| base <= offset)..];
         let next = if kept.len() < 64 { 0 } else { kept[kept.len() / 64] };
         self.next_release.store(next, Relaxed);
-        if bases.get(1).is_none_or(|&second| second > position.offset) {
+        if bases.get(1).is_none_or(|&second| second > offset) {
             return Ok(());
         }
-        let _opening = self.opening()?;
-        let floor = position.offset.min(self.marks()?.read()?.oldest.commit.offset);
+        self.remove_segments(&bases, offset, &self.opening()?).map(drop)
+    }
+
+    /// Deletes the oldest segment if it lies wholly before `offset`, and says whether it did. It waits
+    /// for no lock, so it may be called from the midst of any work on any log.
+    pub fn try_release_oldest(&self, offset: u64) -> Result<bool> {
+        let bases = segment::list(self)?;
+        let Some(oldest) = bases.get(..2).filter(|pair| pair[1] <= offset) else {
+            return Ok(false);
+        };
+        match self.fs.try_lock(&self.dir.join(OPEN_LOCK))? {
+            Some(opening) => self.remove_segments(oldest, offset, &opening),
+            None => Ok(false),
+        }
+    }
+
+    fn remove_segments(&self, bases: &[u64], offset: u64, _opening: &Lock) -> Result<bool> {
+        let floor = offset.min(self.marks()?.read()?.oldest.commit.offset);
         for pair in bases.windows(2).take_while(|pair| pair[1] <= floor) {
             match self.fs.remove(&segment::path(&self.dir, pair[0])) {
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
@@ -129,7 +174,7 @@ impl Log {
                 _ => self.fs.sync_dir(&self.dir)?,
             }
         }
-        Ok(())
+        Ok(bases.get(1).is_some_and(|&second| second <= floor))
     }
 
     /// Whether a segment lies wholly before this offset, for [`release`](Self::release) to delete.

@@ -43,6 +43,15 @@ impl From<Error> for Failure {
 }
 
 impl Failure {
+    pub(crate) fn is_missing_segment(&self) -> bool {
+        matches!(self, Self::Log(error) if error.is_missing_segment())
+    }
+
+    /// Whether what was to be read is gone or damaged, so that reading it again will not help.
+    pub(crate) fn is_loss(&self) -> bool {
+        self.is_missing_segment() || matches!(self, Self::Log(tjnl_log::Error::Damaged { .. }))
+    }
+
     pub(crate) fn at(self, path: &Path) -> Error {
         match self {
             Self::Log(error) if error.is_transient() => Error::new(ErrorKind::Transient, error),
@@ -110,7 +119,7 @@ impl QueueDir {
     pub(crate) fn owner(&self) -> Result<Option<Queue>> {
         let has_commits = |name| match self.log(name, self.segment_bytes) {
             Err(Failure::Log(tjnl_log::Error::NotFound(_))) => Ok::<_, Failure>(false),
-            log => Ok(!log?.reader()?.state()?.is_empty()),
+            log => Ok(!log?.reader_at_end()?.state()?.is_empty()),
         };
         if !has_commits("messages")? && !has_commits("consumer")? && self.stages()?.is_empty() {
             return Ok(None);
@@ -225,7 +234,7 @@ Error::new(ErrorKind::Gap, text).with_remedies([Remedy::Verify, Remedy::Repair])
 
 /// The state of a log's last commit.
 pub(crate) fn state<T: DeserializeOwned + Default>(log: &Log) -> Result<T> {
-    let mut reader = log.reader()?;
+    let mut reader = log.reader_at_end()?;
     loop {
         let end = reader.end();
         match reader.state() {

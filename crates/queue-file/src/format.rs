@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use tjnl_log::Position;
-use tjnl_queue::store::{Bookmark, Depth, Entry, Stamp};
+use tjnl_queue::store::{Bookmark, Boundary, Deliveries, Depth, Entry, Stamp};
 use tjnl_queue::{Address, Name, Queue};
 
 use crate::dir::{Failure, Result};
@@ -84,7 +84,7 @@ impl Head {
 }
 
 /// The state of a queue's consumer.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Consumed {
     /// How many messages are consumed, and the length of their payloads.
     #[serde(deserialize_with = "count")]
@@ -96,9 +96,17 @@ pub(crate) struct Consumed {
     pub(crate) skip: Range<u64>,
     pub(crate) taken_from: Option<u64>,
     pub(crate) state: Hex,
+    /// Its offsets are those of the log of messages.
+    #[serde(default)]
+    pub(crate) deliveries: Deliveries,
 }
 
 impl Consumed {
+    pub(crate) fn cursor(&self) -> Boundary {
+        let offset = self.at.map_or(0, |place| place.position().offset());
+        Boundary { number: self.messages + 1, offset }
+    }
+
     pub(crate) fn bookmark(&self) -> Bookmark {
         Bookmark {
             cursor: self.messages + 1,
@@ -172,7 +180,7 @@ pub(crate) fn decode_attachment(frame: &[u8]) -> Result<(String, &[u8])> {
     Ok((String::from_utf8_lossy(name).into_owned(), content))
 }
 
-fn split<const N: usize>(bytes: &[u8]) -> Result<(&[u8; N], &[u8])> {
+pub(crate) fn split<const N: usize>(bytes: &[u8]) -> Result<(&[u8; N], &[u8])> {
     bytes.split_first_chunk().ok_or_else(too_short)
 }
 

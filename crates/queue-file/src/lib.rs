@@ -24,7 +24,8 @@
 //! | `catalog` | none | the queues' definitions, and the addresses |
 //! | `NAME/definition` | none | the queue as it was created, in case the catalog is lost |
 //! | `NAME/messages` | messages | the next number, and each sender's position |
-//! | `NAME/consumer` | none | the cursor, and the consumer's state |
+//! | `NAME/consumer` | none | the cursor, the times of delivery, and the consumer's state |
+//! | `NAME/receipts` | the consumer's receipts | which of them hold |
 //! | `NAME/attachments` | attachments | their count |
 //! | `NAME/staged/SENDER` | that sender's messages, until their unit is whole | its position |
 
@@ -32,7 +33,9 @@ mod appender;
 mod dir;
 mod format;
 mod reader;
+mod receipts;
 mod repair;
+mod retention;
 mod stage;
 mod store;
 

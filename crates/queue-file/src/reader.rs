@@ -5,10 +5,14 @@ use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
 use tjnl_log::{Log, Position, Writer};
-use tjnl_queue::store::{Bookmark, Claim, Reader, Role, Visit, Want, busy};
+use tjnl_queue::store::{
+    Bookmark, Boundary, Claim, Deliveries, Reader, Role, Terms, Visit, Want, busy,
+};
 
-use crate::dir::{QueueDir, Result, save, take};
-use crate::format::{Consumed, Head, Hex, decode, decode_message};
+use crate::dir::{Failure, QueueDir, Result, save, take};
+use crate::format::{Consumed, Head, Hex, Place, decode, decode_message};
+use crate::receipts::{self, ReceiptWriter};
+use crate::retention;
 
 /// Enough for a consumer that scans ahead while it reads behind.
 const RECENT_SPOTS: usize = 8;
@@ -35,10 +39,11 @@ pub(crate) struct FileReader {
 impl FileReader {
     pub(crate) fn open(dir: &QueueDir, consumed: &Consumed) -> Result<Self> {
         let log = dir.messages()?;
-        let mut reader = log.reader()?;
-        let oldest = reader.position();
+        let oldest = log.segments()?.first().copied().unwrap_or(0);
         // If the cursor's segment is gone, the numbers in the next one show what is missing.
-        let position = consumed.at.map_or(oldest, |place| place.position().max(oldest));
+        let at = consumed.at.map(Place::position).filter(|at| at.offset() >= oldest);
+        let mut reader = if at.is_some() { log.reader_at_end()? } else { log.reader()? };
+        let position = at.unwrap_or(reader.position());
         reader.seek(position)?;
         let cursor =
             CountedPosition { messages: consumed.messages, bytes: consumed.bytes, position };
@@ -59,8 +64,73 @@ impl FileReader {
 
     /// Leaves the place where it stopped first among the recent ones.
     pub(crate) fn walk(&mut self, numbers: Range<u64>, visit: &mut Visit<'_>) -> Result<()> {
-        let known = self.recent.iter().chain([&self.end]).filter(|s| s.messages < numbers.start);
-        let mut spot = known.fold(self.cursor, |a, &b| if b.position > a.position { b } else { a });
+        let spot = match numbers.start > self.cursor.messages {
+            true => self.nearest(numbers.start, self.cursor),
+            false => self.search(numbers.start)?,
+        };
+        self.walk_from(spot, numbers, visit)
+    }
+
+    /// The last known place before message `number`, if that lies beyond `least`.
+    fn nearest(&self, number: u64, least: CountedPosition) -> CountedPosition {
+        let known = self.recent.iter().chain([&self.end]).filter(|s| s.messages < number);
+        known.fold(least, |a, &b| if b.position > a.position { b } else { a })
+    }
+
+    /// A place before message `number` and in its segment or, if that is gone, the oldest there is.
+    fn search(&mut self, number: u64) -> Result<CountedPosition> {
+        if let Some(&spot) = self.recent.iter().find(|spot| spot.messages + 1 == number) {
+            return Ok(spot);
+        }
+        let (mut found, end) = (self.end, self.end.position.offset());
+        for base in self.log.segments()?.into_iter().rev().filter(|&base| base < end) {
+            match self.first_in_segment(base) {
+                Ok(spot) => found = spot,
+                Err(failure) if failure.is_loss() => {}
+                Err(failure) => return Err(failure),
+            }
+            if found.messages < number {
+                break;
+            }
+        }
+        Ok(self.nearest(number, found))
+    }
+
+    fn first_in_segment(&mut self, base: u64) -> Result<CountedPosition> {
+        let position = self.log.segment_start(base)?;
+        self.reader.seek(position)?;
+        let Some(frame) = self.reader.next_frame()? else { return Ok(self.end) };
+        let (entry, bytes, _) = decode_message(frame)?;
+        Ok(CountedPosition { messages: entry.number.saturating_sub(1), bytes, position })
+    }
+
+    /// As [`walk`](Self::walk), for one who has no role: a sweep may remove the segments ahead of it.
+    fn walk_beside_sweeps(&mut self, numbers: Range<u64>, visit: &mut Visit<'_>) -> Result<()> {
+        let (mut next, mut oldest) = (numbers.start, None);
+        loop {
+            let walked = self.walk(next..numbers.end, &mut |entry, payload| {
+                next = entry.number + 1;
+                visit(entry, payload)
+            });
+            if !walked.as_ref().is_err_and(Failure::is_missing_segment) {
+                return walked;
+            }
+            let now = Some(self.log.segments()?.first().copied());
+            if std::mem::replace(&mut oldest, now) == now {
+                return walked;
+            }
+            // All that it knows may be gone, so it searches from now on.
+            self.recent.clear();
+            self.cursor = self.end;
+        }
+    }
+
+    fn walk_from(
+        &mut self,
+        mut spot: CountedPosition,
+        numbers: Range<u64>,
+        visit: &mut Visit<'_>,
+    ) -> Result<()> {
         let mut before = spot;
         self.reader.seek(spot.position)?;
         while spot.messages + 1 < numbers.end
@@ -110,7 +180,7 @@ impl Reader for FileReader {
         _: Want,
         visit: &mut Visit<'_>,
     ) -> tjnl_queue::Result<()> {
-        self.walk(numbers, visit).or_else(|failure| self.dir.run(|| Err(failure)))
+        self.walk_beside_sweeps(numbers, visit).or_else(|failure| self.dir.run(|| Err(failure)))
     }
 }
 
@@ -118,6 +188,13 @@ pub(crate) struct FileClaim {
     reader: FileReader,
     log: Log,
     writer: Writer,
+    /// What the last commit says of the cursor, and of the times of delivery.
+    cursor: Boundary,
+    deliveries: Deliveries,
+    /// Opened with the first receipt.
+    receipts: Option<ReceiptWriter>,
+    /// Their size when it was last looked at, or `None` if it is time for a look.
+    receipt_bytes: Option<u64>,
 }
 
 impl FileClaim {
@@ -126,7 +203,21 @@ impl FileClaim {
         let writer = take(&log, || busy(&dir.name, Role::Consumer))?;
         let consumed: Consumed = decode(writer.state())?;
         let reader = FileReader::open(dir, &consumed)?;
-        Ok((Box::new(Self { reader, log, writer }), consumed.bookmark()))
+        let (bookmark, cursor, deliveries) =
+            (consumed.bookmark(), consumed.cursor(), consumed.deliveries);
+        let claim =
+            Self { reader, log, writer, cursor, deliveries, receipts: None, receipt_bytes: None };
+        Ok((Box::new(claim), bookmark))
+    }
+
+    fn release(&mut self, consumed: &Consumed, terms: Terms) -> Result<()> {
+        let FileReader { dir, log, .. } = &self.reader;
+        let receipt_bytes = match self.receipt_bytes {
+            Some(bytes) => bytes,
+            None => receipts::prune(dir, || retention::retained(dir, consumed, terms))?,
+        };
+        self.receipt_bytes = Some(receipt_bytes);
+        Ok(log.release_before(retention::floor(consumed, terms, receipt_bytes))?)
     }
 }
 
@@ -138,17 +229,19 @@ impl Reader for FileClaim {
     fn read(
         &mut self,
         numbers: Range<u64>,
-        want: Want,
+        _: Want,
         visit: &mut Visit<'_>,
     ) -> tjnl_queue::Result<()> {
-        self.reader.read(numbers, want, visit)
+        self.reader.walk(numbers, visit).or_else(|failure| self.reader.dir.run(|| Err(failure)))
     }
 }
 
 impl Claim for FileClaim {
-    fn save(&mut self, bookmark: &Bookmark) -> tjnl_queue::Result<()> {
+    fn save(&mut self, bookmark: &Bookmark, terms: Terms) -> tjnl_queue::Result<()> {
         self.reader.dir.clone().run(|| {
             let cursor = self.reader.locate(bookmark.cursor)?;
+            let boundary = Boundary { number: bookmark.cursor, offset: cursor.position.offset() };
+            self.deliveries.note(std::mem::replace(&mut self.cursor, boundary), boundary, terms);
             let consumed = Consumed {
                 messages: cursor.messages,
                 bytes: cursor.bytes,
@@ -156,10 +249,24 @@ impl Claim for FileClaim {
                 skip: bookmark.skip.clone(),
                 taken_from: bookmark.taken_from,
                 state: Hex(bookmark.state.clone()),
+                deliveries: self.deliveries.clone(),
             };
             save(&self.log, &mut self.writer, &consumed)?;
             self.reader.cursor = cursor;
-            Ok(self.reader.log.release(cursor.position)?)
+            self.release(&consumed, terms)
+        })
+    }
+
+    fn keep_receipt(&mut self, number: u64, cursor: u64, bytes: &[u8]) -> tjnl_queue::Result<()> {
+        self.reader.dir.run(|| {
+            let receipts = match &mut self.receipts {
+                Some(receipts) => receipts,
+                none => none.insert(ReceiptWriter::open(&self.reader.dir)?),
+            };
+            if receipts.keep(number, cursor, bytes)? {
+                self.receipt_bytes = None;
+            }
+            Ok(())
         })
     }
 

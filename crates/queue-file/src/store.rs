@@ -1,14 +1,14 @@
 //! The store: its catalog, and opening the ends of its queues.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use tjnl_fs::{Access, Fs, Lock};
 use tjnl_log::{DEFAULT_SEGMENT_BYTES, Log};
 use tjnl_queue::store::{
-    Appender, Bookmark, Change, Claim, Contents, Mode, Reader, Resume, Role, Store, Verdict, busy,
-    missing, unsettled,
+    Appender, Bookmark, Change, Claim, Contents, Mode, Reader, Resume, Retained, Role, Store,
+    Terms, Verdict, VisitReceipt, busy, missing, unsettled,
 };
 use tjnl_queue::{Address, ErrorKind, Name, Queue, SenderStatus};
 
@@ -17,8 +17,9 @@ use crate::dir::{QueueDir, Result, STATE_SEGMENT_BYTES, save, state};
 use crate::format::{Catalog, Consumed, Staged, decode};
 use crate::reader::{FileClaim, FileReader};
 use crate::stage::StagedAppender;
+use crate::{receipts, retention};
 
-/// A queue store in a directory. Consumed segments are deleted as they are acknowledged.
+/// A queue store in a directory. Segments are deleted once their messages' retention is over.
 #[derive(Clone, Debug)]
 pub struct FileStore {
     pub(crate) fs: Arc<dyn Fs>,
@@ -274,11 +275,25 @@ impl Store for FileStore {
         })
     }
 
-    fn sweep(&self, queue: &Queue) -> tjnl_queue::Result<bool> {
+    fn retained(&self, queue: &Queue, terms: Terms) -> tjnl_queue::Result<Retained> {
+        self.in_queue(queue, |dir| retention::retained(dir, &state(&dir.consumer()?)?, terms))
+    }
+
+    fn receipts(
+        &self,
+        queue: &Queue,
+        numbers: Range<u64>,
+        visit: &mut VisitReceipt<'_>,
+    ) -> tjnl_queue::Result<()> {
+        self.in_queue(queue, |dir| receipts::read(dir, numbers, visit))
+    }
+
+    fn sweep(&self, queue: &Queue, terms: Terms) -> tjnl_queue::Result<bool> {
         self.in_queue(queue, |dir| {
-            if let Consumed { at: Some(place), .. } = state(&dir.consumer()?)? {
-                dir.messages()?.release(place.position())?;
-            }
+            let consumed = state(&dir.consumer()?)?;
+            let receipt_bytes =
+                receipts::prune(dir, || retention::retained(dir, &consumed, terms))?;
+            dir.messages()?.release_before(retention::floor(&consumed, terms, receipt_bytes))?;
             Ok(false)
         })
     }

@@ -2,6 +2,8 @@
 //!
 //! A connection is dropped after a failure, which rolls back the transaction that it was in.
 
+use std::time::Duration;
+
 use tjnl_queue::store::{Change, Stamp, missing, unsettled};
 use tjnl_queue::{
     Address, Attributes, Destination, Error, ErrorKind, Kind, Name, Queue, QueueId, Secret,
@@ -169,7 +171,35 @@ fn set_attributes(
     );
     let caps = [max_messages, max_bytes].map(|cap| cap.and_then(|cap| value(cap as i64)));
     client.execute(&sql, &caps)?;
-    Ok(())
+    set_retention(client, system, queue, attributes)
+}
+
+/// A store that an earlier release made gets these columns only when a queue first needs them, since
+/// adding them takes the table's owner.
+fn set_retention(
+    client: &mut Client,
+    system: &System,
+    queue: &Queue,
+    attributes: Attributes,
+) -> Result<()> {
+    let (table, name) = (system.table("QUEUEINFORMATION"), &queue.name);
+    let micros = attributes.retain.and_then(|time| value(time.as_micros()));
+    let values = [micros, attributes.retain_bytes.and_then(value)];
+    let row =
+        client.query_one(&format!("SELECT * FROM {table} WHERE queue_name = '{name}'"), &[])?;
+    if !row.has("retain_bytes") {
+        if values == [None, None] {
+            return Ok(());
+        }
+        client.batch_execute(&format!(
+            "ALTER TABLE {table} ADD IF NOT EXISTS retain_micros bigint,
+                ADD IF NOT EXISTS retain_bytes bigint"
+        ))?;
+    }
+    let sql = format!(
+        "UPDATE {table} SET retain_micros = $1, retain_bytes = $2 WHERE queue_name = '{name}'"
+    );
+    client.execute(&sql, &values).map(drop)
 }
 
 fn queue(row: &Row) -> Result<Queue> {
@@ -197,6 +227,10 @@ fn queue(row: &Row) -> Result<Queue> {
     let mut attributes = Attributes::default();
     attributes.max_messages = cap("max_messages")?;
     attributes.max_bytes = cap("max_bytes")?;
+    if row.has("retain_bytes") {
+        attributes.retain = cap("retain_micros")?.map(Duration::from_micros);
+        attributes.retain_bytes = cap("retain_bytes")?;
+    }
     attributes.put_paused = row.named("put_paused")?;
     attributes.get_paused = row.named("get_paused")?;
     attributes.transmit_paused = row.named("transmit_paused")?;

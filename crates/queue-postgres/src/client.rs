@@ -217,6 +217,10 @@ impl Row {
         read().ok_or_else(|| Failure::Column(name()))
     }
 
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.columns.iter().any(|(column, _)| column == name)
+    }
+
     pub(crate) fn named<'a, T: FromSql<'a>>(&'a self, name: &str) -> Result<T> {
         let index = self.columns.iter().position(|(column, _)| column == name);
         self.get(index.ok_or_else(|| Failure::Column(name.to_owned()))?)

@@ -29,7 +29,10 @@ CREATE TABLE tjnl_queue.{S}_QUEUEINFORMATION (
     get_paused      boolean NOT NULL DEFAULT false,
     transmit_paused boolean NOT NULL DEFAULT false,
     -- Set if the queue is deleted and has left word of lost messages for the next of its name.
-    deleted_note    text
+    deleted_note    text,
+    -- NULL leaves the queue's retention to the configuration.
+    retain_micros   bigint,
+    retain_bytes    bigint
 );
 
 -- A row for each queue (with an empty group name), and for each of its senders or transfer groups.

@@ -22,6 +22,7 @@ mod appender;
 mod catalog;
 mod client;
 mod reader;
+mod retention;
 mod session;
 mod store;
 mod tables;

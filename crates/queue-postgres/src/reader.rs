@@ -5,10 +5,12 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use tjnl_queue::SenderStatus;
 use tjnl_queue::store::{
-    Bookmark, Claim, Contents, Depth, Entry, Mode, Reader, Stamp, Visit, Want,
+    Bookmark, Boundary, Claim, Contents, Deliveries, Depth, Entry, Mode, Reader, Stamp, Terms,
+    Visit, Want,
 };
 
 use crate::client::{Client, Row, Statement, value};
+use crate::retention;
 use crate::session::{Failure, Result, Session};
 use crate::tables::{Tables, bytes};
 
@@ -28,6 +30,8 @@ pub(crate) struct PgReader {
     /// When the end was last asked for, and whether a wait has run out since, with no notification.
     asked: Instant,
     quiet: bool,
+    /// The consumer's cursor, and the times of its deliveries.
+    consumed: (Boundary, Deliveries),
 }
 
 impl PgReader {
@@ -47,12 +51,15 @@ impl PgReader {
                 ))?,
             ))
         })?;
-        Ok(Self { session, tables, end, headers, payloads, asked: Instant::now(), quiet: false })
+        let consumed = (Boundary { number: 1, offset: 0 }, Deliveries::default());
+        let asked = Instant::now();
+        Ok(Self { session, tables, end, headers, payloads, asked, quiet: false, consumed })
     }
 
     pub(crate) fn listen(&mut self) -> tjnl_queue::Result<Bookmark> {
         self.session.run(|client| {
             client.batch_execute(&format!("LISTEN {}", self.tables.channel()))?;
+            self.consumed = retention::consumed(client, &self.tables)?;
             bookmark(client, &self.tables)
         })
     }
@@ -100,10 +107,17 @@ impl Claim for PgReader {
     fn save(
         &mut self,
         Bookmark { cursor, skip, taken_from, state }: &Bookmark,
+        terms: Terms,
     ) -> tjnl_queue::Result<()> {
         let Tables { messages, number, write, read, own, .. } = &self.tables;
+        let (from, deliveries) = &mut self.consumed;
+        // Only the times are used here: the rows themselves say how many bytes lie before them.
+        let to = Boundary { number: *cursor, offset: 0 };
+        deliveries.note(std::mem::replace(from, to), to, terms);
+        let note = retention::save_deliveries(&self.tables, deliveries);
         let sql = format!(
-            "UPDATE {read} SET read_number = {cursor}, skip_from = {}, skip_to = {}, state = {},
+            "WITH noted AS ({note})
+             UPDATE {read} SET read_number = {cursor}, skip_from = {}, skip_to = {}, state = {},
                 taken_from = $1, read_bytes = coalesce(
                     (SELECT bytes_before FROM {messages}
                      WHERE {own} AND {number} >= {cursor} ORDER BY {number} LIMIT 1),
@@ -119,6 +133,11 @@ impl Claim for PgReader {
                 _ => Ok(()),
             }
         })
+    }
+
+    fn keep_receipt(&mut self, number: u64, cursor: u64, bytes: &[u8]) -> tjnl_queue::Result<()> {
+        self.session
+            .run(|client| retention::keep_receipt(client, &self.tables, number, cursor, bytes))
     }
 
     fn wait(&mut self, at_most: Duration) -> tjnl_queue::Result<bool> {
@@ -143,7 +162,7 @@ fn entry(row: &Row) -> Result<Entry> {
     Ok(Entry { number: unsigned(row, 0)?, payload_bytes: row.get::<i32>(1)? as u32, stamp })
 }
 
-fn unsigned(row: &Row, column: usize) -> Result<u64> {
+pub(crate) fn unsigned(row: &Row, column: usize) -> Result<u64> {
     Ok(row.get::<i64>(column)?.max(0) as u64)
 }
 

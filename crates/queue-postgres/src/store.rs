@@ -1,11 +1,13 @@
 //! The store: opening the ends of its queues, and all that takes no role.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tjnl_pg_connect::Target;
 use tjnl_queue::store::{
-    Appender, Bookmark, Change, Claim, Contents, Mode, Reader, Resume, Role, Store, Verdict,
+    Appender, Bookmark, Change, Claim, Contents, Mode, Reader, Resume, Retained, Role, Store,
+    Terms, Verdict, VisitReceipt,
 };
 use tjnl_queue::{Address, Name, Queue, Result};
 
@@ -14,9 +16,7 @@ use crate::client::Client;
 use crate::reader::{self, PgReader};
 use crate::session::{self, Server, Session};
 use crate::tables::{System, Tables, bytes};
-use crate::{catalog, create_script, drop_script};
-
-const SWEEP_MESSAGES: u64 = 4096;
+use crate::{catalog, create_script, drop_script, retention};
 
 /// One system's queues in a PostgreSQL database. It connects when it is first used.
 #[derive(Clone)]
@@ -190,14 +190,29 @@ impl Store for PostgresStore {
         self.in_queue(queue, reader::contents)
     }
 
-    fn sweep(&self, queue: &Queue) -> Result<bool> {
-        self.in_queue(queue, |client, Tables { messages, number, read, own, .. }| {
-            let sql = format!(
-                "DELETE FROM {messages} WHERE {own} AND {number} < least(
-                    coalesce((SELECT read_number FROM {read} WHERE {own}), 0),
-                    (SELECT min({number}) FROM {messages} WHERE {own}) + {SWEEP_MESSAGES})"
-            );
-            Ok(client.execute(&sql, &[])? > 0)
-        })
+    fn retained(&self, queue: &Queue, terms: Terms) -> Result<Retained> {
+        self.in_queue(queue, |client, tables| retention::retained(client, tables, terms))
+    }
+
+    fn receipts(
+        &self,
+        queue: &Queue,
+        mut numbers: Range<u64>,
+        visit: &mut VisitReceipt<'_>,
+    ) -> Result<()> {
+        // The connection is not held during a visit, which may use the store.
+        while !numbers.is_empty() {
+            let page = self
+                .in_queue(queue, |client, tables| retention::receipts(client, tables, &numbers))?;
+            numbers.start = page.last().map_or(numbers.end, |(number, _)| number + 1);
+            if page.iter().any(|(number, bytes)| visit(*number, bytes).is_break()) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn sweep(&self, queue: &Queue, terms: Terms) -> Result<bool> {
+        self.in_queue(queue, |client, tables| retention::sweep(client, tables, terms))
     }
 }

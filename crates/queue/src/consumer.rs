@@ -5,9 +5,11 @@ use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
 use crate::gap::{self, Gap};
-use crate::manager::Handle;
+use crate::handle::Handle;
 use crate::store::{Bookmark, Claim, Mode, Want};
-use crate::{Consumer, Error, ErrorKind, Header, QueueId, Remedy, Result};
+use crate::{
+    Attributes, Consumer, Error, ErrorKind, Header, MAX_MESSAGE_BYTES, QueueId, Remedy, Result,
+};
 
 pub(crate) struct QueueConsumer {
     handle: Handle,
@@ -16,12 +18,15 @@ pub(crate) struct QueueConsumer {
     /// The queue's end when it was last asked for.
     end: u64,
     attachments: HashMap<String, Vec<u8>>,
+    /// As they were at the last scan.
+    attributes: Attributes,
 }
 
 impl QueueConsumer {
     pub(crate) fn open(handle: Handle) -> Result<Self> {
         let (claim, bookmark) = handle.keeper.claim(&handle.kept)?;
-        Ok(Self { handle, claim, end: bookmark.cursor, bookmark, attachments: HashMap::new() })
+        let (end, attributes) = (bookmark.cursor, handle.kept.attributes);
+        Ok(Self { handle, claim, end, bookmark, attachments: HashMap::new(), attributes })
     }
 
     pub(crate) fn accept_gap(&mut self) -> Result<Option<Gap>> {
@@ -69,8 +74,9 @@ impl QueueConsumer {
         gap::find(&mut *self.claim, self.bookmark.taken_from, self.bookmark.cursor)
     }
 
-    fn check_unpaused(&self) -> Result<()> {
-        if !self.handle.attributes()?.get_paused {
+    fn check_unpaused(&mut self) -> Result<()> {
+        self.attributes = self.handle.attributes()?;
+        if !self.attributes.get_paused {
             return Ok(());
         }
         let queue = &self.handle.kept.name;
@@ -183,9 +189,25 @@ impl Consumer for QueueConsumer {
         }
         let bookmark =
             Bookmark { cursor, skip, taken_from: self.bookmark.taken_from, state: state.to_vec() };
-        self.claim.save(&bookmark)?;
+        self.claim.save(&bookmark, self.handle.terms(&self.attributes))?;
         self.bookmark = bookmark;
         Ok(())
+    }
+
+    fn keep_receipt(&mut self, number: u64, bytes: &[u8]) -> Result<()> {
+        if number >= i64::MAX as u64 || bytes.len() > MAX_MESSAGE_BYTES {
+            return Err(Error::invalid("a receipt has a number below 2^63 - 1, and up to 256 MiB"));
+        }
+        self.claim.keep_receipt(number, self.bookmark.cursor, bytes)
+    }
+
+    fn receipt(&mut self, number: u64) -> Result<Option<Vec<u8>>> {
+        let (Handle { keeper, kept, .. }, mut found) = (&self.handle, None);
+        keeper.receipts(kept, number..number.saturating_add(1), &mut |_, bytes| {
+            found = Some(bytes.to_vec());
+            ControlFlow::Break(())
+        })?;
+        Ok(found)
     }
 
     fn wait(&mut self, at_most: Duration) -> Result<bool> {

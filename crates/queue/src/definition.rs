@@ -1,6 +1,7 @@
 //! What a queue is: its name, its kind and its attributes.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -111,6 +112,11 @@ impl Kind {
         self.is_persistent() && !matches!(self, Self::SharedSend { .. })
     }
 
+    /// Whether it can keep what it has delivered. What is passed on is kept where it arrives.
+    pub fn can_retain(&self) -> bool {
+        self.is_persistent() && self.destination().is_none()
+    }
+
     /// The queue that its messages go to, if they leave the system.
     pub fn destination(&self) -> Option<&Destination> {
         match self {
@@ -134,6 +140,12 @@ pub struct Attributes {
     pub get_paused: bool,
     /// Nothing is forwarded.
     pub transmit_paused: bool,
+    /// How long a delivered message stays. `None` leaves it to the [`Manager`](crate::Manager).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retain: Option<Duration>,
+    /// How many bytes of delivered messages stay. `None` leaves it to the manager.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retain_bytes: Option<u64>,
 }
 
 impl Attributes {
@@ -143,6 +155,12 @@ impl Attributes {
             "a maximum is from 1 to 2^63 - 1; to take nothing, pause put"
         } else if matches!(kind, Kind::SharedSend { .. }) && caps != [None, None] {
             "it holds no messages, so set the maximum on the shared-receive queue"
+        } else if !kind.can_retain() && (self.retain.is_some() || self.retain_bytes.is_some()) {
+            "only a persistent local or shared-receive queue retains what it has delivered"
+        } else if self.retain.is_some_and(|time| time.as_micros() > i64::MAX as u128)
+            || self.retain_bytes.is_some_and(|bytes| bytes > i64::MAX as u64)
+        {
+            "it retains for at most 290,000 years, and at most 2^63 - 1 bytes"
         } else if self.get_paused && kind.destination().is_some() {
             "nothing gets from it, so get cannot be paused"
         } else if self.transmit_paused && !matches!(kind, Kind::Transmit { .. }) {
@@ -164,7 +182,7 @@ pub struct Queue {
     pub id: QueueId,
     /// Its kind.
     pub kind: Kind,
-    /// Its caps and pauses.
+    /// Its caps, pauses and retention.
     pub attributes: Attributes,
 }
 

@@ -133,6 +133,14 @@ pub trait Consumer: Send {
     /// [accepted](crate::Manager::accept_gap) comes next, the cursor moves on past it.
     fn acknowledge(&mut self, cursor: u64, state: &[u8]) -> Result<()>;
 
+    /// Durably keeps the consumer's own note of what it is about to acknowledge. It replaces a
+    /// receipt of that number, and drops those of higher numbers. A receipt stays for as long as the
+    /// message at the cursor does, and then [within a bound](crate::RECEIPTS_KEPT).
+    fn keep_receipt(&mut self, number: u64, bytes: &[u8]) -> Result<()>;
+
+    /// The receipt of this number, if the queue has one.
+    fn receipt(&mut self, number: u64) -> Result<Option<Vec<u8>>>;
+
     /// Blocks for up to `at_most` until there may be new messages, and returns true. A store that
     /// can only be polled returns false at once.
     fn wait(&mut self, at_most: Duration) -> Result<bool> {

@@ -2,7 +2,7 @@
 //!
 //! A queue holds *units*: runs of messages whose last one is flagged. Messages are numbered densely
 //! from 1, so a removal shows. Reading never consumes: a [`Consumer`] scans headers, reads a range,
-//! and acknowledges a position.
+//! and acknowledges a position. What it has consumed stays readable for the queue's [`Retention`].
 //!
 //! The [`Manager`] holds every rule, and a [`store::Store`] only keeps things. [`MemoryStore`] is
 //! here; the stores for files and PostgreSQL are crates of their own.
@@ -36,9 +36,11 @@ mod error;
 #[cfg(feature = "model")]
 mod fault;
 mod gap;
+mod handle;
 mod manager;
 mod memory;
 mod producer;
+mod retention;
 mod status;
 pub mod store;
 pub mod transfer;
@@ -50,5 +52,6 @@ pub use error::{Error, ErrorKind, Result};
 pub use gap::Gap;
 pub use manager::Manager;
 pub use memory::MemoryStore;
+pub use retention::{RECEIPT_BYTES_KEPT, RECEIPTS_KEPT, Retention};
 pub use status::{QueueStatus, SenderStatus};
 pub use tjnl_remedy::Remedy;

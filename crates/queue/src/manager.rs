@@ -1,16 +1,19 @@
 //! One system's queues and addresses.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use crate::consumer::QueueConsumer;
 use crate::definition::check_label;
+use crate::handle::{Handle, Policy};
 use crate::producer::QueueProducer;
 use crate::store::{Bookmark, Contents, Entry, Mode, Reader, Stamp, Store, Want, missing};
 use crate::transfer::Dialer;
 use crate::{
     Address, Attributes, Consumer, Destination, Error, ErrorKind, Gap, Header, Kind,
     MAX_MESSAGE_BYTES, MemoryStore, Name, Producer, Queue, QueueId, QueueStatus, Remedy, Result,
+    Retention,
 };
 
 /// One system's queues and addresses. It is cheap to clone, and any thread may use it.
@@ -20,30 +23,30 @@ pub struct Manager {
     /// Keeps the messages of the queues that are not persistent.
     volatile: Arc<dyn Store>,
     dialer: Option<Arc<dyn Dialer>>,
-}
-
-/// A queue with the store that keeps its messages, which need not be the one that defines it.
-pub(crate) struct Handle {
-    pub(crate) keeper: Arc<dyn Store>,
-    /// The queue as `keeper` knows it.
-    pub(crate) kept: Queue,
-    catalog: Arc<dyn Store>,
-    defined_id: QueueId,
-}
-
-impl Handle {
-    /// The attributes as they are now.
-    pub(crate) fn attributes(&self) -> Result<Attributes> {
-        let queue = self.catalog.queue(&self.kept.name)?.filter(|q| q.id == self.defined_id);
-        Ok(queue.ok_or_else(|| missing(&self.kept.name))?.attributes)
-    }
+    policy: Policy,
 }
 
 /// Using queues.
 impl Manager {
     /// Manages the queues in `store`.
     pub fn new(store: impl Store) -> Self {
-        Self { store: Arc::new(store), volatile: Arc::new(MemoryStore::new()), dialer: None }
+        let policy =
+            Policy { retention: store.default_retention(), clock: Arc::new(SystemTime::now) };
+        let volatile = Arc::new(MemoryStore::new());
+        Self { store: Arc::new(store), volatile, dialer: None, policy }
+    }
+
+    /// Sets what a queue retains unless its attributes say otherwise. The default is
+    /// [`Retention::default`], and nothing in a [`MemoryStore`].
+    #[must_use]
+    pub fn retention(self, retention: Retention) -> Self {
+        Self { policy: Policy { retention, ..self.policy }, ..self }
+    }
+
+    /// Sets the clock by which retention ends.
+    #[must_use]
+    pub fn clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        Self { policy: Policy { clock: Arc::new(now), ..self.policy }, ..self }
     }
 
     /// Sets how addresses are reached, which transmit and shared-send queues need.
@@ -104,20 +107,13 @@ impl Manager {
 
     /// A queue's state. It takes no role. A shared-send queue holds nothing.
     pub fn status(&self, name: &str) -> Result<QueueStatus> {
-        let Handle { keeper, kept, defined_id, .. } = self.handle(name)?;
-        let contents = match kept.kind {
-            Kind::SharedSend { .. } => Contents::default(),
-            _ => keeper.contents(&kept)?,
-        };
-        Ok(QueueStatus::new(Queue { id: defined_id, ..kept }, contents))
+        self.handle(name)?.status()
     }
 
     /// As [`status`](Self::status), but for a shared-send queue it is that of the queue that it names.
     pub fn target_status(&self, name: &str) -> Result<QueueStatus> {
         let Kind::SharedSend { to } = self.queue(name)?.kind else { return self.status(name) };
-        let Handle { keeper, kept, .. } = self.shared(&to)?;
-        let contents = keeper.contents(&kept)?;
-        Ok(QueueStatus::new(kept, contents))
+        self.shared(&to)?.status()
     }
 
     /// A queue's attachments, oldest first. It takes no role. A shared-send queue has none.
@@ -144,7 +140,20 @@ impl Manager {
         reader.read(from.min(end)..end, Want::Payloads, visit)
     }
 
-    /// A queue's id, and a reader of all its messages that have not been swept. It takes no role.
+    /// Visits those of these [receipts](Consumer::keep_receipt) that the queue has, in order and in
+    /// flat memory. It takes no role.
+    pub fn receipts(
+        &self,
+        name: &str,
+        numbers: Range<u64>,
+        visit: &mut dyn FnMut(u64, &[u8]) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let Handle { keeper, kept, .. } = self.holding(name)?;
+        keeper.receipts(&kept, numbers, visit)
+    }
+
+    /// A queue's id, and a reader of all its messages that have not been swept. It takes no role. A
+    /// sweep may overtake it, which shows as missing numbers.
     pub fn reader(&self, name: &str) -> Result<(QueueId, Box<dyn Reader>)> {
         let Handle { keeper, kept, .. } = self.holding(name)?;
         Ok((kept.id, keeper.reader(&kept)?))
@@ -172,11 +181,12 @@ impl Manager {
         QueueConsumer::open(self.gettable(name)?)?.take(count, visit)
     }
 
-    /// Removes a bounded number of consumed messages, and says whether there may be more.
+    /// Removes a bounded number of messages whose retention is over, and says whether there may be more.
     pub fn sweep(&self) -> Result<bool> {
         let stored = self.store.queues()?.into_iter().filter(|queue| queue.kind.is_stored());
         // All are swept before any failure is reported: a damaged queue must not stop the others.
-        let results: Vec<_> = stored.map(|queue| self.store.sweep(&queue)).collect();
+        let terms = |queue: &Queue| self.policy.terms(&queue.kind, &queue.attributes);
+        let results: Vec<_> = stored.map(|queue| self.store.sweep(&queue, terms(&queue))).collect();
         results.into_iter().try_fold(false, |more, result| match result {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(more),
             result => Ok(result? || more),
@@ -205,7 +215,7 @@ impl Manager {
         }
     }
 
-    /// Changes caps and pauses. A running producer sees them after its next commit, and a running
+    /// Changes caps, pauses and retention. A running producer sees them after its next commit, and a running
     /// consumer at its next scan.
     pub fn alter(&self, name: &str, change: impl Fn(&mut Attributes)) -> Result<()> {
         let queue = self.queue(name)?;
@@ -302,7 +312,13 @@ impl Manager {
             keeper.create(&kept)?;
             kept.id = keeper.queue(&kept.name)?.ok_or_else(|| missing(&kept.name))?.id;
         }
-        Ok(Handle { keeper, kept, catalog: self.store.clone(), defined_id })
+        Ok(Handle {
+            keeper,
+            kept,
+            catalog: self.store.clone(),
+            defined_id,
+            policy: self.policy.clone(),
+        })
     }
 
     pub(crate) fn route(&self, to: &Destination) -> Result<(&dyn Dialer, Address)> {

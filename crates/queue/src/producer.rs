@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::definition::check_label;
-use crate::manager::Handle;
+use crate::handle::Handle;
 use crate::store::{Appender, Depth, Mode, Stamp};
 use crate::{
     Attributes, Error, ErrorKind, Kind, MAX_MESSAGE_BYTES, Message, Producer, Remedy, Result,

@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use crate::Queue;
-use crate::store::{Contents, Mode, Stamp};
+use crate::store::{Contents, Mode, Retained, Stamp};
+use crate::{Queue, Retention};
 
 /// A queue's state at one moment.
 #[derive(Clone, Debug)]
@@ -19,6 +19,13 @@ pub struct QueueStatus {
     pub cursor: u64,
     /// When the first of them was put.
     pub oldest: Option<SystemTime>,
+    /// How much it keeps of what it has delivered.
+    pub retention: Retention,
+    /// The first delivered message that it retains, or the cursor if there is none. All from there
+    /// on can be [read again](crate::Manager::reader), but for what was lost to a gap or to damage.
+    pub retained_from: u64,
+    /// How many bytes those take. They count towards no maximum.
+    pub retained_bytes: u64,
     /// The state in the consumer's last acknowledgement.
     pub consumer_state: Vec<u8>,
     /// Whether any sender holds its role.
@@ -30,7 +37,12 @@ pub struct QueueStatus {
 }
 
 impl QueueStatus {
-    pub(crate) fn new(queue: Queue, mut contents: Contents) -> Self {
+    pub(crate) fn new(
+        queue: Queue,
+        mut contents: Contents,
+        retention: Retention,
+        retained: Retained,
+    ) -> Self {
         contents.senders.sort_by(|a, b| a.name.cmp(&b.name));
         Self {
             queue,
@@ -38,6 +50,9 @@ impl QueueStatus {
             bytes: contents.depth.bytes,
             cursor: contents.bookmark.cursor,
             oldest: contents.oldest.map(Stamp::put_at),
+            retention,
+            retained_from: retained.from.min(contents.bookmark.cursor),
+            retained_bytes: retained.bytes,
             consumer_state: contents.bookmark.state,
             has_producer: contents.has_producer,
             has_consumer: contents.has_consumer,

@@ -10,8 +10,10 @@
 use std::ops::{ControlFlow, Range};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+pub use crate::retention::{Boundary, Deliveries, Retained, Terms};
 use crate::{
-    Address, Attributes, Error, ErrorKind, Header, Name, Queue, Remedy, Result, SenderStatus,
+    Address, Attributes, Error, ErrorKind, Header, Name, Queue, Remedy, Result, Retention,
+    SenderStatus,
 };
 
 /// Keeps one system's queues and addresses. Each change is atomic, and durable when it returns.
@@ -74,8 +76,25 @@ pub trait Store: Send + Sync + 'static {
     /// What a queue holds. It takes no role, and no longer for a backlog.
     fn contents(&self, queue: &Queue) -> Result<Contents>;
 
-    /// Removes a bounded number of consumed messages, and says whether there may be more.
-    fn sweep(&self, queue: &Queue) -> Result<bool>;
+    /// What its queues retain unless they are told otherwise.
+    fn default_retention(&self) -> Retention {
+        Retention::default()
+    }
+
+    /// What a queue retains. It takes no role. Damage to those messages is no failure here.
+    fn retained(&self, queue: &Queue, terms: Terms) -> Result<Retained>;
+
+    /// Visits those of these receipts that exist, in order and in flat memory. It takes no role.
+    fn receipts(
+        &self,
+        queue: &Queue,
+        numbers: Range<u64>,
+        visit: &mut VisitReceipt<'_>,
+    ) -> Result<()>;
+
+    /// Removes a bounded number of the messages and receipts that need not stay, and says whether
+    /// there may be more.
+    fn sweep(&self, queue: &Queue, terms: Terms) -> Result<bool>;
 }
 
 /// Gives new attributes for old.
@@ -87,6 +106,9 @@ pub type Verdict<'a> = dyn Fn(Result<Contents>) -> Result<Option<String>> + 'a;
 
 /// Sees an entry and its payload, and says whether to go on.
 pub type Visit<'a> = dyn FnMut(Entry, &[u8]) -> ControlFlow<()> + 'a;
+
+/// Sees a receipt's number and its bytes, and says whether to go on.
+pub type VisitReceipt<'a> = dyn FnMut(u64, &[u8]) -> ControlFlow<()> + 'a;
 
 /// How a sender writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -158,8 +180,11 @@ pub enum Want {
 
 /// The consumer's hold on a queue.
 pub trait Claim: Reader {
-    /// Stores the bookmark. It must fail if the role has been lost.
-    fn save(&mut self, bookmark: &Bookmark) -> Result<()>;
+    /// Stores the bookmark, with the time of the delivery. It must fail if the role has been lost.
+    fn save(&mut self, bookmark: &Bookmark, terms: Terms) -> Result<()>;
+
+    /// As [`Consumer::keep_receipt`](crate::Consumer::keep_receipt), with the cursor at `cursor`.
+    fn keep_receipt(&mut self, number: u64, cursor: u64, bytes: &[u8]) -> Result<()>;
 
     /// As [`Consumer::wait`](crate::Consumer::wait).
     fn wait(&mut self, at_most: Duration) -> Result<bool>;

@@ -1,28 +1,25 @@
 //! Writing a queue's directory anew, from what a survey found.
 
-use tjnl_log::Log;
 use tjnl_log::salvage::Piece;
+use tjnl_log::{Log, Writer};
 use tjnl_queue::Queue;
-use tjnl_queue::store::{Stamp, lost_position};
+use tjnl_queue::store::{Boundary, Stamp, lost_position};
 
-use super::survey::{Stage, Survey};
+use super::survey::{Plan, Stage, Survey};
 use crate::dir::{Failure, QueueDir, Result};
 use crate::format::{Consumed, Head, Hex, Staged, decode_message, encode, encode_stamp};
+use crate::receipts;
 
 /// `senders` are direct ones that the queue may have had, whether or not it still shows them.
 pub(super) fn queue(old: &Survey, new: &QueueDir, queue: &Queue, senders: &[String]) -> Result<()> {
     new.create(queue, None)?;
-    if let Some(plan) = &old.plan {
-        let Consumed { messages, bytes, ref skip, taken_from, ref state, .. } = plan.consumed;
-        let (skip, state) = (skip.clone(), state.clone());
-        let consumed = Consumed { messages, bytes, at: None, skip, taken_from, state };
-        new.consumer()?.writer()?.commit(&encode(&consumed)?)?;
-    }
     attachments(old, new)?;
     for stage in &old.stages {
         restage(stage, new)?;
     }
-    messages(old, new, senders)
+    let Some(consumed) = messages(old, new, senders)? else { return Ok(()) };
+    new.consumer()?.writer()?.commit(&encode(&consumed)?)?;
+    old.receipts.as_ref().map_or(Ok(()), |old| receipts::rebuild(old, new))
 }
 
 fn attachments(old: &Survey, new: &QueueDir) -> Result<()> {
@@ -38,22 +35,14 @@ fn attachments(old: &Survey, new: &QueueDir) -> Result<()> {
     Ok(writer.commit(&encode(&count)?)?)
 }
 
-fn messages(old: &Survey, new: &QueueDir, senders: &[String]) -> Result<()> {
+/// Returns the consumer's state, with its places moved to the new log.
+fn messages(old: &Survey, new: &QueueDir, senders: &[String]) -> Result<Option<Consumed>> {
     let (mut writer, proven) = (new.messages()?.writer()?, old.messages.state.as_ref());
     let mut head = Head { positions: old.senders.clone(), ..Head::default() };
+    let mut consumed = None;
     if let Some(plan) = &old.plan {
         (head.messages, head.bytes) = (plan.total, plan.consumed.bytes);
-        old.messages.log.walk(&mut |piece| {
-            if let Piece::Frame(_, frame) = piece
-                && let (entry, bytes_before, payload) = decode_message(frame)?
-                && plan.keeps_messages
-                && entry.number > plan.consumed.messages
-            {
-                head.bytes = bytes_before + payload.len() as u64;
-                writer.append(&[frame])?;
-            }
-            Ok::<_, Failure>(())
-        })?;
+        consumed = Some(copy_messages(old, plan, &mut writer, &mut head)?);
         head.bytes = proven.map_or(head.bytes, |proven| proven.bytes);
     }
     match proven {
@@ -76,7 +65,38 @@ fn messages(old: &Survey, new: &QueueDir, senders: &[String]) -> Result<()> {
         // The sender of an open unit goes on with it. A missing number keeps the gap open until then.
         head.messages += u64::from(head.open_unit.is_some());
     }
-    Ok(writer.commit(&encode(&head)?)?)
+    writer.commit(&encode(&head)?)?;
+    Ok(consumed)
+}
+
+/// Copies the messages that can be read, the retained ones too, and counts their bytes in `head`.
+fn copy_messages(
+    old: &Survey,
+    plan: &Plan,
+    writer: &mut Writer,
+    head: &mut Head,
+) -> Result<Consumed> {
+    let (mut consumed, mut next) = (plan.consumed.clone(), 0);
+    let mut cursor = writer.position();
+    old.messages.log.walk(&mut |piece| {
+        if let Piece::Frame(_, frame) = piece
+            && let (entry, bytes_before, payload) = decode_message(frame)?
+            && plan.keeps_messages
+        {
+            let offset = writer.position().offset();
+            writer.append(&[frame])?;
+            if entry.number > consumed.messages {
+                head.bytes = bytes_before + payload.len() as u64;
+            } else {
+                consumed.deliveries.relocate(next, Boundary { number: entry.number, offset });
+                (next, cursor) = (entry.number + 1, writer.position());
+            }
+        }
+        Ok::<_, Failure>(())
+    })?;
+    consumed.at = Some(cursor.into());
+    consumed.deliveries.relocate(next, consumed.cursor());
+    Ok(consumed)
 }
 
 fn restage(old: &Stage, new: &QueueDir) -> Result<()> {

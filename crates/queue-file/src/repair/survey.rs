@@ -15,6 +15,7 @@ use tjnl_queue::{Kind, Queue};
 use super::{Condition, Loss};
 use crate::dir::{Failure, QueueDir, Result, STATE_SEGMENT_BYTES};
 use crate::format::{Consumed, Head, Hex, MAX_COUNT, Staged, decode, decode_message};
+use crate::receipts;
 
 /// A message with no payload takes this much of a log.
 const LEAST_MESSAGE_BYTES: u64 = 34;
@@ -30,6 +31,7 @@ pub(super) struct Survey {
     pub(super) condition: Condition,
     pub(super) messages: Part<Head>,
     pub(super) attachments: Part<usize>,
+    pub(super) receipts: Option<Salvage>,
     pub(super) stages: Vec<Stage>,
     /// The direct senders in the last commit that can be read.
     pub(super) senders: BTreeMap<String, Hex>,
@@ -59,6 +61,8 @@ struct Tally {
     last: u64,
     missing: Vec<Range<u64>>,
     notes: Vec<String>,
+    /// Whether some of what lies before the cursor cannot be read.
+    lacks_delivered: bool,
     /// The offset from which there may have been further messages.
     unread_from: Option<u64>,
     latest_state: Vec<u8>,
@@ -113,7 +117,9 @@ impl Survey {
         if let Some(plan) = &plan {
             tally.missing.push(tally.last + 1..plan.total + 1);
         }
-        let mut survey = Self { condition: found, messages, attachments, stages, senders, plan };
+        let receipts = survey_receipts(dir, &mut found)?;
+        let mut survey =
+            Self { condition: found, messages, attachments, receipts, stages, senders, plan };
         match (survey.condition.damage.is_empty(), &queue.kind) {
             // It passes its gaps on by itself.
             (true, Kind::Transmit { .. }) => {}
@@ -157,6 +163,9 @@ impl Survey {
                 }
             }
         }
+        if tally.lacks_delivered {
+            losses.push(Loss::of("the chance to read some delivered messages again"));
+        }
         if head_lost {
             losses.push(Loss::of("the record of how far its senders had come"));
         }
@@ -183,7 +192,10 @@ fn tally(
     let mut tally = Tally { last, unread_from, ..Tally::default() };
     damage.extend(part.log.walk(&mut |piece| {
         match piece {
-            Piece::Hole(offset) => tally.unread_from = tally.unread_from.or(Some(offset.max(at))),
+            Piece::Hole(offset) => {
+                tally.lacks_delivered |= offset < at;
+                tally.unread_from = tally.unread_from.or(Some(offset.max(at)));
+            }
             Piece::Commit(_, state) => state.clone_into(&mut tally.latest_state),
             Piece::Frame(_, frame) => {
                 let (entry, _, payload) = decode_message(frame)?;
@@ -202,6 +214,16 @@ fn tally(
         Ok::<_, Failure>(())
     })?);
     Ok(tally)
+}
+
+fn survey_receipts(dir: &QueueDir, found: &mut Condition) -> Result<Option<Salvage>> {
+    let Some(log) = receipts::salvage(dir)? else { return Ok(None) };
+    let damage = log.walk(&mut |_| Ok::<_, Failure>(()))?;
+    if !damage.is_empty() {
+        found.losses.push(Loss::of("the record of some batches that it has delivered"));
+    }
+    found.damage.extend(damage);
+    Ok(Some(log))
 }
 
 /// Whether every attachment can be read.

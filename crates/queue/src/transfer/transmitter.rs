@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
 use crate::gap::removed;
-use crate::manager::Handle;
+use crate::handle::Handle;
 use crate::store::{Bookmark, Claim, Entry, Stamp, Want};
 use crate::transfer::{Link, Origin, Step};
 use crate::{Destination, Error, ErrorKind, Kind, Manager, Name, Result};
@@ -88,7 +88,8 @@ impl Transmitter {
         let start = route.next;
         self.send(&mut route, start..end.min(start + STEP_MESSAGES))?;
         if route.whole > self.cursor {
-            self.claim.save(&Bookmark { cursor: route.whole, ..Bookmark::default() })?;
+            let terms = self.handle.terms(&self.handle.kept.attributes);
+            self.claim.save(&Bookmark { cursor: route.whole, ..Bookmark::default() }, terms)?;
             self.cursor = route.whole;
         }
         let moved = self.route.insert(route).next > start;

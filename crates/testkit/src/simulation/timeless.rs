@@ -1,8 +1,11 @@
 //! A queue store whose messages are all put at one time. The real time would reach the disk, and
 //! decide whether a torn write happens to be whole, so that a seed would not always repeat its run.
 
+use std::ops::Range;
+
 use tjnl_queue::store::{
-    Appender, Bookmark, Change, Claim, Contents, Depth, Mode, Reader, Resume, Stamp, Store, Verdict,
+    Appender, Bookmark, Change, Claim, Contents, Depth, Mode, Reader, Resume, Retained, Stamp,
+    Store, Terms, Verdict, VisitReceipt,
 };
 use tjnl_queue::{Address, Name, Queue, Result};
 
@@ -31,7 +34,9 @@ impl<S: Store> Store for Timeless<S> {
         fn claim(&self, queue: &Queue) -> (Box<dyn Claim>, Bookmark);
         fn reader(&self, queue: &Queue) -> Box<dyn Reader>;
         fn contents(&self, queue: &Queue) -> Contents;
-        fn sweep(&self, queue: &Queue) -> bool;
+        fn retained(&self, queue: &Queue, terms: Terms) -> Retained;
+        fn receipts(&self, queue: &Queue, numbers: Range<u64>, visit: &mut VisitReceipt<'_>) -> ();
+        fn sweep(&self, queue: &Queue, terms: Terms) -> bool;
     }
 
     fn appender(

@@ -1,5 +1,7 @@
 //! A store in the memory of one process.
 
+mod past;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,13 +9,14 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use self::past::{Past, Stored};
 use crate::store::{
-    Appender, Bookmark, Change, Claim, Contents, Depth, Entry, Mode, Reader, Resume, Role, Stamp,
-    Store, Verdict, Visit, Want, busy, missing, unsettled,
+    Appender, Bookmark, Change, Claim, Contents, Depth, Entry, Mode, Reader, Resume, Retained,
+    Role, Stamp, Store, Terms, Verdict, Visit, VisitReceipt, Want, busy, missing, unsettled,
 };
-use crate::{Address, Name, Queue, Result, SenderStatus};
+use crate::{Address, Name, Queue, Result, Retention, SenderStatus};
 
-/// A store that lasts as long as it or a clone of it does.
+/// A store that lasts as long as it or a clone of it does. It retains nothing unless it is told to.
 #[derive(Clone, Default)]
 pub struct MemoryStore(Arc<Mutex<Catalog>>);
 
@@ -30,11 +33,9 @@ struct Shared {
     arrived: Condvar,
 }
 
-type Stored = (Stamp, Arc<[u8]>);
-
 #[derive(Default)]
 struct State {
-    /// From the cursor on: what is consumed is dropped at once.
+    /// From the cursor on.
     messages: VecDeque<Stored>,
     bytes: u64,
     bookmark: Bookmark,
@@ -42,6 +43,7 @@ struct State {
     senders: BTreeMap<String, (SenderStatus, Vec<Stored>)>,
     producers: BTreeMap<String, Mode>,
     claimed: bool,
+    past: Past,
 }
 
 impl State {
@@ -208,8 +210,32 @@ impl Store for MemoryStore {
         self.with(queue, |state, _| Ok(state.contents()))
     }
 
-    fn sweep(&self, _: &Queue) -> Result<bool> {
-        Ok(false)
+    fn default_retention(&self) -> Retention {
+        Retention { time: Duration::ZERO, ..Retention::default() }
+    }
+
+    fn retained(&self, queue: &Queue, terms: Terms) -> Result<Retained> {
+        self.with(queue, |state, _| Ok(state.past.trim(state.bookmark.cursor, terms)))
+    }
+
+    fn receipts(
+        &self,
+        queue: &Queue,
+        mut numbers: Range<u64>,
+        visit: &mut VisitReceipt<'_>,
+    ) -> Result<()> {
+        // The lock is not held during a visit, which may use the store.
+        while let Some((number, bytes)) =
+            self.with(queue, |state, _| Ok(state.past.first_receipt(&numbers)))?
+            && visit(number, &bytes).is_continue()
+        {
+            numbers.start = number + 1;
+        }
+        Ok(())
+    }
+
+    fn sweep(&self, queue: &Queue, terms: Terms) -> Result<bool> {
+        self.retained(queue, terms).map(|_| false)
     }
 }
 
@@ -276,8 +302,10 @@ impl Reader for MemoryReader {
     fn read(&mut self, numbers: Range<u64>, _: Want, visit: &mut Visit<'_>) -> Result<()> {
         for number in numbers {
             let state = self.shared.state.lock();
-            let index = number.checked_sub(state.bookmark.cursor);
-            let found = index.and_then(|index| state.messages.get(index as usize)).cloned();
+            let found = match number.checked_sub(state.bookmark.cursor) {
+                Some(index) => state.messages.get(index as usize).cloned(),
+                None => state.past.before_cursor(state.bookmark.cursor - number),
+            };
             drop(state);
             if let Some((stamp, payload)) = found
                 && visit(Entry { number, payload_bytes: payload.len() as u32, stamp }, &payload)
@@ -291,11 +319,16 @@ impl Reader for MemoryReader {
 }
 
 impl Claim for MemoryReader {
-    fn save(&mut self, bookmark: &Bookmark) -> Result<()> {
+    fn save(&mut self, bookmark: &Bookmark, terms: Terms) -> Result<()> {
         let state = &mut *self.shared.state.lock();
         let consumed = state.messages.drain(..(bookmark.cursor - state.bookmark.cursor) as usize);
-        state.bytes -= consumed.map(|message| message.1.len() as u64).sum::<u64>();
+        state.bytes -= state.past.deliver(state.bookmark.cursor, consumed, terms);
         state.bookmark = bookmark.clone();
+        Ok(())
+    }
+
+    fn keep_receipt(&mut self, number: u64, cursor: u64, bytes: &[u8]) -> Result<()> {
+        self.shared.state.lock().past.keep_receipt(number, cursor, bytes);
         Ok(())
     }
 
