@@ -81,6 +81,8 @@ impl Encoder for Compressed {
     }
 
     fn begin(&mut self) {
+        // A compressor that is only reset keeps its window, and a batch must not depend on the last.
+        self.streams.deflate = None;
         self.streams.gzip.clear();
         self.streams.zstd.clear();
         self.inner.begin();

@@ -6,10 +6,10 @@ use std::io::Write;
 use tjnl_codec::CodeSet;
 use tjnl_codec::convert::write_text;
 use tjnl_model::encode::{Encoder, Parts, Row, Shape};
-use tjnl_model::{Fault, Table, TableId, Value};
+use tjnl_model::{Fault, Value};
 
 use crate::error::Error;
-use crate::flat::{self, Fidelity, Notes};
+use crate::flat::{self, Fidelity, Notes, Sheet, SheetId};
 
 /// A table's rows are written once they are this long.
 const FILE_BUFFER_BYTES: usize = 128 << 10;
@@ -46,7 +46,7 @@ pub struct Csv {
     /// These two options as text, to lend to the manifest.
     delimiter: String,
     code_set: String,
-    files: BTreeMap<TableId, File>,
+    files: BTreeMap<SheetId, File>,
     notes: Notes,
     buffered_bytes: usize,
     damaged_items: u64,
@@ -55,6 +55,7 @@ pub struct Csv {
 #[derive(Debug)]
 struct File {
     name: String,
+    sheet: Sheet,
     buffer: Vec<u8>,
 }
 
@@ -112,30 +113,27 @@ impl Encoder for Csv {
     }
 
     fn row(&mut self, row: &Row<'_>, parts: &mut dyn Parts) -> Result<(), Fault> {
-        let File { name, buffer } = self.files.entry(row.table.id()).or_insert_with(|| {
-            let buffer = self.fields.header(row.table);
+        let id = (row.table.id(), row.has_old_rows);
+        let File { name, sheet, buffer } = self.files.entry(id).or_insert_with(|| {
+            let sheet = Sheet::new(row.table, row.has_old_rows);
+            let buffer = self.fields.header(&sheet);
             self.buffered_bytes += buffer.len();
-            File { name: format!("{}.csv", flat::file_stem(row.table)), buffer }
+            File { name: format!("{}.csv", sheet.stem), sheet, buffer }
         });
         let before = buffer.len();
         for value in flat::leading(row) {
             self.fields.value(buffer, &value);
         }
-        self.notes.start(row);
-        for (column, (column_type, value)) in flat::values(row).enumerate() {
-            let (cell, mut fidelity) = flat::fit(value, column_type);
-            if !self.fields.value(buffer, &cell) {
+        self.notes.start();
+        for mut cell in sheet.cells(row) {
+            let (value, mut fidelity) = flat::fit(*cell.value, cell.column_type);
+            if !self.fields.value(buffer, &value) {
                 fidelity = Fidelity::Inexact;
-                if !row.damaged.contains(&column) {
-                    self.notes.damage(row, column);
-                    self.damaged_items += 1;
-                }
+                self.damaged_items += u64::from(!cell.is_damaged);
+                cell.is_damaged = true;
             }
-            self.notes.add(
-                row,
-                column,
-                if has_nanoseconds(&cell) { Fidelity::Inexact } else { fidelity },
-            );
+            self.notes
+                .add(&cell, if has_nanoseconds(&value) { Fidelity::Inexact } else { fidelity });
         }
         self.notes.columns().into_iter().for_each(|json| self.fields.note(buffer, json));
         end_line(buffer);
@@ -173,10 +171,10 @@ impl Encoder for Csv {
 }
 
 impl Fields {
-    fn header(&mut self, table: &Table) -> Vec<u8> {
+    fn header(&mut self, sheet: &Sheet) -> Vec<u8> {
         let mut out = if self.options.bom { "\u{FEFF}".into() } else { Vec::new() };
         let code_set = self.options.code_set;
-        for (name, _) in flat::columns(table) {
+        for name in sheet.header() {
             let spell = |c: char| match c != '\0' && code_set.has(c) {
                 true => c.to_string(),
                 false => c.escape_unicode().to_string(),

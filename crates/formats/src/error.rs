@@ -4,6 +4,8 @@ use std::io;
 
 use tjnl_model::{Fault, FaultKind};
 
+use crate::debezium::Unfit;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error(
@@ -17,6 +19,14 @@ pub(crate) enum Error {
     NullText(String),
     #[error("only UTF-8 has a byte order mark; leave out the BOM, or the code set")]
     Bom,
+    #[error(
+        "record {seq} is an update of {table} without its old row, which Debezium's readers need; \
+         set update = \"before-after\" where the queue is distributed, and extract what it holds \
+         already as JSON Lines"
+    )]
+    NoOldRows { table: String, seq: u64 },
+    #[error("in record {seq}, column {column:?} of {table} {why}")]
+    Unfit { table: String, column: String, seq: u64, why: Unfit },
     #[error("compression failed: {0}")]
     Compress(io::Error),
     #[cfg(feature = "parquet")]

@@ -32,21 +32,27 @@ impl Grid {
             self.tables.push((row.table.clone(), vec![heading.collect()]));
             self.tables.len() - 1
         });
-        let mut line = vec![
-            row.seq.to_string(),
-            row.transaction_id.to_string(),
-            cell(&Value::TimestampTz(row.time, 0)),
-            format!("{:?}", row.operation).to_lowercase(),
-        ];
-        line.extend(row.values.iter().enumerate().map(|(column, value)| {
-            match (row.damaged.contains(&column), value) {
-                (true, Value::NotSupplied) => "(damaged)".to_owned(),
-                (true, _) => cell(value) + " (damaged)",
-                (false, _) => cell(value),
-            }
-        }));
-        self.cells += line.len();
-        self.tables[index].1.push(line);
+        let operation = format!("{:?}", row.operation).to_lowercase();
+        let before = row.before.map(|values| ("before", values, row.damaged_before));
+        for (what, values, damaged) in
+            before.into_iter().chain([(&*operation, row.values, row.damaged)])
+        {
+            let mut line = vec![
+                row.seq.to_string(),
+                row.transaction_id.to_string(),
+                cell(&Value::TimestampTz(row.time, 0)),
+                what.to_owned(),
+            ];
+            line.extend(values.iter().enumerate().map(|(column, value)| {
+                match (damaged.contains(&column), value) {
+                    (true, Value::NotSupplied) => "(damaged)".to_owned(),
+                    (true, _) => cell(value) + " (damaged)",
+                    (false, _) => cell(value),
+                }
+            }));
+            self.cells += line.len();
+            self.tables[index].1.push(line);
+        }
         if self.cells >= PAGE_CELLS {
             self.finish(out);
         }

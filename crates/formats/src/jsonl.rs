@@ -1,4 +1,4 @@
-//! JSON Lines in Debezium's envelope, one change a line.
+//! JSON Lines, one change a line, in an envelope that is modelled on Debezium's.
 
 use std::collections::BTreeMap;
 
@@ -39,16 +39,24 @@ impl JsonLines {
             Operation::Truncate => out.extend_from_slice(b"\",\"before\":null,\"after\":null"),
             Operation::Delete => {
                 out.extend_from_slice(b"\",\"before\":");
-                plain = names.write_values(row, out);
+                plain = names.write_values(row.table, row.values, out);
                 out.extend_from_slice(b",\"after\":null");
             }
             Operation::Insert | Operation::Update | Operation::Snapshot => {
-                out.extend_from_slice(b"\",\"before\":null,\"after\":");
-                plain = names.write_values(row, out);
+                if let Some(before) = row.before {
+                    out.extend_from_slice(b"\",\"before\":");
+                    plain = names.write_values(row.table, before, out);
+                    out.extend_from_slice(b",\"after\":");
+                } else {
+                    out.extend_from_slice(b"\",\"before\":null,\"after\":");
+                }
+                plain &= names.write_values(row.table, row.values, out);
             }
         }
-        if !plain || !row.damaged.is_empty() {
-            names.write_exceptions(row, out);
+        if !plain || !row.damaged.is_empty() || !row.damaged_before.is_empty() {
+            names.write_exceptions("", row.table, row.values, row.damaged, out);
+            let before = row.before.unwrap_or_default();
+            names.write_exceptions("before_", row.table, before, row.damaged_before, out);
         }
         out.extend_from_slice(&names.source);
         write_integer(out, row.time.micros().div_euclid(1000));
@@ -118,10 +126,9 @@ impl Names {
     }
 
     /// Writes the known values as an object. Returns whether that says all there is to say.
-    fn write_values(&self, row: &Row<'_>, out: &mut Vec<u8>) -> bool {
+    fn write_values(&self, table: &Table, values: &[Value<'_>], out: &mut Vec<u8>) -> bool {
         let (mut separator, mut plain) = (b'{', true);
-        for ((name, column), value) in self.columns.iter().zip(row.table.columns()).zip(row.values)
-        {
+        for ((name, column), value) in self.columns.iter().zip(table.columns()).zip(values) {
             if value.is_known() {
                 out.push(std::mem::replace(&mut separator, b','));
                 out.extend_from_slice(name);
@@ -136,24 +143,31 @@ impl Names {
         plain
     }
 
-    fn write_exceptions(&self, row: &Row<'_>, out: &mut Vec<u8>) {
+    /// Writes the lists that say what the values of one row do not, with `prefix` before their names.
+    fn write_exceptions(
+        &self,
+        prefix: &str,
+        table: &Table,
+        values: &[Value<'_>],
+        damaged: &[usize],
+        out: &mut Vec<u8>,
+    ) {
         let (mut unchanged, mut types) = (Vec::new(), Vec::new());
-        for ((name, column), value) in self.columns.iter().zip(row.table.columns()).zip(row.values)
-        {
+        for ((name, column), value) in self.columns.iter().zip(table.columns()).zip(values) {
             if *value == Value::Unchanged {
                 unchanged.push(name.clone());
             } else if let Some(kind) = foreign_kind(value, column.column_type) {
                 types.push([name, &b":\""[..], kind.as_bytes(), b"\""].concat());
             }
         }
-        let damaged = row.damaged.iter().map(|&column| self.columns[column].clone()).collect();
+        let damaged = damaged.iter().map(|&column| self.columns[column].clone()).collect();
         let lists = [
-            (&b",\"unchanged\":["[..], unchanged, b']'),
-            (b",\"damaged\":[", damaged, b']'),
-            (b",\"types\":{", types, b'}'),
+            (&b"unchanged\":["[..], unchanged, b']'),
+            (b"damaged\":[", damaged, b']'),
+            (b"types\":{", types, b'}'),
         ];
         for (open, members, close) in lists.into_iter().filter(|list| !list.1.is_empty()) {
-            out.extend_from_slice(open);
+            out.extend_from_slice(&[b",\"", prefix.as_bytes(), open].concat());
             out.extend_from_slice(&members.join(&b','));
             out.push(close);
         }

@@ -70,7 +70,7 @@ impl Cat {
         let measured = Measured { file, bytes: 0, hash: digest::Context::new(&SHA256) };
         let mut input = BufReader::with_capacity(BUFFER_BYTES, measured);
         let start = input.fill_buf().with_context(|| format!("cannot read {path:?}"))?;
-        if start.starts_with(b"{\"op\"") {
+        if start.starts_with(b"{\"op\"") || start.starts_with(b"{\"before\"") {
             return Err(usage(format!("{path:?} is JSON Lines already")).into());
         }
         let signs: [&[u8]; 4] = [b"PAR1", b"_tjnl_op", b"\x1F\x8B\x08", b"\x28\xB5\x2F\xFD"];

@@ -69,7 +69,11 @@ impl Extract {
         let goal = self.until.as_ref().map(|name| Checkpoint::new(name, self.id.as_deref()));
         let goal = goal.transpose().map_err(usage)?;
         let by_name = || self.file.as_deref().map_or(Ok(Format::Journal), Format::of_file);
-        let format = self.format.map_or_else(by_name, Ok)?.with(&self.dialect)?;
+        let format = self.format.map_or_else(by_name, Ok)?;
+        if format.needs_old_rows() {
+            format.check_queue(host::open(global)?.config(), &self.queue)?;
+        }
+        let format = format.with(&self.dialect)?;
         let extent = match (self.file, self.dir, goal) {
             (Some(file), ..) => Extent::OneBatch(file),
             (None, Some(dir), Some(checkpoint)) => {

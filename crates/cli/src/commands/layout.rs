@@ -60,13 +60,7 @@ impl Describe {
                 ))
                 .into());
             }
-            (Form::Sql, _) => {
-                let mut tables: Vec<_> = layouts.iter().map(|l| l.table().clone()).collect();
-                // Systems whose tables are alike share their files.
-                let mut seen = std::collections::HashSet::new();
-                tables.retain(|table| seen.insert(table.id()));
-                describe::create_tables(&tables)
-            }
+            (Form::Sql, _) => describe::create_tables(&layouts),
             (Form::Json, Some(set)) => describe::fixed_json(set),
             (Form::Json, None) => describe::json(&layouts),
         };

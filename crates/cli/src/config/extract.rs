@@ -2,13 +2,13 @@
 
 use serde::Deserialize;
 use tjnl_model::Fault;
-use tjnl_system::{Extraction, QueueName};
+use tjnl_system::{Config, Extraction, QueueName};
 use toml::Spanned;
 
 use super::storages::batch_place;
 use super::text::Text;
 use super::values::{Interval, Word};
-use crate::formats::{Dialect, Format};
+use crate::formats::{Decimals, Dialect, Format, ParquetTypes};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,9 +28,15 @@ pub(super) struct Section {
     code_set: Option<String>,
     #[serde(default)]
     spreadsheet: bool,
+    parquet_types: Option<Word<ParquetTypes>>,
+    decimal_handling: Option<Word<Decimals>>,
 }
 
-pub(super) fn check(sections: Vec<Section>, text: &Text) -> Result<Vec<Extraction>, Fault> {
+pub(super) fn check(
+    sections: Vec<Section>,
+    config: &Config,
+    text: &Text,
+) -> Result<Vec<Extraction>, Fault> {
     let mut extractions: Vec<Extraction> = Vec::new();
     for section in sections {
         let queue = section.queue.get_ref().clone();
@@ -42,8 +48,19 @@ pub(super) fn check(sections: Vec<Section>, text: &Text) -> Result<Vec<Extractio
             return Err(text.error(section.queue.span(), problem));
         }
         let Section { delimiter, null, bom, code_set, spreadsheet, .. } = section;
-        let format =
-            section.format.0.with(&Dialect { delimiter, null, bom, code_set, spreadsheet });
+        let parquet_types = section.parquet_types.map(|word| word.0);
+        let decimal_handling = section.decimal_handling.map(|word| word.0);
+        let dialect = Dialect {
+            delimiter,
+            null,
+            bom,
+            code_set,
+            spreadsheet,
+            parquet_types,
+            decimal_handling,
+        };
+        let Word(format) = section.format;
+        let format = format.check_queue(config, &queue).and_then(|()| format.with(&dialect));
         let format = format.map_err(|error| text.error(section.queue.span(), error))?;
         let dir = batch_place(text.expand(&section.dir)?.into(), text.dir());
         let dir = dir.map_err(|problem| text.error(section.dir.span(), problem))?;

@@ -102,7 +102,7 @@ pub(crate) fn parse(text: &Text) -> Result<Config, Fault> {
     config.distributions = distribute::check(file.distribute, &definitions, text)?;
     config.definitions = definitions.into_values().collect();
     queues::set(&mut config, file.queue_store, file.sweep_every, file.receive, text)?;
-    config.extractions = extract::check(file.extract, text)?;
+    config.extractions = extract::check(file.extract, &config, text)?;
     config.applications = apply::check(file.apply, &config.extractions, text)?;
     let sources = sources::known(&file.sqlite, &file.postgres, &file.mssql, text)?;
     if let Some(url) = &file.source {

@@ -2,7 +2,7 @@
 
 use tjnl_codec::fixed::{ByteOrder, Framing, ItemType, LayoutSet, SYSTEM_ITEMS};
 
-use super::{Names, body_bytes, commented, encoding_notes, name_bytes, offsets, table_title};
+use super::{Names, body_bytes, commented, encoding_notes, name_bytes, offsets, rows, table_title};
 
 /// What every C compiler tells apart, less the longest prefix.
 const MAX_NAME_BYTES: usize = 50;
@@ -40,13 +40,17 @@ pub fn c_header(set: &LayoutSet) -> String {
         if offset > 0 {
             text += &format!("    uint8_t other_tables[{offset}];\n");
         }
-        let mut columns = Names::new(MAX_NAME_BYTES, '_');
+        let (mut columns, mut members) = (Names::new(MAX_NAME_BYTES, '_'), Vec::new());
         for ((column, item), number) in layout.table().columns().iter().zip(&form.items).zip(1..) {
-            let field = format!("c_{}", columns.identifier(&column.name, number));
-            let comment = commented(&column.name);
-            text += &format!("{} /* {item}: {comment} */\n", member(framing, *item, &field));
+            members.push((columns.identifier(&column.name, number), item, commented(&column.name)));
         }
-        let bytes = set.head_bytes() + offset + form.items_bytes();
+        for (prefix, which) in [("c", ""), ("o", "old ")].iter().take(rows(layout)) {
+            for (name, item, comment) in &members {
+                let member = member(framing, **item, &format!("{prefix}_{name}"));
+                text += &format!("{member} /* {item}: {which}{comment} */\n");
+            }
+        }
+        let bytes = set.head_bytes() + offset + layout.items_bytes();
         text +=
             &format!("}};\nstatic_assert(sizeof(struct tjnl_t_{name}) == {bytes}, \"padding\");\n");
     }

@@ -1,7 +1,7 @@
 //! A COBOL copybook, which is valid in both the fixed and the free source format.
 
-use tjnl_codec::fixed::{ByteOrder, Framing, ItemType, LayoutSet, validity};
-use tjnl_model::Column;
+use tjnl_codec::fixed::{ByteOrder, Form, Framing, ItemType, LayoutSet, validity};
+use tjnl_model::{Column, Table};
 
 use super::{Names, body_bytes, commented, encoding_notes, name_bytes, table_title};
 
@@ -38,10 +38,16 @@ pub fn copybook(set: &LayoutSet) -> String {
     for ((layout, form), name) in set.layouts().zip(&names).filter(|(l, _)| !l.1.items.is_empty()) {
         book.comment(&table_title(layout.table()));
         let clause = if set.omit_invalid() { "REDEFINES TJNL-ITEMS" } else { "" };
-        book.entry(1, &format!("05  T-{name}"), clause);
-        let mut names = Names::new(MAX_NAME_BYTES, '-');
-        for ((column, item), number) in layout.table().columns().iter().zip(&form.items).zip(1..) {
-            book.item(&names.identifier(&column.name, number).to_uppercase(), column, *item);
+        if layout.has_old_rows() {
+            // The two groups have the same names inside, so `C-TOTAL OF T-ORDERS` stays the new value.
+            book.entry(1, &format!("05  R-{name}"), clause);
+            for group in ["T", "O"] {
+                book.entry(1, &format!("07  {group}-{name}"), "");
+                book.row(layout.table(), form);
+            }
+        } else {
+            book.entry(1, &format!("05  T-{name}"), clause);
+            book.row(layout.table(), form);
         }
     }
     book.text
@@ -76,6 +82,13 @@ impl Copybook {
         self.entry(1, "05  TJNL-TIME", "PIC X(16)");
         self.entry(1, "05  FILLER", &prefix);
         self.entry(1, "05  TJNL-TRANSACTION", &self.binary("9(18)"));
+    }
+
+    fn row(&mut self, table: &Table, form: &Form) {
+        let mut names = Names::new(MAX_NAME_BYTES, '-');
+        for ((column, item), number) in table.columns().iter().zip(&form.items).zip(1..) {
+            self.item(&names.identifier(&column.name, number).to_uppercase(), column, *item);
+        }
     }
 
     fn item(&mut self, name: &str, column: &Column, item: ItemType) {

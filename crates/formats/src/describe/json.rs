@@ -5,7 +5,7 @@ use tjnl_codec::Layout;
 use tjnl_codec::fixed::{Framing, ItemType, LayoutSet, SYSTEM_ITEMS};
 
 use super::{body_bytes, offsets, order_name};
-use crate::flat;
+use crate::flat::Sheet;
 
 /// A record's length and count.
 const PREFIX_BYTES: usize = 6;
@@ -30,6 +30,9 @@ pub fn fixed_json(set: &LayoutSet) -> String {
         let (mut table, mut offset) = (table(layout), set.head_bytes() + start);
         for (index, item) in form.items.iter().enumerate() {
             place(&mut table["columns"][index], encoding.framing, *item, &mut offset);
+        }
+        for (index, item) in form.items.iter().enumerate().filter(|_| layout.has_old_rows()) {
+            place(&mut table["columns"][index]["old"], encoding.framing, *item, &mut offset);
         }
         table["record_name"] = form.name.clone().into();
         table["record_bytes"] = if set.omit_invalid() { offset } else { shared_bytes }.into();
@@ -67,7 +70,8 @@ fn table(layout: &Layout) -> Value {
         "system": layout.origin(),
         "schema": table.schema(),
         "table": table.name(),
-        "file": flat::file_stem(table),
+        "file": Sheet::of(layout).stem,
+        "old_rows": layout.has_old_rows(),
         "columns": Value::from_iter(columns),
     })
 }

@@ -7,51 +7,14 @@ mod cobol;
 mod json;
 mod sql;
 
-use std::collections::HashSet;
-
 pub use c::c_header;
 pub use cobol::copybook;
 pub use json::{fixed_json, json};
 pub use sql::create_tables;
+use tjnl_codec::Layout;
 use tjnl_codec::fixed::{ByteOrder, Form, LayoutSet};
 
-/// Gives out names that differ from each other.
-struct Names {
-    taken: HashSet<String>,
-    max_bytes: usize,
-    separator: char,
-}
-
-impl Names {
-    fn new(max_bytes: usize, separator: char) -> Self {
-        Self { taken: HashSet::new(), max_bytes, separator }
-    }
-
-    /// `name` cut to length, with `number` at its end if it is empty or taken.
-    fn distinct(&mut self, name: &str, mut number: usize) -> String {
-        let cut = |room: usize| &name[..name.floor_char_boundary(room)];
-        let mut candidate = cut(self.max_bytes).to_owned();
-        if name.len() > self.max_bytes {
-            candidate.truncate(candidate.trim_end_matches(self.separator).len());
-        }
-        while candidate.is_empty() || !self.taken.insert(candidate.clone()) {
-            let ending = format!("{}{number}", self.separator);
-            candidate = match cut(self.max_bytes - ending.len()).trim_end_matches(self.separator) {
-                "" => format!("n{number}"),
-                start => format!("{start}{ending}"),
-            };
-            number += 1;
-        }
-        candidate
-    }
-
-    /// As [`distinct`](Self::distinct), of the ASCII letters and digits in `name`, in lower case.
-    fn identifier(&mut self, name: &str, number: usize) -> String {
-        let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
-        let name = words.collect::<Vec<_>>().join(&self.separator.to_string());
-        self.distinct(&name.to_lowercase(), number)
-    }
-}
+use crate::names::Names;
 
 /// A user's text that cannot end a comment or continue its line, in any of the languages.
 fn commented(text: &str) -> String {
@@ -73,17 +36,22 @@ fn name_bytes(form: &Form) -> Vec<u8> {
     bytes
 }
 
+/// How many rows a layout's fixed records have room for.
+fn rows(layout: &Layout) -> usize {
+    1 + usize::from(layout.has_old_rows())
+}
+
 /// The most bytes that follow the system items.
 fn body_bytes(set: &LayoutSet) -> usize {
-    let each = set.layouts().map(|(_, form)| form.items_bytes());
+    let each = set.layouts().map(|(layout, _)| layout.items_bytes());
     if set.omit_invalid() { each.max().unwrap_or(0) } else { each.sum() }
 }
 
 /// Where each layout's items start after the system items.
 fn offsets(set: &LayoutSet) -> impl Iterator<Item = usize> {
-    set.layouts().scan(0, |next, (_, form)| {
+    set.layouts().scan(0, |next, (layout, _)| {
         let own = *next;
-        *next += if set.omit_invalid() { 0 } else { form.items_bytes() };
+        *next += if set.omit_invalid() { 0 } else { layout.items_bytes() };
         Some(own)
     })
 }
@@ -102,7 +70,7 @@ fn encoding_notes(set: &LayoutSet) -> Vec<String> {
         other => other.to_string(),
     };
     let sign = if encoding.zone_minutes < 0 { '-' } else { '+' };
-    vec![
+    let mut notes = vec![
         format!("Integers and floats are {order}-endian."),
         format!("Text is {}; national text is {national}.", encoding.code_set),
         format!(
@@ -111,5 +79,9 @@ fn encoding_notes(set: &LayoutSet) -> Vec<String> {
             minutes % 60
         ),
         "Each record starts with its length, which counts itself.".to_owned(),
-    ]
+    ];
+    if set.layouts().any(|(layout, _)| layout.has_old_rows()) {
+        notes.push("A table's items come twice: the second are an update's old row.".to_owned());
+    }
+    notes
 }

@@ -2,9 +2,8 @@
 
 use tjnl_codec::convert::write_text;
 use tjnl_model::Value;
-use tjnl_model::encode::Row;
 
-use super::{Fidelity, kind};
+use super::{Cell, Fidelity, kind};
 use crate::json::write_string;
 
 /// The columns of [`TRAILING`](super::TRAILING) for one row. Each is empty, or whole JSON.
@@ -18,32 +17,28 @@ pub(crate) struct Notes {
 
 impl Notes {
     /// Forgets the last row.
-    pub(crate) fn start(&mut self, row: &Row<'_>) {
+    pub(crate) fn start(&mut self) {
         for note in
             [&mut self.unchanged, &mut self.not_supplied, &mut self.damaged, &mut self.exact]
         {
             note.clear();
         }
-        row.damaged.iter().for_each(|&column| self.damage(row, column));
     }
 
-    /// Says whatever must be said of a column, whose cell holds this much.
+    /// Says whatever must be said of a cell, which holds this much of its value.
     #[inline]
-    pub(crate) fn add(&mut self, row: &Row<'_>, column: usize, fidelity: Fidelity) {
-        match row.values.get(column) {
-            Some(Value::Unchanged) => list(&mut self.unchanged, row, column),
+    pub(crate) fn add(&mut self, cell: &Cell<'_>, fidelity: Fidelity) {
+        if cell.is_damaged {
+            list(&mut self.damaged, cell.name);
+        }
+        match cell.value {
+            Value::Unchanged => list(&mut self.unchanged, cell.name),
             // The source did supply what a blank damaged item lacks.
-            Some(Value::NotSupplied) if row.damaged.contains(&column) => {}
-            Some(Value::NotSupplied) => list(&mut self.not_supplied, row, column),
-            Some(value) if fidelity != Fidelity::Exact => {
-                self.add_exact(row, column, value, fidelity)
-            }
+            Value::NotSupplied if cell.is_damaged => {}
+            Value::NotSupplied => list(&mut self.not_supplied, cell.name),
+            value if fidelity != Fidelity::Exact => self.add_exact(cell.name, value, fidelity),
             _ => {}
         }
-    }
-
-    pub(crate) fn damage(&mut self, row: &Row<'_>, column: usize) {
-        list(&mut self.damaged, row, column);
     }
 
     /// The four columns, of which an empty one is NULL.
@@ -51,10 +46,10 @@ impl Notes {
         [&self.unchanged, &self.not_supplied, &self.damaged, &self.exact]
     }
 
-    fn add_exact(&mut self, row: &Row<'_>, column: usize, value: &Value<'_>, fidelity: Fidelity) {
+    fn add_exact(&mut self, name: &str, value: &Value<'_>, fidelity: Fidelity) {
         let out = &mut self.exact;
         reopen(out, b'{');
-        write_string(out, &row.table.columns()[column].name);
+        write_string(out, name);
         out.extend_from_slice(b":{\"type\":");
         write_string(out, kind(value));
         if fidelity == Fidelity::Inexact {
@@ -67,9 +62,9 @@ impl Notes {
     }
 }
 
-fn list(out: &mut Vec<u8>, row: &Row<'_>, column: usize) {
+fn list(out: &mut Vec<u8>, name: &str) {
     reopen(out, b'[');
-    write_string(out, &row.table.columns()[column].name);
+    write_string(out, name);
     out.push(b']');
 }
 

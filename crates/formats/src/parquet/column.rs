@@ -16,6 +16,17 @@ use crate::flat::Fidelity;
 const INT64_DIGITS: u8 = 18;
 const MICROS_PER_DAY: u64 = 86_400_000_000;
 
+/// Which of Parquet's types the columns get.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ParquetTypes {
+    /// Each column has the logical type that suits it best.
+    #[default]
+    Native,
+    /// UUIDs and times of day are strings, since Spark refuses a file with either type.
+    Portable,
+}
+
 /// How a column is stored.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Storage {
@@ -33,8 +44,9 @@ pub(super) enum Storage {
 }
 
 impl Storage {
-    pub(super) fn of(column: ColumnType) -> Self {
+    pub(super) fn of(column: ColumnType, types: ParquetTypes) -> Self {
         match column {
+            ColumnType::Uuid | ColumnType::Time if types == ParquetTypes::Portable => Self::Text,
             ColumnType::Boolean => Self::Boolean,
             ColumnType::SmallInt => Self::Integer { bits: 16 },
             ColumnType::Integer => Self::Integer { bits: 32 },

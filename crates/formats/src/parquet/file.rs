@@ -11,19 +11,19 @@ use parquet::errors::Result as ParquetResult;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
+use tjnl_model::Fault;
 use tjnl_model::encode::{Parts, Row};
-use tjnl_model::{Fault, Table};
 
-use super::column::{Storage, push_note};
+use super::column::{ParquetTypes, Storage, push_note};
 use super::spill::Spill;
 use crate::error::Error;
-use crate::flat::{self, Fidelity, Notes};
+use crate::flat::{self, Fidelity, Notes, Sheet};
 
 /// How many cells go to a column's writer at a time.
 const CELLS_AT_ONCE: usize = 1024;
 
 pub(super) struct TableFile {
-    table: Table,
+    sheet: Sheet,
     storage: Vec<Storage>,
     /// The cells of the newest waiting rows, a column at a time.
     columns: Vec<Vec<u8>>,
@@ -36,10 +36,10 @@ pub(super) struct TableFile {
 }
 
 impl TableFile {
-    pub(super) fn new(table: &Table) -> Self {
-        let storage = flat::columns(table).iter().map(|column| Storage::of(column.1)).collect();
+    pub(super) fn new(sheet: Sheet, types: ParquetTypes) -> Self {
+        let storage = sheet.columns.iter().map(|column| Storage::of(column.1, types)).collect();
         let (columns, held_bytes, aside, aside_bytes, writer) = Default::default();
-        Self { table: table.clone(), storage, columns, held_bytes, aside, aside_bytes, writer }
+        Self { sheet, storage, columns, held_bytes, aside, aside_bytes, writer }
     }
 
     pub(super) fn push(&mut self, row: &Row<'_>, notes: &mut Notes) {
@@ -48,12 +48,11 @@ impl TableFile {
         for (value, (storage, out)) in flat::leading(row).iter().zip(&mut cells) {
             storage.push(out, value);
         }
-        notes.start(row);
-        let own = flat::values(row).zip(&mut cells);
-        for (column, ((column_type, value), (storage, out))) in own.enumerate() {
-            let (cell, fidelity) = flat::fit(value, column_type);
-            let stored = storage.push(out, &cell);
-            notes.add(row, column, if stored == Fidelity::Exact { fidelity } else { stored });
+        notes.start();
+        for (cell, (storage, out)) in self.sheet.cells(row).zip(&mut cells) {
+            let (value, fidelity) = flat::fit(*cell.value, cell.column_type);
+            let stored = storage.push(out, &value);
+            notes.add(&cell, if stored == Fidelity::Exact { fidelity } else { stored });
         }
         notes.columns().into_iter().zip(cells).for_each(|(json, (_, out))| push_note(out, json));
         self.held_bytes = self.columns.iter().map(Vec::len).sum();
@@ -83,10 +82,10 @@ impl TableFile {
         parts: &mut dyn Parts,
     ) -> Result<(), Fault> {
         let columns = self.take_columns(spill).map_err(Error::Spill)?;
-        let writer = self.writer.take().map_or_else(|| open(&self.table), Ok);
+        let writer = self.writer.take().map_or_else(|| open(&self.sheet, &self.storage), Ok);
         let writer = self.writer.insert(writer.map_err(Error::from)?);
         write_columns(writer, columns).map_err(Error::from)?;
-        parts.write(&file_name(&self.table), &std::mem::take(writer.inner_mut()))
+        parts.write(&file_name(&self.sheet), &std::mem::take(writer.inner_mut()))
     }
 
     /// The cells of all its waiting rows, which then wait no more.
@@ -115,17 +114,18 @@ impl TableFile {
             self.write_group(spill, parts)?;
         }
         let rest = self.writer.map(|writer| writer.into_inner()).transpose();
-        parts.write(&file_name(&self.table), &rest.map_err(Error::from)?.unwrap_or_default())
+        parts.write(&file_name(&self.sheet), &rest.map_err(Error::from)?.unwrap_or_default())
     }
 }
 
-fn file_name(table: &Table) -> String {
-    format!("{}.parquet", flat::file_stem(table))
+fn file_name(sheet: &Sheet) -> String {
+    format!("{}.parquet", sheet.stem)
 }
 
-fn open(table: &Table) -> ParquetResult<Box<SerializedFileWriter<Vec<u8>>>> {
-    let field = |(name, column): (String, _)| Storage::of(column).field(&name).map(Arc::new);
-    let fields = flat::columns(table).into_iter().map(field).collect::<ParquetResult<_>>()?;
+fn open(sheet: &Sheet, storage: &[Storage]) -> ParquetResult<Box<SerializedFileWriter<Vec<u8>>>> {
+    let columns = sheet.columns.iter().zip(storage);
+    let fields = columns.map(|((name, _), storage)| storage.field(name).map(Arc::new));
+    let fields = fields.collect::<ParquetResult<_>>()?;
     let schema = Type::group_type_builder("schema").with_fields(fields).build()?;
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))

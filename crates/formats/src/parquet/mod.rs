@@ -11,11 +11,12 @@ mod spill;
 use std::collections::BTreeMap;
 
 use tjnl_model::encode::{Encoder, Parts, Row, Shape};
-use tjnl_model::{Fault, TableId};
+use tjnl_model::{Fault, Value};
 
+pub use self::column::ParquetTypes;
 use self::file::TableFile;
 use self::spill::Spill;
-use crate::flat::Notes;
+use crate::flat::{Notes, Sheet, SheetId};
 
 /// How much of a table's rows makes a row group.
 const GROUP_BYTES: usize = 8 << 20;
@@ -27,7 +28,8 @@ const WAITING_BYTES: usize = 12 << 20;
 /// Writes a batch as a directory with a Parquet file for each form of each table.
 #[derive(Default)]
 pub struct Parquet {
-    files: BTreeMap<TableId, TableFile>,
+    types: ParquetTypes,
+    files: BTreeMap<SheetId, TableFile>,
     notes: Notes,
     spill: Spill,
     waiting_bytes: usize,
@@ -37,6 +39,11 @@ impl Parquet {
     /// A new encoder.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A new encoder that gives columns these types.
+    pub fn with_types(types: ParquetTypes) -> Self {
+        Self { types, ..Self::default() }
     }
 
     fn make_room(&mut self, parts: &mut dyn Parts) -> Result<(), Fault> {
@@ -68,11 +75,12 @@ impl Encoder for Parquet {
     }
 
     fn begin(&mut self) {
-        *self = Self::default();
+        *self = Self::with_types(self.types);
     }
 
     fn row(&mut self, row: &Row<'_>, parts: &mut dyn Parts) -> Result<(), Fault> {
-        let file = self.files.entry(row.table.id()).or_insert_with(|| TableFile::new(row.table));
+        let open = || TableFile::new(Sheet::new(row.table, row.has_old_rows), self.types);
+        let file = self.files.entry((row.table.id(), row.has_old_rows)).or_insert_with(open);
         let before = file.held_bytes;
         file.push(row, &mut self.notes);
         self.waiting_bytes += file.held_bytes - before;
@@ -87,7 +95,14 @@ impl Encoder for Parquet {
     }
 
     fn finish(&mut self, parts: &mut dyn Parts) -> Result<(), Fault> {
-        let Self { files, mut spill, .. } = std::mem::take(self);
+        let Self { files, mut spill, .. } = std::mem::replace(self, Self::with_types(self.types));
         files.into_values().try_for_each(|file| file.finish(&mut spill, parts))
+    }
+
+    fn options(&self) -> Vec<(&str, Value<'_>)> {
+        match self.types {
+            ParquetTypes::Native => Vec::new(),
+            ParquetTypes::Portable => vec![("parquet_types", Value::Text("portable"))],
+        }
     }
 }

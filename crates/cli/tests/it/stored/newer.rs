@@ -109,7 +109,7 @@ fn so_is_a_newer_position_or_consumer_state() {
 
 #[test]
 fn so_is_a_newer_manifest_or_layout() {
-    let raised = |magic: &str| [1, 2].map(|version| format!("{}0{version}", hex::encode(magic)));
+    let raised = |magic: &str| [1, 3].map(|version| format!("{}0{version}", hex::encode(magic)));
     let format = [1, 2].map(|version| format!("\"format_version\": {version}"));
     for [old, new] in [format, raised("TJLY"), raised("TJLS")] {
         let site = fixture("directory");
