@@ -27,17 +27,29 @@ pub(crate) struct Supply<'a> {
     pub(crate) observer: &'a mut dyn FnMut(u64),
 }
 
-/// Has `to` begin, take and prepare the batch.
+/// Has `to` begin, take and prepare a batch whose lineage is known.
+#[allow(dead_code)]
 pub(crate) fn compose(
     outline: Outline,
     progress: &Progress<'_>,
     supply: Supply<'_>,
     to: &mut dyn Destination,
 ) -> Result<Intent, Fault> {
+    let batch = hand_over(outline, progress, supply, to)?;
+    to.prepare(&batch)
+}
+
+/// Has `to` begin and take the batch.
+pub(crate) fn hand_over(
+    outline: Outline,
+    progress: &Progress<'_>,
+    supply: Supply<'_>,
+    to: &mut dyn Destination,
+) -> Result<Batch, Fault> {
     let Outline { mut summary, messages, lineage } = outline;
     to.begin(progress)?;
-    let mut decoder = Decoder::new(to, &mut summary, supply.layouts);
+    let mut decoder = Decoder::new(to, &mut summary, supply.layouts).summing(&lineage.totals);
     decoder.read(supply.queue, messages.clone(), supply.observer)?;
-    let used = decoder.finish(supply.queue, messages.end)?;
-    to.prepare(&Batch { summary, messages, used, identity: progress.identity(), lineage })
+    let (used, tally) = decoder.finish(supply.queue, messages.end)?;
+    Ok(Batch { summary, messages, used, tally, identity: progress.identity(), lineage })
 }

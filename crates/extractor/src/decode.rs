@@ -13,6 +13,7 @@ use crate::manifest::Summary;
 use crate::messages::Messages;
 use crate::receiver::Receiver;
 use crate::table_changes::stale_names;
+use crate::tally::{Counter, Tally};
 
 /// Hands a run of messages to a receiver, and counts what it holds.
 pub(crate) struct Decoder<'a> {
@@ -21,6 +22,7 @@ pub(crate) struct Decoder<'a> {
     summary: &'a mut Summary,
     known: &'a mut Layouts,
     used: Used,
+    counter: Counter,
     rows: RowBuffer,
     fixed_rows: FixedBuffer,
     /// Records that came after one whose layout is not known yet, and that one. A queue cannot be
@@ -48,6 +50,7 @@ impl<'a> Decoder<'a> {
             summary,
             known,
             used: Used::default(),
+            counter: Counter::default(),
             rows: RowBuffer::default(),
             fixed_rows: FixedBuffer::default(),
             deferred: Vec::new(),
@@ -56,6 +59,11 @@ impl<'a> Decoder<'a> {
             table_changes: Vec::new(),
             stale_tables: None,
         }
+    }
+
+    /// Has the columns summed that these patterns match.
+    pub(crate) fn summing(self, patterns: &[String]) -> Self {
+        Self { counter: Counter::new(patterns), ..self }
     }
 
     /// `observer` is told the number of each message.
@@ -88,8 +96,8 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    /// Completes the summary of a batch that ends before message `end`. Returns its layouts.
-    pub(crate) fn finish(self, queue: &mut dyn Messages, end: u64) -> Result<Used> {
+    /// Completes the summary of a batch that ends before message `end`. Returns its layouts and totals.
+    pub(crate) fn finish(mut self, queue: &mut dyn Messages, end: u64) -> Result<(Used, Tally)> {
         if self.is_inside_record || !self.table_changes.is_empty() {
             return Err(Error::Foreign(end));
         }
@@ -97,7 +105,8 @@ impl<'a> Decoder<'a> {
             let names = stale_names(queue, id);
             self.summary.stale_tables = names.map_err(|failure| failure.in_message(end - 1))?;
         }
-        Ok(self.used)
+        self.counter.layouts().for_each(|layout| self.used.add_layout(layout));
+        Ok((self.used, self.counter.finish()))
     }
 
     fn message(
@@ -197,10 +206,14 @@ impl<'a> Decoder<'a> {
         let Some(layout) = self.known.layout(id) else {
             return Ok(Some(Missing::Layout(id)));
         };
-        self.used.add_layout(layout);
         record.verify()?;
-        if !self.takes_records {
-            self.rows.decode(record, layout, seq, |row| self.receiver.row(row))??;
+        let slot = self.counter.count(layout, record.head().operation, seq)?;
+        if !self.takes_records || slot.has_sums() {
+            let visit = |row: &Row<'_>| {
+                slot.sum(row);
+                if self.takes_records { Ok(()) } else { self.receiver.row(row) }
+            };
+            self.rows.decode(record, layout, seq, visit)??;
         }
         Ok(None)
     }
@@ -214,9 +227,10 @@ impl<'a> Decoder<'a> {
         let Some(set) = self.known.set(id) else {
             return Ok(Some(Missing::Set(id)));
         };
-        self.used.add_layout(set.layout_of(record)?);
+        let layout = set.layout_of(record)?;
         let visit = |row: &Row<'_>| {
-            self.summary.damaged_items += row.damaged.len() as u64;
+            self.summary.damaged_items += (row.damaged.len() + row.damaged_before.len()) as u64;
+            self.counter.count(layout, row.operation, row.seq)?.sum(row);
             if !self.takes_records {
                 return self.receiver.row(row);
             }

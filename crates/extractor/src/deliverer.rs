@@ -9,16 +9,17 @@ use tjnl_model::stage::{Clock, Wait};
 use tjnl_model::{Checkpoint, Fault};
 use tjnl_queue::{Consumer, Header};
 
-use crate::compose::{Outline, Supply, compose};
+use crate::compose::{Outline, Supply, hand_over};
 use crate::cut::{Boundary, Cut, Cutter, Limits, Message, Stop};
 use crate::decode::Decoder;
-use crate::destination::{Destination, Fate, Intent, Progress};
+use crate::destination::{Batch, Destination, Fate, Intent, Progress};
 use crate::error::Error;
 use crate::layouts::Layouts;
 use crate::lineage::Lineage;
 use crate::manifest::Summary;
 use crate::receiver::Receiver;
 use crate::state::{Pending, State};
+use crate::tally::{Counted, Patterns};
 
 /// An operator's word on an interrupted batch whose fate its destination cannot tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +40,7 @@ pub struct Deliverer {
     limits: Limits,
     resolve: Option<Resolve>,
     layouts: Layouts,
+    pub(crate) totals: Patterns,
     scan: Option<Scan>,
     clock: Option<Arc<dyn Clock>>,
     observer: Box<dyn FnMut(u64) + Send>,
@@ -63,6 +65,7 @@ impl Deliverer {
             limits: Limits::default(),
             resolve: None,
             layouts: Layouts::default(),
+            totals: Patterns::default(),
             scan: None,
             clock: None,
             observer: Box::new(|_| ()),
@@ -209,8 +212,10 @@ impl Deliverer {
         {
             to.discard(&withdrawn.intent)?;
         }
-        let intent = self.prepare(cut, to).inspect_err(|_| to.abort())?;
-        let pending = Pending { start: self.cursor(), cut, intent, withdrawn: false };
+        let (intent, counted) = self.prepare(cut, to).inspect_err(|_| to.abort())?;
+        // Only a manifest can state totals, so no other destination pays for keeping them.
+        let counted = intent.sha256().map(|_| counted);
+        let pending = Pending { start: self.cursor(), cut, intent, withdrawn: false, counted };
         self.state.attempts += 1;
         self.store(pending.clone())?;
         to.commit(&pending.intent)?;
@@ -265,7 +270,8 @@ impl Deliverer {
         Ok(messages == 0)
     }
 
-    fn prepare(&mut self, cut: Cut, to: &mut dyn Destination) -> Result<Intent, Fault> {
+    fn prepare(&mut self, cut: Cut, to: &mut dyn Destination) -> Result<(Intent, Counted), Fault> {
+        self.totals.check(&[])?;
         let summary = Summary {
             batch: self.state.batches + 1,
             messages: cut.messages,
@@ -276,11 +282,31 @@ impl Deliverer {
             ..Summary::starting_at(self.state.records + 1)
         };
         let cursor = self.cursor();
-        let lineage = Lineage { previous_sha256: self.state.last_sha256.clone() };
+        let lineage = Lineage {
+            previous_sha256: self.state.last_sha256.clone(),
+            totals: self.totals.all().to_vec(),
+            ..Lineage::default()
+        };
         let outline = Outline { summary, messages: cursor..cursor + cut.consumed(), lineage };
         let Self { system, queue, state, consumer, layouts, observer, .. } = self;
         let progress = state.progress(system, queue, consumer.queue_id(), cursor);
-        compose(outline, &progress, Supply { queue: consumer, layouts, observer }, to)
+        let mut batch =
+            hand_over(outline, &progress, Supply { queue: consumer, layouts, observer }, to)?;
+        let counted = self.reckon(&mut batch)?;
+        Ok((to.prepare(&batch)?, counted))
+    }
+
+    /// Completes a batch's lineage with what only its records could tell.
+    fn reckon(&mut self, batch: &mut Batch) -> Result<Counted, Fault> {
+        let Batch { summary, used, tally, lineage, .. } = batch;
+        let tables: Vec<_> = used.layouts.values().map(|layout| layout.table()).collect();
+        self.totals.check(&tables)?;
+        lineage.unmatched_totals = self.totals.unmatched(&tables);
+        tally.warn_of_odd_values(summary.batch);
+        let counted = Counted::new(summary, &lineage.totals, &tally.tables);
+        let first_batch = summary.checkpoint.as_ref().map(|name| self.state.period_start(name));
+        lineage.period = first_batch.map(|first| self.state.running.period(first, &counted));
+        Ok(counted)
     }
 
     fn store(&mut self, pending: Pending) -> Result<(), Fault> {
@@ -301,7 +327,7 @@ impl Deliverer {
         if is_its_own {
             to.sync(&pending.intent)?;
         }
-        self.state.deliver(&pending.intent, self.clock.as_ref().map(|clock| clock.now()));
+        self.state.deliver(pending, self.clock.as_ref().map(|clock| clock.now()));
         let cursor = self.cursor().max(pending.start + pending.cut.consumed());
         self.acknowledge(cursor)?;
         if is_its_own {

@@ -14,6 +14,7 @@ use crate::lineage::Lineage;
 use crate::manifest::Summary;
 use crate::places::{Identity, Places, batch_path};
 use crate::receiver::Receiver;
+use crate::tally::Tally;
 use crate::writer::Written;
 
 /// The kind of an intent that names none.
@@ -101,6 +102,7 @@ pub struct Batch {
     /// The messages that it consumes, a checkpoint included.
     pub messages: Range<u64>,
     pub(crate) used: Used,
+    pub(crate) tally: Tally,
     pub(crate) identity: Identity,
     pub(crate) lineage: Lineage,
 }

@@ -15,6 +15,7 @@ use crate::manifest::Summary;
 use crate::publish::Target;
 use crate::shelf::Disk;
 use crate::storage::{Publisher, Storage};
+use crate::tally::KnownTables;
 
 /// Publishes a queue as files: a [`Deliverer`] with a [`Publisher`]. After a fault it must be dropped,
 /// and a new one settles the matter.
@@ -42,7 +43,8 @@ impl Extractor {
         consumer: Box<dyn Consumer>,
         storage: Arc<dyn Storage>,
     ) -> Result<Self, Fault> {
-        let deliverer = Deliverer::new(system, queue, consumer)?;
+        let mut deliverer = Deliverer::new(system, queue, consumer)?;
+        deliverer.totals.replace(deliverer.state.last_totals().to_vec());
         Ok(Self { deliverer, publisher: storage.publisher(), storage })
     }
 
@@ -50,6 +52,25 @@ impl Extractor {
     #[must_use]
     pub fn encoder(mut self, encoder: Box<dyn Encoder>) -> Self {
         self.publisher.writer().set_encoder(Some(encoder));
+        self
+    }
+
+    /// Has the manifests give the sums of the columns that these patterns match. Without this call the
+    /// patterns are those of the queue's last batch, so that a stray extraction leaves no hole in a period.
+    #[must_use]
+    pub fn totals<S: Into<String>>(mut self, patterns: impl IntoIterator<Item = S>) -> Self {
+        self.deliverer.totals.replace(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Has the patterns of [`totals`](Self::totals) judged by the tables that `lookup` gives, and not
+    /// only by those of each batch.
+    #[must_use]
+    pub fn known_tables(
+        mut self,
+        lookup: impl Fn() -> Result<KnownTables, Fault> + Send + 'static,
+    ) -> Self {
+        self.deliverer.totals.set_lookup(Box::new(lookup));
         self
     }
 

@@ -29,8 +29,6 @@ pub(crate) enum Missing {
 pub(crate) struct Used {
     pub(crate) layouts: BTreeMap<LayoutId, Layout>,
     pub(crate) runs: Vec<Run>,
-    /// Spares a search for each record, as most have the layout of the one before.
-    last_layout: Option<LayoutId>,
     /// The last fixed record's transaction, and its place there.
     last: Option<(u64, u64)>,
 }
@@ -73,9 +71,7 @@ impl Layouts {
 
 impl Used {
     pub(crate) fn add_layout(&mut self, layout: &Layout) {
-        if self.last_layout.replace(layout.id()) != Some(layout.id()) {
-            self.layouts.entry(layout.id()).or_insert_with(|| layout.clone());
-        }
+        self.layouts.insert(layout.id(), layout.clone());
     }
 
     /// Starts a run wherever a reader could not tell the record's set or place from the one before.

@@ -42,6 +42,7 @@ mod shelf;
 mod state;
 mod storage;
 mod table_changes;
+mod tally;
 mod until;
 mod verify;
 mod writer;
@@ -61,6 +62,10 @@ pub use shelf::{Disk, Shelf, ShelvedFile};
 pub use state::History;
 pub use storage::{Publisher, Storage};
 pub use table_changes::{ReportedChange, StaleTables};
+pub use tally::{
+    Amount, ColumnSums, Counts, KnownTables, Listing, PeriodTotals, Reason, Sum, TableTotals,
+    is_money, money_as_decimal,
+};
 pub use until::Until;
-pub use verify::{Problem, Sequence, Verification, verify};
+pub use verify::{PeriodCheck, Problem, Recount, Sequence, Verification, Verifier, verify};
 pub use writer::{BatchWriter, Written};

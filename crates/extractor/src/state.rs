@@ -1,5 +1,6 @@
 //! What an extractor stores in its queue with each acknowledgement, as JSON.
 
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -14,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::forgotten::Forgotten;
 use crate::places::{Places, extension_of};
 use crate::table_changes::StaleTables;
+use crate::tally::{Counted, Running};
 
 /// It has no table changes or stale tables, and of places only the last.
 const FIRST_VERSION: u32 = 1;
@@ -51,6 +53,9 @@ pub(crate) struct State {
     /// The checksum of the last batch, if that was one of files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) last_sha256: Option<String>,
+    /// The control totals of the periods that are under way.
+    #[serde(default, skip_serializing_if = "Running::is_empty")]
+    pub(crate) running: Running,
     /// While programs are to be told of batches, the last batch that they have dealt with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) announced: Option<u64>,
@@ -82,6 +87,9 @@ pub(crate) struct Pending {
     pub(crate) intent: Intent,
     /// The intent's file is known not to have been delivered, and its traces may be removed.
     pub(crate) withdrawn: bool,
+    /// Its control totals, if it is a batch of files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) counted: Option<Counted>,
 }
 
 /// What a queue's extractions have come to.
@@ -188,8 +196,12 @@ impl State {
     }
 
     /// Counts a batch as delivered.
-    pub(crate) fn deliver(&mut self, intent: &Intent, time: Option<Timestamp>) {
-        let summary = &intent.summary;
+    pub(crate) fn deliver(&mut self, pending: &Pending, time: Option<Timestamp>) {
+        let (intent, summary) = (&pending.intent, &pending.intent.summary);
+        match &pending.counted {
+            Some(counted) => self.running.add(counted, &self.period_starts()),
+            None => self.running.interrupt(),
+        }
         self.pending = None;
         self.attempts = 0;
         if let Some((path, is_watched)) = intent.place() {
@@ -236,6 +248,18 @@ impl State {
                 && goal.id().is_none_or(|id| passed.id.as_deref() == Some(id))
         };
         self.passed.iter().rfind(is_it)?.stale.as_ref()
+    }
+
+    /// The patterns of the columns that were last summed.
+    pub(crate) fn last_totals(&self) -> &[String] {
+        let pending = self.pending.as_ref().and_then(|pending| pending.counted.as_ref());
+        pending.map_or(&self.running.totals, |counted| &counted.totals)
+    }
+
+    /// The [start](Self::period_start) for each name that has been passed.
+    fn period_starts(&self) -> BTreeSet<u64> {
+        let by_name = self.passed.iter().map(|passed| (&passed.name, passed.last + 1));
+        by_name.collect::<HashMap<_, _>>().into_values().collect()
     }
 
     /// The first batch after the last checkpoint of this name.

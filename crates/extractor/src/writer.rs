@@ -134,8 +134,10 @@ impl BatchWriter {
             out.write("", &self.buffer)?;
         }
         let mut manifest = Manifest::new(batch, &format, summary.clone());
-        manifest.describe(&batch.used)?;
-        self.list_parts(&mut manifest);
+        manifest.describe(&batch.used, &batch.tally)?;
+        self.list_parts(batch, &mut manifest);
+        let original = batch.lineage.original_sha256.clone();
+        manifest.original_sha256 = original.filter(|original| *original != manifest.sha256);
         let imprint = Imprint {
             format,
             sha256: manifest.sha256.clone(),
@@ -145,16 +147,17 @@ impl BatchWriter {
         Ok(Written { summary, manifest, imprint })
     }
 
-    fn list_parts(&mut self, manifest: &mut Manifest) {
+    fn list_parts(&mut self, batch: &Batch, manifest: &mut Manifest) {
         let mut listing = Hasher::default();
-        for (mut name, (bytes, hash)) in std::mem::take(&mut self.measures) {
+        for (name, (bytes, hash)) in std::mem::take(&mut self.measures) {
             let sha256 = hash.finish();
             listing.update(format!("{sha256}  {name}\n").as_bytes());
+            let mut part = Part::new(name, bytes, sha256, batch);
             if self.shape() == Shape::File {
-                name = manifest.summary.path.to_string_lossy().into_owned();
-                manifest.sha256.clone_from(&sha256);
+                part.name = manifest.summary.path.to_string_lossy().into_owned();
+                manifest.sha256.clone_from(&part.sha256);
             }
-            manifest.files.push(Part { name, bytes, sha256 });
+            manifest.files.push(part);
         }
         if self.shape() == Shape::Directory {
             manifest.sha256 = listing.finish();

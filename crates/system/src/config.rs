@@ -102,6 +102,8 @@ pub struct Extraction {
     pub whole: bool,
     /// How long a batch that is not full may wait.
     pub every: Duration,
+    /// Patterns of the columns that manifests give the sums of. Jobs that extract the queue use them too.
+    pub totals: Vec<String>,
 }
 
 /// A queue that keeps a copy in step in another database.
@@ -255,7 +257,14 @@ impl Distribution {
 impl Extraction {
     /// Publishes a batch at each limit and checkpoint, and otherwise once a minute.
     pub fn new(queue: QueueName, dir: impl Into<PathBuf>, format: Format) -> Self {
-        Self { queue, dir: dir.into(), format, whole: false, every: DEFAULT_INTERVAL }
+        Self {
+            queue,
+            dir: dir.into(),
+            format,
+            whole: false,
+            every: DEFAULT_INTERVAL,
+            totals: Vec::new(),
+        }
     }
 }
 

@@ -51,6 +51,9 @@ pub struct ExtractOptions {
     pub manifest: bool,
     /// What became of an interrupted batch whose file is gone.
     pub resolve: Option<Resolve>,
+    /// Patterns of the columns to sum. The default is those of the queue's extraction, if it has one,
+    /// and else those of its last batch.
+    pub totals: Option<Vec<String>>,
 }
 
 /// What a job came to.
@@ -73,7 +76,7 @@ impl Extent {
 impl ExtractOptions {
     /// Batches with manifests, which may cut a transaction that exceeds their limits.
     pub fn new(extent: Extent, format: Format) -> Self {
-        Self { extent, format, whole: false, manifest: true, resolve: None }
+        Self { extent, format, whole: false, manifest: true, resolve: None, totals: None }
     }
 }
 
@@ -98,7 +101,7 @@ impl System {
             let (system, id) = (self.clone(), StageId::extract(extraction.queue.as_str()));
             let backlog = self.queue_backlog(extraction.queue.as_str());
             let open = move || {
-                let Extraction { queue, dir, format, whole, every } = &extraction;
+                let Extraction { queue, dir, format, whole, every, .. } = &extraction;
                 let extractor = format.apply(system.extractor(queue, dir, *whole)?);
                 let every = if once { Duration::MAX } else { *every };
                 let (clock, observer) = (system.host.clock.clone(), system.host.observer.clone());
@@ -116,6 +119,7 @@ impl System {
         let name = self.find_queue(queue)?;
         let consumer = self.queues.consumer(&name)?;
         let extractor = Extractor::with_storage(self.name(), &name, consumer, storage)?;
+        let extractor = self.with_totals(extractor, queue);
         Ok(extractor.limits(self.config.limits.whole(whole)).clock(self.host.clock.clone()))
     }
 
@@ -130,6 +134,7 @@ impl System {
                 let progress =
                     self.host.observer.messages(&|| self.queues.status(queue.as_str()).ok());
                 let extractor = options.format.apply(extractor).manifest(options.manifest);
+                let extractor = options.totals.iter().fold(extractor, Extractor::totals);
                 options.resolve.into_iter().fold(extractor.observe(progress), Extractor::resolve)
             });
         let is_busy = extractor.as_ref().is_err_and(|fault| fault.kind() == FaultKind::Busy);
@@ -141,7 +146,11 @@ impl System {
             Extent::Until { dir, checkpoint, timeout } => {
                 let job =
                     PeriodJob { system: self, queue, dir, goal: checkpoint, timeout: *timeout };
-                match is_busy && job.can_follow_run()? {
+                // A run sums only what its own extraction names.
+                let asked = options.totals.as_ref();
+                let sums_alike =
+                    asked.is_none_or(|it| scheduled.is_some_and(|run| run.totals == *it));
+                match is_busy && sums_alike && job.can_follow_run()? {
                     true => job.follow_run(report)?,
                     false => job.extract(extractor?, report)?,
                 }

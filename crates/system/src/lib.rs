@@ -59,6 +59,7 @@ mod stage;
 mod stage_id;
 mod storages;
 mod stores;
+mod summed_columns;
 mod system;
 mod targets;
 mod totals;

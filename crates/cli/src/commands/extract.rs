@@ -43,6 +43,13 @@ pub(crate) struct Extract {
     /// Say what became of an interrupted batch whose file is gone
     #[arg(long, ignore_case = true)]
     resolve: Option<Verdict>,
+    /// Sum these columns in the manifests, such as orders.total; may be repeated [default: `totals` of
+    /// the queue's [[extract]], else as for its last batch]
+    #[arg(long, value_name = "COLUMN", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    totals: Vec<String>,
+    /// Sum no column
+    #[arg(long, conflicts_with = "totals")]
+    no_totals: bool,
     #[command(flatten)]
     dialect: Dialect,
 }
@@ -85,6 +92,7 @@ impl Extract {
         let mut options = ExtractOptions::new(extent, format);
         options.whole = self.whole;
         options.resolve = self.resolve.map(Resolve::from);
+        options.totals = (self.no_totals || !self.totals.is_empty()).then_some(self.totals);
         extract(global, &self.queue, &options)
     }
 }

@@ -20,6 +20,8 @@ pub(super) struct Section {
     #[serde(default)]
     whole: bool,
     every: Option<Interval>,
+    #[serde(default)]
+    totals: Vec<String>,
     delimiter: Option<String>,
     null: Option<String>,
     #[serde(default)]
@@ -67,6 +69,7 @@ pub(super) fn check(
         let mut extraction = Extraction::new(queue, dir, format);
         extraction.whole = section.whole;
         extraction.every = section.every.map_or(extraction.every, |every| every.0);
+        extraction.totals = section.totals;
         extractions.push(extraction);
     }
     Ok(extractions)

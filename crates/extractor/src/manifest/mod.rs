@@ -1,24 +1,25 @@
 //! What is said about a batch: its summary, and the manifest that is published with it.
 
-use std::collections::HashMap;
-use std::io::Read;
+mod layouts;
+mod part;
+
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tjnl_codec::convert::write_text;
-use tjnl_codec::fixed::{ByteOrder, Form, LayoutSet, Place};
-use tjnl_codec::{Layout, RowReader, Run};
 use tjnl_fs::{Fs, Kind};
 use tjnl_model::encode::Shape;
 use tjnl_model::{Fault, Value};
 
+use self::layouts::{StoredLayout, StoredRun};
+pub use self::part::Part;
 use crate::ReportedChange;
 use crate::cut::Stop;
 use crate::destination::{Batch, RecordedFormat};
 use crate::error::{Error, Result};
-use crate::layouts::Used;
 use crate::places::Identity;
 use crate::shelf::{Disk, Shelf};
+use crate::tally::{PeriodTotals, TableTotals};
 
 const VERSION: u32 = 1;
 /// The manifest's name inside a batch that is a directory.
@@ -87,81 +88,32 @@ pub struct Manifest {
     pub summary: Summary,
     /// The SHA-256 of the file in hex. For a directory, of `sha256sum`'s lines for `files`, in order.
     pub sha256: String,
+    /// The checksum that the batch was first published with, if it was made again with other bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original_sha256: Option<String>,
     /// That of the batch before it, as it was first published.
     #[serde(default)]
     pub previous_sha256: Option<String>,
     /// Its files: one, unless it is a directory.
     pub files: Vec<Part>,
+    /// The patterns of the columns that were summed.
+    #[serde(default)]
+    pub totals: Vec<String>,
+    /// Those of them that found no column.
+    #[serde(default)]
+    pub unmatched_totals: Vec<String>,
+    /// The totals of each table that has records in it, unless it is from before control totals.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tables: Option<Vec<TableTotals>>,
+    /// Those of the period, if it ends at a checkpoint.
+    #[serde(default)]
+    pub period: Option<PeriodTotals>,
     layouts: Vec<StoredLayout>,
     /// The stored form of each set of fixed layouts, in hex.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     layout_sets: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     runs: Vec<StoredRun>,
-}
-
-/// One file of a batch.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Part {
-    /// Its name.
-    pub name: String,
-    /// Its size.
-    pub bytes: u64,
-    /// Its SHA-256 in hex.
-    pub sha256: String,
-}
-
-/// `hex` is what the codec reads. The rest is for people and other programs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct StoredLayout {
-    id: String,
-    system: String,
-    schema: Option<String>,
-    table: String,
-    columns: Vec<StoredColumn>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    fixed: Option<StoredForm>,
-    hex: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct StoredForm {
-    name: String,
-    tags: bool,
-    byte_order: String,
-    code_set: String,
-    items: Vec<String>,
-}
-
-/// A [`Run`], whose set is an index into `layout_sets`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct StoredRun {
-    first_seq: u64,
-    layout_set: usize,
-    place: u64,
-    merged: bool,
-}
-
-impl StoredForm {
-    fn of(form: &Form) -> Self {
-        let framing = form.encoding.framing;
-        Self {
-            name: form.name.clone(),
-            tags: framing.tags,
-            byte_order: if framing.byte_order == ByteOrder::Big { "big" } else { "little" }.into(),
-            code_set: form.encoding.code_set.to_string(),
-            items: form.items.iter().map(ToString::to_string).collect(),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct StoredColumn {
-    name: String,
-    r#type: String,
-    key: bool,
-    source_type: String,
 }
 
 impl Summary {
@@ -213,33 +165,19 @@ impl Manifest {
         Ok(Self::from_json(path, json)?)
     }
 
-    /// The layouts of the batch's records.
-    pub fn layouts(&self) -> std::result::Result<Vec<Layout>, Fault> {
-        let bad = |why| Error::Manifest(beside(&self.summary.path), why);
-        let parse = |stored: &StoredLayout| {
-            let bytes = hex::decode(&stored.hex).map_err(|error| bad(error.to_string()))?;
-            Layout::parse(&bytes).map_err(|error| bad(format!("a layout is {error}")))
-        };
-        Ok(self.layouts.iter().map(parse).collect::<Result<_>>()?)
+    /// One of the options that its format was written with.
+    pub fn format_option(&self, name: &str) -> Option<&serde_json::Value> {
+        self.format_options.get(name)
     }
 
-    /// Reads the rows of `input`, which is this manifest's journal file.
-    pub fn rows<R: Read>(&self, input: R) -> std::result::Result<RowReader<R>, Fault> {
-        let bad = |why: String| Error::Manifest(beside(&self.summary.path), why);
-        let layouts: HashMap<_, _> = self.layouts()?.into_iter().map(|l| (l.id(), l)).collect();
-        let layout = |id| layouts.get(&id).cloned().ok_or(tjnl_codec::Error::NoLayout(id));
-        let set = |text: &String| {
-            let bytes = hex::decode(text).map_err(|error| bad(error.to_string()))?;
-            LayoutSet::parse(&bytes, layout).map_err(|e| bad(format!("a set of layouts: {e}")))
-        };
-        let sets = self.layout_sets.iter().map(set).collect::<Result<Vec<_>>>()?;
-        let run = |run: &StoredRun| {
-            let set = sets.get(run.layout_set).ok_or_else(|| bad("a run has no set".into()))?;
-            let first = Place { seq: run.first_seq, in_transaction: run.place, merged: run.merged };
-            Ok(Run { first, set: set.clone() })
-        };
-        let runs = self.runs.iter().map(run).collect::<Result<_>>()?;
-        Ok(RowReader::new(input, layouts.into_values(), self.summary.first_seq).runs(runs))
+    /// Whether its tables, and its files, account for just its records.
+    pub(crate) fn adds_up(&self) -> bool {
+        let Some(tables) = &self.tables else { return true };
+        let of_tables: u128 = tables.iter().map(|table| u128::from(table.counts.records())).sum();
+        let of_files: Option<u128> = self.files.iter().map(|it| it.rows.map(u128::from)).sum();
+        u128::from(self.summary.records) == of_tables
+            && of_files.is_none_or(|rows| rows == of_tables)
+            && tables.iter().all(TableTotals::adds_up)
     }
 
     pub(crate) fn new(batch: &Batch, format: &RecordedFormat, mut summary: Summary) -> Self {
@@ -255,52 +193,16 @@ impl Manifest {
             summary,
             sha256: String::new(),
             previous_sha256: batch.lineage.previous_sha256.clone(),
+            original_sha256: None,
             files: Vec::new(),
+            totals: batch.lineage.totals.clone(),
+            unmatched_totals: batch.lineage.unmatched_totals.clone(),
+            tables: Some(batch.tally.tables.clone()),
+            period: batch.lineage.period.as_ref().map(|it| it.up_to(batch.summary.batch)),
             layouts: Vec::new(),
             layout_sets: Vec::new(),
             runs: Vec::new(),
         }
-    }
-
-    /// Enters what it takes to read the batch's records.
-    pub(crate) fn describe(&mut self, used: &Used) -> Result<()> {
-        let (mut layouts, mut indexes) = (used.layouts.clone(), HashMap::new());
-        for Run { first, set } in &used.runs {
-            let layout_set = *indexes.entry(set.id()).or_insert(self.layout_sets.len());
-            if layout_set == self.layout_sets.len() {
-                // A table with no record here matters only if it has items in the others' records.
-                let needed =
-                    |l: &&Layout| !set.omit_invalid() || used.layouts.contains_key(&l.id());
-                let needed: Vec<_> =
-                    set.layouts().map(|(l, _)| l).filter(needed).cloned().collect();
-                layouts.extend(needed.iter().map(|layout| (layout.id(), layout.clone())));
-                let needed = LayoutSet::new(needed, set.omit_invalid()).map_err(Fault::from)?;
-                self.layout_sets.push(hex::encode(needed.as_bytes()));
-            }
-            let Place { seq: first_seq, in_transaction: place, merged } = *first;
-            self.runs.push(StoredRun { first_seq, layout_set, place, merged });
-        }
-        layouts.values().for_each(|layout| self.add_layout(layout));
-        Ok(())
-    }
-
-    fn add_layout(&mut self, layout: &Layout) {
-        let table = layout.table();
-        let columns = table.columns().iter().map(|column| StoredColumn {
-            name: column.name.clone(),
-            r#type: column.column_type.to_string(),
-            key: column.key,
-            source_type: column.source_type.clone(),
-        });
-        self.layouts.push(StoredLayout {
-            id: layout.id().to_string(),
-            system: layout.origin().to_owned(),
-            schema: table.schema().map(str::to_owned),
-            table: table.name().to_owned(),
-            columns: columns.collect(),
-            fixed: layout.form().map(StoredForm::of),
-            hex: hex::encode(layout.as_bytes()),
-        });
     }
 
     /// Its text, as it is published.
