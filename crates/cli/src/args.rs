@@ -47,6 +47,8 @@ pub(crate) enum Command {
     Checkpoint(checkpoint::Issue),
     /// Take transactions from a queue into files
     Extract(extract::Extract),
+    /// List the batches that a queue has delivered, and whether each can be had again
+    Batches(batches::Batches),
     /// Apply a queue's transactions to a copy in another database
     Apply(apply::Apply),
     /// Compare a queue's copy with the source, while both are in use
@@ -96,6 +98,7 @@ impl Command {
             Self::Feed(command) => command.run(global),
             Self::Checkpoint(command) => command.run(global),
             Self::Extract(command) => command.run(global),
+            Self::Batches(command) => command.run(global),
             Self::Apply(command) => command.run(global),
             Self::Compare(command) => command.run(global),
             Self::Cat(command) => command.run(global),

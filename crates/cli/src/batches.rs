@@ -26,12 +26,7 @@ pub(crate) fn print_listed(output: Output, listed: Listed) -> Result<(), Fault> 
 
 /// Prints a batch's summary.
 pub(crate) fn print(output: Output, batch: &Summary) -> Result<()> {
-    let ending = match (&batch.checkpoint, &batch.checkpoint_id) {
-        (Some(name), Some(id)) => format!("checkpoint {name} ({id})"),
-        (Some(name), None) => format!("checkpoint {name}"),
-        (None, _) if batch.continues => "oversized; the transaction continues".to_owned(),
-        (None, _) => batch.stop.to_string(),
-    };
+    let ending = ending(batch);
     let damaged = match batch.damaged_items {
         0 => String::new(),
         items => format!(", {}", count(items, "damaged item")),
@@ -51,6 +46,16 @@ pub(crate) fn print(output: Output, batch: &Summary) -> Result<()> {
         text += &format!("\n  stale tables: {}", some_of(&batch.stale_tables, total));
     }
     output.result(&text, batch)
+}
+
+/// Why a batch ends where it does.
+pub(crate) fn ending(batch: &Summary) -> String {
+    match (&batch.checkpoint, &batch.checkpoint_id) {
+        (Some(name), Some(id)) => format!("checkpoint {name} ({id})"),
+        (Some(name), None) => format!("checkpoint {name}"),
+        (None, _) if batch.continues => "oversized; the transaction continues".to_owned(),
+        (None, _) => batch.stop.to_string(),
+    }
 }
 
 fn table_change_line(change: &ReportedChange) -> String {

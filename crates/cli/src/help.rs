@@ -19,6 +19,10 @@ tjnl checkpoint DAYEND --id 2026-01-31
 tjnl extract QUE01 -f day1.jsonl
 tjnl extract QUE01 --dir out --format csv
 tjnl extract QUE01 --dir out --format jsonl --until DAYEND --id 2026-01-31
+tjnl extract QUE01 --dir s3://lake/shop --format parquet
+tjnl extract QUE01 --dir out --again --batch 12-14
+tjnl extract QUE01 --dir redo --again --until DAYEND --id 2026-01-31
+tjnl batches QUE01
 tjnl apply QUE01 --to sqlite:copy.db
 tjnl apply QUE01 --to postgres://dw@warehouse/shop --until DAYEND --id 2026-01-31
 tjnl apply QUE01 --restart       # after the target was restored

@@ -69,6 +69,8 @@ pub(crate) fn wording(remedy: &Remedy) -> Option<String> {
         Remedy::MessageLengthOption => option("message-length"),
         Remedy::RemoteSystemOption => option("remote-system"),
         Remedy::InputIdOption => option("id"),
+        Remedy::ListBatches { queue } => command(&format!("batches {queue}")),
+        Remedy::FormatOption => option("format"),
         Remedy::FollowRun => Some("that --dir, --until and --id".to_owned()),
         _ => None,
     }

@@ -28,7 +28,6 @@ pub(crate) struct Supply<'a> {
 }
 
 /// Has `to` begin, take and prepare a batch whose lineage is known.
-#[allow(dead_code)]
 pub(crate) fn compose(
     outline: Outline,
     progress: &Progress<'_>,

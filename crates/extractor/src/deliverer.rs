@@ -17,6 +17,7 @@ use crate::error::Error;
 use crate::layouts::Layouts;
 use crate::lineage::Lineage;
 use crate::manifest::Summary;
+use crate::receipt::Receipt;
 use crate::receiver::Receiver;
 use crate::state::{Pending, State};
 use crate::tally::{Counted, Patterns};
@@ -327,8 +328,14 @@ impl Deliverer {
         if is_its_own {
             to.sync(&pending.intent)?;
         }
-        self.state.deliver(pending, self.clock.as_ref().map(|clock| clock.now()));
-        let cursor = self.cursor().max(pending.start + pending.cut.consumed());
+        let time = self.clock.as_ref().map(|clock| clock.now());
+        let messages = pending.start..pending.start + pending.cut.consumed();
+        let cursor = self.cursor().max(messages.end);
+        if pending.intent.place().is_some() {
+            let receipt = Receipt::new(&self.system, &pending.intent, messages, time);
+            self.consumer.keep_receipt(receipt.summary.batch, &receipt.encode())?;
+        }
+        self.state.deliver(pending, time);
         self.acknowledge(cursor)?;
         if is_its_own {
             to.release(&pending.intent);

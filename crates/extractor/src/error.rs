@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use tjnl_codec::LayoutId;
-use tjnl_model::{Fault, FaultKind, Remedy};
+use tjnl_model::{Checkpoint, Fault, FaultKind, Remedy};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -65,6 +65,26 @@ pub(crate) enum Error {
     Swept(u64),
     #[error("the queue lacks message {0}, or has the note of a gap in its place")]
     Lacking(u64),
+    #[error("queue {queue} no longer retains batch {batch}")]
+    NotRetained { queue: String, batch: u64 },
+    #[error("queue {queue} has no batch {batch}: it has delivered {delivered}, counted from 1")]
+    NotDelivered { queue: String, batch: u64, delivered: u64 },
+    #[error("queue {0} has no batch on record that ends at checkpoint {1}")]
+    NotPassed(String, Checkpoint),
+    #[error(
+        "the queue's record of batch {0} does not fit it, or is newer than this program; upgrade it"
+    )]
+    Receipt(u64),
+    #[error(
+        "batch {0} would not have the bytes that it first had, as when another release wrote it, so it \
+         was not published"
+    )]
+    OtherBytes(u64),
+    #[error(
+        "batch {0} has yet to be announced, and the queue has no record of it. To go on without the \
+         batches that are owed, run once with no programs for them"
+    )]
+    Unannounceable(u64),
     #[error("the queue lacks layout {0}, which its records name")]
     NoLayout(LayoutId),
     #[error("the queue lacks list {0} of the stale tables of a checkpoint")]
@@ -156,6 +176,16 @@ impl Error {
                 ),
                 ("; a database then needs ", Remedy::Restart, ""),
             ],
+            Self::NotRetained { queue, .. } => vec![
+                ("; ", Remedy::ListBatches { queue: queue.clone() }, " shows those that it does"),
+                (", and ", Remedy::Snapshot, " sends the tables as they are now"),
+            ],
+            Self::NotDelivered { queue, .. } | Self::NotPassed(queue, _) => {
+                vec![("; ", Remedy::ListBatches { queue: queue.clone() }, " shows its batches")]
+            }
+            Self::OtherBytes(_) => {
+                vec![("; to have the same records anyway, give ", Remedy::FormatOption, "")]
+            }
             Self::Foreign(_) => vec![("; take it out with ", Remedy::TakeMessage, "")],
             Self::NoLayout(_) | Self::NoStaleTables(_) => vec![
                 ("; ", Remedy::Verify, " tells what else is lost"),

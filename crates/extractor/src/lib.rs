@@ -3,7 +3,8 @@
 //! Where a batch ends is a pure function of the messages' sizes and flags, in [`cut`]. A [`Deliverer`]
 //! has a [`Destination`] prepare the batch, records that intent in the queue, has it committed, and
 //! only then consumes. So after a crash it can tell what became of the batch. An [`Extractor`] does
-//! this with files, and a [`RangeReader`] decodes a queue without consuming it.
+//! this with files, in any [`Storage`]. A [`RangeReader`] decodes a queue without consuming it, and an
+//! [`Archive`] makes delivered batches again.
 //!
 //! ```
 //! use tjnl_extractor::cut::{Boundary, Limits, Message, Stop, cut};
@@ -16,6 +17,8 @@
 
 pub mod cut;
 
+mod announce;
+mod archive;
 mod compose;
 mod decode;
 mod deliverer;
@@ -35,6 +38,7 @@ mod period;
 mod places;
 mod publish;
 mod range;
+mod receipt;
 mod receiver;
 mod refill;
 mod schedule;
@@ -47,6 +51,8 @@ mod until;
 mod verify;
 mod writer;
 
+pub use announce::{Announcer, OwedAnnouncements};
+pub use archive::{Archive, Likeness};
 pub use deliverer::{Deliverer, Resolve};
 pub use destination::{Batch, Destination, Fate, Intent, Progress, RecordedFormat};
 pub use directory::Directory;
@@ -56,6 +62,7 @@ pub use manifest::{Manifest, Part, Summary};
 pub use period::{Listed, Period};
 pub use publish::Target;
 pub use range::RangeReader;
+pub use receipt::Receipt;
 pub use receiver::Receiver;
 pub use schedule::Schedule;
 pub use shelf::{Disk, Shelf, ShelvedFile};

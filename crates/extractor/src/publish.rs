@@ -47,6 +47,12 @@ pub(crate) struct Staged {
 }
 
 impl Target {
+    /// The file or the directory.
+    pub fn path(&self) -> &Path {
+        let (Self::File(path) | Self::Dir(path)) = self;
+        path
+    }
+
     /// The path of a batch that was published here, relative if this target is.
     pub(crate) fn path_as_asked(&self, published: &Path) -> PathBuf {
         match self {

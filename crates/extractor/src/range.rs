@@ -7,6 +7,7 @@ use tjnl_model::Fault;
 use tjnl_queue::store::{Reader, Want};
 use tjnl_queue::{Header, Manager, QueueId};
 
+use crate::compose::Supply;
 use crate::decode::Decoder;
 use crate::error::{Error, Result};
 use crate::layouts::Layouts;
@@ -62,6 +63,10 @@ impl RangeReader {
         let mut decoder = Decoder::new(receiver, &mut summary, &mut self.layouts);
         decoder.read(&mut self.queue, messages, &mut |_| ())?;
         Ok(summary.records)
+    }
+
+    pub(crate) fn supply<'a>(&'a mut self, observer: &'a mut dyn FnMut(u64)) -> Supply<'a> {
+        Supply { queue: &mut self.queue, layouts: &mut self.layouts, observer }
     }
 }
 

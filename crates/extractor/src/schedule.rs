@@ -8,6 +8,7 @@ use tjnl_model::Fault;
 use tjnl_model::stage::{Clock, Stage, Step, Wait};
 use tjnl_model::time::Timestamp;
 
+use crate::announce::{Announcements, Announcer};
 use crate::{Extractor, Summary, Target};
 
 /// Publishes a batch into a directory at each limit and checkpoint, and otherwise at an interval.
@@ -21,6 +22,7 @@ pub struct Schedule {
     idle: Option<bool>,
     finishing: bool,
     observer: Box<dyn FnMut(&Summary) + Send>,
+    announcements: Option<Announcements>,
 }
 
 impl Schedule {
@@ -36,6 +38,7 @@ impl Schedule {
             idle: None,
             finishing: false,
             observer: Box::new(|_| ()),
+            announcements: None,
         }
     }
 
@@ -44,10 +47,27 @@ impl Schedule {
     pub fn observe(self, observer: impl FnMut(&Summary) + Send + 'static) -> Self {
         Self { observer: Box::new(observer), ..self }
     }
+
+    /// Has `announcer` deal with each batch before the next is published.
+    pub fn announce(mut self, announcer: Box<dyn Announcer>) -> Result<Self, Fault> {
+        self.extractor.owe_announcements(true)?;
+        Ok(Self { announcements: Some(Announcements::new(announcer)), ..self })
+    }
+
+    fn waits_for_announcer(&self, at_most: Duration) -> Option<Wait> {
+        self.announcements.as_ref()?.wait(at_most)
+    }
 }
 
 impl Stage for Schedule {
     fn step(&mut self) -> Result<Step, Fault> {
+        if let Some(announcements) = &mut self.announcements {
+            // A batch that turns out to have been delivered is owed too.
+            self.extractor.settle()?;
+            if let Some(step) = announcements.step(&mut self.extractor)? {
+                return Ok(step);
+            }
+        }
         let now = self.clock.now();
         // A clock that was set back must not hold files up.
         let due = u128::from(now.micros().abs_diff(self.last.micros())) >= self.every.as_micros();
@@ -66,8 +86,12 @@ impl Stage for Schedule {
         Ok(Step::Idle)
     }
 
+    fn caught_up(&self) -> Option<bool> {
+        self.waits_for_announcer(Duration::ZERO).map(|_| false)
+    }
+
     fn wait(&mut self, at_most: Duration) -> Result<Wait, Fault> {
-        self.extractor.wait(at_most)
+        self.waits_for_announcer(at_most).map_or_else(|| self.extractor.wait(at_most), Ok)
     }
 
     fn flush(&mut self) {

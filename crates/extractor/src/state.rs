@@ -206,6 +206,8 @@ impl State {
         self.attempts = 0;
         if let Some((path, is_watched)) = intent.place() {
             self.places.add(summary.batch, path, is_watched);
+        } else {
+            self.announced = None;
         }
         self.last_path = Some(summary.path.clone());
         self.last_sha256 = intent.sha256().map(str::to_owned);

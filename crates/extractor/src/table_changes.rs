@@ -47,7 +47,7 @@ impl From<TableChange> for ReportedChange {
 
 impl StaleTables {
     /// `None` if there are none.
-    pub(crate) fn of(names: &[String]) -> Option<Self> {
+    pub fn of(names: &[String]) -> Option<Self> {
         let first = names.iter().take(NAMED_TABLES).cloned().collect();
         (!names.is_empty()).then_some(Self { count: names.len() as u64, names: first })
     }

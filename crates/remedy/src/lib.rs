@@ -177,6 +177,13 @@ pub enum Remedy {
     InputIdOption,
     /// Wait for the period that a run extracts.
     FollowRun,
+    /// List the batches that a queue has delivered.
+    ListBatches {
+        /// The queue.
+        queue: String,
+    },
+    /// The option that names the format of batches.
+    FormatOption,
 }
 
 /// A program's own words for a remedy, or `None` to leave it the neutral ones.
@@ -273,6 +280,8 @@ impl fmt::Display for Remedy {
             Self::MessageLengthOption => "message length",
             Self::RemoteSystemOption => "a system's name",
             Self::InputIdOption => "an id",
+            Self::ListBatches { queue } => return write!(f, "the list of queue {queue}'s batches"),
+            Self::FormatOption => "a format",
             Self::FollowRun => "a job for that directory, and a checkpoint that has an id",
         })
     }

@@ -9,6 +9,7 @@ use tjnl_distributor::{Options, UpdateMode};
 use tjnl_endpoint::SecretUrl;
 use tjnl_extractor::Extractor;
 use tjnl_extractor::cut::Limits;
+use tjnl_hook::Hook;
 use tjnl_model::Fault;
 use tjnl_model::connector::Upstream;
 use tjnl_model::encode::Encoder;
@@ -19,6 +20,7 @@ use crate::faults::usage;
 use crate::names::{QueueName, SystemName};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
+const DEFAULT_HOOK_TIMEOUT: Duration = Duration::from_secs(3600);
 
 type ReadScope = dyn Fn() -> Result<Scope, Fault> + Send + Sync;
 
@@ -104,6 +106,21 @@ pub struct Extraction {
     pub every: Duration,
     /// Patterns of the columns that manifests give the sums of. Jobs that extract the queue use them too.
     pub totals: Vec<String>,
+    /// The programs that are run for its batches.
+    pub hooks: Hooks,
+}
+
+/// Programs that run at least once for each batch, in order. A run publishes no further batch until
+/// they have exited with 0.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Hooks {
+    /// For every batch.
+    pub on_batch: Option<Hook>,
+    /// After that one, for a batch that ends at a checkpoint.
+    pub on_checkpoint: Option<Hook>,
+    /// How long each may take.
+    pub timeout: Duration,
 }
 
 /// A queue that keeps a copy in step in another database.
@@ -264,6 +281,7 @@ impl Extraction {
             whole: false,
             every: DEFAULT_INTERVAL,
             totals: Vec::new(),
+            hooks: Hooks { on_batch: None, on_checkpoint: None, timeout: DEFAULT_HOOK_TIMEOUT },
         }
     }
 }
@@ -286,11 +304,13 @@ impl Format {
         Self(Some(Arc::new(make)))
     }
 
+    /// `None` stands for the journal file.
+    pub(crate) fn encoder(&self) -> Option<Box<dyn Encoder>> {
+        self.0.as_ref().map(|make| make())
+    }
+
     pub(crate) fn apply(&self, extractor: Extractor) -> Extractor {
-        match &self.0 {
-            Some(make) => extractor.encoder(make()),
-            None => extractor,
-        }
+        self.encoder().into_iter().fold(extractor, Extractor::encoder)
     }
 }
 

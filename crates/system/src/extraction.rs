@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tjnl_extractor::cut::Stop;
-use tjnl_extractor::{Extractor, Listed, Resolve, Schedule, Target};
+use tjnl_extractor::{Extractor, Listed, OwedAnnouncements, Resolve, Schedule, Target};
 use tjnl_model::{Checkpoint, Fault, FaultKind, Remedy};
 use tjnl_pipeline::Ending;
 
@@ -102,10 +102,14 @@ impl System {
             let backlog = self.queue_backlog(extraction.queue.as_str());
             let open = move || {
                 let Extraction { queue, dir, format, whole, every, .. } = &extraction;
-                let extractor = format.apply(system.extractor(queue, dir, *whole)?);
+                let mut extractor = format.apply(system.extractor(queue, dir, *whole)?);
+                extractor.owe_announcements(system.hooks(queue).is_some())?;
                 let every = if once { Duration::MAX } else { *every };
                 let (clock, observer) = (system.host.clock.clone(), system.host.observer.clone());
-                let schedule = Schedule::new(extractor, dir.clone(), every, clock);
+                let mut schedule = Schedule::new(extractor, dir.clone(), every, clock);
+                if let Some(announcer) = system.announcer(queue)? {
+                    schedule = schedule.announce(announcer)?;
+                }
                 Ok(Box::new(schedule.observe(move |batch| observer.published(batch))) as _)
             };
             Opener::new(id, open).backlog(backlog)
@@ -118,8 +122,11 @@ impl System {
         let storage = self.host.storage(place)?;
         let name = self.find_queue(queue)?;
         let consumer = self.queues.consumer(&name)?;
-        let extractor = Extractor::with_storage(self.name(), &name, consumer, storage)?;
-        let extractor = self.with_totals(extractor, queue);
+        let mut extractor = Extractor::with_storage(self.name(), &name, consumer, storage)?;
+        extractor = self.with_totals(extractor, queue);
+        if self.hooks(queue).is_some() {
+            extractor.owe_announcements(true)?;
+        }
         Ok(extractor.limits(self.config.limits.whole(whole)).clock(self.host.clock.clone()))
     }
 
@@ -140,9 +147,9 @@ impl System {
         let is_busy = extractor.as_ref().is_err_and(|fault| fault.kind() == FaultKind::Busy);
         let scheduled = self.config.extraction(queue).filter(|_| is_busy);
         let extractor = extractor.map_err(|fault| scheduled.into_iter().fold(fault, left_to_run));
-        match &options.extent {
-            Extent::OneBatch(file) => self.one_batch(queue, extractor?, file, &mut report),
-            Extent::Drain(dir) => self.drain(queue, extractor?, dir, &mut report),
+        let extracted = match &options.extent {
+            Extent::OneBatch(file) => self.one_batch(queue, extractor?, file, &mut report)?,
+            Extent::Drain(dir) => self.drain(queue, extractor?, dir, &mut report)?,
             Extent::Until { dir, checkpoint, timeout } => {
                 let job =
                     PeriodJob { system: self, queue, dir, goal: checkpoint, timeout: *timeout };
@@ -154,9 +161,25 @@ impl System {
                     true => job.follow_run(report)?,
                     false => job.extract(extractor?, report)?,
                 }
-                Ok(Extracted::Batches)
+                Extracted::Batches
             }
+        };
+        if !is_busy {
+            self.run_owed_hooks(queue, options.extent.place())?;
         }
+        Ok(extracted)
+    }
+
+    fn run_owed_hooks(&self, queue: &QueueName, place: &Path) -> Result<(), Fault> {
+        let Some(announcer) = self.announcer(queue)? else { return Ok(()) };
+        let mut owed = match self.extractor(queue, place, false) {
+            // Whoever has taken the queue since owes them now.
+            Err(fault) if fault.kind() == FaultKind::Busy => return Ok(()),
+            extractor => OwedAnnouncements::new(extractor?, announcer),
+        };
+        let ending = tjnl_pipeline::drive(&mut owed, &self.host.heed_stop(), None);
+        let advice = ". The batch is published, and the next extraction runs its hooks again";
+        require_caught_up(ending.map_err(|fault| fault.with_advice(advice))?)
     }
 
     fn one_batch(

@@ -27,8 +27,10 @@
 pub mod status;
 
 mod addresses;
+mod again;
 mod announcement;
 mod application;
+mod batch_record;
 mod capture;
 mod checkpoint;
 mod compare;
@@ -39,6 +41,7 @@ mod extraction;
 mod faults;
 mod feed;
 mod gap;
+mod hooks;
 mod host;
 mod init;
 mod names;
@@ -68,12 +71,15 @@ mod turn;
 mod vitals;
 
 pub use addresses::check_address;
+pub use again::{AgainFormat, Selection};
 pub use application::{Applied, ApplyOptions};
+pub use batch_record::BatchRecord;
 pub use compare::{CompareOptions, Compared};
 #[doc(hidden)]
 pub use config::Tuning;
 pub use config::{
-    Application, Config, Distribution, Extraction, Format, OnGap, Queues, Reception, StoreLocation,
+    Application, Config, Distribution, Extraction, Format, Hooks, OnGap, Queues, Reception,
+    StoreLocation,
 };
 pub use extraction::{Extent, ExtractOptions, Extracted};
 pub use feed::FeedInput;
@@ -96,4 +102,5 @@ pub use tjnl_compare::{Difference, KeyValue, Mismatch, TableReport};
 pub use tjnl_distributor::{Fixed, Options, UpdateMode, Width};
 pub use tjnl_endpoint::SecretUrl;
 pub use tjnl_extractor::cut::Limits;
+pub use tjnl_hook::Hook;
 pub use tjnl_pipeline::{Role, State, Stop};

@@ -42,7 +42,7 @@ impl PeriodJob<'_> {
             )),
             false => fault,
         })?;
-        self.refuse_stale(until.stale_tables())?;
+        refuse_stale(self.goal, until.stale_tables())?;
         self.refuse_elsewhere(until.ended_elsewhere())?;
         failures.try_recv().map_or(Ok(()), Err)
     }
@@ -64,7 +64,7 @@ impl PeriodJob<'_> {
         self.wait_for(&mut follower)?;
         let period = follower.period.unwrap_or_default();
         period.batches.into_iter().try_for_each(report)?;
-        self.refuse_stale(follower.stale.as_ref())?;
+        refuse_stale(self.goal, follower.stale.as_ref())?;
         self.refuse_elsewhere(period.ended_elsewhere)
     }
 
@@ -77,25 +77,6 @@ impl PeriodJob<'_> {
              is published once, so take the period from where it went",
             self.goal, self.dir
         )))
-    }
-
-    fn refuse_stale(&self, stale: Option<&StaleTables>) -> Result<(), Fault> {
-        let Some(StaleTables { count: total, names, .. }) = stale else { return Ok(()) };
-        let which = match names.is_empty() {
-            true => "`stale_tables` in the manifest of its batch names them".to_owned(),
-            false => some_of(names, *total),
-        };
-        let cause = format!(
-            "the batches up to checkpoint {} are published, but leave {} stale: {which}",
-            self.goal,
-            count(*total, "table"),
-        );
-        Err(failed(cause).advise(Remedy::Status, |status| {
-            format!(
-                ". What could not be sent anew before the checkpoint follows in the next period, \
-                 unless {status} names an obstacle; load the two periods together"
-            )
-        }))
     }
 
     fn wait_for(&self, stage: &mut dyn Stage) -> Result<(), Fault> {
@@ -137,6 +118,25 @@ impl Stage for Follower<'_> {
     fn caught_up(&self) -> Option<bool> {
         Some(self.period.is_some())
     }
+}
+
+/// Fails if any table was stale at the checkpoint.
+pub(crate) fn refuse_stale(goal: &Checkpoint, stale: Option<&StaleTables>) -> Result<(), Fault> {
+    let Some(StaleTables { count: total, names, .. }) = stale else { return Ok(()) };
+    let which = match names.is_empty() {
+        true => "`stale_tables` in the manifest of its batch names them".to_owned(),
+        false => some_of(names, *total),
+    };
+    let cause = format!(
+        "the batches up to checkpoint {goal} are published, but leave {} stale: {which}",
+        count(*total, "table"),
+    );
+    Err(failed(cause).advise(Remedy::Status, |status| {
+        format!(
+            ". What could not be sent anew before the checkpoint follows in the next period, \
+                 unless {status} names an obstacle; load the two periods together"
+        )
+    }))
 }
 
 pub(crate) fn undistributed_hint() -> String {

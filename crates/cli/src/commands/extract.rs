@@ -1,12 +1,14 @@
 //! `tjnl extract`.
 
-use std::path::PathBuf;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, ValueEnum};
-use tjnl_extractor::Resolve;
-use tjnl_model::Checkpoint;
-use tjnl_system::{Extent, ExtractOptions, Extracted, QueueName};
+use tjnl_extractor::{Listed, RecordedFormat, Resolve, Target};
+use tjnl_model::{Checkpoint, Fault};
+use tjnl_system::{AgainFormat, Extent, ExtractOptions, Extracted, QueueName, Selection};
 
 use crate::config::{Interval, batch_place_parser, local_path_parser};
 use crate::exit::{Done, usage};
@@ -16,6 +18,7 @@ use crate::{batches, host};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("target").required(true))]
+#[command(group = ArgGroup::new("selection").args(["batch", "id"]))]
 pub(crate) struct Extract {
     /// The queue
     queue: QueueName,
@@ -34,7 +37,13 @@ pub(crate) struct Extract {
     /// How long to wait for the checkpoint
     #[arg(long, value_name = "TIME", requires = "until", default_value = "10m")]
     timeout: Interval,
-    /// [default: by the file's extension, else journal]
+    /// Publish batches that were delivered before, with the same numbers. Nothing is consumed
+    #[arg(long, requires = "selection", conflicts_with_all = ["timeout", "whole", "resolve", "totals", "no_totals"])]
+    again: bool,
+    /// With --again: which batch, or which batches
+    #[arg(long, value_name = "N[-M]", requires = "again", conflicts_with = "until", value_parser = batch_numbers)]
+    batch: Option<RangeInclusive<u64>>,
+    /// [default: by the file's extension, else journal; with --again, the one that the batch had]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// Never cut a transaction, however large
@@ -75,6 +84,9 @@ impl Extract {
     pub(crate) fn run(self, global: &Global) -> Result<Done> {
         let goal = self.until.as_ref().map(|name| Checkpoint::new(name, self.id.as_deref()));
         let goal = goal.transpose().map_err(usage)?;
+        if self.again {
+            return self.run_again(global, goal);
+        }
         let by_name = || self.file.as_deref().map_or(Ok(Format::Journal), Format::of_file);
         let format = self.format.map_or_else(by_name, Ok)?;
         if format.needs_old_rows() {
@@ -94,6 +106,49 @@ impl Extract {
         options.resolve = self.resolve.map(Resolve::from);
         options.totals = (self.no_totals || !self.totals.is_empty()).then_some(self.totals);
         extract(global, &self.queue, &options)
+    }
+
+    fn run_again(self, global: &Global, goal: Option<Checkpoint>) -> Result<Done> {
+        let selection = self.batch.map(Selection::Batches).or(goal.map(Selection::Period));
+        let selection = selection.ok_or_else(|| usage("give --batch, or --until and --id"))?;
+        let format = match self.format {
+            Some(format) => AgainFormat::Given(format.with(&self.dialect)?),
+            None if self.dialect == Dialect::default() => {
+                let file = self.file.clone();
+                AgainFormat::Own(Arc::new(move |own| own_format(own, file.as_deref())))
+            }
+            None => return Err(usage("with --again, a format's options need --format").into()),
+        };
+        let target = self.file.map(Target::File).or(self.dir.map(Target::Dir));
+        let target = target.ok_or_else(|| usage("give -f FILE or --dir DIR"))?;
+        let output = global.output();
+        let print = |batch| batches::print_listed(output, Listed::Batch(batch));
+        host::open(global)?.extract_again(&self.queue, &selection, &target, &format, print)?;
+        Ok(Done::Ok)
+    }
+}
+
+/// The format that a batch had. It must not go into a file whose name promises another.
+fn own_format(own: &RecordedFormat, file: Option<&Path>) -> Result<tjnl_system::Format, Fault> {
+    let usual_name = format!("batch.{}", own.extension);
+    if let Some(file) = file
+        && ![Format::Journal, Format::of_file(usual_name.as_ref())?]
+            .contains(&Format::of_file(file)?)
+    {
+        return Err(usage(format!(
+            "the batch was published as .{}, and {file:?} names another format; change the name, or \
+             give --format",
+            own.extension
+        )));
+    }
+    Format::recorded(&own.name, &own.extension, &own.options)
+}
+
+fn batch_numbers(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("give a batch's number, from 1, or a range such as 12-14"),
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod accept;
 pub(crate) mod address;
 pub(crate) mod apply;
+pub(crate) mod batches;
 pub(crate) mod cat;
 pub(crate) mod checkpoint;
 pub(crate) mod compare;

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use tjnl_model::Fault;
-use tjnl_system::{Config, Extraction, QueueName};
+use tjnl_system::{Config, Extraction, Hook, QueueName};
 use toml::Spanned;
 
 use super::storages::batch_place;
@@ -22,6 +22,9 @@ pub(super) struct Section {
     every: Option<Interval>,
     #[serde(default)]
     totals: Vec<String>,
+    on_batch: Option<Spanned<toml::Value>>,
+    on_checkpoint: Option<Spanned<toml::Value>>,
+    hook_timeout: Option<Spanned<Interval>>,
     delimiter: Option<String>,
     null: Option<String>,
     #[serde(default)]
@@ -70,7 +73,25 @@ pub(super) fn check(
         extraction.whole = section.whole;
         extraction.every = section.every.map_or(extraction.every, |every| every.0);
         extraction.totals = section.totals;
+        let hooks = &mut extraction.hooks;
+        hooks.on_batch = section.on_batch.map(|words| hook(words, text)).transpose()?;
+        hooks.on_checkpoint = section.on_checkpoint.map(|words| hook(words, text)).transpose()?;
+        if let Some(timeout) = section.hook_timeout {
+            if timeout.get_ref().0.is_zero() {
+                return Err(text.error(timeout.span(), "hook_timeout must be more than 0"));
+            }
+            hooks.timeout = timeout.get_ref().0;
+        }
         extractions.push(extraction);
     }
     Ok(extractions)
+}
+
+fn hook(words: Spanned<toml::Value>, text: &Text) -> Result<Hook, Fault> {
+    let span = words.span();
+    let Ok(words) = words.into_inner().try_into::<Vec<String>>() else {
+        let form = r#"a hook is a list of a program and its arguments, as in ["./load", "{path}"]"#;
+        return Err(text.error(span, format!("{form}; no shell reads it")));
+    };
+    Hook::new(words, text.dir()).map_err(|fault| text.error(span, fault))
 }
