@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tjnl_mask::{Audience, Family};
 use tjnl_model::journal::JournalWrite;
 use tjnl_model::scope::{Projection, Scope};
 use tjnl_model::source::{Change, Commit, Sink, TxKey};
 use tjnl_model::stage::Clock;
-use tjnl_model::{Checkpoint, Fault, Table, TableChange, TableId};
+use tjnl_model::{Checkpoint, Fault, Remedy, Table, TableChange, TableId};
 
 use crate::error::Error;
+use crate::exceptions::Allowance;
 use crate::spill::{Spill, Spilled};
 use crate::{Progress, edit};
 
@@ -21,6 +23,9 @@ pub(crate) type ReadScope = Box<dyn FnMut() -> Result<Scope, Fault> + Send>;
 pub(crate) struct Assembler {
     pub(crate) journal: Box<dyn JournalWrite>,
     pub(crate) scope: Scope,
+    /// For whom the scope's rules are applied. By default it is the scope's definitions alone.
+    pub(crate) audience: Option<Audience>,
+    pub(crate) allowance: Allowance,
     /// Gives the scope as it is configured now.
     pub(crate) read_scope: Option<ReadScope>,
     /// The tables outside the scope whose changes this batch has brought.
@@ -30,12 +35,24 @@ pub(crate) struct Assembler {
     pub(crate) progress: Progress,
     pub(crate) clock: Arc<dyn Clock>,
     spill: Spill,
-    tables: BTreeMap<TableId, Option<Projection>>,
+    tables: BTreeMap<TableId, Option<Route>>,
+    /// Where there are rules, the current form of each name that the source has announced.
+    announced: BTreeMap<(Option<String>, String), Table>,
     open: BTreeMap<u64, Open>,
     /// The capacity of all open transactions' `tail`s.
     held_bytes: usize,
     /// An ended transaction's buffer, for the next to use.
     spare: Vec<u8>,
+    /// Room for one change's masked values.
+    masked_text: String,
+}
+
+/// How a table's changes are journaled.
+enum Route {
+    /// Once, since no mask, column list or filter bears on the table.
+    Plain(Projection),
+    /// Once for each member.
+    Family(Family),
 }
 
 #[derive(Default)]
@@ -43,6 +60,8 @@ struct Open {
     spilled: Vec<Spilled>,
     tail: Vec<u8>,
     changes: u64,
+    /// Noted only while some table is awaited.
+    truncated: Vec<Table>,
 }
 
 impl Assembler {
@@ -50,6 +69,8 @@ impl Assembler {
         Self {
             journal,
             scope: Scope::everything(),
+            audience: None,
+            allowance: Allowance::default(),
             read_scope: None,
             passed_over: BTreeSet::new(),
             memory_bytes: 8 << 20,
@@ -57,9 +78,11 @@ impl Assembler {
             clock,
             spill,
             tables: BTreeMap::new(),
+            announced: BTreeMap::new(),
             open: BTreeMap::new(),
             held_bytes: 0,
             spare: Vec::new(),
+            masked_text: String::new(),
         }
     }
 
@@ -90,15 +113,30 @@ impl Assembler {
 
     /// Learns what is captured of a table that a change brings.
     fn meet(&mut self, table: &Table) -> Result<(), Fault> {
-        let projection = self.scope.project(table)?;
-        match &projection {
-            Some(projection) => self.journal.table(&projection.table)?,
+        let route = self.route(table)?;
+        match &route {
+            Some(Route::Plain(projection)) => self.journal.table(&projection.table)?,
+            // An old shape that waited in the source makes a new family under new rules.
+            Some(Route::Family(family)) => {
+                family.make_known(&mut *self.journal, self.announced.get(&name_of(table)))?;
+            }
             None => tracing::warn!(
                 "changes to {table} are not captured, since no capture definition lists the table"
             ),
         }
-        self.tables.insert(table.id(), projection);
+        self.tables.insert(table.id(), route);
         Ok(())
+    }
+
+    fn route(&mut self, table: &Table) -> Result<Option<Route>, Fault> {
+        let Some(projection) = self.scope.project(table)? else { return Ok(None) };
+        let audience = match &mut self.audience {
+            Some(audience) => audience,
+            none => none.insert(Audience::new(&self.scope, [])?),
+        };
+        let is_barred = |queue: &str| self.allowance.is_barred(queue, table);
+        let family = audience.family(table, &projection.table, is_barred)?;
+        Ok(Some(family.map_or(Route::Plain(projection), Route::Family)))
     }
 
     fn spill_all(&mut self) -> Result<(), Error> {
@@ -117,12 +155,42 @@ impl Assembler {
     }
 }
 
+fn name_of(table: &Table) -> (Option<String>, String) {
+    (table.schema().map(str::to_owned), table.name().to_owned())
+}
+
+/// A source cannot give a change again in another form, so mending the cause may not be enough.
+fn with_way_past(fault: Fault) -> Fault {
+    fault.advise(Remedy::SnapshotOfTable, |snapshot| {
+        format!(
+            ". If changes that the filter cannot judge still wait then, {snapshot} replaces them"
+        )
+    })
+}
+
 impl Sink for Assembler {
     fn table(&mut self, table: &Table) -> Result<(), Fault> {
-        match self.scope.project(table)? {
-            Some(projection) => self.journal.current_table(&projection.table),
-            None => Ok(()),
+        if self.allowance.note_announced(table) {
+            self.tables.remove(&table.id());
         }
+        let family = match self.route(table)? {
+            Some(Route::Plain(projection)) => {
+                if self.scope.has_rules() || !self.allowance.exceptions.barred.is_empty() {
+                    self.announced.insert(name_of(table), projection.table.clone());
+                }
+                return self.journal.current_table(&projection.table);
+            }
+            Some(Route::Family(family)) => family,
+            None => return Ok(()),
+        };
+        for member in &family.members {
+            // A feed's table has no columns until a row brings some.
+            if !table.columns().is_empty() && !self.allowance.is_awaited(&member.queues, table) {
+                member.rendering.check().map_err(with_way_past)?;
+            }
+        }
+        self.announced.insert(name_of(table), family.head.clone());
+        family.make_current(&mut *self.journal)
     }
 
     fn change(&mut self, tx: TxKey, table: &Table, change: Change<'_>) -> Result<(), Fault> {
@@ -132,7 +200,7 @@ impl Sink for Assembler {
         if !self.tables.contains_key(&table.id()) {
             self.meet(table)?;
         }
-        let Some(Some(projection)) = self.tables.get(&table.id()) else {
+        let Some(Some(route)) = self.tables.get(&table.id()) else {
             return self.pass_over(table);
         };
         let open = self.open.entry(tx.0).or_insert_with(|| {
@@ -140,7 +208,32 @@ impl Sink for Assembler {
             Open { tail: std::mem::take(&mut self.spare), ..Open::default() }
         });
         let capacity = open.tail.capacity();
-        let written = edit::write(&mut open.tail, projection, change);
+        let written = match route {
+            Route::Plain(projection) => {
+                edit::write(&mut open.tail, projection, change).map_err(Fault::from)
+            }
+            Route::Family(family) => family.members.iter().try_for_each(|member| {
+                let write = |change: Change<'_>| {
+                    edit::write_projected(&mut open.tail, &member.table, change)
+                };
+                if !member.is_barred || change == Change::Truncate {
+                    match member.rendering.apply(change, &mut self.masked_text, write) {
+                        Ok(written) => return Ok(written.unwrap_or(Ok(()))?),
+                        // To pass over a snapshot's rows would empty the table that it is to make good.
+                        Err(fault) if matches!(change, Change::Snapshot { .. }) => {
+                            return Err(fault);
+                        }
+                        Err(_) if self.allowance.is_awaited(&member.queues, table) => {}
+                        Err(fault) => return Err(with_way_past(fault)),
+                    }
+                }
+                let journal = (&mut *self.journal as _, self.clock.now());
+                self.allowance.report_missed(&member.queues, table, journal)
+            }),
+        };
+        if matches!(change, Change::Truncate) && self.allowance.is_waiting() {
+            open.truncated.push(table.clone());
+        }
         self.held_bytes += open.tail.capacity() - capacity;
         written?;
         open.changes += 1;
@@ -155,7 +248,7 @@ impl Sink for Assembler {
     }
 
     fn commit(&mut self, tx: TxKey, mut commit: Commit) -> Result<(), Fault> {
-        let Open { spilled, mut tail, changes } = match self.end(tx) {
+        let Open { spilled, mut tail, changes, truncated } = match self.end(tx) {
             Some(open) => open,
             None if commit.table_changes.is_empty() => return Ok(()),
             None => Open::default(),
@@ -168,6 +261,9 @@ impl Sink for Assembler {
             self.journal.chunk(&chunk, false)?;
         }
         self.journal.chunk(&tail, true)?;
+        if !truncated.is_empty() {
+            self.allowance.note_truncated(&truncated, commit.only_queue.as_deref());
+        }
         self.progress.transactions += u64::from(changes > 0);
         self.progress.table_changes += commit.table_changes.len() as u64;
         self.progress.changes += changes;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tjnl_fs::Fs;
+use tjnl_mask::Audience;
 use tjnl_model::journal::JournalWrite;
 use tjnl_model::scope::Scope;
 use tjnl_model::source::{SnapshotProgress, Source};
@@ -14,6 +15,7 @@ use tjnl_model::{Fault, FaultKind, Gap, TableChange};
 
 use crate::assembler::Assembler;
 use crate::error::Error;
+use crate::exceptions::{Exceptions, QueueTable};
 use crate::spill::Spill;
 
 /// A distributor that is only slower than capture makes room sooner than this, and opening a source
@@ -21,6 +23,7 @@ use crate::spill::Spill;
 const PATIENCE_MICROS: u64 = 2_000_000;
 
 type Reopen = Box<dyn FnMut(&[u8]) -> Result<Box<dyn Source>, Fault> + Send>;
+type ArrivalObserver = Box<dyn FnMut(&[QueueTable]) -> Result<(), Fault> + Send>;
 type StaleObserver = Box<dyn FnMut(&[TableChange]) + Send>;
 
 /// Moves a source's committed transactions into a journal. It is blocked while that has no room.
@@ -40,6 +43,7 @@ pub struct Capture {
     caught_up: bool,
     observer: Box<dyn FnMut(&Progress) + Send>,
     stale_observer: StaleObserver,
+    arrival_observer: ArrivalObserver,
 }
 
 /// What a [`Capture`] has durably journaled since it was made.
@@ -80,6 +84,7 @@ impl Capture {
             caught_up: false,
             observer: Box::new(|_| ()),
             stale_observer: Box::new(|_| ()),
+            arrival_observer: Box::new(|_| Ok(())),
         }
     }
 
@@ -88,6 +93,25 @@ impl Capture {
     pub fn scope(mut self, scope: Scope) -> Self {
         self.assembler.scope = scope;
         self
+    }
+
+    /// Names the queues for which the scope's masks, column lists and filters are applied. A queue that
+    /// the journal knows by name keeps its backlog when its rules change.
+    #[must_use]
+    pub fn audience(mut self, audience: Audience) -> Self {
+        self.assembler.audience = Some(audience);
+        self
+    }
+
+    /// Sets what may be passed over. `on_arrival` is told of awaited tables once they are in the journal.
+    #[must_use]
+    pub fn exceptions(
+        mut self,
+        exceptions: Exceptions,
+        on_arrival: impl FnMut(&[QueueTable]) -> Result<(), Fault> + Send + 'static,
+    ) -> Self {
+        self.assembler.allowance.exceptions = exceptions;
+        Self { arrival_observer: Box::new(on_arrival), ..self }
     }
 
     /// Has it call `read` for the scope as it is configured now, before it passes over a table's
@@ -167,7 +191,7 @@ impl Capture {
             (None, None) => unreachable!("a source is closed only if it can be opened again"),
         };
         self.assembler.begin_batch();
-        let batch = source.read(&mut self.assembler)?;
+        let mut batch = source.read(&mut self.assembler)?;
         let (snapshot, open_changes) = (batch.snapshot, self.assembler.open_changes());
         let progress = Progress { snapshot, open_changes, ..self.assembler.progress };
         match &batch.position {
@@ -183,11 +207,16 @@ impl Capture {
             (self.observer)(&progress);
         }
         if let Some(position) = &batch.position {
+            let arrived = std::mem::take(&mut self.assembler.allowance.arrived);
+            if !arrived.is_empty() {
+                (self.arrival_observer)(&arrived)?;
+            }
             source.acknowledge(position)?;
             self.reopen.iter_mut().for_each(|(last, _)| last.clone_from(position));
         }
         if batch.caught_up {
             self.caught_up = true;
+            batch.stale_tables.extend(self.assembler.allowance.stale_tables().cloned());
             (self.stale_observer)(&batch.stale_tables);
         }
         Ok(if batch.idle && batch.position.is_none() { Step::Idle } else { Step::Progress })

@@ -40,7 +40,11 @@ fn kept<'a>(row: &[Value<'a>], projection: &Projection) -> Vec<Value<'a>> {
     projection.select(row).copied().collect()
 }
 
-fn write_projected(out: &mut Vec<u8>, table: &Table, change: Change<'_>) -> Result<(), Error> {
+pub(crate) fn write_projected(
+    out: &mut Vec<u8>,
+    table: &Table,
+    change: Change<'_>,
+) -> Result<(), Error> {
     let mut write = |change| {
         tjnl_codec::change::write(out, table, change).map_err(|e| Error::Change(table.clone(), e))
     };

@@ -38,6 +38,8 @@ mod assembler;
 mod capture;
 mod edit;
 mod error;
+mod exceptions;
 mod spill;
 
 pub use capture::{Capture, Progress};
+pub use exceptions::{Exceptions, QueueTable};

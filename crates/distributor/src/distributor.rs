@@ -2,6 +2,7 @@
 
 use tjnl_codec::message::{CheckpointRecord, Tag};
 use tjnl_codec::{LayoutId, write_table_changes};
+use tjnl_mask::Recipient;
 use tjnl_model::journal::{Entry, JournalRead, Transaction};
 use tjnl_model::stage::{Stage, Step};
 use tjnl_model::time::Timestamp;
@@ -10,8 +11,9 @@ use tjnl_queue::{Message, Producer};
 
 use crate::editor::{Editor, RecordSlot};
 use crate::error::Error;
+use crate::intake::Intake;
 use crate::packer::Packer;
-use crate::position::PartSent;
+use crate::position::{PartSent, Selection};
 use crate::{Options, SenderPosition};
 
 /// What reading an entry counts for, so that a step ends even if nothing is for this queue.
@@ -22,6 +24,7 @@ pub struct Distributor {
     origin: String,
     queue: String,
     options: Options,
+    recipient: Recipient,
     journal: Box<dyn JournalRead>,
     producer: Box<dyn Producer>,
     editor: Editor,
@@ -59,27 +62,39 @@ impl Distributor {
         if options.fixed.is_some() {
             options.layouts(origin, journal.tables())?;
         }
+        let recipient = Recipient::new(queue, &options.definition)?;
         let (mut sending, mut in_force) = (None, options.clone());
+        let mut intake = Intake::new(recipient.clone());
         if let Some(position) = producer.position().map(SenderPosition::parse).transpose()? {
             journal.seek(position.journal())?;
             journal.acknowledge()?;
-            if let Some(PartSent { transaction_id, records, options }) = position.part_sent {
+            intake.unsettled = position.unsettled;
+            if let Some(PartSent { transaction_id, records, options, selection }) =
+                position.part_sent
+            {
                 let transaction = match journal.next_entry()? {
                     Some(Entry::Transaction(next)) if next.id == transaction_id => next,
                     _ => return Err(rest_is_missing(origin, queue)),
                 };
                 options.check()?;
+                // The same changes become records as before, and none shows what the masks now hide.
+                let mut rules = in_force.definition.rules;
+                rules.rows = selection.as_ref().map(Selection::conditions).unwrap_or_default();
+                intake
+                    .become_of(Recipient::with_digest(queue, selection.map_or(0, |it| it.digest)));
                 (sending, in_force) = (Some(Sending::new(transaction, records)), options);
+                in_force.definition.rules = rules;
             }
         }
-        let (packer, mut editor) = (Packer::new(&in_force), Editor::new(origin, in_force));
+        let (packer, mut editor) = (Packer::new(&in_force), Editor::new(origin, in_force, intake));
         if let Some(Sending { transaction, .. }) = &sending {
-            editor.begin(&transaction.table_changes);
+            editor.begin(transaction);
         }
         Ok(Self {
             origin: origin.to_owned(),
             queue: queue.to_owned(),
             options,
+            recipient,
             journal,
             producer,
             packer,
@@ -95,6 +110,15 @@ impl Distributor {
     #[must_use]
     pub fn step_bytes(self, step_bytes: usize) -> Self {
         Self { step_bytes: step_bytes.max(1), ..self }
+    }
+
+    /// Says that capture has a table sent anew when its masks, column list or filter change. A checkpoint
+    /// before that then names the table as stale, and changes that the new filter cannot be applied to are
+    /// passed over. By default they stop distribution.
+    #[must_use]
+    pub fn has_snapshots(mut self, has_snapshots: bool) -> Self {
+        self.editor.intake.has_snapshots = has_snapshots;
+        self
     }
 
     fn look_ahead(&mut self) -> Result<(), Fault> {
@@ -116,7 +140,7 @@ impl Distributor {
                     while self.journal.next_chunk(&mut self.record)? {}
                 }
                 _ => {
-                    self.editor.begin(&transaction.table_changes);
+                    self.editor.begin(&transaction);
                     self.packer.report(&self.options.reported(&transaction.table_changes));
                     self.sending = Some(Sending::new(transaction, 0));
                 }
@@ -127,7 +151,8 @@ impl Distributor {
 
     /// Its stale tables are an attachment, so that it stays one short message however many they are.
     fn send_checkpoint(&mut self, checkpoint: Checkpoint, time: Timestamp) -> Result<(), Fault> {
-        let (stale, mut list_id) = (self.options.stale(self.journal.stale_tables()), None);
+        let (mut stale, mut list_id) = (self.options.stale(self.journal.stale_tables()), None);
+        self.editor.intake.add_unsettled(&self.options, &mut stale);
         if !stale.is_empty() {
             let mut list = Vec::new();
             write_table_changes(&mut list, &stale);
@@ -211,7 +236,8 @@ impl Distributor {
         self.packer.send(true, &mut |message| self.producer.put(message))?;
         if resumed {
             self.packer = Packer::new(&self.options);
-            self.editor = Editor::new(&self.origin, self.options.clone());
+            self.editor.plans = self.editor.plans.under(self.options.clone());
+            self.editor.intake.become_of(self.recipient.clone());
         }
         Ok(())
     }
@@ -219,11 +245,17 @@ impl Distributor {
     /// Returns whether there was anything to commit.
     fn commit(&mut self) -> Result<bool, Fault> {
         let mut position = SenderPosition::new(self.journal.position());
+        let Editor { intake, plans, .. } = &self.editor;
+        position.unsettled.clone_from(&intake.unsettled);
         position.part_sent =
             self.sending.as_ref().filter(|sending| sending.records > 0).map(|sending| PartSent {
                 transaction_id: sending.transaction.id,
                 records: sending.records,
-                options: self.editor.plans.options.clone(),
+                options: plans.options.clone(),
+                selection: Selection::new(
+                    intake.recipient.digest(),
+                    &plans.options.definition.rules.rows,
+                ),
             });
         let position = position.to_bytes();
         if self.producer.position() == Some(&position) {

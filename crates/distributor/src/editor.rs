@@ -1,15 +1,16 @@
 //! Editing a transaction's changes into one queue's records.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use tjnl_codec::change::{self, StoredChange};
 use tjnl_codec::fixed::Framing;
 use tjnl_codec::{RecordHead, item, write_record_items};
 use tjnl_model::journal::{JournalRead, Transaction};
-use tjnl_model::{Fault, Operation, Table, TableChange, TableId};
+use tjnl_model::{Fault, Operation, Table, TableId};
 
 use crate::error::Error;
+use crate::intake::Intake;
 use crate::plan::Plans;
 use crate::{Options, UpdateMode};
 
@@ -17,13 +18,12 @@ use crate::{Options, UpdateMode};
 /// record, that record is still the next.
 pub(crate) struct Editor {
     pub(crate) plans: Plans,
-    /// Whether the queue takes each table's changes.
-    wanted: BTreeMap<TableId, bool>,
-    /// The tables that this transaction sends anew, and whose policy keeps that from the queue.
-    withheld: BTreeSet<(Option<String>, String)>,
+    pub(crate) intake: Intake,
     /// Tables that have been warned of, for an insert that lacked values.
     warned: BTreeSet<TableId>,
     chunk: Vec<u8>,
+    /// Room for a change that was captured under other rules.
+    altered: Vec<u8>,
     chunk_offset: usize,
     /// The change at the offset is an update whose delete has been given, and whose insert has not.
     insert_pending: bool,
@@ -38,27 +38,14 @@ pub(crate) struct RecordSlot<'a> {
 }
 
 impl Editor {
-    pub(crate) fn new(origin: &str, options: Options) -> Self {
-        let (wanted, withheld, warned, chunk, chunk_offset, insert_pending) = Default::default();
-        Self {
-            plans: Plans::new(origin, options),
-            wanted,
-            withheld,
-            warned,
-            chunk,
-            chunk_offset,
-            insert_pending,
-        }
+    pub(crate) fn new(origin: &str, options: Options, intake: Intake) -> Self {
+        let (warned, chunk, altered, chunk_offset, insert_pending) = Default::default();
+        let plans = Plans::new(origin, options);
+        Self { plans, intake, warned, chunk, altered, chunk_offset, insert_pending }
     }
 
-    /// Begins a transaction that reports these.
-    pub(crate) fn begin(&mut self, table_changes: &[TableChange]) {
-        if table_changes.is_empty() && self.withheld.is_empty() {
-            return;
-        }
-        let withheld = table_changes.iter().filter(|change| self.plans.options.withholds(change));
-        self.withheld = withheld.map(|it| (it.schema.clone(), it.table.clone())).collect();
-        self.wanted.clear();
+    pub(crate) fn begin(&mut self, transaction: &Transaction) {
+        self.intake.begin(&self.plans.options, transaction);
     }
 
     /// Fills `slot` with the next record. Returns false at the transaction's end.
@@ -68,9 +55,10 @@ impl Editor {
         mut slot: RecordSlot<'_>,
     ) -> Result<bool, Fault> {
         loop {
-            let chunk = std::mem::take(&mut self.chunk);
-            let found = self.next_in(&chunk, journal, &mut slot);
-            self.chunk = chunk;
+            let (chunk, mut altered) =
+                (std::mem::take(&mut self.chunk), std::mem::take(&mut self.altered));
+            let found = self.next_in((&chunk, &mut altered), journal, &mut slot);
+            (self.chunk, self.altered) = (chunk, altered);
             if found? {
                 return Ok(true);
             }
@@ -84,21 +72,25 @@ impl Editor {
 
     fn next_in(
         &mut self,
-        chunk: &[u8],
+        (chunk, altered): (&[u8], &mut Vec<u8>),
         journal: &dyn JournalRead,
         slot: &mut RecordSlot<'_>,
     ) -> Result<bool, Fault> {
         while self.chunk_offset < chunk.len() {
             let (rest, change) = change::parse(&chunk[self.chunk_offset..])?;
+            let definition = &self.plans.options.definition;
+            let Some(change) = self.intake.take(change, (journal, definition), altered)? else {
+                self.chunk_offset = chunk.len() - rest.len();
+                continue;
+            };
             let splits = change.operation == Operation::Update
                 && self.plans.options.update == UpdateMode::DeleteInsert;
-            let wanted = self.is_wanted(journal, change.table)?;
             let operation = match (splits, self.insert_pending) {
                 (true, false) => Operation::Delete,
                 (true, true) => Operation::Insert,
                 (false, _) => change.operation,
             };
-            if wanted && let Some(record) = &mut slot.record {
+            if let Some(record) = &mut slot.record {
                 self.plans.prepare(journal, change.table, slot.place == 1)?;
                 let layout = self.plans.prepared(change.table).layout.id();
                 let mut head = RecordHead::new(layout, operation);
@@ -110,13 +102,11 @@ impl Editor {
                     self.warn_if_partial(&change)?;
                 }
             }
-            self.insert_pending = wanted && splits && !self.insert_pending;
+            self.insert_pending = splits && !self.insert_pending;
             if !self.insert_pending {
                 self.chunk_offset = chunk.len() - rest.len();
             }
-            if wanted {
-                return Ok(true);
-            }
+            return Ok(true);
         }
         Ok(false)
     }
@@ -134,18 +124,6 @@ impl Editor {
         Ok(())
     }
 
-    fn is_wanted(&mut self, journal: &dyn JournalRead, id: TableId) -> Result<bool, Fault> {
-        if let Some(&wanted) = self.wanted.get(&id) {
-            return Ok(wanted);
-        }
-        let table = journal.table(id).ok_or(Error::Missing("a table that it names"))?;
-        let name = (table.schema().map(str::to_owned), table.name().to_owned());
-        let wanted = self.plans.options.definition.has_table(table.schema(), table.name())
-            && !self.withheld.contains(&name);
-        self.wanted.insert(id, wanted);
-        Ok(wanted)
-    }
-
     fn write(
         &mut self,
         journal: &dyn JournalRead,
@@ -155,8 +133,18 @@ impl Editor {
     ) -> Result<(), Fault> {
         let (plan, options) = (self.plans.prepared(change.table), &self.plans.options);
         let (table, checkpoint_item) = (plan.layout.table(), options.checkpoint_item());
+        let has_old_row = head.operation == Operation::Update && plan.layout.has_old_rows();
         if let (Some(set), Some(fixed)) = (self.plans.set(), &options.fixed) {
-            let damage = set.write_record(record, head, &plan.values(change, head.operation)?)?;
+            let values = plan.values(change, head.operation)?;
+            let damage = match has_old_row {
+                true => set.write_update(
+                    record,
+                    head,
+                    &plan.values(change, Operation::Delete)?,
+                    &values,
+                )?,
+                false => set.write_record(record, head, &values)?,
+            };
             if checkpoint_item {
                 set.encoding().framing.append_checkpoint_item(record);
             }
@@ -170,10 +158,13 @@ impl Editor {
             None => {
                 let mut items = Vec::new();
                 item::write_row(&mut items, table, &plan.values(change, head.operation)?)?;
+                if has_old_row {
+                    item::write_row(&mut items, table, &plan.values(change, Operation::Delete)?)?;
+                }
                 Cow::Owned(items)
             }
         };
-        let valid = if head.operation == Operation::Truncate { 0 } else { table.columns().len() };
+        let valid = plan.layout.valid_columns(head.operation);
         if options.omit_invalid {
             return Ok(write_record_items(record, head, valid, &[&items])?);
         }

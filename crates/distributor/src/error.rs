@@ -3,7 +3,7 @@
 use tjnl_codec::fixed::{Cause, Damage, ItemType};
 use tjnl_codec::message::{MAX_BYTES, MIN_BYTES};
 use tjnl_codec::{Layout, RecordHead};
-use tjnl_model::{Fault, FaultKind, Remedy};
+use tjnl_model::{Fault, FaultKind, Remedy, Table};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -39,6 +39,18 @@ pub(crate) enum Error {
          strict = false to give up the value and mark it damaged. Nothing is lost meanwhile"
     )]
     Strict { column: String, item: ItemType, transaction: u64, place: u64, cause: Cause },
+    #[error(
+        "the journal holds changes to {table} that were captured under another `rows` filter, and the \
+         present one cannot be applied to them{}. No snapshot will replace them, so put the filter back \
+         as it was until they have been distributed. Nothing is lost meanwhile",
+        .why.as_ref().map_or(String::new(), |why| format!(" ({why})"))
+    )]
+    OtherFilter { table: Table, why: Option<String> },
+    #[error(
+        "the journal holds changes to {0} that were captured under another `rows` filter; they wait until \
+         capture has started with the present one, and has had the table sent anew"
+    )]
+    AheadOfCapture(Table),
     #[error(transparent)]
     Layout(tjnl_codec::Error),
 }
@@ -80,7 +92,11 @@ impl From<Error> for Fault {
                 FaultKind::Config
             }
             Error::PositionLost => FaultKind::Gap,
-            Error::Position | Error::Missing(_) | Error::Strict { .. } => FaultKind::Failed,
+            Error::AheadOfCapture(_) => FaultKind::Transient,
+            Error::Position
+            | Error::Missing(_)
+            | Error::Strict { .. }
+            | Error::OtherFilter { .. } => FaultKind::Failed,
         };
         let remedy = match &error {
             Error::PositionLost => Some(Remedy::Repair),

@@ -26,6 +26,7 @@ mod distributor;
 mod editor;
 mod error;
 mod fixed;
+mod intake;
 mod options;
 mod packer;
 mod plan;

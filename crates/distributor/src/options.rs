@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use tjnl_codec::Layout;
 use tjnl_codec::fixed::LayoutSet;
 use tjnl_codec::message::{MAX_BYTES, MIN_BYTES};
-use tjnl_model::scope::{Definition, Projection, Scope};
+use tjnl_mask::Rendering;
+use tjnl_model::scope::Definition;
 use tjnl_model::{Fault, Table, TableChange};
 
 use crate::Fixed;
@@ -14,7 +15,8 @@ use crate::error::Error;
 ///
 /// The serialised form is stored with a transaction that is part-way sent, so that the rest of it is
 /// sent the same way whatever the configuration has become, unless a value does not fit: then the
-/// rest takes the present [`fixed`](Self::fixed).
+/// rest takes the present [`fixed`](Self::fixed). It lacks the definition's rules, since the rest always
+/// gets the present masks and column lists.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -45,6 +47,15 @@ pub enum UpdateMode {
     Update,
     /// A delete with the old values, then an insert with the new.
     DeleteInsert,
+    /// One record with the old values and the new.
+    BeforeAfter,
+}
+
+impl UpdateMode {
+    /// Whether it needs the whole old row from the source.
+    pub fn needs_old_rows(self) -> bool {
+        self != Self::Update
+    }
 }
 
 impl Default for Options {
@@ -77,7 +88,10 @@ impl Options {
         }
         let (mut layouts, mut lacking) = (Vec::new(), Vec::new());
         for table in tables {
-            match self.project(table)?.map(|projection| self.layout(origin, projection.table)) {
+            match self
+                .render(table)?
+                .map(|rendering| self.layout(origin, rendering.table().clone()))
+            {
                 Some(Err(Error::Widths(columns))) => lacking.extend(columns),
                 found => layouts.extend(found.transpose()?),
             }
@@ -91,8 +105,10 @@ impl Options {
         Ok(layouts)
     }
 
-    pub(crate) fn project(&self, table: &Table) -> Result<Option<Projection>, Fault> {
-        Scope::new([self.definition.clone()]).project(table)
+    /// `None` if the queue does not take the table.
+    pub(crate) fn render(&self, table: &Table) -> Result<Option<Rendering>, Fault> {
+        let is_taken = self.definition.has_table(table.schema(), table.name());
+        is_taken.then(|| Rendering::new(&self.definition, table)).transpose()
     }
 
     pub(crate) fn layout(&self, origin: &str, table: Table) -> Result<Layout, Error> {
@@ -100,6 +116,9 @@ impl Options {
             Some(form) => Layout::fixed(origin, table, form),
             None => Layout::new(origin, table),
         }
+        .and_then(
+            |it| if self.update == UpdateMode::BeforeAfter { it.with_old_rows() } else { Ok(it) },
+        )
         .map_err(Error::Layout)
     }
 

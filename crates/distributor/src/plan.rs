@@ -6,7 +6,6 @@ use tjnl_codec::change::StoredChange;
 use tjnl_codec::fixed::LayoutSet;
 use tjnl_codec::{Layout, LayoutId, item};
 use tjnl_model::journal::JournalRead;
-use tjnl_model::scope::Projection;
 use tjnl_model::{Fault, Operation, Table, TableId, Value};
 
 use crate::Options;
@@ -15,7 +14,8 @@ use crate::error::Error;
 /// What the queue receives of one table.
 pub(crate) struct Plan {
     pub(crate) layout: Layout,
-    projection: Projection,
+    /// Which of a change's values the queue gets, unless that is all of them.
+    keep: Option<Vec<bool>>,
 }
 
 pub(crate) struct Plans {
@@ -52,9 +52,11 @@ impl Plans {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
                 let table = journal.table(id).ok_or(Error::Missing("a table that it names"))?;
-                let plan = self.options.project(&table)?.map(|projection| {
-                    let layout = self.options.layout(&self.origin, projection.table.clone())?;
-                    Ok::<_, Error>(Plan { layout, projection })
+                let plan = self.options.render(&table)?.map(|rendering| {
+                    let layout = self.options.layout(&self.origin, rendering.table().clone())?;
+                    // A change that has to be altered loses the other columns as it is.
+                    let keep = rendering.kept_columns().filter(|_| !rendering.alters_rows());
+                    Ok::<_, Error>(Plan { layout, keep })
                 });
                 unknown.insert(plan.transpose()?)
             }
@@ -143,7 +145,8 @@ impl Plan {
     ) -> Option<&'a [u8]> {
         match (operation, change.operation) {
             (Operation::Truncate, _) => Some(&[]),
-            _ if self.projection.keep.is_some() => None,
+            _ if self.keep.is_some() => None,
+            (Operation::Update, _) if self.layout.has_old_rows() => None,
             (Operation::Delete, Operation::Update) => None,
             (Operation::Delete, _) => Some(change.old),
             _ => Some(change.new),
@@ -176,7 +179,7 @@ impl Plan {
     }
 
     fn kept<'a>(&self, items: &'a [u8]) -> tjnl_codec::Result<Vec<Value<'a>>> {
-        let kept = |index| self.projection.keeps(index);
+        let kept = |index| self.keep.as_ref().is_none_or(|keep| keep.get(index) != Some(&false));
         item::values(items).enumerate().filter(|(index, _)| kept(*index)).map(|(_, v)| v).collect()
     }
 }

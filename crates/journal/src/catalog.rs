@@ -13,6 +13,8 @@ use crate::format::{get_checkpoint, put_checkpoint};
 const TABLE: u8 = 1;
 const CHECKPOINT: u8 = 2;
 pub(crate) const POSITION_BASE: u8 = 3;
+/// A table after its tag, which is `length u32 | bytes`.
+const TAGGED_TABLE: u8 = 4;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
@@ -37,6 +39,7 @@ impl Catalog {
         while let Some(frame) = log.next_frame()? {
             let added = match frame {
                 [TABLE, rest @ ..] => tjnl_codec::parse_table(rest).ok().map(|t| self.add_table(t)),
+                [TAGGED_TABLE, rest @ ..] => tagged_table(rest).map(|t| self.add_table(t)),
                 [CHECKPOINT, rest @ ..] => {
                     get_checkpoint(&mut &*rest).map(|seen| _ = self.checkpoints.insert(seen))
                 }
@@ -63,9 +66,18 @@ impl Catalog {
 }
 
 pub(crate) fn table_frame(table: &Table) -> Vec<u8> {
-    let mut frame = vec![TABLE];
+    let mut frame = match table.tag() {
+        [] => vec![TABLE],
+        tag => [&[TAGGED_TABLE][..], &(tag.len() as u32).to_le_bytes(), tag].concat(),
+    };
     tjnl_codec::write_table(&mut frame, table);
     frame
+}
+
+fn tagged_table(bytes: &[u8]) -> Option<Table> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    let (tag, table) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+    Some(tjnl_codec::parse_table(table).ok()?.with_tag(tag.to_vec()))
 }
 
 pub(crate) fn checkpoint_frame(checkpoint: &Checkpoint) -> Vec<u8> {

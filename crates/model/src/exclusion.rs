@@ -3,12 +3,14 @@
 //! Patterns match names, and names change. So a source that knows a column by identity stores with it
 //! the patterns that have matched it, and asks [`Scope::treatment`] whenever it reads the name.
 //! It also stores each pattern that has ever matched, for [`Scope::unmatched_exclusions`].
+//! Masks, column lists and row filters go the same way, as other kinds of [`Guard`].
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::admin::{Finding, Severity};
-use crate::scope::{Scope, column_matches, is_literal};
-use crate::{Fault, FaultKind, Remedy, printable};
+use crate::admin::Finding;
+use crate::scope::{Definition, Scope};
+use crate::{Fault, FaultKind, Guard, Remedy, printable};
 
 /// A column's schema, table and name.
 pub type ColumnName<'a> = (Option<&'a str>, &'a str, &'a str);
@@ -20,31 +22,36 @@ pub enum Treatment {
     Captured,
     /// Leave them out: no definition takes them.
     Excluded,
-    /// Hold capture. One definition takes them, and another would too, because this pattern of it
-    /// no longer matches the column.
+    /// Hold capture. A definition would get what it should not, because this pattern of it no longer
+    /// matches the column, and leaving the values out is no answer.
     Exposed(String),
 }
 
 impl Scope {
     /// The patterns to store with a column: those that match it now, and those of `remembered` that
-    /// are still in some `exclude_columns`.
+    /// are still configured. Each is the [text](Guard::text) of a guard.
     pub fn exclusions_of(&self, column: ColumnName<'_>, remembered: &[String]) -> Vec<String> {
-        let (schema, table, name) = column;
-        let applies = |pattern: &&str| {
-            remembered.iter().any(|old| old == pattern)
-                || column_matches(pattern, schema, table, name)
+        let applies = |guard: &Guard<'_>| {
+            remembered.iter().any(|old| *old == guard.text()) || guard.matches(column)
         };
-        self.exclusion_patterns().into_iter().filter(applies).map(str::to_owned).collect()
+        let texts: BTreeSet<_> = self.guards().filter(applies).map(Guard::text).collect();
+        texts.into_iter().map(Cow::into_owned).collect()
     }
 
     /// What to do with a column that these patterns have matched before.
     pub fn treatment(&self, column: ColumnName<'_>, remembered: &[String]) -> Treatment {
         let (schema, table, name) = column;
         let (mut is_taken, mut stale_pattern) = (false, None);
-        for definition in self.definitions().filter(|d| d.has_column(schema, table, name)) {
-            match definition.exclude_columns.iter().find(|pattern| remembered.contains(pattern)) {
-                Some(pattern) => stale_pattern = Some(pattern.clone()),
-                None => is_taken = true,
+        for definition in self.definitions().filter(|d| d.has_table(schema, table)) {
+            if let Some(guard) = definition.outrun_rule(column, remembered) {
+                return Treatment::Exposed(guard.text().into_owned());
+            }
+            is_taken |= definition.rules.filters_on(column);
+            if definition.has_column(schema, table, name) {
+                match definition.exclude_columns.iter().find(|it| remembered.contains(it)) {
+                    Some(pattern) => stale_pattern = Some(pattern.clone()),
+                    None => is_taken = true,
+                }
             }
         }
         match (is_taken, stale_pattern) {
@@ -62,37 +69,38 @@ impl Scope {
         columns: impl IntoIterator<Item = ColumnName<'a>>,
         matched: &mut BTreeSet<String>,
     ) -> Vec<Finding> {
-        let mut idle = self.exclusion_patterns();
-        matched.retain(|pattern| idle.remove(pattern.as_str()));
-        for (schema, table, name) in columns {
+        let mut idle: BTreeMap<_, _> = self.guards().map(|guard| (guard.text(), guard)).collect();
+        matched.retain(|pattern| idle.remove(pattern.as_str()).is_some());
+        for column in columns {
             if idle.is_empty() {
                 break;
             }
-            let found = idle.extract_if(.., |pattern| column_matches(pattern, schema, table, name));
-            matched.extend(found.map(str::to_owned));
+            let found = idle.extract_if(.., |_, guard| guard.matches(column));
+            matched.extend(found.map(|(text, _)| text.into_owned()));
         }
-        let finding = |pattern: &str| {
-            let what = format!("{pattern:?} in exclude_columns matches no column");
-            match is_literal(pattern) {
-                true => Finding::new(Severity::Lack, what).remedy(
-                    "correct the pattern or take it out; for a column that is yet to come, put a * in it",
-                ),
-                false => Finding::new(Severity::Warning, what + " yet"),
-            }
-        };
-        idle.into_iter().map(finding).collect()
+        idle.into_values().filter_map(Guard::idle_finding).collect()
     }
 
-    fn exclusion_patterns(&self) -> BTreeSet<&str> {
-        self.definitions().flat_map(|d| &d.exclude_columns).map(String::as_str).collect()
+    /// The guards of all its definitions.
+    pub fn guards(&self) -> impl Iterator<Item = Guard<'_>> {
+        self.definitions().flat_map(Definition::guards)
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("capture is held: {0}")]
+struct Held(String);
 
 impl Fault {
     /// The fault with which a source holds capture for the operator. It is transient, so that a running
     /// capture stays up, is unhealthy, and goes on once it may.
     pub fn hold(why: impl std::fmt::Display) -> Self {
-        Self::new(FaultKind::Transient, format!("capture is held: {why}"))
+        Self::new(FaultKind::Transient, Held(why.to_string()))
+    }
+
+    /// The reason, if it is a [hold](Self::hold).
+    pub fn why_held(&self) -> Option<&str> {
+        self.downcast_ref().map(|Held(why)| why.as_str())
     }
 
     /// The hold for a changed table, with the two ways to end it.
@@ -107,10 +115,9 @@ impl Fault {
     pub fn exposure((schema, table, name): ColumnName<'_>, pattern: &str) -> Self {
         let table =
             printable(&schema.map_or(table.to_owned(), |schema| format!("{schema}.{table}")));
+        let what = Guard::explain(pattern);
         Self::hold(format_args!(
-            "the column {name:?} of {table} may be the one that {pattern:?} in exclude_columns matched \
-             before a rename. Add a pattern for its new name beside that one, or take that one out to \
-             let the values through, and start tjnl again"
+            "the column {name:?} of {table} may be {what}, and start tjnl again"
         ))
     }
 }
@@ -118,7 +125,8 @@ impl Fault {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scope::Definition;
+    use crate::admin::Severity;
+    use crate::rules::{ColumnList, Condition, Literal, Mask, MaskRule};
 
     fn excluding(patterns: &[&str]) -> Definition {
         Definition::everything().exclude_columns(patterns.iter().copied())
@@ -140,6 +148,34 @@ mod tests {
             (vec![excluding(&["users.pin", "code"]), excluding(&[])], Treatment::Captured),
         ] {
             assert_eq!(Scope::new(definitions).treatment(renamed, &remembered), expected);
+        }
+    }
+
+    #[test]
+    fn a_rename_that_outruns_a_mask_a_list_or_a_filter_exposes_the_column() {
+        let mut definition = Definition::everything();
+        let masks = [("u.email", Mask::Hash), ("u.pin", Mask::Null), ("u.mail", Mask::Hash)];
+        definition.rules.masks = masks.map(|(pattern, mask)| MaskRule::new(pattern, mask)).to_vec();
+        definition.rules.columns = vec![ColumnList::new("c", ["id", "name"])];
+        definition.rules.rows = vec![Condition::new("o", "tenant", [Literal::Number("7".into())])];
+        let scope = Scope::new([definition]);
+        for (before, after, is_exposed) in [
+            (("u", "email"), ("u", "address"), true),
+            (("u", "email"), ("people", "email"), true),
+            (("u", "email"), ("u", "mail"), false),
+            (("u", "email"), ("u", "pin"), false),
+            (("u", "pin"), ("u", "email"), true),
+            (("c", "id"), ("cards", "id"), true),
+            (("c", "secret"), ("c", "name"), true),
+            (("c", "secret"), ("c", "other"), false),
+            (("c", "name"), ("c", "other"), false),
+            (("o", "tenant"), ("orders", "tenant"), true),
+            (("o", "tenant"), ("o", "owner"), true),
+            (("o", "total"), ("o", "sum"), false),
+        ] {
+            let remembered = scope.exclusions_of((None, before.0, before.1), &[]);
+            let treatment = scope.treatment((None, after.0, after.1), &remembered);
+            assert_eq!(matches!(treatment, Treatment::Exposed(_)), is_exposed, "{after:?}");
         }
     }
 

@@ -5,10 +5,13 @@
 //! pattern is tried against `column` and, if it has a dot, against `name.column` and
 //! `schema.name.column`. A pattern in double quotes is literal and its case counts.
 
+use std::fmt;
+
+use crate::rules::Rules;
 use crate::{Checkpoint, Fault, FaultKind, OnTableChange, Response, Table};
 
 /// One capture definition: what a queue that names it receives.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Definition {
     /// Patterns of the tables to capture.
@@ -21,6 +24,23 @@ pub struct Definition {
     pub old_rows: bool,
     /// What it wants when a table changes without row events.
     pub on_table_change: OnTableChange,
+    /// Its column lists, masks and row filters.
+    pub rules: Rules,
+}
+
+/// Sources store this text to notice a changed scope, so it is as it always was where there are no rules.
+impl fmt::Debug for Definition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { tables, exclude_columns, checkpoints, old_rows, on_table_change, rules } = self;
+        let mut fields = f.debug_struct("Definition");
+        fields.field("tables", tables).field("exclude_columns", exclude_columns);
+        fields.field("checkpoints", checkpoints).field("old_rows", old_rows);
+        fields.field("on_table_change", on_table_change);
+        if !rules.is_empty() {
+            fields.field("rules", rules);
+        }
+        fields.finish()
+    }
 }
 
 impl Definition {
@@ -58,6 +78,12 @@ impl Definition {
         Self { on_table_change, ..self }
     }
 
+    /// Sets the column lists, masks and row filters.
+    #[must_use]
+    pub fn rules(self, rules: Rules) -> Self {
+        Self { rules, ..self }
+    }
+
     /// Whether it takes this table.
     pub fn has_table(&self, schema: Option<&str>, name: &str) -> bool {
         self.tables.iter().any(|pattern| table_matches(pattern, schema, name))
@@ -66,7 +92,15 @@ impl Definition {
     /// Whether it takes this table, and this column of it.
     pub fn has_column(&self, schema: Option<&str>, table: &str, column: &str) -> bool {
         let excludes = |pattern: &String| column_matches(pattern, schema, table, column);
-        self.has_table(schema, table) && !self.exclude_columns.iter().any(excludes)
+        self.has_table(schema, table)
+            && !self.exclude_columns.iter().any(excludes)
+            && self.rules.lists_for(schema, table).all(|list| list.has(column))
+    }
+
+    /// Whether a source must deliver this column for it: it takes the column, or filters by it.
+    pub fn reads_column(&self, schema: Option<&str>, table: &str, column: &str) -> bool {
+        self.has_column(schema, table, column)
+            || self.rules.filters_on((schema, table, column)) && self.has_table(schema, table)
     }
 
     /// Whether it passes this checkpoint on.
@@ -138,14 +172,22 @@ impl Scope {
         self.table_patterns().any(|p| is_literal(p) && table_matches(p, schema, name))
     }
 
-    /// Whether this column is captured.
-    pub fn has_column(&self, schema: Option<&str>, table: &str, column: &str) -> bool {
-        self.definitions.iter().any(|d| d.has_column(schema, table, column))
+    /// Whether some definition has a column list, a mask or a row filter.
+    pub fn has_rules(&self) -> bool {
+        self.definitions.iter().any(|d| !d.rules.is_empty())
     }
 
-    /// Whether some queue wants the whole old row of this table's updates.
+    /// Whether this column is captured, if only to be masked or to filter by.
+    pub fn has_column(&self, schema: Option<&str>, table: &str, column: &str) -> bool {
+        self.definitions.iter().any(|d| d.reads_column(schema, table, column))
+    }
+
+    /// Whether some queue wants the whole old row of this table's updates. A filter does, to tell
+    /// which rows cross it.
     pub fn wants_old_rows(&self, schema: Option<&str>, name: &str) -> bool {
-        self.definitions.iter().any(|d| d.old_rows && d.has_table(schema, name))
+        let wants =
+            |d: &Definition| d.old_rows || d.rules.conditions_for(schema, name).next().is_some();
+        self.definitions.iter().any(|d| wants(d) && d.has_table(schema, name))
     }
 
     /// What to do about a change to this table: the most that any definition which takes it wants.
@@ -169,7 +211,9 @@ impl Scope {
 
     /// The patterns of the tables for which some queue wants whole old rows.
     pub fn old_row_patterns(&self) -> impl Iterator<Item = &str> {
-        self.definitions.iter().filter(|d| d.old_rows).flat_map(|d| &d.tables).map(String::as_str)
+        let whole = self.definitions.iter().filter(|d| d.old_rows).flat_map(|d| &d.tables);
+        let filtered = self.definitions.iter().flat_map(|d| &d.rules.rows).map(|it| &it.table);
+        whole.chain(filtered).map(String::as_str)
     }
 
     /// What is captured of `table`, if anything. Fails if a key column is excluded.
@@ -196,23 +240,38 @@ impl Scope {
             return Ok(Some(Projection { table: table.clone(), keep: None }));
         }
         if let Some((column, _)) = columns.iter().zip(&keep).find(|(c, kept)| c.key && !**kept) {
-            let message = format!(
-                "exclude_columns matches {:?}, which is part of the key of {table}, so its rows \
-                 could not be told apart; narrow the pattern, or leave the table out",
-                column.name
-            );
+            let message = self.key_left_out(schema, name, &column.name);
             return Err(Fault::new(FaultKind::Config, message));
         }
         let kept = columns.iter().zip(&keep).filter(|(_, kept)| **kept).map(|(c, _)| c.clone());
         Ok(Some(Projection { table: Table::new(schema, name, kept.collect())?, keep: Some(keep) }))
+    }
+
+    /// Says that a column of a table's key is not taken, by which rule, and what to do.
+    pub fn key_left_out(&self, schema: Option<&str>, table: &str, column: &str) -> String {
+        let takers = self.definitions.iter().filter(|d| d.has_table(schema, table));
+        let list = takers.flat_map(|d| d.rules.lists_for(schema, table)).find(|it| !it.has(column));
+        let table = crate::printable(&schema.map_or(table.to_owned(), |s| format!("{s}.{table}")));
+        let why = format!(
+            "{column:?}, which is part of the key of {table}, so its rows could not be told apart"
+        );
+        match list {
+            Some(list) => list.origin.says(format_args!(
+                "`columns` leaves out {why}; list it, and mask it with \"hash\" if it must be hidden"
+            )),
+            None => {
+                format!("exclude_columns matches {why}; narrow the pattern, or leave the table out")
+            }
+        }
     }
 }
 
 /// Whether a table pattern matches this table.
 pub fn table_matches(pattern: &str, schema: Option<&str>, name: &str) -> bool {
     // Without the dot, `p*` would take every table of the schema `public`.
-    let in_schema = |schema| pattern.contains('.') && matches(pattern, &format!("{schema}.{name}"));
-    matches(pattern, name) || schema.is_some_and(in_schema)
+    let in_schema =
+        |schema| pattern.contains('.') && name_matches(pattern, &format!("{schema}.{name}"));
+    name_matches(pattern, name) || schema.is_some_and(in_schema)
 }
 
 /// The table patterns that match none of these tables, each of which is a schema and a name.
@@ -234,15 +293,15 @@ pub fn is_literal(pattern: &str) -> bool {
 /// Whether a column pattern matches this column.
 pub fn column_matches(pattern: &str, schema: Option<&str>, table: &str, column: &str) -> bool {
     // Without the dot, `tmp*` would exclude every column of a table named `tmp_orders`.
-    matches(pattern, column)
+    name_matches(pattern, column)
         || pattern.contains('.') && table_matches(pattern, schema, &format!("{table}.{column}"))
 }
 
-fn unquote(pattern: &str) -> Option<&str> {
+pub(crate) fn unquote(pattern: &str) -> Option<&str> {
     pattern.strip_prefix('"')?.strip_suffix('"')
 }
 
-fn matches(pattern: &str, text: &str) -> bool {
+pub(crate) fn name_matches(pattern: &str, text: &str) -> bool {
     if let Some(literal) = unquote(pattern) {
         return literal == text;
     }

@@ -23,6 +23,7 @@ struct Inner {
     name: String,
     columns: Vec<Column>,
     has_key: bool,
+    tag: Vec<u8>,
 }
 
 impl Table {
@@ -36,12 +37,33 @@ impl Table {
     pub fn new(schema: Option<&str>, name: &str, columns: Vec<Column>) -> Result<Self, Invalid> {
         check(schema, name, &columns)?;
         Ok(Self(Arc::new(Inner {
-            id: identify(schema, name, &columns),
+            id: identify(schema, name, &columns, &[]),
             schema: schema.map(str::to_owned),
             name: name.to_owned(),
             has_key: columns.iter().any(|column| column.key),
             columns,
+            tag: Vec::new(),
         })))
+    }
+
+    /// The same name and columns with another tag, and so another id. A journal keeps the tag, and no
+    /// queue gets it. Capture says there for whom a table's rows were masked and filtered.
+    #[must_use]
+    pub fn with_tag(&self, tag: Vec<u8>) -> Self {
+        let Inner { schema, name, columns, has_key, .. } = &*self.0;
+        Self(Arc::new(Inner {
+            id: identify(schema.as_deref(), name, columns, &tag),
+            schema: schema.clone(),
+            name: name.clone(),
+            columns: columns.clone(),
+            has_key: *has_key,
+            tag,
+        }))
+    }
+
+    /// Its [tag](Self::with_tag). A table of a source has an empty one.
+    pub fn tag(&self) -> &[u8] {
+        &self.0.tag
     }
 
     /// The id of this name with these columns.
@@ -110,7 +132,7 @@ fn check(schema: Option<&str>, name: &str, columns: &[Column]) -> Result<(), Inv
     }
 }
 
-fn identify(schema: Option<&str>, name: &str, columns: &[Column]) -> TableId {
+fn identify(schema: Option<&str>, name: &str, columns: &[Column], tag: &[u8]) -> TableId {
     let mut hash = Context::new(&SHA256);
     let mut field = |flag: bool, text: &str| {
         hash.update(&[u8::from(flag)]);
@@ -123,6 +145,11 @@ fn identify(schema: Option<&str>, name: &str, columns: &[Column]) -> TableId {
         field(column.key, &column.name);
         field(false, &column.column_type.to_string());
         field(false, &column.source_type);
+    }
+    if !tag.is_empty() {
+        // No column starts with this byte.
+        hash.update(&[2]);
+        hash.update(tag);
     }
     let digest = hash.finish();
     TableId(u64::from_be_bytes(std::array::from_fn(|i| digest.as_ref()[i])))

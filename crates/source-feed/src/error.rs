@@ -112,6 +112,8 @@ pub(crate) enum Refusal {
     Cut,
     /// The cause and its remedy.
     Bad(String),
+    /// The cause and its remedy in words that quote a value of the line, and then in words that do not.
+    Quoting(String, String),
     /// Why it may hold an excluded value, and the remedy.
     Held(String),
     /// It ends the part that was fed before, and that part is not the same.
@@ -121,10 +123,21 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
+    /// Gives a cause that quotes a value other words, for where values must not be shown.
+    pub(crate) fn or_unquoted(self, bare: impl Into<String>) -> Self {
+        match self {
+            Self::Bad(cause) => Self::Quoting(cause, bare.into()),
+            other => other,
+        }
+    }
+
     /// Says where in the line the cause lies.
     pub(crate) fn within(self, place: impl std::fmt::Display) -> Self {
         match self {
             Self::Bad(cause) => Self::Bad(format!("{place}: {cause}")),
+            Self::Quoting(cause, bare) => {
+                Self::Quoting(format!("{place}: {cause}"), format!("{place}: {bare}"))
+            }
             other => other,
         }
     }
@@ -138,7 +151,10 @@ impl From<Invalid> for Refusal {
 
 impl From<Fault> for Refusal {
     fn from(fault: Fault) -> Self {
-        Self::Fault(Box::new(fault))
+        match fault.why_held() {
+            Some(why) => Self::Held(why.to_owned()),
+            None => Self::Fault(Box::new(fault)),
+        }
     }
 }
 

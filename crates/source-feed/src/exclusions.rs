@@ -1,11 +1,13 @@
 //! Holds the feed at a line that may bring an excluded value past `exclude_columns`, because a
 //! pattern is misspelt or its column has been renamed. Capture leaves out what the patterns match.
+//! Masks, column lists and filters are guarded in the same way.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 
-use tjnl_model::scope::{Definition, Scope, column_matches, is_literal, table_matches};
-use tjnl_model::{ColumnName, Table, Treatment};
+use tjnl_model::scope::{Definition, Scope, table_matches};
+use tjnl_model::{ColumnName, Guard, Table, Treatment};
 
 use crate::error::{Refusal, excerpt};
 use crate::input::{Input, Scan};
@@ -30,11 +32,9 @@ pub(crate) struct Exclusions {
 }
 
 impl Exclusions {
-    /// `None` if no definition excludes anything.
+    /// `None` if no definition hides anything.
     pub(crate) fn new(scope: Scope, position: &FeedPosition) -> Option<Self> {
-        if scope.definitions().all(|definition| definition.exclude_columns.is_empty()) {
-            return None;
-        }
+        scope.guards().next()?;
         let mut tables = position.lineage.tables.clone();
         for table in position.tables() {
             let columns =
@@ -57,10 +57,16 @@ impl Exclusions {
         Some(exclusions)
     }
 
+    /// Whether a message must quote no value, since any might be a masked one.
+    pub(crate) fn forbids_quoting(&self) -> bool {
+        self.scope.has_rules()
+    }
+
     /// Searches a stored input for the columns of patterns that have matched none yet, so that one
     /// which comes late in a file does not hold its first lines.
     pub(crate) fn look_ahead(&mut self, input: &mut Input) -> io::Result<()> {
-        let mut sought: Vec<_> = self.unmatched().map(|(_, pattern)| pattern.clone()).collect();
+        let unmatched = unmatched(&self.scope, &self.matched);
+        let mut sought: Vec<_> = unmatched.map(|(_, guard)| (guard.pattern(), guard)).collect();
         if sought.is_empty() {
             return Ok(());
         }
@@ -72,10 +78,11 @@ impl Exclusions {
             let table = line.get(Key::Table, table).unwrap_or_default();
             let mut see = |column: &str| {
                 // The pattern's end is the quicker test.
-                let is_it = |pattern: &mut String| {
-                    ends_with(pattern, column) && column_matches(pattern, schema, table, column)
+                let is_it = |(pattern, guard): &mut (Cow<'_, str>, Guard<'_>)| {
+                    ends_with(pattern, column) && guard.matches((schema, table, column))
                 };
-                self.matched.extend(sought.extract_if(.., is_it));
+                self.matched
+                    .extend(sought.extract_if(.., is_it).map(|(_, it)| it.text().into_owned()));
             };
             if line.op == Op::Table {
                 declared_columns(&line).iter().flatten().for_each(|column| see(&column.name));
@@ -162,7 +169,16 @@ impl Exclusions {
     }
 
     fn is_excluded(&self, column: &Origin) -> bool {
-        !self.scope.exclusions_of(column.name(), &[]).is_empty()
+        !self.guards_of(column.name()).is_empty()
+    }
+
+    /// That a column is listed makes no other suspect: most tables have an `id`.
+    fn guards_of(&self, column: ColumnName<'_>) -> BTreeSet<String> {
+        let guards = self.scope.guards().filter(|guard| !matches!(guard, Guard::Listed(..)));
+        guards
+            .filter(|guard| guard.matches(column))
+            .map(|guard| guard.text().into_owned())
+            .collect()
     }
 
     /// Gives the table's new columns their origins, and returns them. `is_whole` says that the table
@@ -200,31 +216,23 @@ impl Exclusions {
         (schema, table, column): ColumnName<'a>,
     ) -> impl Iterator<Item = &'a Origin> {
         let by_pattern = self.excluded.get(&column.to_lowercase()).into_iter().flatten();
-        let missed =
-            by_pattern.filter(move |(pattern, _)| !column_matches(pattern, schema, table, column));
+        let own = self.guards_of((schema, table, column));
+        let missed = by_pattern.filter(move |(pattern, _)| !own.contains(*pattern));
         missed.flat_map(|(_, origins)| origins).filter(|origin| self.lineage.has(origin))
     }
 
     fn keep(&mut self, table: TableName, columns: Columns) {
         for column in columns.keys() {
-            for pattern in self.scope.exclusions_of((table.0.as_deref(), &table.1, column), &[]) {
+            let name = (table.0.as_deref(), table.1.as_str(), column.as_str());
+            self.matched.extend(self.scope.exclusions_of(name, &[]));
+            for pattern in self.guards_of(name) {
                 let origin = Origin { table: table.clone(), column: column.clone() };
                 let by_pattern = self.excluded.entry(column.to_lowercase()).or_default();
-                by_pattern.entry(pattern.clone()).or_default().insert(origin);
-                self.matched.insert(pattern);
+                by_pattern.entry(pattern).or_default().insert(origin);
             }
         }
         self.lineage.tables.insert(table, columns);
         self.is_touched = true;
-    }
-
-    /// The patterns without a `*` that have never matched, each with its definition.
-    fn unmatched(&self) -> impl Iterator<Item = (&Definition, &String)> {
-        let patterns = self
-            .scope
-            .definitions()
-            .flat_map(|it| it.exclude_columns.iter().map(move |pattern| (it, pattern)));
-        patterns.filter(|(_, pattern)| is_literal(pattern) && !self.matched.contains(*pattern))
     }
 
     /// Holds the feed if a pattern that `may_mean` this table has never matched.
@@ -233,15 +241,27 @@ impl Exclusions {
         table: &Table,
         may_mean: impl Fn(&str) -> bool,
     ) -> Result<(), Refusal> {
-        let mut unmatched =
-            self.unmatched().filter(|(it, _)| it.has_table(table.schema(), table.name()));
-        let Some((_, pattern)) = unmatched.find(|(_, pattern)| may_mean(pattern)) else {
+        let (schema, name) = (table.schema(), table.name());
+        let may_be_meant = |(definition, guard): &(&Definition, Guard<'_>)| match *guard {
+            _ if !definition.has_table(schema, name) => false,
+            // A listed column may be yet to come, so only the table's name is in doubt.
+            Guard::Listed(list, _) => {
+                let has =
+                    |listed: &String| table.columns().iter().any(|it| ends_with(listed, &it.name));
+                let is_idle =
+                    |it: &String| !self.matched.contains(&*Guard::Listed(list, it).text());
+                definition.rules.lists_for(schema, name).next().is_none()
+                    && list.names.iter().all(|listed| has(listed) && is_idle(listed))
+            }
+            _ => may_mean(&guard.pattern()),
+        };
+        let Some((_, guard)) = unmatched(&self.scope, &self.matched).find(may_be_meant) else {
             return Ok(());
         };
         Err(Refusal::Held(format!(
-            "{pattern:?} in exclude_columns matches no column, and may be meant for one of {table}. \
-             Correct the pattern or take it out. For a column that is yet to come, declare it first \
-             in a \"table\" line, or put a * in the pattern"
+            "{}, and may be meant for one of {table}. Correct the pattern or take it out. For a column \
+             that is yet to come, declare it first in a \"table\" line, or put a * in the pattern",
+            guard.matches_nothing()
         )))
     }
 
@@ -251,11 +271,23 @@ impl Exclusions {
         let is_outrun = |pattern: &String| {
             let treatment =
                 self.scope.treatment((schema, name, column), std::slice::from_ref(pattern));
-            self.scope.has_column(schema, name, column) && treatment != Treatment::Captured
+            match treatment {
+                Treatment::Captured => false,
+                Treatment::Excluded => self.scope.has_column(schema, name, column),
+                Treatment::Exposed(_) => true,
+            }
         };
-        let patterns = self.scope.exclusions_of(origin.name(), &[]);
+        let patterns = self.guards_of(origin.name());
         let Some(pattern) = patterns.into_iter().find(is_outrun) else { return Ok(()) };
         let (column, old) = (excerpt(column), excerpt(&origin.column));
+        if Guard::is_of_rule(&pattern) {
+            return Err(Refusal::Held(format!(
+                "column \"{column}\" of {table} may be \"{old}\" of {}, {}. If they are two columns, \
+                 declare both, in one \"table\" line or in adjacent ones",
+                excerpt(&origin.table.1),
+                Guard::explain(&pattern)
+            )));
+        }
         Err(Refusal::Held(format!(
             "column \"{column}\" of {table} may be \"{old}\" of {}, which {pattern:?} in \
              exclude_columns matches, after a rename. Add a pattern for its new name, or take that \
@@ -264,6 +296,15 @@ impl Exclusions {
             excerpt(&origin.table.1)
         )))
     }
+}
+
+/// The guards without a `*` that have never matched, each with its definition.
+fn unmatched<'a>(
+    scope: &'a Scope,
+    matched: &BTreeSet<String>,
+) -> impl Iterator<Item = (&'a Definition, Guard<'a>)> {
+    let guards = scope.definitions().flat_map(|it| it.guards().map(move |guard| (it, guard)));
+    guards.filter(|(_, guard)| guard.is_literal() && !matched.contains(&*guard.text()))
 }
 
 /// A pattern without the double quotes that make it literal.

@@ -247,6 +247,7 @@ impl<'a> Scanner<'a> {
     fn expected(&self, what: &str) -> Refusal {
         let found = excerpt(self.rest());
         Refusal::Bad(format!("this is not JSON: expected {what} at `{found}`"))
+            .or_unquoted(format!("this is not JSON: expected {what} at byte {}", self.at + 1))
     }
 }
 

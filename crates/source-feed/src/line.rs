@@ -91,7 +91,7 @@ impl Parser {
     pub(crate) fn parse<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Line<'a>, Refusal> {
         let text = decode(bytes)?;
         self.take_apart(text).map_err(|refusal| match refusal {
-            Refusal::Bad(_) if lacks_op(text) => Refusal::Bad(no_op()),
+            Refusal::Bad(_) | Refusal::Quoting(..) if lacks_op(text) => Refusal::Bad(no_op()),
             other => other,
         })
     }
@@ -121,7 +121,13 @@ impl Parser {
         })?;
         if !scanner.rest().is_empty() {
             let rest = excerpt(scanner.rest());
-            refuse!("`{rest}` follows the object; end each object with a newline (LF or CRLF)");
+            let cause = |what| {
+                format!("{what} follows the object; end each object with a newline (LF or CRLF)")
+            };
+            return Err(Refusal::Quoting(
+                cause(format!("`{rest}`")),
+                cause("something".to_owned()),
+            ));
         }
         let Some(op) = values[Key::Op as usize] else {
             return Err(Refusal::Bad(no_op()));
@@ -188,7 +194,8 @@ fn check_type(key: Key, value: Token, line: &str) -> Result<Token, Refusal> {
         Key::Row | Key::Old => (false, "an object of column names and values"),
     };
     if !fits {
-        refuse!("{:?} is {}; make it {wanted}", name_of(key), excerpt(value.raw(line)));
+        let cause = |what: &str| format!("{:?} is {what}; make it {wanted}", name_of(key));
+        return Err(Refusal::Quoting(cause(&excerpt(value.raw(line))), cause("of the wrong kind")));
     }
     Ok(value)
 }

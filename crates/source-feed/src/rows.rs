@@ -91,7 +91,13 @@ impl Rows {
             }
             let converted = self.store.convert(column.column_type, value, line, &mut self.spare);
             *cell = converted.map_err(|cause| {
-                cause.within(format_args!("column \"{}\" of {table}", excerpt(&column.name)))
+                let bare = format!(
+                    "the value does not fit {}; mend it, or declare another type",
+                    column.column_type
+                );
+                cause
+                    .or_unquoted(bare)
+                    .within(format_args!("column \"{}\" of {table}", excerpt(&column.name)))
             })?;
             guess = index + 1;
         }

@@ -144,7 +144,16 @@ impl FeedSource {
             Refusal::Fault(fault) => return Err(*fault),
             Refusal::Mismatch => return Err(self.mismatch()),
             Refusal::Held(cause) => return Ok(Stop::Held(number, cause)),
-            Refusal::Bad(cause) => cause,
+            Refusal::Quoting(_, bare)
+                if self
+                    .interpreter
+                    .exclusions
+                    .as_ref()
+                    .is_some_and(Exclusions::forbids_quoting) =>
+            {
+                bare
+            }
+            Refusal::Bad(cause) | Refusal::Quoting(cause, _) => cause,
             Refusal::Cut => "the line ends inside its JSON object; put each object whole on one \
                              line, as `jq -c .` does"
                 .to_owned(),

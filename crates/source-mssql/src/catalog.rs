@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use tjnl_model::scope::Scope;
-use tjnl_model::{Treatment, printable};
+use tjnl_model::{Guard, Treatment, printable};
 
 use crate::connection::{Connection, Row};
 use crate::error::Result;
@@ -153,11 +153,18 @@ impl UserTable {
         match treatment {
             Treatment::Captured => {}
             Treatment::Excluded if key => {
-                self.refuse(format!("exclude_columns matches {name:?}, which is part of its key"));
+                self.refuse(scope.key_left_out(column.0, column.1, name));
                 return Ok(());
             }
             Treatment::Excluded => return Ok(()),
-            Treatment::Exposed(pattern) => self.exposure = Some((name.to_owned(), pattern)),
+            Treatment::Exposed(pattern) => {
+                // A trigger that is renewed during the hold must not copy it under a name with no mask.
+                let is_left_out = !key && Guard::is_of_mask(&pattern);
+                self.exposure = Some((name.to_owned(), pattern));
+                if is_left_out {
+                    return Ok(());
+                }
+            }
         }
         let number = |index| Ok::<_, crate::error::Error>(row.optional_int(index)?.unwrap_or(0));
         let size = Size { bytes: number(4)?, precision: number(5)?, scale: number(6)? };

@@ -2,7 +2,7 @@
 //! that table's form. A change that was undone before the catalog was read shows only here.
 
 use tjnl_model::scope::Scope;
-use tjnl_model::{Fault, Treatment};
+use tjnl_model::{Fault, Guard, Treatment};
 
 use crate::catalog::{CatalogColumn, CatalogTable};
 use crate::catalog_watch::CatalogWatch;
@@ -146,10 +146,14 @@ impl Reading<'_> {
         // A pattern may name the column as it will be called further on in the stream.
         if let Some(now) = self.watch.latest.table(top) {
             let table = Name::of(now);
-            let is_excluded = |c: &&CatalogColumn| {
+            let is_guarded = |c: &&CatalogColumn| {
                 scope.treatment(table.column(&c.name), &[]) == Treatment::Excluded
+                    || scope
+                        .exclusions_of(table.column(&c.name), &[])
+                        .iter()
+                        .any(|it| Guard::is_of_rule(it))
             };
-            for column in now.columns.iter().filter(is_excluded) {
+            for column in now.columns.iter().filter(is_guarded) {
                 exclusions.learn(scope, &table, column.number, &column.name);
             }
         }
@@ -170,6 +174,9 @@ impl Reading<'_> {
         for (column, number) in names().zip(numbers) {
             if number != 0 {
                 known.learn(scope, &name, number, column);
+            }
+            if exclusions.is_outdated(scope, (&name, number, column), catalog.table(top)) {
+                return Ok(None);
             }
             hidden.extend(exclusions.hides(scope, &name, number, column)?.then(|| column.clone()));
         }

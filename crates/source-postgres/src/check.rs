@@ -170,7 +170,7 @@ pub(crate) fn table(scope: &Scope, role: &str, table: &CatalogTable) -> Vec<Find
     let mut findings = identity(scope, table);
     let mut add = |severity, what: String| findings.push(Finding::new(severity, what));
     if let Some(key) = table.key().iter().find(|c| !scope.has_column(schema, name, c)) {
-        add(Lack, format!("exclude_columns matches {key:?}, which is part of the key of {table}"));
+        add(Lack, scope.key_left_out(schema, name, key));
     }
     if let Some(leaf) = table.leaves().find(|leaf| !leaf.is_logged || leaf.kind != 'r') {
         add(Lack, format!("the partition {leaf} of {table} is unlogged or foreign"));
@@ -250,7 +250,7 @@ fn unfit(scope: &Scope, table: &CatalogTable) -> Option<&'static str> {
 pub(crate) fn identity(scope: &Scope, table: &CatalogTable) -> Vec<Finding> {
     let key = table.key();
     let all_need_full = if scope.wants_old_rows(Some(&table.schema), &table.name) {
-        Some("`delete-insert` needs its whole old rows")
+        Some("`delete-insert`, `before-after` and a `rows` filter need its whole old rows")
     } else if table.identity_is_full() {
         Some("its parent has that identity")
     } else if table.key_is_deferrable {

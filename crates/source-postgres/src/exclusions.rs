@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tjnl_model::scope::Scope;
-use tjnl_model::{Fault, Treatment};
+use tjnl_model::{Fault, Guard, Treatment};
 
 use crate::catalog::CatalogTable;
 use crate::form::{Form, Name};
@@ -66,6 +66,24 @@ impl Exclusions {
             Treatment::Excluded => Ok(true),
             Treatment::Exposed(pattern) => Err(Fault::exposure(table.column(column), &pattern)),
         }
+    }
+
+    /// Whether the stream has a column under a name that its mask, list or filter lacks, and that the table
+    /// has given up since. To hold capture for that would ask for a rule that matches nothing.
+    pub(crate) fn is_outdated(
+        &self,
+        scope: &Scope,
+        (table, number, column): (&Name, i16, &str),
+        now: Option<&CatalogTable>,
+    ) -> bool {
+        let is_outrun = |table: &Name, column: &str| {
+            let treatment = self.treatment(scope, table, number, column);
+            matches!(treatment, Treatment::Exposed(guard) if Guard::is_of_rule(&guard))
+        };
+        let is_outrun_now = |now: &CatalogTable| {
+            now.columns.iter().any(|it| it.number == number && is_outrun(&Name::of(now), &it.name))
+        };
+        is_outrun(table, column) && !now.is_some_and(is_outrun_now)
     }
 
     fn of(&self, number: i16) -> &[String] {

@@ -8,10 +8,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::Connection;
-use tjnl_model::Fault;
-use tjnl_model::Treatment;
 use tjnl_model::admin::{Finding, Severity};
 use tjnl_model::scope::{Scope, is_literal};
+use tjnl_model::{Fault, Guard, Treatment};
 
 use crate::error::Result;
 use crate::notes::{self, Kind, note};
@@ -122,8 +121,12 @@ impl Exclusions {
     /// The columns of a table whose values must not be copied.
     pub(crate) fn hidden(&self, scope: &Scope, table: &str) -> Vec<String> {
         let is_hidden = |column: &&String| {
-            scope.treatment((None, table, column), &self.patterns(table, column))
-                != Treatment::Captured
+            match scope.treatment((None, table, column), &self.patterns(table, column)) {
+                Treatment::Captured => false,
+                Treatment::Excluded => true,
+                // It may be a key, and no trigger is renewed while capture is held.
+                Treatment::Exposed(guard) => !Guard::lets_source_read(&guard),
+            }
         };
         self.columns.get(table).into_iter().flatten().filter(is_hidden).cloned().collect()
     }

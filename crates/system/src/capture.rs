@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tjnl_assembler::{Capture, Progress};
+use tjnl_assembler::{Capture, Exceptions, Progress};
 use tjnl_journal::{Journal, JournalWriter};
 use tjnl_model::scope::Scope;
 use tjnl_model::source::Source;
@@ -50,6 +50,19 @@ impl System {
             })
     }
 
+    /// Has a capture apply each queue's masks, column lists and filters.
+    pub(crate) fn with_rules(
+        &self,
+        capture: Capture,
+        exceptions: Exceptions,
+    ) -> Result<Capture, Fault> {
+        let system = self.clone();
+        Ok(capture.audience(self.audience()?).exceptions(exceptions, move |arrived| {
+            system
+                .edit_rule_notes(|notes| arrived.iter().for_each(|it| _ = notes.awaited.remove(it)))
+        }))
+    }
+
     /// Capture from the database, if the source is one.
     pub(crate) fn capture_stage(
         &self,
@@ -59,6 +72,7 @@ impl System {
         if self.config.source()?.is_none() || self.database()?.is_none() {
             return Ok(None);
         }
+        self.audience()?;
         let journal = self.started_journal()?;
         let backlog = self.clone().source_backlog(journal.clone(), totals.clone());
         let (system, totals) = (self.clone(), totals.clone());
@@ -104,8 +118,9 @@ impl System {
         let mut admin = self.admin(journal)?.ok_or_else(|| usage("the source is a feed"))?;
         let position = started(writer.source_position())?.to_vec();
         self.refuse_older_scope()?;
+        let exceptions = self.follow_rules(journal, &mut writer, Some(&mut *admin))?;
         let source = open_source(&mut *admin, &mut writer)?;
-        let mut capture = self.capture(source, writer, totals);
+        let mut capture = self.with_rules(self.capture(source, writer, totals), exceptions)?;
         if let Some(read_scope) = self.config.read_scope_again.clone() {
             capture = capture.check_scope_with(move || read_scope());
         }

@@ -82,10 +82,14 @@ impl System {
 
     /// Captures, or waits for the running capture, until nothing stands before a checkpoint.
     fn send_what_is_due(&self, journal: &Journal, admin: &mut dyn Admin) -> Result<Outcome, Fault> {
+        // A change of rules is found only when capture starts.
+        let mut has_new_rules = self.has_rule_changes(journal).unwrap_or(false);
         let request = Request {
             system: self,
             journal,
-            is_pending: &mut |position| admin.checkpoint_is_pending(position),
+            is_pending: &mut |position| {
+                Ok(std::mem::take(&mut has_new_rules) || admin.checkpoint_is_pending(position)?)
+            },
             look_every: Duration::ZERO,
             patience_when_full: Duration::ZERO,
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tjnl_apply::target::Target;
-use tjnl_distributor::{Options, UpdateMode};
+use tjnl_distributor::Options;
 use tjnl_endpoint::SecretUrl;
 use tjnl_extractor::Extractor;
 use tjnl_extractor::cut::Limits;
@@ -229,7 +229,7 @@ impl Config {
                 definitions.len() - 1
             });
             definitions[place].old_rows |=
-                options.definition.old_rows || options.update == UpdateMode::DeleteInsert;
+                options.definition.old_rows || options.update.needs_old_rows();
         }
         if definitions.is_empty() { Scope::everything() } else { Scope::new(definitions) }
     }

@@ -80,6 +80,10 @@ impl System {
         let distributor =
             Distributor::new(self.name(), queue, options.clone(), Box::new(reader), producer)
                 .map_err(|fault| self.add_other_causes_of_gap(journal, queue, fault))?;
+        // A source that is not known here is named with a password, as only a database is.
+        let is_feed =
+            matches!(self.config.source(), Ok(None)) || matches!(self.database(), Ok(None));
+        let distributor = distributor.has_snapshots(!is_feed);
         let step_bytes = self.config.tuning.distribution_step_bytes;
         Ok(step_bytes.into_iter().fold(distributor, Distributor::step_bytes))
     }

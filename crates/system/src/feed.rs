@@ -54,7 +54,7 @@ impl System {
         let mut recorder = Recorder::new(&StageId::capture(), self);
         let fault = self.capture_input(open, &totals, &mut recorder).err();
         // The stage's last error is stored, and so must not quote an excluded value.
-        let excludes = self.scope.definitions().any(|it| !it.exclude_columns.is_empty());
+        let excludes = self.scope.guards().next().is_some();
         let without_values =
             fault.as_ref().filter(|_| excludes).and_then(|it| feed.without_values(it));
         recorder.conclude(without_values.as_ref().or(fault.as_ref()));
@@ -79,9 +79,10 @@ impl System {
         recorder: &mut Recorder,
     ) -> Result<(), Fault> {
         let journal = self.create_journal()?;
-        let writer = self.feed_writer(&journal)?;
+        let mut writer = self.feed_writer(&journal)?;
+        let exceptions = self.follow_rules(&journal, &mut writer, None)?;
         let FeedInput { source, is_stream, is_remembered } = open(writer.source_position())?;
-        let mut capture = self.capture(source, writer, totals);
+        let mut capture = self.with_rules(self.capture(source, writer, totals), exceptions)?;
         let (stop, timeout) =
             (self.host.heed_stop(), self.config.max_journal_bytes.map(|_| PATIENCE));
         let mut was_stuck = false;

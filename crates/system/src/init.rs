@@ -78,6 +78,7 @@ impl System {
         let has_started = |fault: Fault| fault.context("capture has started");
         // Only what has been installed tells the source under another URL.
         check_targets().map_err(has_started)?;
+        self.check_rules().map_err(has_started)?;
         if options.snapshot && !options.defer_snapshot {
             let totals = self.capture_at_least(|| self.has_taken_snapshots()).map_err(|fault| {
                 let run = Remedy::Run;
@@ -111,6 +112,7 @@ impl System {
         if self.database()?.is_none() && snapshot {
             return Err(feed_has_no_snapshots());
         }
+        self.audience()?;
         let journal = self.create_journal()?;
         if restart {
             self.refuse_restored_queues(&journal)?;

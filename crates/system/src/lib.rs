@@ -54,6 +54,8 @@ mod replaced_queues;
 mod request;
 mod resend;
 mod restart;
+mod rule_changes;
+mod rule_notes;
 mod run;
 mod schemes;
 mod snapshot;

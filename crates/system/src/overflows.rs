@@ -1,8 +1,10 @@
 //! The layouts of a queue's next records, and the columns that can overflow their items there.
 
 use tjnl_codec::Layout;
+use tjnl_codec::fixed::ItemType;
 use tjnl_model::admin::{Finding, Severity};
-use tjnl_model::{Fault, printable};
+use tjnl_model::rules::Mask;
+use tjnl_model::{Column, Fault, Table, printable};
 
 use crate::config::Distribution;
 use crate::names::QueueName;
@@ -25,9 +27,19 @@ impl System {
             Some(_) => "is cut or left blank, and marked damaged",
             None => "stops its sender, or is marked damaged",
         };
+        let rules = self.config.distribution(queue).map(|d| &d.options.definition.rules);
+        let is_hashed = |table: &Table, column: &Column| {
+            let rule =
+                rules.and_then(|it| it.mask_of((table.schema(), table.name(), &column.name)));
+            rule.is_some_and(|rule| rule.mask == Mask::Hash)
+        };
         let remark = |layout: &Layout| {
             let (table, form) = (layout.table(), layout.form()?);
             let lines = table.columns().iter().zip(&form.items).filter_map(|(column, item)| {
+                // A hash is ASCII, whatever its type would allow.
+                if is_hashed(table, column) && Some(*item) == ItemType::of(column) {
+                    return None;
+                }
                 let how = item.overflow(column, form.encoding.code_set, is_enforced)?;
                 Some(format!("\n    {table}.{} is {item}, and {how}", printable(&column.name)))
             });

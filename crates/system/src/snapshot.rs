@@ -37,7 +37,10 @@ impl System {
         request.tables = tables.to_vec();
         request.only_queue = only_queue.map(QueueName::to_string);
         self.request_snapshot(&journal, &mut *admin, &request)?;
+        let awaited = self.awaited_of(&journal, &mut *admin, &request)?;
+        self.edit_rule_notes(|notes| notes.awaited.extend(awaited.iter().cloned()))?;
         self.take_snapshot(&journal, &mut *admin)?;
+        self.edit_rule_notes(|notes| notes.awaited.retain(|it| !awaited.contains(it)))?;
         // The journal may not have known a table until now.
         check_is_received(&journal, tables, &receivers)
     }
@@ -46,7 +49,7 @@ impl System {
     pub fn withdraw_snapshots(&self) -> Result<(), Fault> {
         let mut admin = self.admin(&self.started_journal()?)?.ok_or_else(feed_has_no_snapshots)?;
         if admin.withdraw_snapshots()? {
-            return Ok(());
+            return self.edit_rule_notes(|notes| notes.awaited.clear());
         }
         Err(usage("this source cannot withdraw a snapshot")
             .advise(Remedy::Run, |run| format!("; {run} takes those that were asked for")))
@@ -56,8 +59,12 @@ impl System {
     pub fn accept_table_changes(&self) -> Result<(), Fault> {
         let journal = self.started_journal()?;
         refuse_gap(&journal)?;
-        if self.admin(&journal)?.map_or(Ok(false), |mut admin| admin.accept_table_changes())? {
-            return Ok(());
+        if let Some(mut admin) = self.admin(&journal)? {
+            let has_new_rules = self.scope.may_hold() && self.has_rule_changes(&journal)?;
+            self.edit_rule_notes(|notes| notes.is_accepted |= has_new_rules)?;
+            if admin.accept_table_changes()? || has_new_rules {
+                return Ok(());
+            }
         }
         Err(usage("this source reports no table changes, so there are none to accept")
             .advise(Remedy::Status, |status| format!("; for a gap, {status} names the remedy")))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tjnl_distributor::SenderPosition;
 use tjnl_fs::Access;
 use tjnl_journal::Journal;
+use tjnl_mask::Audience;
 use tjnl_model::admin::{Admin, Owner};
 use tjnl_model::connector::{Database, Intake, Upstream};
 use tjnl_model::scope::Scope;
@@ -119,6 +120,12 @@ impl System {
 
     pub(crate) fn owner(&self, journal_id: u128) -> Owner {
         Owner::new(self.name(), journal_id, Scope::clone(&self.scope))
+    }
+
+    /// For whom capture masks and filters. Fails if that needs a key which is not known.
+    pub(crate) fn audience(&self) -> Result<Audience, Fault> {
+        let queues = self.config.distributions.iter();
+        Audience::new(&self.scope, queues.map(|it| (it.queue.as_str(), &it.options.definition)))
     }
 
     /// The capture journal, if there is one yet.

@@ -97,8 +97,8 @@ impl Vitals {
         let differs = self.selection.is_some() && self.selection != selection(stage, config);
         (differs && !self.state.has_ended()).then(|| {
             format!(
-                "{} is running with other `tables` or `exclude_columns` than {} has now; start {} \
-                 again",
+                "{} is running with other `tables` or `exclude_columns`, or other masks, column lists or \
+                 filters, than {} has now; start {} again",
                 stage.title,
                 config.label(),
                 Remedy::Run
@@ -203,10 +203,13 @@ fn selection(stage: &StageId, config: &Config) -> Option<String> {
     let is_own = |queue: &str| stage.queue.as_ref().is_none_or(|q| q.eq_ignore_ascii_case(queue));
     let served = config.distributions.iter().filter(|d| is_own(d.queue.as_str()));
     let definitions = served.map(|distribution| &distribution.options.definition);
+    let rules =
+        definitions.clone().filter(|d| !d.rules.is_empty()).map(|d| format!("{:?}", d.rules));
+    let rules = String::from_iter(BTreeSet::from_iter(rules));
     let patterns = definitions.map(|d| [&d.tables, &d.exclude_columns].map(BTreeSet::from_iter));
     let text = serde_json::to_vec(&BTreeSet::from_iter(patterns)).expect("it is plain data");
     matches!(stage.role, Role::Capture | Role::Distribute)
-        .then(|| hex::encode(digest(&SHA256, &text)))
+        .then(|| hex::encode(digest(&SHA256, &[text, rules.into_bytes()].concat())))
 }
 
 fn path_of(stage: &StageId, config: &Config) -> PathBuf {

@@ -39,6 +39,7 @@ pub(super) struct Section {
 enum Update {
     Update,
     DeleteInsert,
+    BeforeAfter,
 }
 
 pub(super) fn check(
@@ -64,9 +65,11 @@ pub(super) fn check(
 impl Section {
     fn options(&self, text: &Text) -> Result<Options, Fault> {
         let mut options = Options::default();
-        if let Some(Word(Update::DeleteInsert)) = self.update {
-            options.update = UpdateMode::DeleteInsert;
-        }
+        options.update = match self.update {
+            None | Some(Word(Update::Update)) => UpdateMode::Update,
+            Some(Word(Update::DeleteInsert)) => UpdateMode::DeleteInsert,
+            Some(Word(Update::BeforeAfter)) => UpdateMode::BeforeAfter,
+        };
         options.omit_invalid = self.omit_invalid.unwrap_or(options.omit_invalid);
         options.pack = self.pack.unwrap_or(options.pack);
         if let Some(size) = &self.max_message {

@@ -12,7 +12,7 @@ use toml::Spanned;
 
 use super::text::Text;
 use super::values::{Interval, Size, Word};
-use super::{apply, distribute, extract, queues, sources};
+use super::{apply, distribute, extract, queues, rules, sources};
 
 const MIN_JOURNAL_BYTES: u64 = 1_000_000;
 
@@ -53,6 +53,13 @@ struct Capture {
     tables: Option<Spanned<Vec<String>>>,
     #[serde(default)]
     exclude_columns: Vec<String>,
+    #[serde(default)]
+    columns: rules::Lists,
+    #[serde(default)]
+    mask: rules::Masks,
+    mask_key: Option<Spanned<String>>,
+    #[serde(default)]
+    rows: rules::Filters,
     checkpoints: Option<Vec<Spanned<String>>>,
     on_table_change: Option<Word<Policy>>,
 }
@@ -143,7 +150,9 @@ impl Capture {
             Some(names) => names.into_iter().map(Spanned::into_inner).collect(),
             None => vec!["*".to_owned()],
         };
-        let definition = Definition::new(tables).exclude_columns(self.exclude_columns);
+        let Self { columns, mask, mask_key, rows, .. } = self;
+        let rules = rules::Written { columns, mask, mask_key, rows }.check(text)?;
+        let definition = Definition::new(tables).exclude_columns(self.exclude_columns).rules(rules);
         Ok(definition.checkpoints(checkpoints).on_table_change(match self.on_table_change {
             None | Some(Word(Policy::Resend)) => OnTableChange::Resend,
             Some(Word(Policy::Stop)) => OnTableChange::Stop,

@@ -6,6 +6,7 @@ mod extract;
 mod file;
 mod fixed;
 mod queues;
+mod rules;
 mod sources;
 mod storages;
 mod targets;

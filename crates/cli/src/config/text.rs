@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use tjnl_model::Fault;
+use tjnl_model::rules::Origin;
 use toml::Spanned;
 
 use super::values::local_path;
@@ -51,9 +52,13 @@ impl Text {
     }
 
     pub(super) fn error(&self, span: Range<usize>, problem: impl Display) -> Fault {
+        usage(self.origin(span).says(problem))
+    }
+
+    pub(super) fn origin(&self, span: Range<usize>) -> Origin {
         let before = self.content.bytes().take(span.start);
         let line = before.filter(|&byte| byte == b'\n').count() + 1;
-        usage(format!("{}, line {line}: {problem}", shown(&self.path)))
+        Origin::new(format!("{}, line {line}", shown(&self.path)))
     }
 
     /// Replaces each `${NAME}` with that environment variable. `$${` stands for `${`.

@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use tjnl_apply::target::Access;
 use tjnl_compare::{Comparison, Rows, TableReport, Timing};
 use tjnl_extractor::{RangeReader, Receiver};
+use tjnl_mask::RenderedView;
 use tjnl_model::encode::Row;
-use tjnl_model::scope::{Scope, table_matches};
+use tjnl_model::scope::table_matches;
 use tjnl_model::view::View;
 use tjnl_model::{Fault, Table};
 
@@ -42,7 +43,7 @@ pub(super) struct Findings {
 
 /// The three things that are compared.
 struct Sides {
-    source: Box<dyn View>,
+    source: RenderedView,
     copy: OpenCopy,
     comparison: Comparison,
     meter: Meter,
@@ -125,12 +126,10 @@ impl Round<'_> {
         let consumed_to = system.queues.status(&queue)?.cursor;
         let copy = OpenCopy::open(system, application, Access::Read)?;
 
-        let (mut source, last_shown_transaction) = sender.view()?;
-        let (scope, mut tables) =
-            (Scope::new([sender.distribution.options.definition.clone()]), Vec::new());
-        for table in source.tables().iter().filter(|table| is_wanted(table)) {
-            tables.extend(scope.project(table)?.map(|projection| projection.table));
-        }
+        let (source, last_shown_transaction) = sender.view()?;
+        let mut source =
+            RenderedView::new(source, &sender.distribution.options.definition, is_wanted)?;
+        let tables = source.tables();
         if source.is_frozen() {
             sender.catch_up(false)?;
         }

@@ -1,0 +1,229 @@
+//! A changed key, mask, column list or filter is a table change, whatever the source.
+//!
+//! The journal's current form of each table says what each queue's rules were. Before capture starts, they
+//! are laid beside the configuration. The snapshot is asked for first and the new rules are stored last,
+//! so a crash can repeat a snapshot and never lose one.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use tjnl_assembler::{Exceptions, QueueTable};
+use tjnl_journal::{Journal, JournalWriter};
+use tjnl_mask::{Difference, Recipient};
+use tjnl_model::admin::{Admin, SnapshotRequest};
+use tjnl_model::journal::JournalWrite;
+use tjnl_model::source::Commit;
+use tjnl_model::{Fault, FaultKind, OnTableChange, Table, TableChange};
+
+use crate::announcement::present_tables;
+use crate::config::Distribution;
+use crate::rule_notes::RuleNotes;
+use crate::system::{System, started};
+
+/// A source takes a request of limited length.
+const REQUEST_BYTES: usize = 32 << 10;
+
+/// A table for which one queue's rules are not those that capture last had.
+struct RuleChange {
+    name: QueueTable,
+    head: Table,
+    difference: Difference,
+    policy: OnTableChange,
+    /// The table as the database has it now, if it does.
+    now: Option<Table>,
+    is_resent: bool,
+}
+
+impl System {
+    /// Acts on each change of rules, and gives what capture must know of them. A feed has no `admin`.
+    pub(crate) fn follow_rules(
+        &self,
+        journal: &Journal,
+        writer: &mut JournalWriter,
+        mut admin: Option<&mut dyn Admin>,
+    ) -> Result<Exceptions, Fault> {
+        let mut changes = self.rule_changes(journal)?;
+        if !changes.is_empty() {
+            if let Some(admin) = &mut admin {
+                let present = present_tables(&mut **admin, writer)?;
+                present.iter().try_for_each(|table| self.check_rules_fit(table))?;
+                decide(&mut changes, &present, &self.rule_notes()?)?;
+                request_snapshots(&mut **admin, &changes)?;
+                self.edit_rule_notes(|notes| changes.iter().for_each(|it| it.enter_in(notes)))?;
+            }
+            self.journal_rule_changes(writer, &changes)?;
+        }
+        self.edit_rule_notes(|notes| notes.is_accepted = false)?;
+        Ok(self.rule_notes()?.into_exceptions())
+    }
+
+    /// Whether capture has yet to act on a change of rules.
+    pub(crate) fn has_rule_changes(&self, journal: &Journal) -> Result<bool, Fault> {
+        Ok(!self.rule_changes(journal)?.is_empty())
+    }
+
+    /// The tables of a snapshot that rules bear on, each with a queue that gets it.
+    pub(crate) fn awaited_of(
+        &self,
+        journal: &Journal,
+        admin: &mut dyn Admin,
+        request: &SnapshotRequest,
+    ) -> Result<BTreeSet<QueueTable>, Fault> {
+        let mut tables = journal.tables()?;
+        if self.scope.has_rules() {
+            // The journal does not know a table at whose first change capture was held.
+            let view = admin.view(started(journal.status()?.source_position.as_deref())?);
+            tables.extend(view.iter().flat_map(|view| view.tables()));
+        }
+        tables.retain(|table| request.has_table(table.schema(), table.name()));
+        let mut awaited = BTreeSet::new();
+        for Distribution { queue, options } in &self.config.distributions {
+            let (queue, definition) = (queue.as_str(), &options.definition);
+            let is_its = |table: &&Table| {
+                request.only_queue.as_ref().is_none_or(|only| only.eq_ignore_ascii_case(queue))
+                    && definition.has_table(table.schema(), table.name())
+                    && !(definition.rules.is_empty() && table.tag().is_empty())
+            };
+            awaited.extend(tables.iter().filter(is_its).map(|table| queue_table(queue, table)));
+        }
+        Ok(awaited)
+    }
+
+    fn rule_changes(&self, journal: &Journal) -> Result<Vec<RuleChange>, Fault> {
+        let (heads, mut changes) = (journal.tables()?, Vec::new());
+        if !self.scope.has_rules() && heads.iter().all(|head| head.tag().is_empty()) {
+            return Ok(changes);
+        }
+        for Distribution { queue, options } in &self.config.distributions {
+            let definition = &options.definition;
+            let recipient = Recipient::new(queue.as_str(), definition)?;
+            for head in heads.iter().filter(|it| definition.has_table(it.schema(), it.name())) {
+                changes.extend(recipient.difference(definition, head)?.map(|difference| {
+                    RuleChange {
+                        name: queue_table(queue.as_str(), head),
+                        head: head.clone(),
+                        difference,
+                        policy: definition.on_table_change,
+                        now: None,
+                        is_resent: false,
+                    }
+                }));
+            }
+        }
+        Ok(changes)
+    }
+
+    /// Tells each queue, and then stores the rules as they are now.
+    fn journal_rule_changes(
+        &self,
+        writer: &mut JournalWriter,
+        changes: &[RuleChange],
+    ) -> Result<(), Fault> {
+        let position = writer.source_position().unwrap_or_default().to_vec();
+        for (queue, changes) in by_queue(changes.iter()) {
+            let mut commit = Commit::default();
+            (commit.time, commit.only_queue) =
+                (Some(self.host.clock.now()), Some(queue.to_owned()));
+            commit.table_changes = changes.iter().map(|change| change.report()).collect();
+            commit.table_changes.iter().for_each(|it| tracing::info!("for queue {queue}, {it}"));
+            writer.begin(&commit)?;
+            writer.chunk(&[], true)?;
+        }
+        writer.commit(&position)?;
+        let audience = self.audience()?;
+        for RuleChange { head, now, .. } in changes {
+            let table = now.clone().unwrap_or_else(|| head.with_tag(Vec::new()));
+            match self.make_current(writer, &audience, &table) {
+                // The rules need not fit a form that the table no longer has.
+                Err(fault) if now.is_none() && fault.kind() == FaultKind::Config => {}
+                outcome => outcome?,
+            }
+        }
+        writer.commit(&position)
+    }
+}
+
+impl RuleChange {
+    fn report(&self) -> TableChange {
+        let cause = match self.difference.is_new_queue {
+            true => "the queue is new to its masks, column list or filter",
+            false => "its masks, their key, its column list or its filter have changed",
+        };
+        let outcome = if self.is_resent { "a snapshot follows" } else { "it is not sent anew" };
+        let what = format!("{cause}, and {outcome}");
+        let mut change = TableChange::new(self.head.schema(), self.head.name(), what);
+        change.by_policy = !self.is_resent;
+        change.changes_missed = self.difference.misses_changes;
+        change
+    }
+
+    /// A rule may have been moved to a new name while the source still holds rows under the old.
+    fn enter_in(&self, notes: &mut RuleNotes) {
+        notes.awaited.extend(self.is_resent.then(|| self.name.clone()));
+        let is_gone = |name: &&String| {
+            self.now.as_ref().is_none_or(|now| now.columns().iter().all(|it| it.name != **name))
+        };
+        let columns = self.difference.unmasked.iter().filter(is_gone).cloned().map(Some);
+        let whole = (self.difference.is_unfiltered && self.now.is_none()).then_some(None);
+        notes.barred.extend(columns.chain(whole).map(|column| (self.name.clone(), column)));
+    }
+}
+
+/// Settles which tables are sent anew. Fails with a hold if that is for the operator to say.
+fn decide(changes: &mut [RuleChange], present: &[Table], notes: &RuleNotes) -> Result<(), Fault> {
+    let present: HashMap<_, _> = present.iter().map(|it| ((it.schema(), it.name()), it)).collect();
+    for change in changes {
+        let now = present.get(&(change.head.schema(), change.head.name())).copied().cloned();
+        change.is_resent = match change.policy {
+            _ if now.is_none() => false,
+            OnTableChange::Notify => false,
+            OnTableChange::Stop
+                if !change.difference.is_new_queue && !notes.awaited.contains(&change.name) =>
+            {
+                if !notes.is_accepted {
+                    return Err(Fault::hold_for_table_change(format_args!(
+                        "on_table_change is \"stop\", and the masks, their key, the column list or the \
+                         filter of {} have changed for queue {}",
+                        change.head, change.name.0
+                    )));
+                }
+                false
+            }
+            _ => true,
+        };
+        change.now = now;
+    }
+    Ok(())
+}
+
+fn request_snapshots(admin: &mut dyn Admin, changes: &[RuleChange]) -> Result<(), Fault> {
+    for (queue, changes) in by_queue(changes.iter().filter(|change| change.is_resent)) {
+        let mut patterns =
+            changes.iter().map(|it| format!("\"{}\"", it.report().qualified_name())).peekable();
+        while patterns.peek().is_some() {
+            let (mut request, mut bytes) = (SnapshotRequest::default(), 0);
+            request.only_queue = Some(queue.to_owned());
+            while let Some(pattern) = patterns.next_if(|_| bytes < REQUEST_BYTES) {
+                bytes += pattern.len() + 3;
+                request.tables.push(pattern);
+            }
+            admin.snapshot(&request).map_err(|fault| {
+                fault.context(format!(
+                    "the rules of queue {queue} have changed, which needs a snapshot"
+                ))
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn by_queue<'a>(
+    changes: impl Iterator<Item = &'a RuleChange>,
+) -> BTreeMap<&'a str, Vec<&'a RuleChange>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    changes.for_each(|change| groups.entry(change.name.0.as_str()).or_default().push(change));
+    groups
+}
+
+fn queue_table(queue: &str, table: &Table) -> QueueTable {
+    (queue.to_ascii_uppercase(), table.schema().map(str::to_owned), table.name().to_owned())
+}
