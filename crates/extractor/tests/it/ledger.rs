@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tjnl_extractor::{Resolve, Target};
+use tjnl_extractor::{Manifest, Resolve, Target};
 use tjnl_fs::{Access, Failure, Fs};
 
 use crate::rig::Rig;
@@ -95,7 +95,13 @@ fn the_stored_forms_are_these_and_a_newer_entry_is_refused() {
     send(&mut rig, 2);
     assert_eq!(extract(&rig, &out()), Ok(8));
     assert_eq!(rig.names(&ledger(&rig)), ["1.8.42.1"]);
-    assert_eq!(String::from_utf8(rig.state()).unwrap(), state(8, 42));
+    let batch = Manifest::of(&rig.fs, "/out/Q-0000000008.jnl".as_ref()).unwrap().unwrap();
+    let added = format!(
+        r#""last_sha256":"{}","running":{{"totals":[],"totals_from_batch":0,"stretches":[[8,41,[2,0,0,0,0],"all",[[null,"t",[2,0,0,0,0],41,42,{{}}]]]]}},"batch_time""#,
+        batch.sha256
+    );
+    let expected = state(8, 42).replace(r#""batch_time""#, &added);
+    assert_eq!(String::from_utf8(rig.state()).unwrap(), expected);
 
     rig.fs.create_dirs(&newer, Access::Umask).unwrap();
     send(&mut rig, 1);
