@@ -8,6 +8,7 @@ use tjnl_model::stage::{Stage, Step, Wait};
 use tjnl_model::time::Timestamp;
 use tjnl_model::{Checkpoint, Fault, FaultKind, count, some_of};
 
+use crate::catch_up;
 use crate::database::Database;
 use crate::position::{AwaitedTable, Position};
 use crate::resends::Resends;
@@ -28,6 +29,7 @@ pub struct Applier {
     database: Database,
     goal: Option<Checkpoint>,
     has_reached_goal: bool,
+    has_mended_copy: bool,
     /// The batch of an earlier process that this one has found committed.
     settled: Option<Summary>,
     last_check: Timestamp,
@@ -46,24 +48,31 @@ enum Patience {
 
 impl Applier {
     /// Settles an interrupted batch, and fails unless the target then holds just what the queue has
-    /// delivered.
+    /// delivered, or can be brought to that from what the queue retains.
     pub fn open(mut deliverer: Deliverer, settings: Settings) -> Result<Self, Fault> {
         let last_check = settings.clock.now();
         let mut database = Database::new(settings);
         deliverer.set_limits(limits(BATCH_BYTES));
         let settled = deliverer.settle(&mut database)?;
-        database.check(&deliverer.progress())?;
-        Ok(Self {
+        let mut applier = Self {
             deliverer,
             database,
             goal: None,
             has_reached_goal: false,
+            has_mended_copy: false,
             settled,
             last_check,
             is_idle: false,
             patience: Patience::Fail,
             observer: Box::new(|_| ()),
-        })
+        };
+        applier.check()?;
+        Ok(applier)
+    }
+
+    /// Whether it has found the copy behind the queue, and has brought it up from what is retained.
+    pub fn has_mended_copy(&self) -> bool {
+        self.has_mended_copy
     }
 
     /// Opens it on a target that may be out of step. The queue must hold each of the copy's tables anew.
@@ -120,9 +129,24 @@ impl Applier {
                     self.last_check = self.database.settings.clock.now();
                     return Ok(Some(batch));
                 }
+                Err(fault) if self.database.behind.is_some() => self.mend_copy(fault)?,
                 Err(fault) => overcome.push(self.await_resend(fault)?),
             }
         }
+    }
+
+    /// Makes sure that the copy holds just what the queue has delivered.
+    fn check(&mut self) -> Result<Option<Position>, Fault> {
+        self.database.check(&self.deliverer.progress()).or_else(|fault| {
+            self.mend_copy(fault)?;
+            self.database.check(&self.deliverer.progress())
+        })
+    }
+
+    fn mend_copy(&mut self, fault: Fault) -> Result<(), Fault> {
+        catch_up::overcome(fault, &mut self.database, &mut self.deliverer)?;
+        self.has_mended_copy = true;
+        Ok(())
     }
 
     /// Gives the fault back, unless it is about a table that the queue holds anew: then just its cause.
@@ -144,8 +168,8 @@ impl Applier {
     }
 
     fn reach_goal(&mut self) -> Result<(), Fault> {
+        let position = self.check()?;
         let Some(goal) = &self.goal else { return Ok(()) };
-        let position = self.database.check(&self.deliverer.progress())?;
         refuse_inexact(position.as_ref(), goal)?;
         self.has_reached_goal = true;
         Ok(())
@@ -182,7 +206,7 @@ impl Stage for Applier {
             }
             Ok(None) if self.is_check_due() => {
                 self.last_check = self.database.settings.clock.now();
-                self.database.check(&self.deliverer.progress())?;
+                self.check()?;
             }
             Ok(None) => {}
             Err(fault) if fault.downcast_ref::<TableStop>().is_none() => return Err(fault),

@@ -23,6 +23,8 @@ pub struct Database {
     pub(crate) awaited: Vec<AwaitedTable>,
     /// Whether a target that is out of step is about to be started afresh.
     pub(crate) is_restarting: bool,
+    /// The copy's position, if the last check failed because the queue has gone on from there.
+    pub(crate) behind: Option<Position>,
 }
 
 /// Dropping it undoes whatever it has not committed.
@@ -56,7 +58,7 @@ impl Database {
 
     /// The copy that these settings describe.
     pub fn new(settings: Settings) -> Self {
-        Self { settings, connection: None, awaited: Vec::new(), is_restarting: false }
+        Self { settings, connection: None, awaited: Vec::new(), is_restarting: false, behind: None }
     }
 
     /// The copy's position, if it has one. Fails if the target may not or cannot be written.
@@ -136,10 +138,11 @@ impl Database {
     }
 
     fn check_in_step(
-        &self,
+        &mut self,
         stored: Option<&Position>,
         progress: &Progress<'_>,
     ) -> Result<(), Fault> {
+        self.behind = stored.filter(|stored| stored.is_behind(progress)).cloned();
         let Progress { queue, batches, records, .. } = *progress;
         let problem = match stored {
             None if batches == 0 => return Ok(()),
@@ -160,17 +163,21 @@ impl Database {
                      changes that were lost there"
                 )
             }
-            Some(Position { batch, seq, .. }) => format!(
-                "it stands at batch {batch} and seq {seq}, and queue {queue} at batch {batches} and \
-                 seq {records}. {}",
-                match *batch < batches {
-                    true => "It was restored from a backup, or the queue went elsewhere meanwhile",
-                    false =>
-                        "The queue was restored from a backup, or a copy of it has written here",
-                }
-            ),
+            Some(stored) => distance(stored, progress),
         };
         Err(self.out_of_step(&problem))
+    }
+
+    pub(crate) fn cannot_catch_up(
+        &self,
+        stored: &Position,
+        progress: &Progress<'_>,
+        why: &str,
+    ) -> Fault {
+        self.out_of_step(&format!(
+            "{}. It cannot catch up, since {why}",
+            distance(stored, progress)
+        ))
     }
 
     fn out_of_step(&self, problem: &str) -> Fault {
@@ -314,6 +321,8 @@ impl Destination for Database {
         let is_ours = stored.as_ref().is_none_or(|stored| stored.queue_id == details.queue_id);
         match stored.map_or((0, 0), |stored| (stored.batch, stored.next_message)) {
             found if is_ours && found == (batch, details.next_message) => Ok(Fate::Delivered),
+            // It was restored meanwhile, and will catch up.
+            (last @ 1.., _) if is_ours && last < batch => Ok(Fate::NotDelivered),
             (last, _) if is_ours && last + 1 == batch || self.is_restarting => Ok(Fate::NotDelivered),
             _ => Err(self.out_of_step(&format!(
                 "batch {batch} was interrupted on its way to {:?}, and this database stands neither \
@@ -322,6 +331,18 @@ impl Destination for Database {
             ))),
         }
     }
+}
+
+fn distance(Position { batch, seq, .. }: &Position, progress: &Progress<'_>) -> String {
+    let Progress { queue, batches, records, .. } = *progress;
+    let cause = match *batch < batches {
+        true => "It was restored from a backup, or the queue went elsewhere meanwhile",
+        false => "The queue was restored from a backup, or a copy of it has written here",
+    };
+    format!(
+        "it stands at batch {batch} and seq {seq}, and queue {queue} at batch {batches} and seq \
+         {records}. {cause}"
+    )
 }
 
 fn refuse_unsuitable(batch: &Batch, queue: &str) -> Result<(), Fault> {

@@ -64,6 +64,14 @@ impl Position {
         }
     }
 
+    /// Whether it follows this queue, which has delivered more since.
+    pub(crate) fn is_behind(&self, progress: &Progress<'_>) -> bool {
+        self.queue_id == progress.queue_id.to_string()
+            && self.batch < progress.batches
+            && self.next_message < progress.cursor
+            && self.seq <= progress.records
+    }
+
     /// `home` is the schema of the applier's own tables.
     pub(crate) fn read(
         session: &mut dyn Session,

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use tjnl_extractor::RangeReader;
+use tjnl_model::Fault;
 use tjnl_model::admin::Owner;
 use tjnl_model::stage::{Clock, SystemClock};
 
 use crate::names::CopyId;
 use crate::target::Target;
+
+type OpenReader = dyn Fn() -> Result<RangeReader, Fault> + Send + Sync;
 
 /// One copy. Start from [`Settings::new`] and set the fields that apply.
 #[derive(Clone)]
@@ -20,6 +24,8 @@ pub struct Settings {
     pub adopt: bool,
     /// The capture that must not see what is written, if the system has one.
     pub capture: Option<Owner>,
+    /// Opens a reader of the queue. With it, a copy that is behind catches up from what is retained.
+    pub retained: Option<Arc<OpenReader>>,
     /// Gives the time that is stored with the position.
     pub clock: Arc<dyn Clock>,
     /// About how much memory the changes that wait to be written may take.
@@ -30,6 +36,14 @@ impl Settings {
     /// A copy that makes its own tables.
     pub fn new(target: Arc<dyn Target>, id: CopyId) -> Self {
         let clock = Arc::new(SystemClock);
-        Self { target, id, adopt: false, capture: None, clock, buffer_bytes: 8 << 20 }
+        Self {
+            target,
+            id,
+            adopt: false,
+            capture: None,
+            retained: None,
+            clock,
+            buffer_bytes: 8 << 20,
+        }
     }
 }

@@ -68,6 +68,28 @@ impl RangeReader {
     pub(crate) fn supply<'a>(&'a mut self, observer: &'a mut dyn FnMut(u64)) -> Supply<'a> {
         Supply { queue: &mut self.queue, layouts: &mut self.layouts, observer }
     }
+
+    /// The first of the messages that the queue has delivered and retains.
+    pub fn retained_from(&self) -> std::result::Result<u64, Fault> {
+        Ok(self.queue.queues.status(&self.queue.name)?.retained_from)
+    }
+
+    /// Hands `receiver` all that follows `progress`, up to message `end`, and describes that as one
+    /// batch. Its summary has what is counted, and the last checkpoint wherever that lies.
+    pub fn batch(
+        &mut self,
+        progress: &crate::Progress<'_>,
+        end: u64,
+        receiver: &mut dyn Receiver,
+    ) -> std::result::Result<crate::Batch, Fault> {
+        let (mut summary, messages) =
+            (Summary::starting_at(progress.records + 1), progress.cursor..end);
+        let mut decoder = Decoder::new(receiver, &mut summary, &mut self.layouts);
+        decoder.read(&mut self.queue, messages.clone(), &mut |_| ())?;
+        let (used, tally) = decoder.finish(&mut self.queue, end)?;
+        let (identity, lineage) = (progress.identity(), Default::default());
+        Ok(crate::Batch { summary, messages, used, tally, identity, lineage })
+    }
 }
 
 impl Messages for OpenQueue {

@@ -52,6 +52,11 @@ pub trait Fs: Debug + Send + Sync {
         std::path::absolute(one).ok() == std::path::absolute(other).ok()
     }
 
+    /// The disk that holds `path`, if that is known.
+    fn space(&self, _path: &Path) -> Option<Space> {
+        None
+    }
+
     /// Makes a directory and its missing parents, durably.
     fn create_dirs(&self, path: &Path, access: Access) -> Result<()> {
         let parent = parent_dir(path);
@@ -165,6 +170,15 @@ pub enum Kind {
     File,
     /// A directory, or a link to one.
     Directory,
+}
+
+/// A disk, and the room on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    /// Tells it from the machine's other disks.
+    pub device: u64,
+    /// The bytes that an ordinary user may still write to it.
+    pub free_bytes: u64,
 }
 
 /// A held lock. It is released when dropped, or when its process dies.

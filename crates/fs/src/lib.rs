@@ -22,7 +22,7 @@ mod error;
 mod real;
 mod sim;
 
-pub use api::{Access, File, Fs, Kind, Lock, Open, parent_dir};
+pub use api::{Access, File, Fs, Kind, Lock, Open, Space, parent_dir};
 pub use error::{Error, Result};
 pub use real::RealFs;
 pub use sim::{Action, Failure, SimFs, Supervisor, Verdict};

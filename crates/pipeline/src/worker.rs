@@ -164,7 +164,10 @@ impl ThreadContext<'_> {
 
     fn is_essential(&self) -> bool {
         let alike = self.shared.stages.iter().filter(|stage| stage.role == self.own.role).count();
-        self.shared.stages.len() == 1 || self.own.role <= Role::Distribute && alike == 1
+        // A sweeper is no reason to go on.
+        let mut others = self.shared.stages.iter().filter(|stage| !std::ptr::eq(*stage, self.own));
+        others.all(|stage| stage.role == Role::Sweep)
+            || self.own.role <= Role::Distribute && alike == 1
     }
 
     fn wake_downstream(&self) {

@@ -36,6 +36,7 @@ mod reader;
 mod receipts;
 mod repair;
 mod retention;
+mod room;
 mod stage;
 mod store;
 

@@ -83,17 +83,20 @@ impl FileReader {
             return Ok(spot);
         }
         let (mut found, end) = (self.end, self.end.position.offset());
+        let mut damage = None;
         for base in self.log.segments()?.into_iter().rev().filter(|&base| base < end) {
             match self.first_in_segment(base) {
                 Ok(spot) => found = spot,
-                Err(failure) if failure.is_loss() => {}
+                Err(failure) if failure.is_missing_segment() => {}
+                Err(failure) if failure.is_loss() => damage = Some(failure),
                 Err(failure) => return Err(failure),
             }
             if found.messages < number {
-                break;
+                return Ok(self.nearest(number, found));
             }
         }
-        Ok(self.nearest(number, found))
+        // The message may lie in a damaged segment, which must not pass for one that was swept.
+        damage.map_or(Ok(found), Err)
     }
 
     fn first_in_segment(&mut self, base: u64) -> Result<CountedPosition> {

@@ -16,6 +16,7 @@ use crate::appender::DirectAppender;
 use crate::dir::{QueueDir, Result, STATE_SEGMENT_BYTES, save, state};
 use crate::format::{Catalog, Consumed, Staged, decode};
 use crate::reader::{FileClaim, FileReader};
+use crate::room::{Reserve, RoomyFs};
 use crate::stage::StagedAppender;
 use crate::{receipts, retention};
 
@@ -25,12 +26,27 @@ pub struct FileStore {
     pub(crate) fs: Arc<dyn Fs>,
     pub(crate) dir: PathBuf,
     pub(crate) segment_bytes: u64,
+    reserve: Arc<Reserve>,
 }
 
 impl FileStore {
     /// The store in `dir`, which is made, private to this user, with its first queue or address.
     pub fn new(fs: Arc<dyn Fs>, dir: impl Into<PathBuf>) -> Self {
-        Self { fs, dir: dir.into(), segment_bytes: DEFAULT_SEGMENT_BYTES }
+        let dir = dir.into();
+        let reserve = Arc::new(Reserve::new(fs, dir.clone()));
+        let fs = Arc::new(RoomyFs(reserve.clone()));
+        Self { fs, dir, segment_bytes: DEFAULT_SEGMENT_BYTES, reserve }
+    }
+
+    /// Its file system, for a program's other writers. A write that finds the store's disk full, or
+    /// with less than 256 MiB free, makes the queues give up what they retain, oldest first.
+    pub fn fs(&self) -> Arc<dyn Fs> {
+        self.fs.clone()
+    }
+
+    /// Gives up retained messages while less than 256 MiB of the disk is free.
+    pub fn keep_room(&self) {
+        self.reserve.keep_room();
     }
 
     /// Sets the size at which a new segment file is begun. The default is 32 MiB.
@@ -290,6 +306,7 @@ impl Store for FileStore {
 
     fn sweep(&self, queue: &Queue, terms: Terms) -> tjnl_queue::Result<bool> {
         self.in_queue(queue, |dir| {
+            self.keep_room();
             let consumed = state(&dir.consumer()?)?;
             let receipt_bytes =
                 receipts::prune(dir, || retention::retained(dir, &consumed, terms))?;

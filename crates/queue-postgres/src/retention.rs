@@ -10,10 +10,11 @@ use std::ops::Range;
 use tjnl_queue::store::{Boundary, Deliveries, Retained, Terms};
 use tjnl_queue::{Error, ErrorKind, RECEIPT_BYTES_KEPT, RECEIPTS_KEPT};
 
+use crate::catalog;
 use crate::client::Client;
 use crate::reader::unsigned;
 use crate::session::Result;
-use crate::tables::{BODY, Tables, bytes};
+use crate::tables::{BODY, System, Tables, bytes};
 
 const VERSION: u8 = 1;
 /// Its one row has JSON for content.
@@ -193,6 +194,19 @@ pub(crate) fn sweep(client: &mut Client, tables: &Tables, terms: Terms) -> Resul
         bytes(&from.to_be_bytes())
     );
     Ok(client.execute(&sql, &[])? > 0 || removed)
+}
+
+/// Removes all delivered messages of a system, and lets the server use their space again.
+pub(crate) fn give_up(client: &mut Client, system: &System) -> Result<()> {
+    for queue in catalog::queues(client, system, None)?.iter().filter(|it| it.kind.is_stored()) {
+        // A queue that is damaged must not stop the others.
+        let _ = catalog::tables(client, system, queue).and_then(|tables| {
+            let (cursor, _) = consumed(client, &tables)?;
+            while remove_messages(client, &tables, cursor.number)? {}
+            client.batch_execute(&format!("VACUUM (SKIP_LOCKED) {}", tables.messages))
+        });
+    }
+    Ok(())
 }
 
 /// Removes some of the messages before `end`, and says whether there were any.

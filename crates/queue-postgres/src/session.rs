@@ -9,9 +9,11 @@ use tjnl_queue::store::{Role, busy};
 use tjnl_queue::{Error, ErrorKind, Name, Remedy};
 
 use crate::client::{Client, value};
+use crate::retention;
 use crate::tables::System;
 
 const FORMAT_VERSION: i32 = 1;
+const DISK_FULL: &str = "53100";
 /// Longer than the server takes to notice a vanished client, with the settings below.
 const LINGER: Duration = Duration::from_secs(60);
 /// How long a role that ends waits to hear that its locks are free.
@@ -114,6 +116,7 @@ impl Server {
         Ok(client)
     }
 
+    /// If the server's disk is full, the queues also give up what they retain.
     pub(crate) fn explain(&self, failure: Failure, queue: Option<&Name>) -> Error {
         let place = format!("the queue store {}", self.target);
         let (kind, cause) = match failure {
@@ -129,6 +132,13 @@ impl Server {
                     ErrorKind::Failed,
                     format!("{error}; docs/queues.md lists the rights it needs"),
                 ),
+                Some(DISK_FULL) => {
+                    // Whoever tries again reports it if this has not helped.
+                    let _ = self
+                        .dial()
+                        .and_then(|mut client| retention::give_up(&mut client, &self.system));
+                    (kind(&error), error.to_string())
+                }
                 _ => (kind(&error), error.to_string()),
             },
         };

@@ -1,11 +1,12 @@
 //! Keeping a copy in step with a queue: as a stage of a run, or as a job.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tjnl_apply::{Applier, CopyId, Database, Settings};
 use tjnl_distributor::SenderPosition;
 use tjnl_extractor::cut::Stop;
-use tjnl_extractor::{Deliverer, Summary};
+use tjnl_extractor::{Deliverer, RangeReader, Summary};
 use tjnl_model::journal::{Entry, JournalRead};
 use tjnl_model::stage::{Stage, Step};
 use tjnl_model::{Checkpoint, Fault, FaultKind, Remedy};
@@ -110,6 +111,8 @@ impl System {
         settings.adopt = *adopt;
         settings.capture = self.journal()?.map(|journal| self.owner(journal.id()));
         settings.clock = self.host.clock.clone();
+        let (queues, queue) = (self.queues.clone(), application.queue.clone());
+        settings.retained = Some(Arc::new(move || RangeReader::open(&queues, queue.as_str())));
         Ok(settings)
     }
 
@@ -147,7 +150,7 @@ impl System {
                 ending => require_caught_up(ending).map(|()| Applied::Done),
             };
         }
-        let mut applied = Applied::Nothing;
+        let mut applied = if applier.has_mended_copy() { Applied::Done } else { Applied::Nothing };
         while let Some(batch) = applier.apply_batch()? {
             report(&batch);
             applied = Applied::Done;

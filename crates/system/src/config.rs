@@ -147,7 +147,9 @@ pub struct Format(Option<Arc<dyn Fn() -> Box<dyn Encoder> + Send + Sync>>);
 pub struct Queues {
     /// Where it is. `None` is the state directory.
     pub store: Option<StoreLocation>,
-    /// How often a run removes consumed messages from a store in PostgreSQL.
+    /// What a queue keeps of what it has delivered, unless its own attributes say otherwise.
+    pub retention: tjnl_queue::Retention,
+    /// How often a run removes the messages whose retention is over.
     pub sweep_every: Duration,
     /// The queues that a run fills from a broker.
     pub receptions: Vec<Reception>,
@@ -194,7 +196,12 @@ impl Config {
             distributions: Vec::new(),
             extractions: Vec::new(),
             applications: Vec::new(),
-            queues: Queues { store: None, sweep_every: DEFAULT_INTERVAL, receptions: Vec::new() },
+            queues: Queues {
+                store: None,
+                retention: Default::default(),
+                sweep_every: DEFAULT_INTERVAL,
+                receptions: Vec::new(),
+            },
             file: None,
             read_scope_again: None,
             tuning: Tuning::default(),

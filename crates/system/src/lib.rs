@@ -65,6 +65,7 @@ mod stage_id;
 mod storages;
 mod stores;
 mod summed_columns;
+mod sweep;
 mod system;
 mod targets;
 mod totals;

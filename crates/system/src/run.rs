@@ -114,14 +114,16 @@ impl System {
         if options.wants(Role::Transmit) {
             stages.extend(self.transfer_stages(restart)?);
         }
-        if options.wants(Role::Sweep) {
-            stages.extend(self.sweep_stage());
-        }
         if options.wants(Role::Extract) {
             stages.extend(self.extraction_stages(options.once));
         }
         if options.wants(Role::Apply) {
             stages.extend(self.application_stages(options.once));
+        }
+        // Sweeping a directory is no reason for a run, unless that is asked for.
+        let has_reason = !stages.is_empty() || self.config.store_dir().is_none();
+        if options.only.contains(&Role::Sweep) || options.wants(Role::Sweep) && has_reason {
+            stages.push(self.sweep_stage());
         }
         Ok(stages)
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use tjnl_distributor::SenderPosition;
 use tjnl_fs::Access;
@@ -40,14 +41,21 @@ pub struct System {
 
 impl System {
     /// Nothing is made or connected to until it is used. Fails if the state directory is another's.
-    pub fn new(config: Config, host: Host) -> Result<Self, Fault> {
+    pub fn new(config: Config, mut host: Host) -> Result<Self, Fault> {
         let queues = match (file_store(&config, &host), &config.queues.store) {
-            (Some(files), _) => Manager::new(files),
+            (Some(files), _) => {
+                // Whatever the system writes comes before what its queues retain.
+                host.fs = files.fs();
+                Manager::new(files)
+            }
             (_, Some(StoreLocation::Postgres(url))) => {
                 stores::postgres(url, None, config.system.as_str())?
             }
             _ => return Err(stores::nats_is_no_store().into()),
         };
+        let clock = host.clock.clone();
+        let now = move || UNIX_EPOCH + Duration::from_micros(clock.now().micros().max(0) as u64);
+        let queues = queues.retention(config.queues.retention).clock(now);
         let queues = queues.dialer(Addresses::new(host.clone()));
         Self::with_queues(config, host, queues)
     }

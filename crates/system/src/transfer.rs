@@ -1,16 +1,14 @@
-//! Transmission, receiving and sweeping, as stages of a run.
+//! Transmission and receiving, as stages of a run.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use tjnl_model::stage::{Clock, Stage, Step, Wait};
-use tjnl_model::time::Timestamp;
+use tjnl_model::stage::{Stage, Step, Wait};
 use tjnl_model::{Fault, FaultKind};
 use tjnl_pipeline::Stop;
 use tjnl_queue::transfer::{self, Origin, Transmitter};
-use tjnl_queue::{Destination, Kind, Manager, Queue};
+use tjnl_queue::{Destination, Kind, Queue};
 
-use crate::config::{Reception, StoreLocation};
+use crate::config::Reception;
 use crate::stage::Opener;
 use crate::stage_id::StageId;
 use crate::system::System;
@@ -30,18 +28,6 @@ impl System {
             stages.push(Opener::new(id, move || Ok(system.receiver(&reception)?)));
         }
         Ok(stages)
-    }
-
-    /// The sweeper. A store in a directory needs none: it deletes as messages are consumed.
-    pub(crate) fn sweep_stage(&self) -> Option<Opener> {
-        let system = self.clone();
-        let open = move || {
-            let (queues, clock) = (system.queues.clone(), system.host.clock.clone());
-            let every = system.config.queues.sweep_every;
-            Ok(Box::new(Sweeper { queues, clock, every, swept: None }) as _)
-        };
-        matches!(self.config.queues.store, Some(StoreLocation::Postgres(_)))
-            .then(|| Opener::new(StageId::sweep(), open))
     }
 
     fn transmission(&self, queue: &Queue) -> Option<Opener> {
@@ -175,31 +161,5 @@ impl Stage for Receiving {
     fn wait(&mut self, at_most: Duration) -> Result<Wait, Fault> {
         self.0.wait(at_most);
         Ok(Wait::Done)
-    }
-}
-
-struct Sweeper {
-    queues: Manager,
-    clock: Arc<dyn Clock>,
-    every: Duration,
-    swept: Option<Timestamp>,
-}
-
-impl Stage for Sweeper {
-    fn step(&mut self) -> Result<Step, Fault> {
-        // A clock that was set back must not hold sweeping up.
-        let micros_since = |swept: Timestamp| self.clock.now().micros().abs_diff(swept.micros());
-        if self.swept.is_none_or(|swept| u128::from(micros_since(swept)) >= self.every.as_micros())
-        {
-            if self.queues.sweep()? {
-                return Ok(Step::Progress);
-            }
-            self.swept = Some(self.clock.now());
-        }
-        Ok(Step::Idle)
-    }
-
-    fn flush(&mut self) {
-        self.swept = None;
     }
 }

@@ -26,6 +26,8 @@ struct File {
     state_dir: Option<Spanned<String>>,
     queue_store: Option<Spanned<String>>,
     sweep_every: Option<Spanned<Interval>>,
+    retain: Option<Interval>,
+    retain_size: Option<Size>,
     max_journal_size: Option<Spanned<Size>>,
     max_batch_size: Option<Spanned<Size>>,
     max_batch_messages: Option<Spanned<u64>>,
@@ -108,6 +110,7 @@ pub(crate) fn parse(text: &Text) -> Result<Config, Fault> {
     config.limits = limits;
     config.distributions = distribute::check(file.distribute, &definitions, text)?;
     config.definitions = definitions.into_values().collect();
+    queues::set_retention(&mut config, file.retain, file.retain_size);
     queues::set(&mut config, file.queue_store, file.sweep_every, file.receive, text)?;
     config.extractions = extract::check(file.extract, &config, text)?;
     config.applications = apply::check(file.apply, &config.extractions, text)?;

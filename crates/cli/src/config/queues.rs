@@ -1,4 +1,4 @@
-//! `queue_store`, `sweep_every` and `[[receive]]`.
+//! `queue_store`, `retain`, `retain_size`, `sweep_every` and `[[receive]]`.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use tjnl_system::{Config, QueueName, Reception, StoreLocation};
 use toml::Spanned;
 
 use super::text::Text;
-use super::values::Interval;
+use super::values::{Interval, Size};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,6 +21,12 @@ pub(super) struct Section {
     keep: bool,
     #[serde(default)]
     abandon: Vec<Spanned<String>>,
+}
+
+pub(super) fn set_retention(config: &mut Config, time: Option<Interval>, size: Option<Size>) {
+    let retention = &mut config.queues.retention;
+    retention.time = time.map_or(retention.time, |time| time.0);
+    retention.bytes = size.map_or(retention.bytes, |size| size.0);
 }
 
 pub(super) fn set(

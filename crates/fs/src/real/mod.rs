@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::file::RealFile;
-use crate::{Access, Error, File, Fs, Kind, Lock, Open, Result};
+use crate::{Access, Error, File, Fs, Kind, Lock, Open, Result, Space};
 
 /// The machine's own file system.
 #[derive(Clone, Copy, Debug, Default)]
@@ -124,6 +124,13 @@ impl Fs for RealFs {
             Error::new("read", Path::new("/dev/urandom"), io::Error::other(error.to_string()))
         })?;
         Ok(u128::from_le_bytes(bytes))
+    }
+
+    fn space(&self, path: &Path) -> Option<Space> {
+        // Some file systems in user space report no size at all.
+        let found = rustix::fs::statvfs(path).ok().filter(|found| found.f_blocks > 0)?;
+        let free_bytes = found.f_bavail.saturating_mul(found.f_frsize);
+        Some(Space { device: fs::metadata(path).ok()?.dev(), free_bytes })
     }
 }
 

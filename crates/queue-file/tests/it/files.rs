@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use tjnl_fs::{RealFs, SimFs};
-use tjnl_queue::{ErrorKind, Manager, Remedy};
+use tjnl_queue::{ErrorKind, Manager, Remedy, Retention};
 use tjnl_queue_file::FileStore;
 use tjnl_testkit::queue_contract::{create_shared, payloads, put, refused, take};
 
 use crate::manager;
 
-fn files(dir: &Path) -> Vec<(PathBuf, SystemTime)> {
+pub(crate) fn files(dir: &Path) -> Vec<(PathBuf, SystemTime)> {
     let mut found = Vec::new();
     for entry in fs::read_dir(dir).unwrap().map(Result::unwrap) {
         found.push((entry.path(), entry.metadata().unwrap().modified().unwrap()));
@@ -24,13 +24,13 @@ fn files(dir: &Path) -> Vec<(PathBuf, SystemTime)> {
     found
 }
 
-fn segments(dir: &Path) -> Vec<PathBuf> {
+pub(crate) fn segments(dir: &Path) -> Vec<PathBuf> {
     let paths = files(dir).into_iter().map(|file| file.0);
     paths.filter(|path| path.extension().is_some_and(|e| e == "seg")).collect()
 }
 
 /// A queue `Q` with each of these words in a segment of its own.
-fn filled(dir: &Path, words: &str) -> (Manager, Vec<PathBuf>) {
+pub(crate) fn filled(dir: &Path, words: &str) -> (Manager, Vec<PathBuf>) {
     let queues = manager(RealFs, dir, 1);
     queues.ensure_local("q").unwrap();
     put(&mut *queues.producer("q", "s").unwrap(), words);
@@ -38,9 +38,10 @@ fn filled(dir: &Path, words: &str) -> (Manager, Vec<PathBuf>) {
 }
 
 #[test]
-fn consumed_segments_go_with_no_sweeper() {
+fn segments_beyond_the_retained_size_go_with_no_sweeper() {
     let dir = tempfile::tempdir().unwrap();
-    let queues = manager(RealFs, dir.path(), 300);
+    let queues = manager(RealFs, dir.path(), 300)
+        .retention(Retention { bytes: 1000, ..Retention::default() });
     create_shared(&queues, "q");
     let mut producer = queues.producer("q", "s").unwrap();
     let mut after = |rounds| {

@@ -2,6 +2,7 @@
 
 mod crashes;
 mod files;
+mod retention;
 
 use std::cell::Cell;
 use std::path::Path;

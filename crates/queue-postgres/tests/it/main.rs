@@ -1,6 +1,7 @@
 //! The PostgreSQL store against the contract and the model, and what only a server can suffer.
 
 mod faults;
+mod retention;
 mod silence;
 mod tables;
 

@@ -1,6 +1,6 @@
 //! The tables, as a DBA sees and treats them.
 
-use tjnl_queue::{Attributes, ErrorKind, Kind, Manager, Remedy};
+use tjnl_queue::{Attributes, ErrorKind, Kind, Manager, Remedy, Retention};
 use tjnl_queue_postgres::{create_script, drop_script};
 use tjnl_testkit::postgres::Cluster;
 use tjnl_testkit::queue_contract::{
@@ -77,6 +77,7 @@ fn a_newer_store_is_refused() {
 #[test]
 fn consumed_messages_stay_until_they_are_swept() {
     let (queues, mut dba) = set_up(Cluster::shared());
+    let queues = queues.retention(Retention::NONE);
     put(&mut *queues.producer("q", "s").unwrap(), &"m ".repeat(5000));
     queues.consumer("q").unwrap().acknowledge(4999, b"").unwrap();
     assert_eq!(count(&mut dba, "tjnl_queue.S_MSG_Q"), 5000);

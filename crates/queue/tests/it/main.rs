@@ -12,3 +12,8 @@ fn keeps_the_contract() {
 fn follows_the_model() {
     check_model(&Manager::new(MemoryStore::new()), 256);
 }
+
+#[test]
+fn receipts_stay_within_their_bound() {
+    tjnl_testkit::queue_contract::check_receipt_bound(Manager::new(MemoryStore::new()));
+}

@@ -7,5 +7,6 @@ mod columns;
 mod drift;
 mod ownership;
 mod positions;
+mod restores;
 mod rig;
 mod values;

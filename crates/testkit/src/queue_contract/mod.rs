@@ -3,6 +3,7 @@
 mod admin;
 mod ends;
 mod model;
+mod retention;
 mod shared;
 mod transfer;
 
@@ -15,6 +16,7 @@ use tjnl_queue::{
 };
 
 pub use model::check_model;
+pub use retention::{check_receipt_bound, receipts, retained};
 
 /// Makes a manager on a new, empty store.
 pub type Fresh<'a> = &'a dyn Fn() -> Manager;
@@ -30,7 +32,8 @@ use cases;
 
 /// Runs every case of the contract. The output of a failure ends with the case's name.
 pub fn check_contract(fresh: Fresh<'_>) {
-    for (name, case) in [ends::CASES, admin::CASES, shared::CASES, transfer::CASES].concat() {
+    let cases = [ends::CASES, admin::CASES, retention::CASES, shared::CASES, transfer::CASES];
+    for (name, case) in cases.concat() {
         println!("contract: {name}");
         case(fresh);
     }

@@ -8,7 +8,7 @@ use clap::{ArgGroup, Args, ValueEnum};
 use tjnl_queue::{Attributes, Destination, Kind, Name};
 
 use super::show;
-use crate::config::Size;
+use crate::config::{Interval, Size};
 use crate::exit::usage;
 use crate::output::Output;
 use tjnl_system::StoreLocation;
@@ -39,6 +39,8 @@ pub(crate) struct Create {
     memory: bool,
     #[command(flatten)]
     caps: Caps,
+    #[command(flatten)]
+    retention: OwnRetention,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -86,6 +88,39 @@ impl Caps {
     }
 }
 
+#[derive(Args)]
+struct OwnRetention {
+    /// Keep what is delivered for this long, such as 30d. 0 keeps nothing, and `default` leaves it to
+    /// tjnl.toml
+    #[arg(long, value_name = "TIME")]
+    retain: Option<OrDefault<Interval>>,
+    /// Keep at most this much of what is delivered, such as 10GiB, or `default`
+    #[arg(long, value_name = "SIZE")]
+    retain_size: Option<OrDefault<Size>>,
+}
+
+#[derive(Clone, Copy)]
+struct OrDefault<T>(Option<T>);
+
+impl<T: FromStr> FromStr for OrDefault<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        (!text.eq_ignore_ascii_case("default")).then(|| text.parse()).transpose().map(Self)
+    }
+}
+
+impl OwnRetention {
+    fn apply(&self, attributes: &mut Attributes) {
+        if let Some(OrDefault(time)) = self.retain {
+            attributes.retain = time.map(|time| time.0);
+        }
+        if let Some(OrDefault(size)) = self.retain_size {
+            attributes.retain_bytes = size.map(|size| size.0);
+        }
+    }
+}
+
 impl Create {
     pub(super) fn run(self, system: &System, output: Output) -> Result<()> {
         let queues = system.queues();
@@ -104,6 +139,7 @@ impl Create {
             );
         }
         self.caps.apply(&mut attributes);
+        self.retention.apply(&mut attributes);
         if let Kind::Transmit { persistent: true, .. } =
             queues.create(self.queue.as_str(), kind, attributes)?.kind
         {
@@ -141,18 +177,23 @@ impl Create {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("change").required(true).multiple(true).args(["max_messages", "max_bytes"]))]
+#[command(group = ArgGroup::new("change").required(true).multiple(true).args(["max_messages", "max_bytes", "retain", "retain_size"]))]
 pub(crate) struct Alter {
     /// The queue
     queue: QueueName,
     #[command(flatten)]
     caps: Caps,
+    #[command(flatten)]
+    retention: OwnRetention,
 }
 
 impl Alter {
     pub(super) fn run(self, system: &System, output: Output) -> Result<()> {
         let name = system.find_queue(&self.queue)?;
-        system.queues().alter(&name, |attributes| self.caps.apply(attributes))?;
+        system.queues().alter(&name, |attributes| {
+            self.caps.apply(attributes);
+            self.retention.apply(attributes);
+        })?;
         show::one(system.queues(), &name, output)
     }
 }

@@ -27,7 +27,7 @@ pub(crate) enum Command {
         /// The queue
         queue: QueueName,
     },
-    /// Change a queue's maximums, also while it is in use
+    /// Change a queue's maximums and retention, also while it is in use
     Alter(define::Alter),
     /// Delete a queue
     Delete {
@@ -59,7 +59,7 @@ pub(crate) enum Command {
         /// The sender, as `show` lists it
         sender: String,
     },
-    /// Remove consumed messages now, as `tjnl run` does at an interval
+    /// Remove the messages whose retention is over, as `tjnl run` does at an interval
     Sweep,
 }
 
@@ -90,7 +90,10 @@ impl Command {
             }
             Self::Sweep => {
                 while queues.sweep()? {}
-                output.result("consumed messages are removed", &json!({"swept": true}))?;
+                output.result(
+                    "the messages whose retention is over are removed",
+                    &json!({"swept": true}),
+                )?;
             }
         }
         Ok(Done::Ok)

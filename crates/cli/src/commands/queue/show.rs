@@ -1,6 +1,7 @@
 //! Describing queues.
 
 use std::fmt::Write;
+use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanDuration};
@@ -50,6 +51,8 @@ pub(super) fn one(queues: &Manager, name: &str, output: Output) -> Result<()> {
         ("holds", Some(contents(&status))),
         ("oldest", age.map(|age| format!("message {}, put {age} ago", status.cursor))),
         ("maximum", joined(caps)),
+        ("retention", retention(&status)),
+        ("retained", retained(&status)),
         ("paused", pauses(*attributes)),
         ("in use by", joined(roles.map(|role| role.map(str::to_owned)))),
     ];
@@ -81,6 +84,28 @@ fn contents(status: &QueueStatus) -> String {
     }
 }
 
+fn retention(QueueStatus { queue, retention, .. }: &QueueStatus) -> Option<String> {
+    queue.kind.can_retain().then(|| match retention.is_none() {
+        true => "none".to_owned(),
+        false => format!("{}, up to {}", exactly(retention.time), HumanBytes(retention.bytes)),
+    })
+}
+
+/// In the largest unit that needs no rounding.
+fn exactly(time: Duration) -> String {
+    let millis = time.as_millis() as u64;
+    let units = [(86_400_000, "day"), (3_600_000, "hour"), (60_000, "minute"), (1000, "second")];
+    let unit = units.into_iter().find(|&(length, _)| millis.is_multiple_of(length));
+    let (length, name) = unit.unwrap_or((1, "millisecond"));
+    count(millis / length, name)
+}
+
+fn retained(status: &QueueStatus) -> Option<String> {
+    let (messages, bytes) =
+        (status.cursor - status.retained_from, HumanBytes(status.retained_bytes));
+    (messages > 0).then(|| format!("{}, {bytes}", count(messages, "delivered message")))
+}
+
 fn joined(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     parts.into_iter().flatten().reduce(|list, part| format!("{list}, {part}"))
 }
@@ -103,6 +128,10 @@ fn describe(status: &QueueStatus) -> Value {
         "message_length": message_length,
         "max_messages": attributes.max_messages,
         "max_bytes": attributes.max_bytes,
+        "retain_seconds": status.retention.time.as_secs(),
+        "retain_bytes": status.retention.bytes,
+        "retained_messages": status.cursor - status.retained_from,
+        "retained_bytes": status.retained_bytes,
         "put_paused": attributes.put_paused,
         "get_paused": attributes.get_paused,
         "transmit_paused": attributes.transmit_paused,

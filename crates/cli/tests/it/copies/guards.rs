@@ -17,9 +17,10 @@ fn the_source_is_a_target_only_in_a_schema_that_is_not_captured() {
 }
 
 #[test]
-fn a_restored_target_is_noticed_and_filled_anew() {
+fn a_restored_target_that_lacks_more_than_is_retained_is_noticed_and_filled_anew() {
     let mut pair = Pair::new(T, "");
     pair.init();
+    pair.site.ok("tjnl queue alter QUE01 --retain 0");
     pair.change("");
     pair.target.batch_execute("CREATE TEMP TABLE backup AS TABLE tjnl_position").unwrap();
     pair.change("UPDATE t SET n = 2");
@@ -27,7 +28,11 @@ fn a_restored_target_is_noticed_and_filled_anew() {
         "UPDATE t SET n = 1; DELETE FROM tjnl_position; INSERT INTO tjnl_position TABLE backup";
     pair.target.batch_execute(restore).unwrap();
     pair.source.batch_execute("INSERT INTO t VALUES (2, 2)").unwrap();
-    pair.site.run("tjnl run --once").exits(1).says("restored").says("tjnl apply QUE01 --restart");
+    pair.site
+        .run("tjnl run --once")
+        .exits(1)
+        .says("no longer retains")
+        .says("tjnl apply QUE01 --restart");
     assert_eq!(rows(&mut pair.target, "TABLE t"), ["(1,1)"]);
     pair.site.ok("tjnl apply QUE01 --restart");
     pair.agree_on("TABLE t");

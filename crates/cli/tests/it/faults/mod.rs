@@ -9,6 +9,7 @@ mod mounts;
 mod outputs;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod phases;
+mod retained;
 
 use std::ops::Range;
 use std::path::PathBuf;

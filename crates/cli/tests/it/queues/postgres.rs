@@ -75,7 +75,11 @@ fn a_system_keeps_its_queues_in_the_database_and_sweeps_them() {
     let cluster = Cluster::shared();
     let database = cluster.create_database();
     let (url, mut dba) = (cluster.url(&database), cluster.client(&database));
-    let shop = fed("SHOP", &format!("queue_store = \"{url}\"\nsweep_every = \"50ms\""), &["Q"]);
+    let shop = fed(
+        "SHOP",
+        &format!("queue_store = \"{url}\"\nsweep_every = \"50ms\"\nretain = \"1s\""),
+        &["Q"],
+    );
     shop.run("tjnl run --once").exits(2).says("tjnl store create");
     dba.batch_execute(&shop.ok("tjnl store create --print-sql").stdout).unwrap();
     assert_eq!(shop.ok("tjnl store create --json").json()[0]["changed"], false);
