@@ -12,6 +12,8 @@ pub(super) enum Actor {
     Transmit(usize),
     Extract(usize),
     Watch(usize),
+    /// Takes batches again.
+    Again(usize),
     /// Sweeps, and asks for the status.
     Monitor(usize),
     /// Makes, uses and deletes a queue.
@@ -23,6 +25,7 @@ impl Actor {
         let mut all = vec![Self::Operator, Self::Capture];
         for (index, route) in scenario.routes.iter().enumerate() {
             all.extend([Self::Distribute(index), Self::Extract(index), Self::Watch(index)]);
+            all.extend(scenario.takes_again.then_some(Self::Again(index)));
             all.extend((route.way == Way::Transmit).then_some(Self::Transmit(index)));
         }
         all.extend([0, 1].map(Self::Monitor).into_iter().filter(|_| scenario.monitored));
@@ -37,7 +40,9 @@ impl Actor {
             Self::Operator | Self::Transmit(_) => [true; 2],
             Self::Capture | Self::Delete => only(0),
             Self::Distribute(_) => [true, scenario.routes.iter().any(|r| r.way == Way::Shared)],
-            Self::Extract(route) | Self::Watch(route) => only(scenario.routes[route].machine()),
+            Self::Extract(route) | Self::Watch(route) | Self::Again(route) => {
+                only(scenario.routes[route].machine())
+            }
             Self::Monitor(machine) => only(machine),
         }
     }

@@ -17,6 +17,8 @@ use super::violation;
 pub(super) struct Batch {
     pub(super) number: u64,
     pub(super) records: Vec<Record>,
+    /// Those of its files.
+    pub(super) checksums: Vec<String>,
     pub(super) checkpoint: Option<String>,
     /// What the manifest says of each table change.
     pub(super) table_changes: Vec<String>,
@@ -69,6 +71,7 @@ impl Batch {
         Ok(Self {
             number: summary.batch,
             records,
+            checksums: manifest.files.iter().map(|part| part.sha256.clone()).collect(),
             checkpoint: summary.checkpoint_id,
             table_changes: summary.table_changes.into_iter().map(|it| it.what).collect(),
             transactions: summary.transactions,

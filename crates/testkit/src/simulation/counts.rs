@@ -27,6 +27,8 @@ pub(super) enum Count {
     Restarts,
     ReplacedQueues,
     Restores,
+    TakenAgain,
+    NotRetained,
     Resolutions,
 }
 
@@ -51,6 +53,8 @@ const LABELS: [&str; Count::Resolutions as usize + 1] = [
     "restarts after a gap",
     "queues replaced",
     "journals restored from a backup",
+    "batches taken again",
+    "batches refused as no longer retained",
     "batches that needed --resolve",
 ];
 

@@ -14,11 +14,12 @@ use tjnl_system::{
 };
 
 use super::actor::Actor;
+use super::again::Request;
 use super::batch::PartsEncoder;
 use super::machines::{INTERVAL, Machines, SimClock};
 use super::operator::Operator;
 use super::queues::{source_queue, target_queue};
-use super::scenario::Way;
+use super::scenario::{Route, Way};
 use super::violation;
 
 /// An open process. A call is a step.
@@ -35,6 +36,10 @@ pub(super) struct Launcher {
 
 fn running(mut stage: Box<dyn Stage>) -> Running {
     Box::new(move || stage.step())
+}
+
+fn format(route: &Route) -> Format {
+    if route.parts { Format::encoded_by(|| PartsEncoder) } else { Format::default() }
 }
 
 fn stages(system: &System, role: Role) -> Result<Vec<Opener>, Fault> {
@@ -92,6 +97,7 @@ impl Launcher {
             Actor::Watch(route) => {
                 Box::new(move || machines.watcher(route).lock().visit().map(|()| Step::Idle))
             }
+            Actor::Again(route) => self.requests(route, rng.fork())?,
             Actor::Monitor(machine) => {
                 let config =
                     if machine == 0 { machines.config(rng) } else { machines.bare_config() };
@@ -118,9 +124,7 @@ impl Launcher {
         let machines = &self.machines;
         let (route, tuning) = (machines.scenario.routes[index], machines.tuning(index, rng));
         let (name, watcher) = (target_queue(index, &route), machines.watcher(index));
-        let format =
-            if route.parts { Format::encoded_by(|| PartsEncoder) } else { Format::default() };
-        let mut extraction = Extraction::new(name.parse()?, &watcher.lock().dir, format);
+        let mut extraction = Extraction::new(name.parse()?, &watcher.lock().dir, format(&route));
         extraction.whole = route.whole;
         extraction.every = if tuning.patient { INTERVAL } else { Duration::ZERO };
         let mut config =
@@ -143,6 +147,17 @@ impl Launcher {
                 extracted => extracted,
             };
             Ok(if extracted? == Extracted::Batches { Step::Progress } else { Step::Idle })
+        }))
+    }
+
+    fn requests(&self, index: usize, mut rng: Rng) -> Result<Running, Fault> {
+        let (machines, route) = (self.machines.clone(), self.machines.scenario.routes[index]);
+        let system = machines.system(route.machine(), machines.bare_config()?)?;
+        let (queue, format) = (target_queue(index, &route).parse()?, format(&route));
+        Ok(Box::new(move || {
+            let must_retain = &|| machines.must_retain();
+            let request = Request { system: &system, queue: &queue, format: &format, must_retain };
+            machines.requesters[index].ask(&request, &mut rng).map(|()| Step::Idle)
         }))
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -12,11 +12,12 @@ use tjnl_model::stage::Clock;
 use tjnl_model::time::Timestamp;
 use tjnl_system::{Config, Distribution, Host, StoreLocation, System, UpdateMode};
 
+use super::again::Requester;
 use super::counts::{Count, Counts};
 use super::database::Scripted;
 use super::oracle::Oracle;
 use super::queues::{QUEUES_DIR, Queues, source_queue};
-use super::scenario::{Scenario, Tuning};
+use super::scenario::{AMPLE, Scenario, Tuning};
 use super::watcher::Watcher;
 
 // The journal and the queues have different parents, so that a sync in one cannot make up for the other's.
@@ -32,6 +33,10 @@ pub(super) struct Machines {
     pub(super) queues: Queues,
     pub(super) database: Scripted,
     pub(super) clock: Arc<SimClock>,
+    /// For each route.
+    pub(super) requesters: Vec<Requester>,
+    /// Whether a disk has been full, which ends retention.
+    pub(super) was_full: AtomicBool,
     /// For each route, the reader of each queue that has had its name. The last is the present one.
     watchers: Vec<Mutex<Vec<Arc<Mutex<Watcher>>>>>,
     supervised: [SimFs; 2],
@@ -71,11 +76,20 @@ impl Machines {
     pub(super) fn new(scenario: &Scenario, disks: [SimFs; 2], supervised: [SimFs; 2]) -> Self {
         let first_upheaval = scenario.upheavals.first().map(|it| it.after_events);
         let horizon = first_upheaval.unwrap_or(scenario.script.events.len());
+        let clock = Arc::<SimClock>::default();
+        let shared = clock.clone();
+        // A queue's look at the clock lets no time pass.
+        let now = move || UNIX_EPOCH + Duration::from_micros(shared.micros.load(SeqCst) as u64);
+        let routes = scenario.routes.iter().enumerate();
         let machines = Self {
             scenario: scenario.clone(),
-            queues: Queues::new(&supervised, scenario.segment_bytes),
+            queues: Queues::new(&supervised, scenario, now),
             database: Scripted::new(&scenario.script, horizon),
-            clock: Arc::default(),
+            clock,
+            requesters: routes
+                .map(|(at, route)| Requester::new(&disks[route.machine()], at))
+                .collect(),
+            was_full: false.into(),
             watchers: scenario.routes.iter().map(|_| Mutex::default()).collect(),
             disks,
             supervised,
@@ -99,9 +113,9 @@ impl Machines {
     /// Judges the files of every route. With `trace` it prints what they hold.
     pub(super) fn judge(&self, trace: bool) -> Result<Counts, Fault> {
         let mut oracle = Oracle::new(&self.scenario.script);
-        for (watchers, route) in self.watchers.iter().zip(&self.scenario.routes) {
+        for (index, route) in self.scenario.routes.iter().enumerate() {
             let mut deliveries = Vec::new();
-            for watcher in watchers.lock().iter() {
+            for watcher in self.watchers[index].lock().iter() {
                 let mut watcher = watcher.lock();
                 deliveries.push(watcher.gather()?);
                 oracle.counts.add(Count::Resolutions, watcher.resolutions);
@@ -110,8 +124,17 @@ impl Machines {
                 deliveries.iter().for_each(|delivery| println!("{delivery}"));
             }
             oracle.judge(route, &deliveries)?;
+            oracle.counts.merge(&self.requesters[index].judge(&deliveries[0].batches)?);
         }
         Ok(oracle.counts)
+    }
+
+    /// Whether every batch must be retained, or none may be, if that follows from the scenario.
+    pub(super) fn must_retain(&self) -> Option<bool> {
+        match self.scenario.retention {
+            retention if retention.is_none() => Some(false),
+            retention => (retention == AMPLE && !self.was_full.load(SeqCst)).then_some(true),
+        }
     }
 
     pub(super) fn tuning(&self, route: usize, rng: &mut Rng) -> Tuning {
@@ -158,7 +181,7 @@ impl Machines {
     /// The first machine's system, on a disk that has no faults.
     pub(super) fn faultless_system(&self, config: Config) -> Result<System, Fault> {
         let host = Host::new(Arc::new(self.disks[0].clone()), self.clock.clone());
-        let queues = Queues::new(&self.disks, self.scenario.segment_bytes);
+        let queues = self.queues.on(&self.disks);
         System::with_queues(config, host, queues.manager(0))
     }
 

@@ -11,6 +11,7 @@
 //! ```
 
 mod actor;
+mod again;
 mod audit;
 mod batch;
 mod campaign;

@@ -209,6 +209,7 @@ mod tests {
         let batch = |(cut, number): (&&[(u64, u64)], u64)| Batch {
             number,
             records: cut.iter().map(&mut record).collect(),
+            checksums: Vec::new(),
             checkpoint: (number == cuts.len() as u64).then(|| "7".to_owned()),
             table_changes: Vec::new(),
             transactions: cut.iter().filter(|record| **record != (1, 1)).count() as u64,
@@ -272,6 +273,7 @@ mod tests {
             Batch {
                 number,
                 records,
+                checksums: Vec::new(),
                 checkpoint: None,
                 table_changes,
                 transactions: 1,

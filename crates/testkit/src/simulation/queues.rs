@@ -1,16 +1,18 @@
 //! The queue stores of the two machines, and what an operator does to them.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use tjnl_fs::SimFs;
 use tjnl_model::Fault;
 use tjnl_queue::transfer::Dialer;
 use tjnl_queue::{
     Address, Attributes, Destination, ErrorKind, Kind, Manager, Message, Name, QueueId, Result,
+    Retention,
 };
 use tjnl_queue_file::FileStore;
 
-use super::scenario::{Route, Way};
+use super::scenario::{Route, Scenario, Way};
 use super::timeless::Timeless;
 use super::violation;
 
@@ -22,6 +24,8 @@ const SCRATCH: &str = "SCRATCH";
 pub(super) struct Queues {
     disks: [SimFs; 2],
     segment_bytes: u64,
+    retention: Retention,
+    clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
 }
 
 /// The queue that a route is distributed to.
@@ -41,8 +45,18 @@ impl Dialer for Queues {
 }
 
 impl Queues {
-    pub(super) fn new(disks: &[SimFs; 2], segment_bytes: u64) -> Self {
-        Self { disks: disks.clone(), segment_bytes }
+    pub(super) fn new(
+        disks: &[SimFs; 2],
+        scenario: &Scenario,
+        clock: impl Fn() -> SystemTime + Send + Sync + 'static,
+    ) -> Self {
+        let Scenario { segment_bytes, retention, .. } = *scenario;
+        Self { disks: disks.clone(), segment_bytes, retention, clock: Arc::new(clock) }
+    }
+
+    /// The same stores, through other handles on their disks.
+    pub(super) fn on(&self, disks: &[SimFs; 2]) -> Self {
+        Self { disks: disks.clone(), ..self.clone() }
     }
 
     pub(super) fn manager(&self, machine: usize) -> Manager {
@@ -85,7 +99,7 @@ impl Queues {
 
     /// Deletes a drained queue behind its system's back. Returns whether it was drained.
     pub(super) fn lose(&self, disk: &SimFs, queue: &str) -> Result<bool> {
-        let manager = Self { disks: [disk.clone(), disk.clone()], ..*self }.manager(0);
+        let manager = self.on(&[disk.clone(), disk.clone()]).manager(0);
         let is_drained = manager.status(queue).is_ok_and(|status| {
             status.messages == 0 && status.senders.iter().all(|sender| !sender.mid_unit)
         });
@@ -126,6 +140,8 @@ impl Queues {
 
     fn store(&self, machine: usize, dir: &str) -> Manager {
         let store = FileStore::new(Arc::new(self.disks[machine].clone()), dir);
-        Manager::new(Timeless(store.segment_bytes(self.segment_bytes)))
+        let clock = self.clock.clone();
+        let manager = Manager::new(Timeless(store.segment_bytes(self.segment_bytes)));
+        manager.retention(self.retention).clock(move || clock())
     }
 }

@@ -1,6 +1,9 @@
 //! A system to simulate: its workload, its queues, and all their options.
 
+use std::time::Duration;
+
 use fastrand::Rng;
+use tjnl_queue::Retention;
 
 use super::script::{Event, Script};
 use super::upheaval::Upheaval;
@@ -9,6 +12,9 @@ use super::upheaval::Upheaval;
 pub(super) const SWEPT: [&str; 3] = ["chain", "oversized", "shared"];
 /// The lowest hard limit there is. The soft limit is then one message.
 const FEWEST_MESSAGES: u64 = 193;
+/// More than any scenario sends, for longer than any lasts.
+pub(super) const AMPLE: Retention =
+    Retention { time: Duration::from_secs(1 << 40), bytes: 1 << 40 };
 
 #[derive(Clone, Debug)]
 pub(super) struct Scenario {
@@ -24,6 +30,9 @@ pub(super) struct Scenario {
     pub(super) interrupted_start: bool,
     /// Whether a monitor sweeps and asks for the status meanwhile.
     pub(super) monitored: bool,
+    pub(super) retention: Retention,
+    /// Whether batches are taken again meanwhile.
+    pub(super) takes_again: bool,
     /// How many times an operator makes, uses and deletes a queue.
     pub(super) deletions: u32,
     /// Whether stages are stopped now and then, and come back with other options.
@@ -76,6 +85,8 @@ impl Scenario {
     pub(super) fn random(rng: &mut Rng) -> Self {
         let script = Script::random(rng);
         let scale = if script.events.len() > 200 { 8 } else { 1 };
+        // Drawn aside, so that a seed which a test names keeps its workload.
+        let aside = &mut rng.clone().fork();
         let scenario = Self {
             script,
             routes: (0..rng.usize(1..=3)).map(|_| Route::random(rng)).collect(),
@@ -86,6 +97,8 @@ impl Scenario {
             troubled_setup: rng.u8(..4) == 0,
             interrupted_start: rng.bool(),
             monitored: rng.u8(..3) == 0,
+            retention: random_retention(aside),
+            takes_again: aside.u8(..3) == 0,
             deletions: rng.u32(..12).saturating_sub(9),
             fickle: rng.u8(..3) == 0,
             uneven: rng.bool(),
@@ -104,6 +117,7 @@ impl Scenario {
             upheavals: Upheaval::random(rng, script.events.len(), self.routes.len()),
             routes: self.routes.iter().map(local).collect(),
             monitored: false,
+            takes_again: false,
             script,
             ..self
         }
@@ -141,6 +155,8 @@ impl Scenario {
             troubled_setup: true,
             interrupted_start: false,
             monitored: false,
+            retention: Retention::NONE,
+            takes_again: false,
             deletions: 0,
             fickle: false,
             uneven: false,
@@ -168,10 +184,25 @@ impl Scenario {
                 let events = [Insert(1, 300), Delete(1), Commit(1), Update(2, 0), Commit(2)];
                 let tuning = Tuning { step_bytes: 300, ..loose };
                 let route = Route { way: Way::Shared, parts: true, tuning, ..plain };
-                Self { deletions: 1, ..scenario(&events, 3, 300, &[route]) }
+                let retention = Retention { bytes: 1500, ..AMPLE };
+                Self {
+                    deletions: 1,
+                    retention,
+                    takes_again: true,
+                    ..scenario(&events, 3, 300, &[route])
+                }
             }
             _ => return None,
         })
+    }
+}
+
+fn random_retention(rng: &mut Rng) -> Retention {
+    match rng.u8(..6) {
+        0 | 1 => Retention::NONE,
+        2 => AMPLE,
+        3 => Retention { time: Duration::from_secs(rng.u64(1..2000)), ..AMPLE },
+        _ => Retention { bytes: rng.u64(1..5000), ..AMPLE },
     }
 }
 

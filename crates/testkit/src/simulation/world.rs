@@ -54,7 +54,9 @@ impl Supervisor for Gate {
         match self.world.upgrade().filter(|_| !std::thread::panicking()) {
             Some(world) => {
                 world.preempt();
-                world.director.lock().decide(self.machine, action, path)
+                let verdict = world.director.lock().decide(self.machine, action, path);
+                world.launcher.machines.was_full.fetch_or(verdict == Verdict::NoSpace, SeqCst);
+                verdict
             }
             None => Verdict::Refuse,
         }
