@@ -48,7 +48,7 @@ fn catches_up_exactly_once(site: &Site, target: &mut dyn Target) {
     target.restore();
     assert_eq!(target.totals(), rounds(1));
     let start = Instant::now();
-    site.ok("tjnl apply Q").says("2,000 records behind");
+    site.ok("tjnl apply Q").says("2000 records behind");
     let span = start.elapsed();
     assert_eq!(target.totals(), rounds(3));
     site.run("tjnl apply Q").exits(3);
