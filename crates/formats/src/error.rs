@@ -2,6 +2,7 @@
 
 use std::io;
 
+use tjnl_codec::CodeSet;
 use tjnl_model::{Fault, FaultKind};
 
 use crate::debezium::Unfit;
@@ -27,6 +28,8 @@ pub(crate) enum Error {
     NoOldRows { table: String, seq: u64 },
     #[error("in record {seq}, column {column:?} of {table} {why}")]
     Unfit { table: String, column: String, seq: u64, why: Unfit },
+    #[error("DuckDB reads no CSV in {0} exactly; extract the queue in UTF-8, or as Parquet")]
+    DuckdbCodeSet(CodeSet),
     #[error("compression failed: {0}")]
     Compress(io::Error),
     #[cfg(feature = "parquet")]

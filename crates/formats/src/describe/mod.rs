@@ -4,11 +4,13 @@
 
 mod c;
 mod cobol;
+mod duckdb;
 mod json;
 mod sql;
 
 pub use c::c_header;
 pub use cobol::copybook;
+pub use duckdb::{Batches, duckdb_views};
 pub use json::{fixed_json, json};
 pub use sql::create_tables;
 use tjnl_codec::Layout;

@@ -10,7 +10,7 @@ pub(crate) use fit::{Fidelity, fit, kind};
 pub(crate) use notes::Notes;
 use tjnl_codec::Layout;
 use tjnl_model::encode::Row;
-use tjnl_model::{ColumnType, Table, TableId, Value};
+use tjnl_model::{Column, ColumnType, Table, TableId, Value};
 
 use crate::names::Names;
 
@@ -68,7 +68,7 @@ pub(crate) struct Cell<'a> {
 
 impl Sheet {
     pub(crate) fn new(table: &Table, has_old_rows: bool) -> Self {
-        let prefix = prefix(table);
+        let prefix = prefix(table.columns());
         let ours = |name: &str, column_type| (format!("{prefix}{name}"), column_type);
         let own = table.columns().iter().map(|column| (column.name.clone(), column.column_type));
         let mut columns = Vec::from(LEADING.map(|(name, column_type)| ours(name, column_type)));
@@ -119,10 +119,10 @@ impl Sheet {
     }
 }
 
-/// What our columns start with: `tjnl_`, after one more underscore than any of the table's names has
+/// What our columns start with: `tjnl_`, after one more underscore than any of these names has
 /// before that, in any letter case.
-pub(crate) fn prefix(table: &Table) -> String {
-    let underscores = table.columns().iter().filter_map(|column| {
+pub(crate) fn prefix<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
+    let underscores = columns.into_iter().filter_map(|column| {
         let rest = column.name.trim_start_matches('_');
         rest.get(..5)?.eq_ignore_ascii_case("tjnl_").then_some(column.name.len() - rest.len())
     });

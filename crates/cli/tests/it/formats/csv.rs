@@ -9,7 +9,13 @@ use super::*;
 
 /// Loads the batch `b.csv` into the table that `tjnl layout` declares, and gives the rows of `query`,
 /// which has one column of text.
-fn loaded(site: &Site, queue: &str, into: &str, options: &str, query: &str) -> Vec<String> {
+pub(crate) fn loaded(
+    site: &Site,
+    queue: &str,
+    into: &str,
+    options: &str,
+    query: &str,
+) -> Vec<String> {
     use std::io::Write;
     let cluster = Cluster::shared();
     let mut client = cluster.client(&cluster.create_database());
@@ -170,6 +176,20 @@ fn names_that_differ_in_case_load_and_nanoseconds_are_noted() {
     site.ok("tjnl extract Q -f b.csv");
     let query = r#"SELECT concat_ws(' ', "A", _tjnl_exact -> 'a' ->> 'value') FROM t_changes"#;
     assert_eq!(loaded(&site, "Q", "t_changes", " match", query), ["x 23:59:59.9999999"]);
+}
+
+#[test]
+fn names_that_postgresql_would_cut_or_that_have_control_characters_match_the_header() {
+    let stem = "é".repeat(31) + "x";
+    let names = [format!("{stem}one"), format!("{stem}two"), stem.clone(), "a\tb".to_owned()];
+    let columns = names.each_ref().map(|name| (name.as_str(), "integer"));
+    let row = Value::from_iter(names.iter().cloned().zip(1..));
+    let site = distributed("", &(table("t", &columns) + &inserts([("t", row)])));
+    site.ok("tjnl extract Q -f b.csv");
+    let cut = "é".repeat(30);
+    let query =
+        format!("SELECT concat(\"{cut}_7\", \"{cut}_8\", \"{stem}\", \"a\tb\") FROM t_changes");
+    assert_eq!(loaded(&site, "Q", "t_changes", " match", &query), ["1234"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 mod batches;
 mod compiled;
-mod csv;
+pub(crate) mod csv;
 mod fixed;
 mod mending;
 mod overflows;
@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use crate::harness::{Running, Site};
 
 /// A column of each type, with ordinary values, with extreme ones, and with NULLs.
-const THINGS: &str = include_str!("things.jsonl");
+pub(crate) const THINGS: &str = include_str!("things.jsonl");
 /// What the fixed layout needs to be told of [`THINGS`].
 const THINGS_WIDTHS: &str = "widths = { \"*\" = 40, things.bl = 4 }";
 
@@ -28,27 +28,27 @@ fn config(keys: &str) -> String {
 
 /// Such a system, with `lines` in its queue.
 #[track_caller]
-fn distributed(keys: &str, lines: &str) -> Site {
+pub(crate) fn distributed(keys: &str, lines: &str) -> Site {
     let site = Site::with_config(&config(keys));
     pass(&site, lines);
     site
 }
 
 #[track_caller]
-fn pass(site: &Site, lines: &str) {
+pub(crate) fn pass(site: &Site, lines: &str) {
     site.feed(lines).exits(0);
     site.ok("tjnl run --once");
 }
 
 /// The line that declares a table whose key is its first column.
-fn table(name: &str, columns: &[(&str, &str)]) -> String {
+pub(crate) fn table(name: &str, columns: &[(&str, &str)]) -> String {
     let column = |(index, (name, kind)): (usize, &(&str, &str))| json!({"name": name, "type": kind, "key": index == 0});
     let columns = Value::from_iter(columns.iter().enumerate().map(column));
     format!("{}\n", json!({"op": "table", "table": name, "columns": columns}))
 }
 
 /// The lines of one transaction that inserts these rows.
-fn inserts<'a>(rows: impl IntoIterator<Item = (&'a str, Value)>) -> String {
+pub(crate) fn inserts<'a>(rows: impl IntoIterator<Item = (&'a str, Value)>) -> String {
     let line = |(table, row)| json!({"tx": "A", "op": "insert", "table": table, "row": row});
     let lines: String = rows.into_iter().map(|row| format!("{}\n", line(row))).collect();
     lines + "{\"tx\":\"A\",\"op\":\"commit\"}\n"
@@ -56,19 +56,19 @@ fn inserts<'a>(rows: impl IntoIterator<Item = (&'a str, Value)>) -> String {
 
 /// The only file in `dir` that ends in `suffix`.
 #[track_caller]
-fn only_file(site: &Site, dir: &str, suffix: &str) -> PathBuf {
+pub(crate) fn only_file(site: &Site, dir: &str, suffix: &str) -> PathBuf {
     let [file] = <[_; 1]>::try_from(site.files(dir, suffix)).unwrap();
     file
 }
 
 /// The output of another program, run in the site, which must succeed.
 #[track_caller]
-fn output(site: &Site, command: &mut Command) -> String {
+pub(crate) fn output(site: &Site, command: &mut Command) -> String {
     Running::start(command.current_dir(site.path(""))).wait().exits(0).stdout
 }
 
 #[track_caller]
-fn shell(site: &Site, script: &str) -> String {
+pub(crate) fn shell(site: &Site, script: &str) -> String {
     output(site, Command::new("sh").args(["-ec", script]))
 }
 
@@ -79,7 +79,7 @@ fn after(lines: &[Value]) -> Vec<Value> {
 
 /// A SQLite system whose queue holds values that are not of their columns' types.
 #[cfg(feature = "sqlite")]
-fn loosely_typed() -> Site {
+pub(crate) fn loosely_typed() -> Site {
     let site = Site::new();
     let script =
         "CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER, price NUMERIC(10,2), s TEXT, a);
