@@ -95,6 +95,12 @@ pub trait Fs: Debug + Send + Sync {
         }
     }
 
+    /// A file's length. On a real file system this does not open it, since closing it would drop the
+    /// POSIX locks that a library of this process, such as SQLite, holds on it.
+    fn size_of(&self, path: &Path) -> Result<u64> {
+        self.open(path, Open::Read)?.size()
+    }
+
     /// Reads a whole file.
     fn read(&self, path: &Path) -> Result<Vec<u8>> {
         let file = self.open(path, Open::Read)?;

@@ -221,6 +221,30 @@ impl Journal {
         Ok(Some(reader.position_past_gap(&stored)?.unwrap_or(stored)))
     }
 
+    /// Makes a reader known at a position, as its first acknowledgement would. One that is known stays
+    /// as it is.
+    pub fn register_reader(&self, reader: &str, position: &[u8]) -> std::result::Result<(), Fault> {
+        let register = || match self.fs.kind(&acknowledged::path(&self.dir, reader))? {
+            Some(_) => self.fs.sync_dir(&self.dir),
+            None => {
+                let file = self.open_reader_file(reader)?;
+                acknowledged::write(&*file, position)?;
+                file.sync()
+            }
+        };
+        register().map_err(|error| fault(error.into()))
+    }
+
+    /// A reader's position, for one who holds no part of the transaction there. A position can promise
+    /// that the transaction which was begun comes next, and a restored journal may not have that one.
+    pub fn before_any_part(&self, position: &[u8]) -> Vec<u8> {
+        match ReaderPosition::decode(position, self.id()) {
+            Ok(place) => ReaderPosition { begun: false, ..place }.encode(self.id()),
+            // Whoever seeks it is told what is wrong with it.
+            Err(_) => position.to_vec(),
+        }
+    }
+
     /// The names, in upper case, of all readers that have ever acknowledged anything.
     pub fn readers(&self) -> std::result::Result<Vec<String>, Fault> {
         let files = self.fs.list(&self.dir).map_err(|error| fault(error.into()))?;

@@ -169,9 +169,6 @@ impl JournalReader {
             if here < self.disorder_end {
                 self.sort_range(None)?;
             }
-        } else if self.order.is_empty() && self.entries.position().offset() >= self.entries_end {
-            // The transaction that was begun is not in this journal, which was restored from before it.
-            self.refresh()?;
         }
         if let Some(&(_, start)) = self.order.get(self.place.rank as usize) {
             self.entries.seek(start)?;

@@ -13,6 +13,7 @@ use crate::config::Distribution;
 use crate::faults::usage;
 use crate::host::{Backlog, BacklogProbe};
 use crate::names::QueueName;
+use crate::replaced_queues::between_transactions;
 use crate::stage::Opener;
 use crate::stage_id::StageId;
 use crate::stores::is_shared;
@@ -73,9 +74,18 @@ impl System {
         self.resume_replaced_queue(journal, queue, &mut *producer)?;
         let reader =
             journal.reader(queue)?.observe(move |bytes| unread_bytes.store(bytes, Relaxed));
-        if producer.position().is_none() {
+        match producer.position().map(SenderPosition::parse).transpose()? {
             // The journal learns of a queue from its first position, which must come before any message.
-            producer.commit(&SenderPosition::new(reader.position()).to_bytes())?;
+            None => producer.commit(&SenderPosition::new(reader.position()).to_bytes())?,
+            // It may have come from the journal's own record, or from a distributor that had begun a
+            // transaction and sent none of it.
+            Some(stored) if !stored.inside_transaction() => {
+                let position = between_transactions(journal, &stored);
+                if position != stored {
+                    producer.commit(&position.to_bytes())?;
+                }
+            }
+            Some(_) => {}
         }
         let distributor =
             Distributor::new(self.name(), queue, options.clone(), Box::new(reader), producer)
@@ -105,13 +115,15 @@ impl System {
             });
         }
         // Going on past another system's position would only pass the trouble back to that one.
-        if is_shared(&self.queues, queue) {
-            fault = fault.context(format!(
+        match is_shared(&self.queues, queue) {
+            Ok(true) => fault.context(format!(
                 "if another system named {system} sends to this shared queue, give each its own name. \
                  Otherwise"
-            ));
+            )),
+            Ok(false) => fault,
+            // The next try meets the gap again, and can then give the right advice.
+            Err(passing) => passing,
         }
-        fault
     }
 }
 

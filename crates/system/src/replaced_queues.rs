@@ -110,9 +110,11 @@ impl System {
             unless_lasting(self.queues.producer(queue, self.name()).map_err(Fault::from))?;
         let position = producer.and_then(|it| SenderPosition::parse(it.position()?).ok());
         let result = remove()?;
-        if self.journal()?.is_some() && (position.is_some() || !self.was_removed(queue)?) {
+        if let Some(journal) = self.journal()?
+            && (position.is_some() || !self.was_removed(queue)?)
+        {
             let (fs, note) = (&self.host.fs, self.removal_note(queue));
-            let whole = position.map(|at| SenderPosition::new(at.journal().to_vec()).to_bytes());
+            let whole = position.map(|at| between_transactions(&journal, &at).to_bytes());
             fs.create_dirs(parent_dir(&note), Access::Private).map_err(of_fs)?;
             fs.write(&note, &whole.unwrap_or_default(), Access::Private).map_err(of_fs)?;
             fs.sync_dir(parent_dir(&note)).map_err(of_fs)?;
@@ -139,6 +141,11 @@ impl System {
     fn removal_note(&self, queue: &str) -> PathBuf {
         self.config.state_dir.join("removed").join(queue.to_ascii_uppercase())
     }
+}
+
+/// The position of a queue that holds nothing of the transaction at `position`.
+pub(crate) fn between_transactions(journal: &Journal, position: &SenderPosition) -> SenderPosition {
+    SenderPosition::new(journal.before_any_part(position.journal()))
 }
 
 /// The journal's start, if that has moved on from `position`. A position that this journal never

@@ -156,7 +156,9 @@ pub(crate) struct SkipOverGap<'a> {
 }
 
 impl<'a> SkipOverGap<'a> {
-    /// Gives `None` if the journal has what the queue needs next.
+    /// Gives `None` if the journal has what the queue needs next. Either way the journal learns of a
+    /// queue that has a position. One that was restored from before the queue's first distribution would
+    /// otherwise take the queue's successor for a new queue, and send it everything again with no gap.
     pub(crate) fn plan(
         system: &'a System,
         journal: &Journal,
@@ -170,9 +172,10 @@ impl<'a> SkipOverGap<'a> {
             return Ok(None);
         };
         let Some(to) = journal.reader(queue)?.position_past_gap(position.journal())? else {
+            journal.register_reader(queue, position.journal())?;
             return Ok(None);
         };
-        if had_position && is_shared(&system.queues, queue) {
+        if had_position && is_shared(&system.queues, queue)? {
             let cause = format!(
                 "shared queue {queue} has a position for {name} that this journal does not hold"
             );
@@ -191,6 +194,7 @@ impl<'a> SkipOverGap<'a> {
             }));
         }
         let left_behind = first_kept_after(journal, queue, position.journal())?.is_some();
+        journal.register_reader(queue, &to)?;
         Ok(Some(Self { system: name, queue, producer, to, left_behind }))
     }
 

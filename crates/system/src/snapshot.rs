@@ -9,7 +9,7 @@ use tjnl_model::{Fault, FaultKind, Remedy, Table, did_you_mean, some_of};
 
 use crate::capture::journal_full;
 use crate::config::Distribution;
-use crate::faults::{failed, usage};
+use crate::faults::{failed, unless_lasting, usage};
 use crate::gap::{found_in, refuse_gap};
 use crate::names::QueueName;
 use crate::request::{Outcome, Request};
@@ -118,16 +118,11 @@ impl System {
 
     /// A run that began before the queue had its distribution would not keep the snapshot for it.
     fn check_run_knows(&self, queue: &QueueName) -> Result<(), Fault> {
-        let status = self.queues.target_status(queue.as_str()).ok();
+        let status =
+            unless_lasting(self.queues.target_status(queue.as_str()).map_err(Fault::from))?;
         let is_new =
             status.is_none_or(|q| !q.has_producer && matches!(self.position_in(&q), Ok(None)));
-        // A shared queue's sender may be another system's.
-        let mut own = self.config.distributions.iter().map(|d| d.queue.as_str());
-        let is_served = |queue| {
-            !is_shared(&self.queues, queue)
-                && self.queues.status(queue).is_ok_and(|queue| queue.has_producer)
-        };
-        if is_new && own.any(is_served) {
+        if is_new && self.serves_any_queue()? {
             let text = format!(
                 "the {} that is up does not distribute to queue {queue}; start it again, so that it \
                  reads the configuration, then ask for the snapshot",
@@ -136,6 +131,19 @@ impl System {
             return Err(failed(text).remedy(Remedy::Run));
         }
         Ok(())
+    }
+
+    /// Whether some process of this system distributes to any of its queues.
+    fn serves_any_queue(&self) -> Result<bool, Fault> {
+        for Distribution { queue, .. } in &self.config.distributions {
+            let status = unless_lasting(self.queues.status(queue.as_str()).map_err(Fault::from))?;
+            // A shared queue's sender may be another system's.
+            if status.is_some_and(|it| it.has_producer) && !is_shared(&self.queues, queue.as_str())?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A run that began before the configuration was changed would drop the tables that it does not know.

@@ -69,6 +69,10 @@ impl Fs for RealFs {
         }
     }
 
+    fn size_of(&self, path: &Path) -> Result<u64> {
+        fs::metadata(path).map(|found| found.len()).map_err(failed("look at", path))
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
         fs::rename(from, to).map_err(failed("rename a file to", to))
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tjnl_distributor::SenderPosition;
 use tjnl_extractor::History;
-use tjnl_fs::{Fs, Kind, Open};
+use tjnl_fs::{Fs, Kind};
 use tjnl_journal::{Journal, Status};
 use tjnl_model::admin::{Finding, Lag, Severity};
 use tjnl_model::journal::{Entry, JournalRead};
@@ -21,7 +21,7 @@ use crate::names::QueueName;
 use crate::remark::Remark;
 use crate::stage_id::StageId;
 use crate::storages::Storages;
-use crate::stores::{holds_store, is_shared};
+use crate::stores::{holds_store, is_shared_kind};
 use crate::system::{System, started};
 use crate::transfer::forwarded_to;
 use crate::vitals::Vitals;
@@ -123,7 +123,8 @@ impl Report {
         });
         if is_distributed {
             // A shared queue's sender may be another system's.
-            let holds_role = queue.distributing && !is_shared(&system.queues, name);
+            let is_shared = definition.is_some_and(|queue| is_shared_kind(&queue.kind));
+            let holds_role = queue.distributing && !is_shared;
             self.add_stage(system, StageId::distribute(name), holds_role, true);
         }
         for reception in config.queues.receptions.iter().filter(|r| r.queue == parsed) {
@@ -298,6 +299,6 @@ fn used_bytes(fs: &dyn Fs, path: &Path) -> u64 {
             let names = fs.list(path).unwrap_or_default();
             names.iter().map(|name| used_bytes(fs, &path.join(name))).sum()
         }
-        _ => fs.open(path, Open::Read).and_then(|file| file.size()).unwrap_or(0),
+        _ => fs.size_of(path).unwrap_or(0),
     }
 }
