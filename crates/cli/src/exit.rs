@@ -8,6 +8,7 @@ use tjnl_endpoint::passwords;
 use tjnl_fs::RealFs;
 use tjnl_model::{Fault, FaultKind};
 
+use crate::first_process;
 use crate::logging::Logging;
 use crate::output::{PipeClosed, printable};
 
@@ -49,6 +50,9 @@ pub(crate) fn conclude(
 ) -> ExitCode {
     logging.start();
     tjnl_model::set_wording(crate::remedies::wording);
+    if let Some(status) = first_process::supervise() {
+        return status;
+    }
     RealFs.raise_open_file_limit();
     let error = match command() {
         Ok(Done::Ok) => return ExitCode::SUCCESS,

@@ -12,7 +12,7 @@ use crate::output::Output;
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Global {
-    /// The configuration [default: ./tjnl.toml, then /etc/tjnl/SYSTEM.toml]
+    /// The configuration [default: ./tjnl.toml, then /etc/tjnl/SYSTEM.toml, then TJNL_SOURCE]
     #[arg(long, global = true, env = "TJNL_CONFIG", value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
     /// The system's name [default: the configuration's, or TRM001]

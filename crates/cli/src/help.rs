@@ -12,6 +12,7 @@ tjnl init --restart --snapshot   # after a gap
 tjnl init --recheck              # after a gap that came of a mistyped source
 tjnl run
 tjnl run --once                  # for cron: stops when it has caught up
+tjnl run --init --listen 9187    # for a container: the same at every start
 tjnl run --only capture,distribute --log-format json
 tjnl feed changes.jsonl
 tjnl feed - --id 2026-01-31 < changes.jsonl

@@ -9,6 +9,7 @@ mod batches;
 mod commands;
 mod config;
 mod exit;
+mod first_process;
 mod formats;
 mod global;
 mod help;

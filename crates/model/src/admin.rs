@@ -32,6 +32,12 @@ pub trait Admin: Send {
     /// Looks at all that `install` needs, and changes nothing.
     fn check(&mut self) -> Result<Vec<Finding>, Fault>;
 
+    /// What other journals have installed under this system's name, whether or not they still run. It
+    /// changes nothing. Until this value is dropped, two that were told of none cannot both install.
+    fn namesakes(&mut self) -> Result<Vec<Finding>, Fault> {
+        Err(Fault::new(FaultKind::Config, "this source cannot tell whether it is captured already"))
+    }
+
     /// Starts capture, whole or not at all, and returns the position to open it at. Running it
     /// again for the same [`Owner`] is safe: the position may not have reached the journal.
     fn install(&mut self, options: &Install) -> Result<Installed, Fault>;

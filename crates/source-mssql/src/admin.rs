@@ -213,6 +213,18 @@ impl Admin for MssqlAdmin {
         Ok(found)
     }
 
+    fn namesakes(&mut self) -> Result<Vec<Finding>, Fault> {
+        let mut database = self.connect()?;
+        let owner = database.any_control()?.and_then(|control| control.journal_id);
+        if owner.is_none_or(|owner| owner == self.owner.journal_id) {
+            return Ok(Vec::new());
+        }
+        let schema = database.schema.as_str();
+        let what =
+            format!("the database has capture's schema {schema}; to start afresh, first run");
+        Ok(vec![Finding::new(Severity::Lack, what).remedy(database.removal()?.0.join("\n"))])
+    }
+
     fn install(&mut self, options: &Install) -> Result<Installed, Fault> {
         let mut database = self.connect()?;
         let (script, installed) = self.beginning(&mut database, options)?;

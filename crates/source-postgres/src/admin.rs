@@ -15,6 +15,7 @@ use crate::catalog::{Catalog, CatalogTable, Heading};
 use crate::installation::Installation;
 use crate::lsn::Lsn;
 use crate::marker::{self, MAX_REQUEST_BYTES};
+use crate::namesakes::NameLock;
 use crate::objects::{self, Notice};
 use crate::position::{PostgresPosition, Request};
 use crate::source::PostgresSource;
@@ -27,7 +28,7 @@ const STATUS_PATIENCE: Duration = Duration::from_secs(10);
 /// Administers one system's capture in one PostgreSQL database.
 ///
 /// Its slot, its publication and its schema are all named `tjnl_SYSTEM_JOURNALID`, so no other system's are
-/// ever touched. It holds no connection between calls.
+/// ever touched. It holds no connection between calls, but for the one that `namesakes` leaves.
 #[derive(Debug)]
 pub struct PostgresAdmin {
     installation: Installation,
@@ -35,12 +36,14 @@ pub struct PostgresAdmin {
     requested: Option<Lsn>,
     /// A place just after our last checkpoint, and its name and id.
     issued: Option<(Lsn, (String, Option<String>))>,
+    name_lock: Option<NameLock>,
 }
 
 impl PostgresAdmin {
     /// Reads a `postgres://` URL as libpq would, and does not connect yet.
     pub fn new(url: &str, owner: Owner) -> Result<Self, Fault> {
-        Ok(Self { installation: Installation::new(url, owner)?, requested: None, issued: None })
+        let installation = Installation::new(url, owner)?;
+        Ok(Self { installation, requested: None, issued: None, name_lock: None })
     }
 
     /// Sets how much WAL one step through a backlog takes in, and so about how much room the server
@@ -75,6 +78,11 @@ impl Admin for PostgresAdmin {
         let survey = install::survey(&mut self.installation.client()?, &self.installation)?;
         let limits = survey.for_snapshots.into_iter().map(|f| check::at_most(Severity::Warning, f));
         Ok(survey.findings.into_iter().chain(limits).collect())
+    }
+
+    fn namesakes(&mut self) -> Result<Vec<Finding>, Fault> {
+        let lock = self.name_lock.take().map_or_else(|| NameLock::take(&self.installation), Ok)?;
+        self.name_lock.insert(lock).others(&self.installation)
     }
 
     fn install(&mut self, options: &Install) -> Result<Installed, Fault> {

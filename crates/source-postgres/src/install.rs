@@ -12,6 +12,7 @@ use crate::exclusions::{Departed, Exclusions};
 use crate::form::{Form, Name};
 use crate::installation::{Installation, Sql, code, fault, stop_when_we_die};
 use crate::ledger::Account;
+use crate::lsn::Lsn;
 use crate::objects::{self, Notice};
 use crate::position::PostgresPosition;
 use crate::publication::{self, Plan};
@@ -80,7 +81,9 @@ pub(crate) fn install(installation: &Installation, options: &Install) -> Result<
         tracing::info!("the old slot is dropped, and the snapshot follows what was captured of it");
     }
 
-    let has_slot = continuity::slot(sql, installation)?.is_some_and(|slot| slot.loss.is_none());
+    // A slot that a killed start was still making has confirmed nothing, and is about to vanish.
+    let has_slot = continuity::slot(sql, installation)?
+        .is_some_and(|slot| slot.loss.is_none() && slot.confirmed != Lsn(0));
     if options.restart || !has_slot || continuity::publication(sql, installation)?.is_none() {
         stop_publishing(sql, installation)?;
         if let Err(fault) = create(sql, installation, &survey) {

@@ -44,6 +44,7 @@ mod ledger;
 mod lsn;
 mod marker;
 mod marker_actions;
+mod namesakes;
 mod objects;
 mod pgoutput;
 mod position;

@@ -185,6 +185,15 @@ impl Admin for SqliteAdmin {
         })
     }
 
+    fn namesakes(&mut self) -> Result<Vec<Finding>, Fault> {
+        self.with(|db, Setup { names, .. }| {
+            let _read = db.unchecked_transaction()?;
+            let other = State::read(db, names)?.filter(|it| it.journal_id != self.journal_id());
+            let what = format!("the database has the log table of a system {}", self.owner.system);
+            Ok(Vec::from_iter(other.map(|_| Finding::new(Severity::Lack, what))))
+        })
+    }
+
     fn install(&mut self, options: &Install) -> Result<Installed, Fault> {
         self.with(|db, setup| {
             let names = &setup.names;

@@ -62,6 +62,7 @@ mod snapshot;
 mod sources;
 mod stage;
 mod stage_id;
+mod start;
 mod storages;
 mod stores;
 mod summed_columns;

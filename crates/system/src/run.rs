@@ -21,7 +21,7 @@ const FILES_PER_APPLICATION: u64 = 10;
 /// Which stages to run, and for how long. The default is all of them, until the system is stopped.
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {
-    once: bool,
+    pub(crate) once: bool,
     only: Vec<Role>,
 }
 
@@ -38,7 +38,7 @@ impl RunOptions {
         Self { only: roles.into_iter().collect(), ..self }
     }
 
-    fn wants(&self, role: Role) -> bool {
+    pub(crate) fn wants(&self, role: Role) -> bool {
         self.only.is_empty() || self.only.contains(&role)
     }
 }

@@ -2,9 +2,11 @@
 
 mod apply;
 mod distribute;
+mod environment;
 mod extract;
 mod file;
 mod fixed;
+mod note;
 mod queues;
 mod rules;
 mod sources;
@@ -21,7 +23,9 @@ use tjnl_system::{Config, SystemName};
 use crate::exit::usage;
 use crate::global::Global;
 
+pub(crate) use environment::warn_of_unused_variables;
 pub(crate) use file::parse;
+pub(crate) use note::Note;
 pub(crate) use sources::locate_source;
 pub(crate) use storages::{batch_place_parser, storages};
 pub(crate) use targets::locate_target;
@@ -48,7 +52,14 @@ pub(crate) fn load(global: &Global) -> Result<Config, Fault> {
             config => other = Some((path, config.system)),
         }
     }
-    if let (None, Ok(store)) = (&global.config, std::env::var("TJNL_QUEUE_STORE")) {
+    if other.is_none()
+        && let Some(config) = environment::load(global.system.as_ref())?
+    {
+        return Ok(config);
+    }
+    if global.config.is_none()
+        && let Some(store) = environment::variable(environment::QUEUE_STORE)?
+    {
         return of_store_alone(wanted, &store);
     }
     Err(usage(match other {
@@ -58,7 +69,7 @@ pub(crate) fn load(global: &Global) -> Result<Config, Fault> {
         ),
         None => format!(
             "there is no ./{FILE_NAME} or /etc/tjnl/{wanted}.toml; run `tjnl init SOURCE` to make \
-             one, or name one with --config"
+             one, name one with --config, or set TJNL_SOURCE"
         ),
     }))
 }

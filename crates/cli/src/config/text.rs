@@ -21,11 +21,19 @@ const MAX_BYTES: u64 = 4 << 20;
 pub(crate) struct Text {
     pub(super) path: PathBuf,
     content: String,
+    /// The variable behind each line, if it was made from the environment and is no file.
+    variables: Vec<&'static str>,
 }
 
 impl Text {
     pub(crate) fn new(path: &Path, content: &str) -> Self {
-        Self { path: path.to_owned(), content: content.to_owned() }
+        Self { path: path.to_owned(), content: content.to_owned(), variables: Vec::new() }
+    }
+
+    /// A text of these lines, whose errors name the variable that is given with each.
+    pub(super) fn of_variables(lines: Vec<(&'static str, String)>) -> Self {
+        let (variables, lines): (_, Vec<_>) = lines.into_iter().unzip();
+        Self { path: PathBuf::new(), content: lines.join("\n"), variables }
     }
 
     pub(crate) fn read(path: &Path) -> Result<Self, Fault> {
@@ -58,7 +66,10 @@ impl Text {
     pub(super) fn origin(&self, span: Range<usize>) -> Origin {
         let before = self.content.bytes().take(span.start);
         let line = before.filter(|&byte| byte == b'\n').count() + 1;
-        Origin::new(format!("{}, line {line}", shown(&self.path)))
+        Origin::new(match self.variables.get(line - 1) {
+            Some(&variable) => variable.to_owned(),
+            None => format!("{}, line {line}", shown(&self.path)),
+        })
     }
 
     /// Replaces each `${NAME}` with that environment variable. `$${` stands for `${`.

@@ -15,7 +15,7 @@ use tjnl_model::{Fault, FaultKind, count};
 use tjnl_system::{InitOptions, Started, System, SystemName};
 
 use self::template::Template;
-use crate::config::{self, Text};
+use crate::config::{self, Note, Text};
 use crate::exit::{Done, usage};
 use crate::formats::Format;
 use crate::global::Global;
@@ -73,7 +73,7 @@ impl Init {
             return recheck(global);
         }
         let (system, Started { tables, findings, .. }) = self.start(global)?;
-        let (name, path) = (&system.config().system, config::path_of(system.config()));
+        let (name, path) = (&system.config().system, system.config().file.as_deref());
         let source = system.source()?;
         let (what, first) = match source.intake() {
             Intake::Feed(_) if self.restart => {
@@ -91,8 +91,8 @@ impl Init {
             }
             _ => "`tjnl run`".to_owned(),
         };
-        let text =
-            format!("system {name} {what} {source}, as {} says\nnext: {first}{then}", shown(path));
+        let origin = path.map_or("the environment".to_owned(), |path| shown(path).to_string());
+        let text = format!("system {name} {what} {source}, as {origin} says\nnext: {first}{then}");
         let result = json!({
             "system": name.as_str(),
             "config": path,
@@ -128,7 +128,8 @@ impl Init {
         let path = global.config.clone().unwrap_or(config::FILE_NAME.into());
         let Some(source) = self.source.as_ref().filter(|_| !path.exists()) else {
             let system = self.existing_system(global)?;
-            let started = system.init(&self.options(&system)?)?;
+            let note = Note::of(system.config());
+            let started = system.init_with(&self.options(&system)?, || note.record())?;
             return Ok((system, started));
         };
         if !source.contains("${") {
@@ -162,8 +163,10 @@ impl Init {
 
     /// A copy that lacked the rows which exist would stop at the first update of one.
     fn options(&self, system: &System) -> Result<InitOptions> {
-        let is_copied =
-            self.to.is_some() && matches!(system.source()?.intake(), Intake::Database(_));
+        let config = system.config();
+        let is_in_environment = config.file.is_none() && !config.applications.is_empty();
+        let is_copied = (self.to.is_some() || is_in_environment && !self.restart)
+            && matches!(system.source()?.intake(), Intake::Database(_));
         let options = InitOptions::default().snapshot(self.snapshot || is_copied);
         Ok(options.mend(self.mend).restart(self.restart))
     }

@@ -30,6 +30,10 @@ impl Template<'_> {
         let source = self.url(source, located.as_ref().and_then(|it| it.file()))?;
         let tables: Vec<_> = self.tables.iter().map(|table| quoted(table)).collect();
         let tables = if tables.is_empty() { quoted("*") } else { tables.join(", ") };
+        let update = match self.format.is_some_and(Format::needs_old_rows) {
+            true => r#"update = "before-after"        # the format shows an update's old row too"#,
+            false => r#"# update = "delete-insert"     # an update as the old row and the new"#,
+        };
         let mut text = format!(
             r#"# One tjnl system. Paths are relative to this file, and ${{VAR}} is expanded in them and in URLs.
 # A change takes effect when `tjnl run` next starts. Remove the # before a key to set it.
@@ -50,7 +54,7 @@ checkpoints = ["*"]            # the business checkpoints that end a batch, such
 [[distribute]]
 queue = "QUE01"
 capture = "main"
-# update = "delete-insert"     # an update as the old row and the new
+{update}
 # layout = "fixed"             # records for COBOL and C
 "#
         );

@@ -70,7 +70,7 @@ const DISK: &[Metric<Disk>] = &[
     ("disk_free_bytes", "What is free on the directory's disk.", |d| d.free_bytes),
 ];
 
-pub(super) fn render(report: &Report) -> String {
+pub(in crate::commands) fn render(report: &Report) -> String {
     let mut page = Page { system: &report.system, text: String::new() };
     page.table(SYSTEM, [report].into_iter(), |_| Vec::new());
     let states = report.stages.iter().flat_map(|stage| {

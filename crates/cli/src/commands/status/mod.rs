@@ -1,6 +1,6 @@
 //! `tjnl status`.
 
-mod metrics;
+pub(super) mod metrics;
 mod text;
 
 use anyhow::Result;
@@ -27,7 +27,7 @@ pub(crate) struct Status {
 
 #[derive(Args)]
 #[command(next_help_heading = "What is healthy")]
-struct Limits {
+pub(super) struct Limits {
     /// A stage that is stopped is no problem, as where cron starts it
     #[arg(long)]
     allow_stopped: bool,
