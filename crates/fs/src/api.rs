@@ -48,9 +48,7 @@ pub trait Fs: Debug + Send + Sync {
     fn random_id(&self) -> Result<u128>;
 
     /// Whether two paths lead to one place, which need not exist yet.
-    fn is_same_place(&self, one: &Path, other: &Path) -> bool {
-        std::path::absolute(one).ok() == std::path::absolute(other).ok()
-    }
+    fn is_same_place(&self, one: &Path, other: &Path) -> bool;
 
     /// The disk that holds `path`, if that is known.
     fn space(&self, _path: &Path) -> Option<Space> {
@@ -97,9 +95,7 @@ pub trait Fs: Debug + Send + Sync {
 
     /// A file's length. On a real file system this does not open it, since closing it would drop the
     /// POSIX locks that a library of this process, such as SQLite, holds on it.
-    fn size_of(&self, path: &Path) -> Result<u64> {
-        self.open(path, Open::Read)?.size()
-    }
+    fn size_of(&self, path: &Path) -> Result<u64>;
 
     /// Reads a whole file.
     fn read(&self, path: &Path) -> Result<Vec<u8>> {

@@ -152,6 +152,14 @@ impl Fs for RoomyFs {
         self.0.with_room(path, || self.0.fs.lock(path))
     }
 
+    fn size_of(&self, path: &Path) -> Result<u64> {
+        self.0.fs.size_of(path)
+    }
+
+    fn is_same_place(&self, one: &Path, other: &Path) -> bool {
+        self.0.fs.is_same_place(one, other)
+    }
+
     fn random_id(&self) -> Result<u128> {
         self.0.fs.random_id()
     }

@@ -275,6 +275,14 @@ impl Fs for SimFs {
         }
     }
 
+    fn size_of(&self, path: &Path) -> Result<u64> {
+        self.open(path, Open::Read)?.size()
+    }
+
+    fn is_same_place(&self, one: &Path, other: &Path) -> bool {
+        std::path::absolute(one).ok() == std::path::absolute(other).ok()
+    }
+
     fn random_id(&self) -> Result<u128> {
         Ok(self.state.lock().rng.u128(..))
     }

@@ -105,6 +105,14 @@ impl Fs for Watched {
         self.inner.lock(path)
     }
 
+    fn size_of(&self, path: &Path) -> Result<u64> {
+        self.inner.size_of(path)
+    }
+
+    fn is_same_place(&self, one: &Path, other: &Path) -> bool {
+        self.inner.is_same_place(one, other)
+    }
+
     fn random_id(&self) -> Result<u128> {
         self.inner.random_id()
     }
