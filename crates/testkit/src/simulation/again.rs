@@ -66,7 +66,7 @@ impl Requester {
 
     /// Asks for one batch, unless it has asked often enough for those that there are.
     pub(super) fn ask(&self, request: &Request<'_>, rng: &mut Rng) -> Result<(), Fault> {
-        let counts = self.record.lock().counts.clone();
+        let counts = self.counts();
         let asked = counts.get(Count::TakenAgain) + counts.get(Count::NotRetained);
         let before = if asked < MAX_REQUESTS { request.retained()? } else { Vec::new() };
         if asked >= 2 * before.len() as u64 {
@@ -117,15 +117,18 @@ impl Requester {
     }
 
     /// Fails unless each batch that it was given is on the disk, with the bytes that it first had.
-    pub(super) fn judge(&self, originals: &[Batch]) -> Result<Counts, Fault> {
-        let record = self.record.lock();
-        for (&number, path) in &record.given {
+    pub(super) fn judge(&self, originals: &[Batch]) -> Result<(), Fault> {
+        for (&number, path) in &self.record.lock().given {
             let again = Batch::read(&self.disk, path, &self.dir)?;
             if originals.get(number as usize - 1) != Some(&again) {
                 return Err(violation(format!("{path:?} is not batch {number} as it first was")));
             }
         }
-        Ok(record.counts.clone())
+        Ok(())
+    }
+
+    pub(super) fn counts(&self) -> Counts {
+        self.record.lock().counts.clone()
     }
 }
 

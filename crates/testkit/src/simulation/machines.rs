@@ -124,7 +124,7 @@ impl Machines {
                 deliveries.iter().for_each(|delivery| println!("{delivery}"));
             }
             oracle.judge(route, &deliveries)?;
-            oracle.counts.merge(&self.requesters[index].judge(&deliveries[0].batches)?);
+            self.requesters[index].judge(&deliveries[0].batches)?;
         }
         Ok(oracle.counts)
     }

@@ -83,6 +83,7 @@ pub(super) fn run(setting: &Setting, options: &Options) -> Result<Report, Fault>
     let director = &mut *world.director.lock();
     director.counts.add(Count::Runs, 1);
     director.counts.merge(&judged);
+    world.launcher.machines.requesters.iter().for_each(|it| director.counts.merge(&it.counts()));
     director.counts.merge(&world.launcher.operator.lock().counts);
     // The gap that a forced deletion leaves bears the real time.
     if options.record && setting.scenario.upheavals.is_empty() {
