@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use tjnl_fs::{Fs, Kind, parent_dir};
+use tjnl_fs::{Fs, Kind};
 
 use crate::error::{Error, Result};
 use crate::manifest::{INNER_NAME, Manifest, beside};
@@ -51,5 +51,10 @@ pub(crate) fn refill(fs: &dyn Fs, staged: &Staged, path: &Path) -> Result<()> {
         }
     }
     missing.iter().try_for_each(|(made, there)| fs.rename_new(made, there))?;
-    Ok(missing.last().map_or(Ok(()), |(_, there)| fs.sync_dir(parent_dir(there)))?)
+    // Even if nothing was missing, since an interrupted attempt may have left a file's name unsynced.
+    // The caller syncs the directory that holds `path`.
+    if kind == Kind::Directory {
+        fs.sync_dir(path)?;
+    }
+    Ok(())
 }
