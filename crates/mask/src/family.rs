@@ -103,9 +103,11 @@ impl Audience {
         is_barred: impl Fn(&str) -> bool,
     ) -> Result<Vec<Group<'_>>, Fault> {
         let (schema, name, mut groups) = (table.schema(), table.name(), Vec::<Group<'_>>::new());
+        // The scope has each queue's definition once more, without the queue.
+        let is_any_barred = self.0.iter().filter_map(|it| it.queue.as_deref()).any(&is_barred);
         for reader in self.0.iter().filter(|it| it.definition.has_table(schema, name)) {
             let rules = digests::of_table(&reader.definition, table)?;
-            let is_barred = reader.queue.as_deref().is_some_and(&is_barred);
+            let is_barred = reader.queue.as_deref().map_or(is_any_barred, &is_barred);
             let columns = table.columns().iter();
             let kept: Vec<_> =
                 columns.map(|it| reader.definition.has_column(schema, name, &it.name)).collect();

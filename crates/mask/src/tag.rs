@@ -75,3 +75,35 @@ impl Description {
         self.masks.get(column)?.parse().ok()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tjnl_model::rules::{ColumnList, Condition, Literal, MaskKey, MaskRule};
+    use tjnl_model::scope::{Definition, Scope};
+    use tjnl_model::{Column, ColumnType};
+
+    use super::*;
+    use crate::Audience;
+
+    /// Were a digest in it to change, every table with rules would be sent anew after an upgrade.
+    const VERSION_1: &str = include_str!("tag_1.fixture");
+
+    #[test]
+    fn version_1_is_made_as_it_was_and_a_later_one_is_refused() {
+        let columns = ["id", "email", "pin"].map(|name| Column::new(name, ColumnType::Text));
+        let table = Table::new(None, "t", columns.to_vec()).unwrap();
+        let mut definition = Definition::everything();
+        definition.rules.key = Some(MaskKey::new("0123456789abcdef").unwrap());
+        definition.rules.masks.push(MaskRule::new("email", Mask::Hash));
+        definition.rules.columns.push(ColumnList::new("t", ["id", "email"]));
+        definition.rules.rows.push(Condition::new("t", "pin", [Literal::Number("7".into())]));
+        let audience = Audience::new(&Scope::everything(), [("q", &definition)]).unwrap();
+        let family = audience.family(&table, &table, |_| false).unwrap().unwrap();
+        assert_eq!(str::from_utf8(family.members[1].table.tag()), Ok(VERSION_1.trim_end()));
+
+        let read = |tag: &str| Tag::of(&table.with_tag(tag.into()));
+        assert_eq!(read(VERSION_1).unwrap().own().unwrap().mask_of("email"), Some(Mask::Hash));
+        let newer = read(&VERSION_1.replace("\"version\":1", "\"version\":2")).unwrap_err();
+        assert!(newer.to_string().contains("newer"));
+    }
+}

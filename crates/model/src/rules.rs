@@ -246,7 +246,7 @@ impl fmt::Debug for Origin {
 impl MaskKey {
     /// The fewest bytes that a key may have.
     pub const MIN_BYTES: usize = 16;
-    const FINGERPRINT_ROUNDS: std::num::NonZeroU32 = std::num::NonZeroU32::new(50_000).unwrap();
+    const FINGERPRINT_ROUNDS: std::num::NonZeroU32 = std::num::NonZeroU32::new(10_000).unwrap();
 
     /// Takes these bytes as they are. Fails if there are too few.
     pub fn new(bytes: impl Into<Vec<u8>>) -> Result<Self, Invalid> {

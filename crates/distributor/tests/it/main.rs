@@ -4,4 +4,5 @@ mod editing;
 mod packing;
 mod restarts;
 mod rig;
+mod rules;
 mod table_changes;

@@ -120,7 +120,8 @@ impl Rig {
                 let layout = layouts.iter().find(|l| l.id() == record.head().layout).unwrap();
                 RowBuffer::default().decode(&record, layout, 0, |row| {
                     let (id, place, op) = (row.transaction_id, row.place, row.operation.letter());
-                    lines.push(format!("{id}.{place} {op} {} {:?}", row.table, row.values));
+                    let before = row.before.map_or(String::new(), |old| format!(" from {old:?}"));
+                    lines.push(format!("{id}.{place} {op} {} {:?}{before}", row.table, row.values));
                 })
             });
             decoded.unwrap();

@@ -2,6 +2,7 @@
 
 use tjnl_model::{Checkpoint, TableChange};
 
+use super::view::require_whole_table;
 use super::{OUTDATED, Schema, list, literal, name, qualified};
 use crate::layout::{Field, Layout};
 
@@ -186,28 +187,12 @@ fn copy(schema: &Schema, id: i64, layout: &Layout, offset: &str, new: u8, from: 
 pub(crate) fn snapshot(schema: &Schema, id: i64, layout: &Layout, queue: Option<&str>) -> String {
     let table = format!("{} WITH (TABLOCK, HOLDLOCK)", qualified(&layout.schema, &layout.name));
     let queue = queue.map_or("NULL".to_owned(), literal);
-    let object = literal(&qualified(&layout.schema, &layout.name));
     format!(
         "DECLARE @new bigint, @new_bytes bigint, @id bigint;
-IF EXISTS (SELECT 1 FROM sys.columns WHERE object_id = OBJECT_ID({object}) AND is_masked = 1)
-BEGIN
-    IF ISNULL(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'UNMASK'), 0) = 0
-    BEGIN
-        THROW 50000, N'a snapshot of masked columns would hold their masks; grant UNMASK to this login', 1;
-    END;
-END;
 {}
-IF OBJECT_ID(N'sys.security_predicates') IS NOT NULL
-BEGIN
-    IF EXISTS (SELECT 1 FROM sys.security_predicates WHERE target_object_id = OBJECT_ID({object}) AND predicate_type = 0)
-        AND @new < (SELECT SUM([rows]) FROM sys.partitions WHERE object_id = OBJECT_ID({object}) AND index_id < 2)
-    BEGIN
-        THROW 50000, N'a snapshot would lack the rows that row-level security hides; let the predicate admit this login', 1;
-    END;
-END;
 EXEC {schema}.note_statement 1, {id}, @new, @new_bytes, {queue}, NULL, @id OUTPUT;
 {}",
-        measure(layout, "new", &table),
+        require_whole_table(layout, "a snapshot", &measure(layout, "new", &table), "@new"),
         copy(schema, id, layout, "0", 1, &table),
     )
 }

@@ -23,23 +23,35 @@ pub(crate) fn rows(layout: &Layout, fields: &[&Field], text: TextForm) -> String
 
 /// Fails if this login would see masks, or only some of the rows.
 pub(crate) fn require_whole_view(layout: &Layout) -> String {
-    let table = qualified(&layout.schema, &layout.name);
-    let object = literal(&table);
+    let count = format!("(SELECT COUNT_BIG(*) FROM {})", qualified(&layout.schema, &layout.name));
+    require_whole_table(layout, "a comparison", "", &count)
+}
+
+/// Fails `reader`, which is a few words of ours, if this login would see masks or only some of the rows.
+/// `count` gives the rows that it sees, once the statements of `counting` have run.
+pub(super) fn require_whole_table(
+    layout: &Layout,
+    reader: &str,
+    counting: &str,
+    count: &str,
+) -> String {
+    let object = literal(&qualified(&layout.schema, &layout.name));
     format!(
         "IF EXISTS (SELECT 1 FROM sys.columns WHERE object_id = OBJECT_ID({object}) AND is_masked = 1)
 BEGIN
     IF ISNULL(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'UNMASK'), 0) = 0
     BEGIN
-        THROW 50000, N'a comparison of masked columns would see their masks; grant UNMASK to this login', 1;
+        THROW 50000, N'{reader} of masked columns would hold their masks; grant UNMASK to this login', 1;
     END;
 END;
+{counting}
 IF OBJECT_ID(N'sys.security_predicates') IS NOT NULL
 BEGIN
     IF EXISTS (SELECT 1 FROM sys.security_predicates WHERE target_object_id = OBJECT_ID({object}) AND predicate_type = 0)
     BEGIN
-        IF (SELECT COUNT_BIG(*) FROM {table}) < ({})
+        IF {count} < ({})
         BEGIN
-            THROW 50000, N'a comparison would lack the rows that row-level security hides; let the predicate admit this login', 1;
+            THROW 50000, N'{reader} would lack the rows that row-level security hides; let the predicate admit this login', 1;
         END;
     END;
 END;",
