@@ -20,7 +20,7 @@ use super::values::{Size, Word};
 pub(super) struct Section {
     queue: Spanned<QueueName>,
     capture: Option<Spanned<String>>,
-    update: Option<Word<Update>>,
+    update: Option<Word<Mode>>,
     omit_invalid: Option<bool>,
     pack: Option<bool>,
     max_message: Option<Spanned<Size>>,
@@ -36,7 +36,7 @@ pub(super) struct Section {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Update {
+enum Mode {
     Update,
     DeleteInsert,
     BeforeAfter,
@@ -66,9 +66,9 @@ impl Section {
     fn options(&self, text: &Text) -> Result<Options, Fault> {
         let mut options = Options::default();
         options.update = match self.update {
-            None | Some(Word(Update::Update)) => UpdateMode::Update,
-            Some(Word(Update::DeleteInsert)) => UpdateMode::DeleteInsert,
-            Some(Word(Update::BeforeAfter)) => UpdateMode::BeforeAfter,
+            None | Some(Word(Mode::Update)) => UpdateMode::Update,
+            Some(Word(Mode::DeleteInsert)) => UpdateMode::DeleteInsert,
+            Some(Word(Mode::BeforeAfter)) => UpdateMode::BeforeAfter,
         };
         options.omit_invalid = self.omit_invalid.unwrap_or(options.omit_invalid);
         options.pack = self.pack.unwrap_or(options.pack);
