@@ -92,6 +92,8 @@ fn period_lines(period: &PeriodCheck) -> Vec<String> {
             "before batch {totals_from_batch}, other columns were asked to be summed"
         ));
     }
+    let unmatched = |pattern| format!("{pattern:?} in totals found no column in some batches");
+    lines.extend(period.unmatched_totals.iter().map(unmatched));
     for table in &totals.tables {
         lines.push(table_line(table));
         lines.extend(table.sums.iter().map(|(column, sums)| column_line(column, sums)));

@@ -1,6 +1,6 @@
 //! Whether a directory has all of a period, and whether that adds up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
@@ -114,7 +114,7 @@ impl Shelved {
             None => self.start_by_search(check.shelf, end)?,
         };
         let counted_from = end.period.as_ref().map_or(u64::MAX, |it| it.counted_from_batch);
-        let sum = self.check_batches(check, first..=last, counted_from)?;
+        let (sum, unmatched) = self.check_batches(check, first..=last, counted_from)?;
         let gaps = self.gaps(first, last);
         if !is_start_known {
             let problem = format!(
@@ -147,23 +147,24 @@ impl Shelved {
             last_batch: last,
             missing: gaps,
             totals,
+            unmatched_totals: unmatched.into_iter().collect(),
         });
         Ok(())
     }
 
-    /// Returns the sum of those from `counted_from` on.
+    /// Returns the sum of those from `counted_from` on, and their unmatched patterns.
     fn check_batches(
         &self,
         check: &mut Check<'_>,
         numbers: RangeInclusive<u64>,
         counted_from: u64,
-    ) -> Result<Option<Stretch>> {
-        let mut sum = None::<Stretch>;
+    ) -> Result<(Option<Stretch>, BTreeSet<String>)> {
+        let (mut sum, mut unmatched) = (None::<Stretch>, BTreeSet::new());
         for (&batch, paths) in self.batches.range(numbers) {
             for path in paths {
-                let Some(Manifest { queue, summary, tables, .. }) = check.batch(path)? else {
-                    continue;
-                };
+                let Some(manifest) = check.batch(path)? else { continue };
+                let Manifest { queue, summary, tables, unmatched_totals, .. } = manifest;
+                unmatched.extend(unmatched_totals);
                 if (&queue, summary.batch) != (&self.queue, batch) {
                     let (batch, queue) = (summary.batch, queue.escape_debug());
                     check.report(
@@ -179,7 +180,7 @@ impl Shelved {
                 }
             }
         }
-        Ok(sum)
+        Ok((sum, unmatched))
     }
 
     /// The runs of numbers before `last` that no batch has.

@@ -57,6 +57,8 @@ pub struct PeriodCheck {
     /// The sums of its batches' totals, with every table listed. There are none unless all its batches
     /// are intact, nor if it is from before control totals.
     pub totals: Option<PeriodTotals>,
+    /// The patterns that found no column to sum in one or more of its batches.
+    pub unmatched_totals: Vec<String>,
 }
 
 /// One thing that is wrong.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{last_manifest, order, pass, system};
+use super::{day_end, last_manifest, order, pass, system};
 
 #[test]
 fn a_job_takes_its_own_patterns_or_the_sections_or_the_last() {
@@ -50,4 +50,10 @@ fn a_wrong_pattern_consumes_nothing_and_an_idle_one_is_listed() {
         last_manifest(&site, "out")["unmatched_totals"],
         json!(["orders.total", "refunds.total"])
     );
+
+    pass(&site, &day_end("1"));
+    extract("").exits(0);
+    let said = site.ok("tjnl verify out --until DAYEND").stdout;
+    assert!(said.contains("\"orders.total\" in totals found no column in some batches"), "{said}");
+    assert!(said.contains("total: inserts 1.00 with 1 row left out"), "{said}");
 }
