@@ -51,6 +51,7 @@ fn without_a_build(steps: &mut Steps) -> Result<()> {
 fn provide_programs() -> Result<()> {
     programs::provide(programs::FOR_TESTS)?;
     programs::provide_parquet_readers()?;
+    programs::provide_object_stores()?;
     programs::provide_sql_parser()
 }
 

@@ -86,6 +86,26 @@ pub(crate) fn provide_sql_parser() -> Result<()> {
     run(&mut command(&python, &format!("-m pip install --quiet sqlfluff=={VERSION}")))
 }
 
+/// Makes the environment that has MinIO, rclone, and a DuckDB with its extension for S3. Debian has
+/// neither the first nor the last.
+pub(crate) fn provide_object_stores() -> Result<()> {
+    const PREFIX: &str = "target/s3-tools";
+    // An extension loads only in its own version of DuckDB.
+    const PACKAGES: &str = "minio-server rclone python-duckdb=1.5.1 duckdb-extension-httpfs=1.5.1";
+    let needed = ["bin/minio", "bin/rclone", "bin/python", "duckdb/extensions"];
+    if needed.iter().all(|path| root().join(PREFIX).join(path).exists()) {
+        return Ok(());
+    }
+    let words = format!("create --yes --quiet --override-channels -c conda-forge {PACKAGES} -p");
+    if !succeeds(&mut command("micromamba", "--version")) {
+        bail!(
+            "the tests of object storage need MinIO, rclone and DuckDB; install micromamba, or run \
+             `conda {words} ./{PREFIX}`"
+        );
+    }
+    run(command("micromamba", &words).arg(root().join(PREFIX)))
+}
+
 /// The command that runs `apt-get` with variables set, if we may.
 fn installer() -> Option<(&'static str, &'static str)> {
     if !succeeds(&mut command("apt-get", "--version")) {

@@ -8,6 +8,8 @@ pub mod mssql;
 pub mod nats;
 #[cfg(feature = "queue")]
 pub mod queue_contract;
+#[cfg(feature = "s3")]
+pub mod s3;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 pub mod source_contract;
@@ -18,7 +20,7 @@ mod owned;
 mod proxy;
 mod recorder;
 mod replay;
-#[cfg(any(feature = "nats", feature = "postgres"))]
+#[cfg(any(feature = "nats", feature = "postgres", feature = "s3"))]
 mod run;
 
 pub use owned::{OwnedChange, OwnedValue};

@@ -3,7 +3,10 @@
 //! Nextest starts a process for each test, and a run lasts as long as nextest does. Under any other
 //! runner, a run is one process.
 
-#![cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "NATS needs only a watchdog"))]
+#![cfg_attr(
+    not(any(feature = "postgres", feature = "s3")),
+    expect(dead_code, reason = "NATS needs only a watchdog")
+)]
 
 use std::fs::{self, File, Permissions};
 use std::io::ErrorKind;
