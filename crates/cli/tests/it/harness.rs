@@ -83,12 +83,7 @@ impl Site {
         });
         command.args(words).current_dir(self.0.path()).env_remove("TJNL_CONFIG");
         // Whatever a test does, the client of an object store must not look beyond this machine.
-        command.envs([
-            ("AWS_ACCESS_KEY_ID", "dummy"),
-            ("AWS_SECRET_ACCESS_KEY", "dummy"),
-            ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
-            ("AWS_EC2_METADATA_DISABLED", "true"),
-        ]);
+        command.envs(tjnl_testkit::s3::variables(1));
         command
     }
 
