@@ -143,6 +143,7 @@ pub(crate) fn measure(name: &str, command: &Command) -> Result<Usage> {
     let mut timed = Command::new("time");
     timed.args(["-f", "%M", "-o"]).arg(peak.path());
     timed.arg(command.get_program()).args(command.get_args());
+    timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     rustix::fs::syncfs(peak.as_file())?;
     let time = run(&mut timed)?;
     let peak_bytes = fs::read_to_string(peak.path())?.trim().parse::<u64>()? << 10;

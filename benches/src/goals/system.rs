@@ -47,6 +47,19 @@ impl System {
         Ok(system)
     }
 
+    /// As [`capturing`](Self::capturing) to JSON Lines, with these settings in `[capture.main]`.
+    pub(crate) fn capturing_with(bench: &Bench, source: &str, settings: &str) -> Result<Self> {
+        let system = Self::empty(bench)?;
+        let config = format!(
+            "source = '{source}'\n[capture.main]\ntables = ['*']\n{settings}\n\
+             [[distribute]]\nqueue = 'QUE01'\ncapture = 'main'\n\
+             [[extract]]\nqueue = 'QUE01'\ndir = 'out'\nformat = 'jsonl'\nwhole = true\n"
+        );
+        fs::write(system.path("tjnl.toml"), config)?;
+        run(&mut system.command(&["init"]))?;
+        Ok(system)
+    }
+
     pub(crate) fn init(&self, source: &str, format: Format) -> Command {
         let mut init = self.command(&["init", source, "--format", format.name(), "--dir"]);
         init.arg(self.path("out"));

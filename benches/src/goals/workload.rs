@@ -2,9 +2,13 @@
 
 use anyhow::{Result, bail, ensure};
 use md5::{Digest, Md5};
+use ring::hmac;
 
 /// 2026-01-01, in seconds since 1970.
 const FIRST_DAY: i64 = 1_767_225_600;
+
+/// What the notes of the masked backlog are hashed under.
+pub(crate) const MASK_KEY: &str = "the-key-of-the-benchmark";
 
 /// A change to `orders`, in the form to which every output is brought.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +63,8 @@ pub(crate) fn insert_orders(first: u64, last: u64) -> String {
 pub(crate) enum Workload {
     /// Of ten changes each.
     Backlog { transactions: u64 },
+    /// The same, with each note hashed.
+    MaskedBacklog { transactions: u64 },
     /// Of inserts.
     OneTransaction { rows: u64 },
     /// A truncate, then the rows.
@@ -69,14 +75,18 @@ impl Workload {
     /// The statement that commits its changes, or for a snapshot its rows.
     pub(crate) fn statement(self) -> String {
         match self {
-            Self::Backlog { transactions } => format!("CALL load_orders({transactions})"),
+            Self::Backlog { transactions } | Self::MaskedBacklog { transactions } => {
+                format!("CALL load_orders({transactions})")
+            }
             Self::OneTransaction { rows } | Self::Snapshot { rows } => insert_orders(1, rows),
         }
     }
 
     pub(crate) fn changes(self) -> u64 {
         match self {
-            Self::Backlog { transactions } => transactions * 10,
+            Self::Backlog { transactions } | Self::MaskedBacklog { transactions } => {
+                transactions * 10
+            }
             Self::OneTransaction { rows } => rows,
             Self::Snapshot { rows } => rows + 1,
         }
@@ -103,6 +113,14 @@ impl Workload {
                     _ => Change::Delete(base + 7),
                 };
                 (change, place == 1)
+            }
+            Self::MaskedBacklog { transactions } => {
+                let (mut change, begins) = Self::Backlog { transactions }.change(index as u64);
+                if let Change::Insert(order) | Change::Update(order) = &mut change {
+                    let key = hmac::Key::new(hmac::HMAC_SHA256, MASK_KEY.as_bytes());
+                    order.note = hex::encode(hmac::sign(&key, order.note.as_bytes()));
+                }
+                (change, begins)
             }
             Self::OneTransaction { .. } => {
                 (Change::Insert(Order::new(index + 1, "new")), index == 0)

@@ -10,8 +10,8 @@ use crate::server::Server;
 use crate::system::{Format, System};
 use crate::workload::Workload;
 
-const TRANSACTIONS: u64 = 100_000;
-const ROUNDS: usize = 3;
+pub(super) const TRANSACTIONS: u64 = 100_000;
+pub(super) const ROUNDS: usize = 3;
 /// With how many rounds each has: the slow ones have one.
 const PEERS: [(Peer, usize); 4] =
     [(Peer::Raw, ROUNDS), (Peer::Peek, ROUNDS), (Peer::Wal2json, 1), (Peer::Debezium, 1)];
@@ -74,7 +74,7 @@ fn peak_beside(work: &str, ours: Usage, name: &str, theirs: Usage) -> Line {
     line.ratio(ours.peak_bytes as f64 / theirs.peak_bytes as f64, "memory")
 }
 
-fn capped(line: Line, usage: Usage) -> Line {
+pub(super) fn capped(line: Line, usage: Usage) -> Line {
     line.goal("at most 64 MiB", Some(usage.peak_bytes <= 64 << 20))
 }
 

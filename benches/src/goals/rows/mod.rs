@@ -1,10 +1,12 @@
 //! The goals.
 
 mod backlog;
+mod bucket;
 mod copies;
 mod idle;
 mod in_process;
 mod latency;
+mod masks;
 mod opening;
 mod snapshot;
 
@@ -26,6 +28,12 @@ pub(crate) enum Row {
     Memory,
     /// Ten times that backlog
     Tenfold,
+    /// The backlog to MinIO on loopback, beside a directory
+    S3,
+    /// Peak memory for one batch of 5 GB to MinIO
+    Huge,
+    /// The backlog with a hashed column and a row filter, beside none
+    Masks,
     /// A snapshot, beside psql's \copy
     Snapshot,
     /// The backlog into a second PostgreSQL server, beside a subscription
@@ -62,6 +70,9 @@ impl Row {
             Self::Backlog => backlog::speed(bench),
             Self::Memory => backlog::memory(bench),
             Self::Tenfold => backlog::tenfold(bench),
+            Self::S3 => bucket::speed(bench),
+            Self::Huge => bucket::memory(bench),
+            Self::Masks => masks::measure(bench),
             Self::Snapshot => snapshot::measure(bench),
             Self::Apply => copies::backlog(bench, false),
             Self::Synchronous => copies::backlog(bench, true),
