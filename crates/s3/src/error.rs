@@ -36,6 +36,8 @@ pub(crate) enum Error {
          choose another place"
     )]
     Differs(String),
+    #[error("another queue of the same name has begun to publish under this prefix")]
+    Contested,
     #[error("the upload of {0:?} was aborted by something else before it was completed")]
     Aborted(String),
     #[error("something else removed or changed {0:?} while it was being read")]
@@ -103,6 +105,7 @@ impl Error {
             Self::Credentials { is_transient: true, .. }
             | Self::Stopped
             | Self::Start(_)
+            | Self::Contested
             | Self::Aborted(_)
             | Self::Disturbed(_) => FaultKind::Transient,
             // A new publisher reads the credentials again, and starts its uploads anew.
@@ -170,6 +173,7 @@ impl Trouble {
                  s3:DeleteObject on its .staging/, and s3:ListBucket and \
                  s3:ListBucketMultipartUploads on the bucket"
             }
+            (_, 501) => "; it needs conditional writes, and any encryption that is asked for",
             (_, 300..400) => "; check AWS_REGION and AWS_ENDPOINT_URL",
             _ => "",
         }

@@ -9,13 +9,22 @@ use tjnl_extractor::Fate;
 use super::for_all;
 use super::plan::{Plan, Upload};
 use super::present::{Found, compare};
+use super::staging::has_namesake;
 use crate::error::{Error, Result};
 use crate::store::{Bucket, Completion, UploadId};
 
 /// Enters the batch in the ledger, and makes its files appear, and then its manifest.
 pub(super) async fn commit(bucket: &Bucket, plan: &Plan) -> Result<()> {
     if let Some(entry) = &plan.entry {
-        bucket.create(entry, PutPayload::new()).await?;
+        let is_new = bucket.create(entry, PutPayload::new()).await?;
+        // Two queues of one name may both have found no ledger. Each looks again once it has made its
+        // own, so at most one goes on.
+        if plan.earlier_entries.is_empty() && has_namesake(bucket, entry).await? {
+            if is_new {
+                bucket.delete(entry).await?;
+            }
+            return Err(Error::Contested);
+        }
     }
     for_all(&plan.files, |file| complete(bucket, plan, file)).await?;
     for_all(&plan.manifest, |manifest| complete(bucket, plan, manifest)).await.map(drop)
@@ -39,17 +48,18 @@ pub(super) async fn settle(bucket: &Bucket, plan: &Plan) -> Result<Fate> {
         Err(Error::Aborted(_)) => {
             Ok(Fate::Unknown("it is not all there now, and its uploads are gone too"))
         }
+        // Amazon may never complete an upload that has met a conflict, and asks for a new one.
         Err(error) if error.status() == Some(409) => start_over(bucket, plan, error).await,
+        Err(error @ Error::Contested) => start_over(bucket, plan, error).await,
         Err(error) => Err(error),
     }
 }
 
-/// Settles a batch that the store keeps answering with 409. Amazon may never complete an upload that
-/// has met a conflict, and asks for a new one.
-async fn start_over(bucket: &Bucket, plan: &Plan, conflict: Error) -> Result<Fate> {
-    tracing::warn!("{conflict}");
+/// Settles a batch that cannot be finished. If all its uploads are open, none of it has appeared.
+async fn start_over(bucket: &Bucket, plan: &Plan, cause: Error) -> Result<Fate> {
+    tracing::warn!("{cause}");
     if for_all(plan.uploads(), |upload| bucket.is_open(upload)).await?.contains(&false) {
-        return Ok(Fate::Unknown("the store keeps refusing to complete the rest of it"));
+        return Ok(Fate::Unknown("part of it may have appeared, while the rest cannot"));
     }
     discard(bucket, plan).await.map(|()| Fate::NotDelivered)
 }

@@ -11,11 +11,8 @@ const ROUNDS: usize = 3;
 /// complete an upload onto it. That is the request which every file of a batch appears by.
 pub(super) async fn probe(bucket: &Bucket, key: &str) -> Result<()> {
     for _ in 0..ROUNDS {
-        match refuses_to_replace(bucket, key).await {
-            Ok(true) => return bucket.delete(key).await,
-            Ok(false) => {}
-            Err(error) if error.status() == Some(501) => break,
-            Err(error) => return Err(error),
+        if refuses_to_replace(bucket, key).await? {
+            return bucket.delete(key).await;
         }
     }
     let _ = bucket.delete(key).await;

@@ -87,6 +87,20 @@ pub(super) fn witness_before(key: &str, batch: u64) -> Option<String> {
     (batch > 1).then(|| format!("{area}/{}.{WITNESS}", batch - 1))
 }
 
+/// Whether another queue has a ledger beside that of this entry, under the same name.
+pub(super) async fn has_namesake(bucket: &Bucket, entry: &str) -> Result<bool> {
+    const LEDGER: &str = ".published/";
+    let own = entry.rsplit_once(LEDGER).map_or(entry, |(own, _)| own);
+    let namesakes = own.trim_end_matches(|digit: char| digit.is_ascii_hexdigit());
+    let is_another = |object: &Listed| {
+        object
+            .key
+            .rsplit_once(LEDGER)
+            .is_some_and(|(queue, _)| queue.len() == own.len() && queue != own)
+    };
+    Ok(bucket.objects(namesakes).await?.iter().any(is_another))
+}
+
 impl Snapshot {
     /// The queue's ledger and the keys of its entries. Fails if the queue was restored from a backup,
     /// or has a namesake here.

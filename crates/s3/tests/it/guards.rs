@@ -85,17 +85,39 @@ fn of_eight_queues_that_race_for_one_name_one_wins() {
         let mut rig = Rig { bucket: bucket.clone(), queue: TestQueue::default() };
         rig.insert(&[number]);
         start.wait();
+        let _ = rig.drain(rig.direct(), ONE_FILE);
+        rig
+    };
+    let rigs: Vec<_> = std::thread::scope(|scope| {
+        let racers: Vec<_> = (0..8).map(|number| scope.spawn(move || race(number))).collect();
+        racers.into_iter().map(|racer| racer.join().unwrap()).collect()
+    });
+    // All may have given way to each other, and then the first to try again wins.
+    let has_won = |&number: &i64| {
+        let rig = &rigs[number as usize];
         let has_won = rig.drain(rig.direct(), ONE_FILE).is_ok();
         assert_eq!(rig.queue.depth(), u64::from(!has_won));
-        has_won.then_some(number)
+        has_won
     };
-    let winners: Vec<_> = std::thread::scope(|scope| {
-        let racers: Vec<_> = (0..8).map(|number| scope.spawn(move || race(number))).collect();
-        racers.into_iter().filter_map(|racer| racer.join().unwrap()).collect()
-    });
-    let rig = Rig { bucket, queue: TestQueue::default() };
+    let (winners, rig): (Vec<_>, _) = ((0..8).filter(has_won).collect(), &rigs[0]);
     assert_eq!((winners.len(), &rig.numbers()), (1, &winners));
     assert_eq!(verify(&rig.direct(), rig.bucket.url("out").as_ref()).unwrap().problems, []);
+}
+
+#[test]
+fn an_interrupted_first_batch_gives_way_to_a_namesake_that_has_published_since() {
+    let late = Rig::with(&[9]);
+    late.die_before(ONE_FILE, |request| request.target.contains(".published/"));
+    let mut rig = Rig { bucket: late.bucket.clone(), queue: TestQueue::default() };
+    rig.insert(&[1]);
+    rig.drain(rig.direct(), ONE_FILE).unwrap();
+    rig.published().iter().for_each(|key| rig.bucket.delete(key));
+    let fault = late.drain(rig.direct(), ONE_FILE).unwrap_err().to_string();
+    assert!(fault.contains("another queue named Q"), "{fault}");
+    assert_eq!((late.queue.depth(), rig.published()), (1, vec![]));
+    rig.insert(&[2]);
+    rig.drain(rig.direct(), ONE_FILE).unwrap();
+    rig.assert_tidy();
 }
 
 #[test]
