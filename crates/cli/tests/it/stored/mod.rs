@@ -8,6 +8,7 @@
 mod check;
 mod make;
 mod newer;
+mod receipts;
 mod table_changes;
 
 use std::collections::BTreeMap;
@@ -31,6 +32,7 @@ const KINDS: &[Kind] = &[
     ("postgres", make::postgres, check::postgres),
     #[cfg(feature = "sqlite")]
     ("sqlite", make::sqlite, check::sqlite),
+    ("receipts", receipts::make, receipts::check),
     ("table-changes", table_changes::make, table_changes::check),
 ];
 
