@@ -29,12 +29,14 @@ const SLOW: &[&str] = &[
     "in_a_million",
     "limits::stated::",
     "operations::",
+    "sizes::",
     "upkeep::",
     // The commands against a server. The crates that speak to it are still tested.
     "compare::",
     "copies::",
     "postgres::",
     "queues::nats::",
+    "s3::",
     "stored::todays_formats",
     // Each starts Python or a compiler.
     "formats::compiled::",

@@ -26,7 +26,7 @@ tjnl extract QUE01 --dir redo --again --until DAYEND --id 2026-01-31
 tjnl batches QUE01
 tjnl apply QUE01 --to sqlite:copy.db
 tjnl apply QUE01 --to postgres://dw@warehouse/shop --until DAYEND --id 2026-01-31
-tjnl apply QUE01 --restart       # after the target was restored
+tjnl apply QUE01 --restart       # when the target cannot catch up
 tjnl compare QUE01
 tjnl compare QUE01 --to sqlite:copy.db --table orders
 tjnl compare QUE01 --mend

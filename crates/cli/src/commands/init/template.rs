@@ -48,6 +48,7 @@ source = {source}
 tables = [{tables}]
 checkpoints = ["*"]            # the business checkpoints that end a batch, such as DAYEND
 # exclude_columns = ["users.password"]
+# mask = {{ "cards.number" = "last:4" }}
 # on_table_change = "notify"   # only report what a migration does to rows; by default "resend"
 
 # A queue that receives it. For a second reader, repeat the section with another queue.
