@@ -126,3 +126,14 @@ fn no_password_reaches_a_file_or_a_message() {
     }
     container.start(Command::new("grep").args(["-r", "hunter2", "."])).wait().exits(1);
 }
+
+#[test]
+fn a_format_that_shows_old_rows_is_sent_them() {
+    let shop = Shop::sqlite().after("ALTER TABLE t ADD n integer DEFAULT 1");
+    let container = Container::extracting(&shop).with("TJNL_FORMAT", "debezium");
+    container.ok(START);
+    shop.sql("UPDATE t SET n = 2");
+    let batches = container.ok(&format!("{START} --json")).json();
+    let batch = container.site.read(batches[0]["path"].as_str().unwrap());
+    assert!(batch.contains(r#""before":{"id":1,"n":1}"#), "{batch}");
+}
