@@ -210,6 +210,50 @@ fn rows_without_a_key_are_counted_and_a_vague_delete_stops_the_query() {
 }
 
 #[test]
+fn a_key_that_changes_back_or_names_several_rows_stops_the_query() {
+    let keyed = table("t", &[("id", "integer")]);
+    let keyless = lines([
+        json!({"op": "table", "table": "t", "columns": [{"name": "id", "type": "integer"}]}),
+    ]);
+    let row = |id: i32| lines([insert(json!({"id": id}))]);
+    for (feed, words) in [
+        ([&keyed, &row(1), &keyless, &row(2), &keyed, &row(3)], "its key has changed back"),
+        ([&keyless, &row(1), &keyless, &row(1), &keyed, &row(3)], "several of them have one key"),
+    ] {
+        let site = distributed("", &feed.map(String::as_str).concat());
+        make_views(&site, "--format parquet");
+        let [rows, changes] = answers(&site, ["FROM t", "SELECT count(*) FROM t_changes"]);
+        assert_stops(&rows, words);
+        assert_rows(&changes, json!([["3"]]));
+    }
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+fn without_a_resend_a_column_that_comes_back_is_empty_and_none_is_rounded() {
+    let (mut client, url) = super::database(
+        "CREATE TABLE t (id int PRIMARY KEY, s text, p numeric(8,4)); INSERT INTO t VALUES (1, 'old', 1.2345)",
+    );
+    let capture = "[capture.main]\non_table_change = \"notify\"";
+    let site = Site::with_config(&format!(
+        "source = \"{url}\"\n{capture}\n[[distribute]]\nqueue = \"Q\"\ncapture = \"main\""
+    ));
+    site.ok("tjnl init --snapshot");
+    site.ok("tjnl run --once");
+    for statement in [
+        "ALTER TABLE t DROP s; INSERT INTO t VALUES (2, 2)",
+        "ALTER TABLE t ADD s text, ALTER p TYPE numeric(6,2); INSERT INTO t VALUES (3, 3, 'new')",
+    ] {
+        client.batch_execute(statement).unwrap();
+        site.ok("tjnl run --once");
+    }
+    make_views(&site, "--format parquet");
+    let [texts, numbers] = answers(&site, ["SELECT s FROM t ORDER BY id", "SELECT p FROM t"]);
+    assert_rows(&texts, json!([[null], [null], ["new"]]));
+    assert_stops(&numbers, "a value that its new type cannot hold");
+}
+
+#[test]
 fn names_and_paths_stay_text() {
     let (name, column, dir) = ("it's \"a\"\n*/;--", "a/~b'\"\u{1b}", "o'[u]*t=1");
     let feed = table(name, &[("id", "integer"), (column, "text"), ("_tjnl_op", "text")])
