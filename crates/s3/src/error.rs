@@ -54,7 +54,7 @@ pub(crate) enum Error {
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Trouble {
     #[error("{0}")]
-    Refused(Refusal),
+    Refused(Box<Refusal>),
     #[error("{0}")]
     Unreachable(String),
     #[error("its certificate is not trusted ({0})")]
@@ -64,7 +64,7 @@ pub(crate) enum Trouble {
 }
 
 /// A reply that is not a success.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Refusal {
     pub(crate) status: u16,
     /// Such as `NoSuchKey`. The reply to a `HEAD` has none.
@@ -143,8 +143,8 @@ impl Trouble {
 
     pub(crate) fn is_passing(&self) -> bool {
         match self {
-            Self::Refused(Refusal { status, code, .. }) => {
-                matches!(status, 408 | 409 | 429 | 500 | 502..) || code == "RequestTimeout"
+            Self::Refused(it) => {
+                matches!(it.status, 408 | 409 | 429 | 500 | 502..) || it.code == "RequestTimeout"
             }
             Self::Unreachable(_) => true,
             Self::Untrusted(_) | Self::Malformed => false,

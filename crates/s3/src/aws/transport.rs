@@ -175,7 +175,7 @@ impl HttpService for Transport {
             message: if is_harmless { printable(&message) } else { String::new() },
             region: region.filter(|_| is_elsewhere).map(printable),
         };
-        Err(HttpError::new(HttpErrorKind::Unknown, Trouble::Refused(refusal)))
+        Err(HttpError::new(HttpErrorKind::Unknown, Trouble::Refused(Box::new(refusal))))
     }
 }
 

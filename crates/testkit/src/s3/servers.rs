@@ -75,6 +75,7 @@ impl Store {
     }
 
     /// Starts a program in a new directory, and waits until its log has the words `ready`.
+    #[allow(clippy::zombie_processes, reason = "only a panic leaves them, to the watchdog")]
     fn start(name: &str, ready: &str, until: Until, set_up: impl Fn(&mut Command, &str)) -> Self {
         // The tests make thousands of requests of the shared store, and it syncs a disk for each.
         let memory = rustix::fs::statvfs(MEMORY).map_or(0, |it| it.f_bavail * it.f_frsize);
