@@ -137,3 +137,16 @@ fn a_format_that_shows_old_rows_is_sent_them() {
     let batch = container.site.read(batches[0]["path"].as_str().unwrap());
     assert!(batch.contains(r#""before":{"id":1,"n":1}"#), "{batch}");
 }
+
+#[cfg(feature = "s3")]
+#[test]
+fn the_directory_may_be_in_an_object_store() {
+    use tjnl_testkit::s3::{Store, variables};
+
+    let (shop, bucket) = (Shop::sqlite(), Store::shared_bucket());
+    let container = Container::of(&shop.url()).with("TJNL_DIR", &bucket.url("out"));
+    container.start(container.site.command(START).envs(variables(bucket.port))).wait().exits(0);
+    let batch = String::from_utf8(bucket.get("out/QUE01-0000000001.jsonl").unwrap()).unwrap();
+    assert!(batch.contains(r#""after":{"id":1}"#), "{batch}");
+    assert_eq!(Vec::from_iter(container.names()), [".tjnl"]);
+}
