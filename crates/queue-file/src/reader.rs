@@ -194,9 +194,7 @@ pub(crate) struct FileClaim {
     /// What the last commit says of the cursor, and of the times of delivery.
     cursor: Boundary,
     deliveries: Deliveries,
-    /// Opened with the first receipt.
-    receipts: Option<ReceiptWriter>,
-    /// Their size when it was last looked at, or `None` if it is time for a look.
+    /// The size of the receipts when it was last looked at, or `None` if it is time for a look.
     receipt_bytes: Option<u64>,
 }
 
@@ -208,8 +206,7 @@ impl FileClaim {
         let reader = FileReader::open(dir, &consumed)?;
         let (bookmark, cursor, deliveries) =
             (consumed.bookmark(), consumed.cursor(), consumed.deliveries);
-        let claim =
-            Self { reader, log, writer, cursor, deliveries, receipts: None, receipt_bytes: None };
+        let claim = Self { reader, log, writer, cursor, deliveries, receipt_bytes: None };
         Ok((Box::new(claim), bookmark))
     }
 
@@ -262,11 +259,8 @@ impl Claim for FileClaim {
 
     fn keep_receipt(&mut self, number: u64, cursor: u64, bytes: &[u8]) -> tjnl_queue::Result<()> {
         self.reader.dir.run(|| {
-            let receipts = match &mut self.receipts {
-                Some(receipts) => receipts,
-                none => none.insert(ReceiptWriter::open(&self.reader.dir)?),
-            };
-            if receipts.keep(number, cursor, bytes)? {
+            // It is not kept open: a run with many queues would run out of files.
+            if ReceiptWriter::open(&self.reader.dir)?.keep(number, cursor, bytes)? {
                 self.receipt_bytes = None;
             }
             Ok(())
