@@ -168,10 +168,12 @@ impl Log {
     fn remove_segments(&self, bases: &[u64], offset: u64, _opening: &Lock) -> Result<bool> {
         let floor = offset.min(self.marks()?.read()?.oldest.commit.offset);
         for pair in bases.windows(2).take_while(|pair| pair[1] <= floor) {
+            // The removal before, perhaps of a call that failed, is made durable first. Otherwise a
+            // power loss could bring that segment back without this one, and leave a hole.
+            self.fs.sync_dir(&self.dir)?;
             match self.fs.remove(&segment::path(&self.dir, pair[0])) {
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-                // One at a time, or a power loss could bring an old one back and leave a hole.
-                _ => self.fs.sync_dir(&self.dir)?,
+                _ => {}
             }
         }
         Ok(bases.get(1).is_some_and(|&second| second <= floor))
