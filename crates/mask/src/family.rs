@@ -66,14 +66,14 @@ impl Audience {
     }
 
     /// The family of a table of the source, of which the scope takes `captured`. `None` if no rule bears
-    /// on it, and no queue `is_barred` from its rows.
+    /// on it, and no queue `is_barred` from its rows. The empty name stands for definitions with none.
     pub fn family(
         &self,
         table: &Table,
         captured: &Table,
         is_barred: impl Fn(&str) -> bool,
     ) -> Result<Option<Family>, Fault> {
-        let is_plain = |it: &Reader| it.digest == 0 && !it.queue.as_deref().is_some_and(&is_barred);
+        let is_plain = |it: &Reader| it.digest == 0 && !is_barred(it.queue_or_none());
         if self.0.iter().all(is_plain) {
             return Ok(None);
         }
@@ -104,7 +104,7 @@ impl Audience {
     ) -> Result<Vec<Group<'_>>, Fault> {
         let (schema, name, mut groups) = (table.schema(), table.name(), Vec::<Group<'_>>::new());
         // The scope has each queue's definition once more, without the queue.
-        let is_any_barred = self.0.iter().filter_map(|it| it.queue.as_deref()).any(&is_barred);
+        let is_any_barred = self.0.iter().map(Reader::queue_or_none).any(&is_barred);
         for reader in self.0.iter().filter(|it| it.definition.has_table(schema, name)) {
             let rules = digests::of_table(&reader.definition, table)?;
             let is_barred = reader.queue.as_deref().map_or(is_any_barred, &is_barred);
@@ -124,6 +124,12 @@ impl Audience {
             }
         }
         Ok(groups)
+    }
+}
+
+impl Reader {
+    fn queue_or_none(&self) -> &str {
+        self.queue.as_deref().unwrap_or_default()
     }
 }
 

@@ -104,17 +104,22 @@ impl Recipient {
             let difference = Difference { is_new_queue, ..Difference::default() };
             return Ok((rules != 0 || !is_new_queue).then_some(difference));
         };
-        let (schema, name) = (head.schema(), head.name());
-        let is_unmasked = |column: &&String| {
-            definition.has_column(schema, name, column)
-                && definition.rules.mask_of((schema, name, column)).is_none()
-        };
-        Ok((own.rules != rules).then(|| Difference {
-            is_new_queue: false,
-            misses_changes: chosen.is_none(),
-            is_unfiltered: own.filter != 0 && digests::of_filter(&definition.rules, head) == 0,
-            unmasked: own.masks.keys().filter(is_unmasked).cloned().collect(),
-        }))
+        let misses_changes = chosen.is_none();
+        Ok((own.rules != rules)
+            .then(|| Difference { misses_changes, ..loosening(definition, head, &[own]) }))
+    }
+
+    /// As [`difference`](Self::difference), for a definition that has no queue. It may have been any of
+    /// those that capture last had.
+    pub fn difference_from_all(
+        &self,
+        definition: &Definition,
+        head: &Table,
+    ) -> Result<Option<Difference>, Fault> {
+        let tag = Tag::of(head)?;
+        let is_known = tag.members.iter().any(|member| member.definitions.contains(&self.digest));
+        let difference = loosening(definition, head, &tag.members.iter().collect::<Vec<_>>());
+        Ok((!is_known && difference != Difference::default()).then_some(difference))
     }
 
     /// The place of the best member for it. Every table of one family gives the same.
@@ -135,5 +140,25 @@ impl Recipient {
 
     fn is_in(&self, member: &Description) -> bool {
         member.queues.contains(&self.queue)
+    }
+}
+
+/// What some of these members hid, and the definition does not.
+fn loosening(definition: &Definition, head: &Table, members: &[&Description]) -> Difference {
+    let (schema, name, rules) = (head.schema(), head.name(), &definition.rules);
+    let is_unmasked = |column: &&String| {
+        definition.has_column(schema, name, column)
+            && rules.mask_of((schema, name, column)).is_none()
+    };
+    Difference {
+        is_unfiltered: members.iter().any(|it| it.filter != 0)
+            && digests::of_filter(rules, head) == 0,
+        unmasked: members
+            .iter()
+            .flat_map(|it| it.masks.keys())
+            .filter(is_unmasked)
+            .cloned()
+            .collect(),
+        ..Difference::default()
     }
 }

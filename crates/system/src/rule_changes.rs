@@ -22,6 +22,9 @@ use crate::system::{System, started};
 /// A source takes a request of limited length.
 const REQUEST_BYTES: usize = 32 << 10;
 
+/// Stands for a definition that no queue names, whose changes are journaled all the same.
+const NO_QUEUE: &str = "";
+
 /// A table for which one queue's rules are not those that capture last had.
 struct RuleChange {
     name: QueueTable,
@@ -93,19 +96,30 @@ impl System {
         if !self.scope.has_rules() && heads.iter().all(|head| head.tag().is_empty()) {
             return Ok(changes);
         }
-        for Distribution { queue, options } in &self.config.distributions {
-            let definition = &options.definition;
-            let recipient = Recipient::new(queue.as_str(), definition)?;
+        let distributions = self.config.distributions.iter();
+        let mut readers: Vec<_> =
+            distributions.map(|it| (it.queue.as_str(), &it.options.definition)).collect();
+        for definition in &self.config.definitions {
+            if readers.iter().all(|(_, other)| *other != definition) {
+                readers.push((NO_QUEUE, definition));
+            }
+        }
+        for (queue, definition) in readers {
+            let recipient = Recipient::new(queue, definition)?;
             for head in heads.iter().filter(|it| definition.has_table(it.schema(), it.name())) {
-                changes.extend(recipient.difference(definition, head)?.map(|difference| {
-                    RuleChange {
-                        name: queue_table(queue.as_str(), head),
-                        head: head.clone(),
-                        difference,
-                        policy: definition.on_table_change,
-                        now: None,
-                        is_resent: false,
+                let (difference, policy) = match queue {
+                    NO_QUEUE => {
+                        (recipient.difference_from_all(definition, head)?, OnTableChange::Notify)
                     }
+                    _ => (recipient.difference(definition, head)?, definition.on_table_change),
+                };
+                changes.extend(difference.map(|difference| RuleChange {
+                    name: queue_table(queue, head),
+                    head: head.clone(),
+                    difference,
+                    policy,
+                    now: None,
+                    is_resent: false,
                 }));
             }
         }
@@ -119,7 +133,7 @@ impl System {
         changes: &[RuleChange],
     ) -> Result<(), Fault> {
         let position = writer.source_position().unwrap_or_default().to_vec();
-        for (queue, changes) in by_queue(changes.iter()) {
+        for (queue, changes) in by_queue(changes.iter().filter(|it| it.name.0 != NO_QUEUE)) {
             let mut commit = Commit::default();
             (commit.time, commit.only_queue) =
                 (Some(self.host.clock.now()), Some(queue.to_owned()));

@@ -122,7 +122,7 @@ fn since_last_truncate(lines: &[Value], table: &str) -> String {
 fn check(kind: Kind, seed: u64) {
     let (rng, mut last_id) = (&mut Rng::with_seed(seed), 0);
     let mut rules = [Rules::random(rng), Rules::random(rng), Rules::none()];
-    let schema = format!("{SCHEMA}; {}", transaction(rng, &mut last_id));
+    let schema = format!("BEGIN; {SCHEMA}; COMMIT; {}", transaction(rng, &mut last_id));
     let mut shop = Shop::start(kind, &schema, &configuration(&rules));
     for round in 0..4 {
         shop.sql(&transaction(rng, &mut last_id));

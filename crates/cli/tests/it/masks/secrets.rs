@@ -95,3 +95,14 @@ fn nothing_hidden_is_stored_or_printed_from_sqlite() {
 fn nothing_hidden_is_stored_or_printed_from_postgres() {
     check(Kind::Postgres);
 }
+
+#[test]
+fn a_definition_with_no_queue_keeps_rows_under_an_old_name_out_of_the_journal_too() {
+    let masking = |column| format!("[capture.main]\nmask.'users.{column}' = 'null'");
+    let mut shop =
+        Shop::start(Kind::Sqlite, SCHEMA.split_once("INSERT").unwrap().0, &masking("email"));
+    shop.sql("INSERT INTO users VALUES (2, 'SECRET-2'); ALTER TABLE users RENAME email TO mail");
+    shop.configure(&masking("mail"));
+    shop.site.ok("tjnl run --once");
+    assert_nowhere(&shop.site.path(".tjnl"), &SECRETS);
+}
