@@ -5,6 +5,8 @@ mod debezium;
 mod duckdb;
 mod old_rows;
 mod same_bytes;
+#[cfg(all(feature = "parquet", feature = "s3"))]
+mod views_in_a_bucket;
 #[cfg(all(feature = "parquet", feature = "postgres"))]
 mod views_of_postgres;
 
