@@ -38,10 +38,10 @@ pub(crate) fn print(output: Output, batch: &Summary) -> Result<()> {
         count(batch.records, "record"),
         count(batch.messages, "message"),
     );
-    text.extend(batch.table_changes.iter().take(SHOWN_TABLE_CHANGES).map(table_change_line));
-    if let more @ 1.. = batch.table_changes.len().saturating_sub(SHOWN_TABLE_CHANGES) {
-        text += &format!("\n  and {more} more, which --json and the manifest list");
+    if batch.after_gap {
+        text += "\n  it follows a gap in the queue";
     }
+    text.extend(table_change_lines(&batch.table_changes).iter().map(|line| format!("\n{line}")));
     if let total @ 1.. = batch.stale_tables.len() as u64 {
         text += &format!("\n  stale tables: {}", some_of(&batch.stale_tables, total));
     }
@@ -58,9 +58,19 @@ pub(crate) fn ending(batch: &Summary) -> String {
     }
 }
 
+/// The first few, each on an indented line.
+pub(crate) fn table_change_lines(changes: &[ReportedChange]) -> Vec<String> {
+    let mut lines: Vec<_> =
+        changes.iter().take(SHOWN_TABLE_CHANGES).map(table_change_line).collect();
+    if let more @ 1.. = changes.len().saturating_sub(SHOWN_TABLE_CHANGES) {
+        lines.push(format!("  and {more} more, which --json and the manifest list"));
+    }
+    lines
+}
+
 fn table_change_line(change: &ReportedChange) -> String {
     let told = TableChange::new(change.schema.as_deref(), &change.table, &change.what);
     let resent = if change.resent { "sent anew" } else { "not sent anew" };
     let missed = if change.changes_missed { "; single changes may have been missed" } else { "" };
-    format!("\n  table change: {told} ({resent}{missed})")
+    format!("  table change: {told} ({resent}{missed})")
 }

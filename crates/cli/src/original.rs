@@ -38,7 +38,7 @@ impl GetMsg {
         let mut options = ExtractOptions::new(Extent::OneBatch(self.file), Format::default());
         options.manifest = false;
         options.resolve = self.resolve.map(Into::into);
-        extract(&self.global, &self.queue, &options)
+        extract(&crate::host::open(&self.global)?, &self.global, &self.queue, &options)
     }
 }
 

@@ -147,6 +147,7 @@ impl Archive {
             stop: first.stop,
             continued: first.continued,
             continues: first.continues,
+            after_gap: first.after_gap,
             ..Summary::starting_at(first.first_seq)
         };
         let original_sha256 = Some(imprint.sha256.clone());

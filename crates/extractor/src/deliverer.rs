@@ -280,6 +280,7 @@ impl Deliverer {
             stop: cut.stop,
             continued: self.state.continues,
             continues: cut.stop == Stop::Oversized,
+            after_gap: self.state.skips_to(self.cursor()),
             ..Summary::starting_at(self.state.records + 1)
         };
         let cursor = self.cursor();

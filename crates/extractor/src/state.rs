@@ -53,6 +53,9 @@ pub(crate) struct State {
     /// The checksum of the last batch, if that was one of files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) last_sha256: Option<String>,
+    /// The message after the last batch's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    next_message: Option<u64>,
     /// The control totals of the periods that are under way.
     #[serde(default, skip_serializing_if = "Running::is_empty")]
     pub(crate) running: Running,
@@ -195,6 +198,12 @@ impl State {
         }
     }
 
+    /// Whether a batch that starts at this message leaves some out. The first release kept no note of that.
+    pub(crate) fn skips_to(&self, message: u64) -> bool {
+        let expected = if self.batches == 0 { Some(1) } else { self.next_message };
+        expected.is_some_and(|expected| message > expected)
+    }
+
     /// Counts a batch as delivered.
     pub(crate) fn deliver(&mut self, pending: &Pending, time: Option<Timestamp>) {
         let (intent, summary) = (&pending.intent, &pending.intent.summary);
@@ -202,6 +211,7 @@ impl State {
             Some(counted) => self.running.add(counted, &self.period_starts()),
             None => self.running.interrupt(),
         }
+        self.next_message = Some(pending.start + pending.cut.consumed());
         self.pending = None;
         self.attempts = 0;
         if let Some((path, is_watched)) = intent.place() {

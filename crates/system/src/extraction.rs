@@ -89,7 +89,10 @@ impl System {
         options: &ExtractOptions,
         report: impl FnMut(Listed) -> Result<(), Fault> + Send + 'static,
     ) -> Result<Extracted, Fault> {
-        let result = self.extraction_job(queue, options, Box::new(report));
+        let extracted = self.extraction_job(queue, options, Box::new(report));
+        // A job that fails may have published batches too.
+        let hooks = self.run_owed_hooks(queue, options.extent.place());
+        let result = extracted.and_then(|extracted| hooks.map(|()| extracted));
         Recorder::new(&StageId::extract(queue.as_str()), self).conclude(result.as_ref().err());
         result
     }
@@ -147,9 +150,9 @@ impl System {
         let is_busy = extractor.as_ref().is_err_and(|fault| fault.kind() == FaultKind::Busy);
         let scheduled = self.config.extraction(queue).filter(|_| is_busy);
         let extractor = extractor.map_err(|fault| scheduled.into_iter().fold(fault, left_to_run));
-        let extracted = match &options.extent {
-            Extent::OneBatch(file) => self.one_batch(queue, extractor?, file, &mut report)?,
-            Extent::Drain(dir) => self.drain(queue, extractor?, dir, &mut report)?,
+        match &options.extent {
+            Extent::OneBatch(file) => self.one_batch(queue, extractor?, file, &mut report),
+            Extent::Drain(dir) => self.drain(queue, extractor?, dir, &mut report),
             Extent::Until { dir, checkpoint, timeout } => {
                 let job =
                     PeriodJob { system: self, queue, dir, goal: checkpoint, timeout: *timeout };
@@ -161,19 +164,15 @@ impl System {
                     true => job.follow_run(report)?,
                     false => job.extract(extractor?, report)?,
                 }
-                Extracted::Batches
+                Ok(Extracted::Batches)
             }
-        };
-        if !is_busy {
-            self.run_owed_hooks(queue, options.extent.place())?;
         }
-        Ok(extracted)
     }
 
     fn run_owed_hooks(&self, queue: &QueueName, place: &Path) -> Result<(), Fault> {
         let Some(announcer) = self.announcer(queue)? else { return Ok(()) };
         let mut owed = match self.extractor(queue, place, false) {
-            // Whoever has taken the queue since owes them now.
+            // Whoever has the queue owes them.
             Err(fault) if fault.kind() == FaultKind::Busy => return Ok(()),
             extractor => OwedAnnouncements::new(extractor?, announcer),
         };

@@ -6,7 +6,7 @@ use tjnl_model::{Fault, Remedy};
 
 use crate::faults::{failed, usage};
 use crate::remark::Remark;
-use crate::restart::SkipOverGap;
+use crate::restart::{SkipOverGap, cause_of_missed_changes};
 use crate::snapshot::feed_has_no_snapshots;
 use crate::system::{System, started};
 
@@ -17,8 +17,6 @@ pub struct InitOptions {
     defer_snapshot: bool,
     mend: bool,
     restart: bool,
-    /// The cause of a gap that a run closes by this restart, which the queues are told.
-    pub(crate) reported_gap: Option<String>,
 }
 
 /// What starting capture came to.
@@ -131,6 +129,10 @@ impl System {
             }
             result.findings = check_database(&mut **admin, mend)?;
         }
+        let missed = match restart {
+            true => cause_of_missed_changes(&journal, admin.as_deref_mut(), previous.as_deref())?,
+            false => None,
+        };
         let mut skips = Vec::new();
         for distribution in &self.config.distributions {
             self.queues.ensure_local(distribution.queue.as_str())?;
@@ -155,8 +157,8 @@ impl System {
         if restart {
             writer.skip_transaction_ids(self.host.clock.now());
         }
-        if let Some(cause) = &options.reported_gap {
-            self.report_missed_changes(&journal, &mut writer, cause, &result.tables)?;
+        if let Some(cause) = &missed {
+            self.report_missed_changes(&journal, &mut writer, cause, &result.tables, snapshot)?;
         }
         if let Err(fault) = writer.commit(&position) {
             let _ = admin.filter(|_| !restart).map(|mut admin| admin.detach());

@@ -59,9 +59,7 @@ impl Resends {
                 format!("; if it is the right one, run {restart}")
             }));
         }
-        let mut options = InitOptions::default().restart(true).snapshot(true);
-        options.reported_gap = Some(gap.cause.clone());
-        system.install(&options, || Ok(()))?;
+        system.install(&InitOptions::default().restart(true).snapshot(true), || Ok(()))?;
         tracing::warn!("{}; every table is sent anew, as on_gap says", gap.cause);
         self.last = Some(system.host.clock.now());
         Ok(())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tjnl_distributor::{Predecessor, SenderPosition};
 use tjnl_journal::{Journal, JournalWriter};
+use tjnl_model::admin::Admin;
 use tjnl_model::journal::JournalWrite;
 use tjnl_model::source::Commit;
 use tjnl_model::{Fault, FaultKind, Remedy, TableChange};
@@ -12,6 +13,7 @@ use tjnl_queue::{Kind, Producer};
 
 use crate::capture::{Turn, require_captured};
 use crate::faults::{failed, of_stage, unless_lasting};
+use crate::gap::found_in;
 use crate::replaced_queues::first_kept_after;
 use crate::stores::is_shared;
 use crate::system::{System, started};
@@ -70,13 +72,14 @@ impl System {
     }
 
     /// Adds to the restart's commit a transaction that says of each table that changes were missed.
-    /// `captured` names the tables that the snapshot will hold.
+    /// `captured` names the tables that the source captures from now on.
     pub(crate) fn report_missed_changes(
         &self,
         journal: &Journal,
         writer: &mut JournalWriter,
         cause: &str,
         captured: &[String],
+        has_snapshot: bool,
     ) -> Result<(), Fault> {
         let missed = |schema: Option<&str>, table: &str| {
             let mut change = TableChange::new(schema, table, "");
@@ -97,6 +100,7 @@ impl System {
         let captured: BTreeSet<_> = captured.iter().collect();
         for change in &mut changes {
             let outcome = match captured.contains(&change.qualified_name()) {
+                _ if !has_snapshot => "the table is not sent anew",
                 true => "a snapshot follows",
                 false => "the table is no longer captured",
             };
@@ -143,6 +147,25 @@ impl System {
     fn forgetting_by(&self, queue: &str) -> Remedy {
         Remedy::ForgetSender { queue: queue.to_owned(), sender: self.name().to_owned() }
     }
+}
+
+/// Why a restart loses changes, if it does. It may also be for the sake of one queue, and lose none.
+pub(crate) fn cause_of_missed_changes(
+    journal: &Journal,
+    admin: Option<&mut (dyn Admin + '_)>,
+    position: Option<&[u8]>,
+) -> Result<Option<String>, Fault> {
+    if let Some(gap) = journal.gap()? {
+        return Ok(Some(gap.cause));
+    }
+    let Some(admin) = admin else { return Ok(None) };
+    let Some(position) = position else { return Ok(Some("the journal is new".to_owned())) };
+    // No run need have met the gap yet.
+    Ok(match unless_lasting(admin.lag(position))? {
+        Some(lag) if lag.is_past_position => Some("the journal is an older copy".to_owned()),
+        Some(lag) => found_in(&lag).map(|gap| gap.cause),
+        None => Some("the source could not be read at the journal's position".to_owned()),
+    })
 }
 
 /// The move of a queue's position over entries that the journal does not have.

@@ -8,7 +8,9 @@ use anyhow::Result;
 use clap::{ArgGroup, Args, ValueEnum};
 use tjnl_extractor::{Listed, RecordedFormat, Resolve, Target};
 use tjnl_model::{Checkpoint, Fault};
-use tjnl_system::{AgainFormat, Extent, ExtractOptions, Extracted, QueueName, Selection};
+use tjnl_system::{
+    AgainFormat, Extent, ExtractOptions, Extracted, Extraction, QueueName, Selection, System,
+};
 
 use crate::config::{Interval, batch_place_parser, local_path_parser};
 use crate::exit::{Done, usage};
@@ -43,7 +45,8 @@ pub(crate) struct Extract {
     /// With --again: which batch, or which batches
     #[arg(long, value_name = "N[-M]", requires = "again", conflicts_with = "until", value_parser = batch_numbers)]
     batch: Option<RangeInclusive<u64>>,
-    /// [default: by the file's extension, else journal; with --again, the one that the batch had]
+    /// [default: by the file's extension; in the directory of the queue's [[extract]], its format; else
+    /// journal. With --again, the one that the batch had]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// Never cut a transaction, however large
@@ -87,12 +90,19 @@ impl Extract {
         if self.again {
             return self.run_again(global, goal);
         }
-        let by_name = || self.file.as_deref().map_or(Ok(Format::Journal), Format::of_file);
-        let format = self.format.map_or_else(by_name, Ok)?;
-        if format.needs_old_rows() {
-            format.check_queue(host::open(global)?.config(), &self.queue)?;
-        }
-        let format = format.with(&self.dialect)?;
+        let system = host::open(global)?;
+        let scheduled = self.scheduled(&system)?;
+        let format = match scheduled {
+            Some(it) if self.format.is_none() && self.dialect == Dialect::default() => {
+                it.format.clone()
+            }
+            _ => {
+                let by_name = || self.file.as_deref().map_or(Ok(Format::Journal), Format::of_file);
+                let format = self.format.map_or_else(by_name, Ok)?;
+                format.check_queue(system.config(), &self.queue)?;
+                format.with(&self.dialect)?
+            }
+        };
         let extent = match (self.file, self.dir, goal) {
             (Some(file), ..) => Extent::OneBatch(file),
             (None, Some(dir), Some(checkpoint)) => {
@@ -102,10 +112,19 @@ impl Extract {
             (None, None, _) => return Err(usage("give -f FILE or --dir DIR").into()),
         };
         let mut options = ExtractOptions::new(extent, format);
-        options.whole = self.whole;
+        options.whole = self.whole || scheduled.is_some_and(|it| it.whole);
         options.resolve = self.resolve.map(Resolve::from);
         options.totals = (self.no_totals || !self.totals.is_empty()).then_some(self.totals);
-        extract(global, &self.queue, &options)
+        extract(&system, global, &self.queue, &options)
+    }
+
+    /// The queue's `[[extract]]`, if this job publishes where that does. Its readers expect one format.
+    fn scheduled<'a>(&self, system: &'a System) -> Result<Option<&'a Extraction>, Fault> {
+        let (Some(dir), Some(extraction)) = (&self.dir, system.config().extraction(&self.queue))
+        else {
+            return Ok(None);
+        };
+        Ok(host::storage(dir)?.is_same_place(dir, &extraction.dir).then_some(extraction))
     }
 
     fn run_again(self, global: &Global, goal: Option<Checkpoint>) -> Result<Done> {
@@ -154,13 +173,14 @@ fn batch_numbers(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
 
 /// Runs the job, and prints its batches.
 pub(crate) fn extract(
+    system: &System,
     global: &Global,
     queue: &QueueName,
     options: &ExtractOptions,
 ) -> Result<Done> {
     let output = global.output();
     let print = move |listed| batches::print_listed(output, listed);
-    Ok(match host::open(global)?.extract(queue, options, print)? {
+    Ok(match system.extract(queue, options, print)? {
         Extracted::Batches => Done::Ok,
         Extracted::Nothing => Done::NothingToExtract,
     })

@@ -52,7 +52,7 @@ impl Verify {
         unless_closed(global.output().result(&lines.join("\n"), &found))?;
         ensure!(
             found.problems.is_empty(),
-            "{path:?} has {}; fetch what is named again from where it was published",
+            "{path:?} has {}; `tjnl extract --again` restores a batch that is missing or damaged",
             count(found.problems.len() as u64, "problem")
         );
         Ok(Done::Ok)
@@ -94,6 +94,7 @@ fn period_lines(period: &PeriodCheck) -> Vec<String> {
     }
     let unmatched = |pattern| format!("{pattern:?} in totals found no column in some batches");
     lines.extend(period.unmatched_totals.iter().map(unmatched));
+    lines.extend(crate::batches::table_change_lines(&period.table_changes));
     for table in &totals.tables {
         lines.push(table_line(table));
         lines.extend(table.sums.iter().map(|(column, sums)| column_line(column, sums)));

@@ -66,6 +66,9 @@ pub struct Summary {
     /// The tables, as `schema.table`, that a replay does not give as of its checkpoint.
     #[serde(default)]
     pub stale_tables: Vec<String>,
+    /// Whether messages were lost or taken out of the queue between the batch before and this one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub after_gap: bool,
 }
 
 /// The description that is in place before its batch appears.
@@ -137,6 +140,7 @@ impl Summary {
             first_seq,
             table_changes: Vec::new(),
             stale_tables: Vec::new(),
+            after_gap: false,
         }
     }
 }

@@ -69,7 +69,7 @@ fn discontinuity(queue: &str, earlier: &Link, later: &Link) -> Option<String> {
     Some(match later.batch - earlier.batch {
         0 => {
             format!(
-                "is batch {} of {}, and so is {:?}",
+                "is batch {} of {}, and so is {:?}; remove one",
                 later.batch,
                 queue.escape_debug(),
                 earlier.path

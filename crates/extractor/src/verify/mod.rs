@@ -3,6 +3,7 @@
 mod batch;
 mod chain;
 mod listing;
+mod losses;
 mod period;
 mod report;
 

@@ -10,6 +10,7 @@ use super::PeriodCheck;
 use super::batch::Check;
 use super::chain::missing;
 use super::listing::{batches_in, numbered};
+use super::losses::Losses;
 use crate::error::{Error, Result};
 use crate::manifest::Manifest;
 use crate::shelf::Shelf;
@@ -39,7 +40,12 @@ pub(super) fn check_periods(
     }
     for shelved in queues {
         match shelved.end_at(check.shelf, goal)? {
-            Some((path, end)) => shelved.check(check, path, &end)?,
+            Some((path, end)) => {
+                shelved.check(check, path, &end)?;
+                if goal.id().is_none() {
+                    shelved.report_unreadable_after(check, end.summary.batch)?;
+                }
+            }
             None => check.report(dir, shelved.lacks(goal)),
         }
     }
@@ -85,6 +91,17 @@ impl Shelved {
         Ok(None)
     }
 
+    /// Any of these may end at a later checkpoint of the name that was asked for.
+    fn report_unreadable_after(&self, check: &mut Check<'_>, batch: u64) -> Result<()> {
+        let later = self.batches.iter().filter(|(later, _)| **later > batch);
+        for path in later.flat_map(|(_, paths)| paths) {
+            if readable(check.shelf, path)?.is_none() && check.shelf.kind(path)?.is_some() {
+                check.report(path, "has no manifest that can be read, and may end a later period");
+            }
+        }
+        Ok(())
+    }
+
     fn lacks(&self, goal: &Checkpoint) -> String {
         let mut runs: Vec<(u64, u64)> = Vec::new();
         for &batch in self.batches.keys() {
@@ -114,7 +131,10 @@ impl Shelved {
             None => self.start_by_search(check.shelf, end)?,
         };
         let counted_from = end.period.as_ref().map_or(u64::MAX, |it| it.counted_from_batch);
-        let (sum, unmatched) = self.check_batches(check, first..=last, counted_from)?;
+        let mut losses = Losses::default();
+        let (sum, unmatched) =
+            self.check_batches(check, first..=last, counted_from, &mut losses)?;
+        losses.problems().for_each(|(path, problem)| check.report(path, problem));
         let gaps = self.gaps(first, last);
         if !is_start_known {
             let problem = format!(
@@ -148,6 +168,7 @@ impl Shelved {
             missing: gaps,
             totals,
             unmatched_totals: unmatched.into_iter().collect(),
+            table_changes: losses.table_changes,
         });
         Ok(())
     }
@@ -158,11 +179,13 @@ impl Shelved {
         check: &mut Check<'_>,
         numbers: RangeInclusive<u64>,
         counted_from: u64,
+        losses: &mut Losses,
     ) -> Result<(Option<Stretch>, BTreeSet<String>)> {
         let (mut sum, mut unmatched) = (None::<Stretch>, BTreeSet::new());
         for (&batch, paths) in self.batches.range(numbers) {
             for path in paths {
                 let Some(manifest) = check.batch(path)? else { continue };
+                losses.add(path, &manifest);
                 let Manifest { queue, summary, tables, unmatched_totals, .. } = manifest;
                 unmatched.extend(unmatched_totals);
                 if (&queue, summary.batch) != (&self.queue, batch) {

@@ -59,6 +59,8 @@ pub struct PeriodCheck {
     pub totals: Option<PeriodTotals>,
     /// The patterns that found no column to sum in one or more of its batches.
     pub unmatched_totals: Vec<String>,
+    /// The table changes that its batches report. They alter a table with no row to count or sum.
+    pub table_changes: Vec<crate::table_changes::ReportedChange>,
 }
 
 /// One thing that is wrong.

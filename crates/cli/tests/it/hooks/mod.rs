@@ -128,3 +128,13 @@ fn a_wrong_hook_is_refused_with_its_line() {
         site(line).run("tjnl run --once").exits(2).says("line 7").says(words);
     }
 }
+
+#[test]
+fn a_job_that_publishes_and_then_fails_runs_them_and_has_the_format_of_its_directory() {
+    let site = hooked(BOTH, "");
+    feed(&site, 1, Some(("DAY", "mon")));
+    site.ok("tjnl run --once --only distribute");
+    site.run("tjnl extract Q --dir ./out --until DAY --id tue --timeout 0").exits(1);
+    assert_eq!(log(&site), ["batch 1", "DAY mon"]);
+    assert_eq!(site.files("out", ".jsonl").len(), 1);
+}

@@ -39,7 +39,7 @@ pub(super) fn check(site: &Site) {
     let facts = |it: &Value| json!([it["batch"], it["checkpoint_id"], it["retained"]]);
     let facts: Vec<_> = listed.iter().map(facts).collect();
     assert_eq!(json!(facts), json!([[1, "mon", true], [2, null, true]]));
-    site.ok("tjnl extract Q --again --until DAY --id mon -f again.jsonl");
+    site.ok("tjnl extract Q --again --batch 1 -f again.jsonl");
     assert_eq!(site.read("again.jsonl"), site.read("1.jsonl"));
 
     site.write("mended", "");

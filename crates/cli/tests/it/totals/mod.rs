@@ -1,5 +1,6 @@
 //! Control totals.
 
+mod losses;
 #[cfg(feature = "sqlite")]
 mod manual;
 mod patterns;
