@@ -49,12 +49,38 @@ enum Patience {
 impl Applier {
     /// Settles an interrupted batch, and fails unless the target then holds just what the queue has
     /// delivered, or can be brought to that from what the queue retains.
-    pub fn open(mut deliverer: Deliverer, settings: Settings) -> Result<Self, Fault> {
+    pub fn open(deliverer: Deliverer, settings: Settings) -> Result<Self, Fault> {
+        let mut applier = Self::settled(deliverer, settings)?;
+        applier.check()?;
+        Ok(applier)
+    }
+
+    /// As [`open`](Self::open) and then [`until`](Self::until), but a copy that is behind its queue
+    /// catches up no further than the goal.
+    pub fn open_until(
+        deliverer: Deliverer,
+        settings: Settings,
+        goal: Checkpoint,
+    ) -> Result<Self, Fault> {
+        let mut applier = Self::settled(deliverer, settings)?;
+        let Self { database, deliverer, .. } = &mut applier;
+        if deliverer.has_passed(&goal)
+            && let Err(fault) = database.check(&deliverer.progress())
+        {
+            catch_up::overcome(fault, database, deliverer, Some(&goal))?;
+            refuse_inexact(database.position()?.as_ref(), &goal)?;
+            return Ok(Self { goal: Some(goal), has_reached_goal: true, ..applier });
+        }
+        applier.check()?;
+        applier.until(goal)
+    }
+
+    fn settled(mut deliverer: Deliverer, settings: Settings) -> Result<Self, Fault> {
         let last_check = settings.clock.now();
         let mut database = Database::new(settings);
         deliverer.set_limits(limits(BATCH_BYTES));
         let settled = deliverer.settle(&mut database)?;
-        let mut applier = Self {
+        Ok(Self {
             deliverer,
             database,
             goal: None,
@@ -65,9 +91,7 @@ impl Applier {
             is_idle: false,
             patience: Patience::Fail,
             observer: Box::new(|_| ()),
-        };
-        applier.check()?;
-        Ok(applier)
+        })
     }
 
     /// Whether it has found the copy behind the queue, and has brought it up from what is retained.
@@ -144,7 +168,7 @@ impl Applier {
     }
 
     fn mend_copy(&mut self, fault: Fault) -> Result<(), Fault> {
-        catch_up::overcome(fault, &mut self.database, &mut self.deliverer)?;
+        catch_up::overcome(fault, &mut self.database, &mut self.deliverer, None)?;
         self.has_mended_copy = true;
         Ok(())
     }

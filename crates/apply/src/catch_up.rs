@@ -1,7 +1,7 @@
 //! Bringing a copy that is behind its queue up to it, from what the queue retains.
 //!
-//! All that the copy lacks goes in one transaction, which ends at the queue's own position. So a crash
-//! leaves the copy as it was, and nothing is committed before the count of records has proved that
+//! All that the copy lacks goes in one transaction, which ends at the queue's own position or at a
+//! job's checkpoint. So a crash leaves the copy as it was, and nothing is committed before the count of records has proved that
 //! the copy and the queue share one history.
 
 use tjnl_extractor::{Deliverer, Destination, Progress, RangeReader, Receiver};
@@ -14,10 +14,12 @@ use crate::resends::Resends;
 use crate::stop::TableStop;
 
 /// If `fault` says that the copy is behind its queue, mends that. Otherwise it gives the fault back.
+/// With a goal that the queue has passed, the copy goes only as far as that, or stays if it is not before it.
 pub(crate) fn overcome(
     fault: Fault,
     database: &mut Database,
     deliverer: &mut Deliverer,
+    goal: Option<&Checkpoint>,
 ) -> Result<(), Fault> {
     let (Some(behind), Some(open)) = (database.behind.take(), database.settings.retained.clone())
     else {
@@ -29,6 +31,14 @@ pub(crate) fn overcome(
         let why = "the queue no longer retains all that the copy lacks";
         return Err(database.cannot_catch_up(&behind, &deliverer.progress(), why));
     }
+    let end = match goal {
+        None => lacking.end,
+        Some(goal) => match reader.find_checkpoint(lacking.clone(), goal)? {
+            Some(message) => message + 1,
+            None => return Ok(()),
+        },
+    };
+    let later_records = reader.read(end..lacking.end, 1, &mut Resends::default())?;
     tracing::warn!(
         "{} is {} behind queue {}, as after a restore from a backup; it catches up from what the \
          queue retains",
@@ -36,7 +46,9 @@ pub(crate) fn overcome(
         count(deliverer.progress().records - behind.seq, "record"),
         database.settings.id.queue,
     );
-    while let Err(fault) = replay(database, &mut reader, &behind, &deliverer.progress()) {
+    while let Err(fault) =
+        replay(database, &mut reader, &behind, &up_to(deliverer, &behind, end, later_records))
+    {
         database.abort();
         // The changes of a table may have given way to its rows sent anew the first time too.
         let Some(TableStop { table, .. }) = fault.downcast_ref() else { return Err(fault) };
@@ -48,6 +60,23 @@ pub(crate) fn overcome(
         database.awaited.push(AwaitedTable { table: table.clone(), seq });
     }
     Ok(())
+}
+
+/// The queue's progress as it was before message `end`, after which it has delivered `later_records`.
+fn up_to<'a>(
+    deliverer: &'a Deliverer,
+    behind: &Position,
+    end: u64,
+    later_records: u64,
+) -> Progress<'a> {
+    let mut progress = deliverer.progress();
+    if end < progress.cursor {
+        // The queue does not say which batch that was. Any number below its own shows the copy as behind.
+        progress.batches = behind.batch + 1;
+        progress.records = progress.records.saturating_sub(later_records);
+        progress.cursor = end;
+    }
+    progress
 }
 
 fn replay(

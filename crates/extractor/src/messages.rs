@@ -2,6 +2,8 @@
 
 use std::ops::{ControlFlow, Range};
 
+use tjnl_codec::message::{self, CheckpointRecord};
+use tjnl_model::Checkpoint;
 use tjnl_queue::{Consumer, Header};
 
 use crate::error::Result;
@@ -23,4 +25,10 @@ impl Messages for Box<dyn Consumer> {
     fn attached(&mut self, name: &str) -> Result<Option<Vec<u8>>> {
         Ok(self.attachment(name)?)
     }
+}
+
+/// Whether the payload of a message that is tagged as a checkpoint is this one.
+pub(crate) fn is_checkpoint(payload: &[u8], wanted: &Checkpoint) -> bool {
+    let record = message::Header::parse(payload).and_then(|(_, it)| CheckpointRecord::parse(it));
+    record.is_ok_and(|record| record.checkpoint == *wanted)
 }

@@ -95,3 +95,10 @@ pub(crate) fn batch_path(dir: &Path, identity: &Identity, batch: u64, extension:
 pub(crate) fn extension_of(path: &Path, batch: u64) -> Option<String> {
     Some(path.file_name()?.to_str()?.split_once(&format!("-{batch:010}."))?.1.to_owned())
 }
+
+/// The queue and the number in a name like `QUE01-0000000001.jsonl`.
+pub(crate) fn numbered(path: &Path) -> Option<(&str, u64)> {
+    let (queue, digits) = path.file_name()?.to_str()?.split_once('.')?.0.split_once('-')?;
+    let is_number = digits.len() == 10 && digits.bytes().all(|byte| byte.is_ascii_digit());
+    Some((queue, digits.parse().ok().filter(|_| is_number)?))
+}

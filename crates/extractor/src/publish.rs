@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::ledger::{Ledger, STAGING};
 use crate::manifest::beside;
 use crate::output::is_batch;
-use crate::places::{Identity, batch_path};
+use crate::places::{Identity, batch_path, numbered};
 use crate::shelf::{Disk, Shelf};
 
 /// Where a batch is published.
@@ -117,20 +117,29 @@ impl Names {
             return Err(Error::Exists(self.asked.clone()));
         }
         if self.witness.is_some() {
-            self.prepare_staging(fs, identity, last.is_none())?;
+            self.prepare_staging(fs, progress, last.is_none())?;
         }
         self.ledger.prepare(fs)
     }
 
-    fn prepare_staging(&self, fs: &dyn Fs, identity: &Identity, is_new: bool) -> Result<()> {
-        let staging = parent_dir(&self.temporary);
+    fn prepare_staging(&self, fs: &dyn Fs, progress: &Progress<'_>, is_new: bool) -> Result<()> {
+        let (staging, identity) = (parent_dir(&self.temporary), &progress.identity());
         if is_new {
             // An operator may have made them, and synced nothing.
             fs.create_dirs(parent_dir(staging), Access::Group)?;
             fs.create_dirs(staging, Access::Group)?;
         }
         let part = format!(".{}", witness_part(identity));
-        for left in Disk(fs).names(staging)?.iter().filter(|name| name.contains(&part)) {
+        // An interrupted batch may have been delivered in another format, or somewhere else.
+        let ending = format!(".{}MQDMQD", identity.system);
+        let is_of_delivered_batch = |name: &str| {
+            let is_past = |(queue, batch)| queue == identity.queue && batch <= progress.batches;
+            numbered(name.as_ref()).is_some_and(is_past)
+                && name.strip_suffix(&ending).is_some_and(|rest| !rest.ends_with(".again"))
+        };
+        let is_left =
+            |name: &&String| name.contains(&part) || !is_new && is_of_delivered_batch(name);
+        for left in Disk(fs).names(staging)?.iter().filter(is_left) {
             fs.remove_all(&staging.join(left))?;
         }
         Ok(())

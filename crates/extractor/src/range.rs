@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
-use tjnl_model::Fault;
+use tjnl_codec::message::Tag;
+use tjnl_model::{Checkpoint, Fault};
 use tjnl_queue::store::{Reader, Want};
 use tjnl_queue::{Header, Manager, QueueId};
 
@@ -12,7 +13,7 @@ use crate::decode::Decoder;
 use crate::error::{Error, Result};
 use crate::layouts::Layouts;
 use crate::manifest::Summary;
-use crate::messages::{Messages, Visit};
+use crate::messages::{Messages, Visit, is_checkpoint};
 use crate::receiver::Receiver;
 
 /// Decodes any range of a queue's messages. It takes no role, and consumes nothing.
@@ -67,6 +68,22 @@ impl RangeReader {
 
     pub(crate) fn supply<'a>(&'a mut self, observer: &'a mut dyn FnMut(u64)) -> Supply<'a> {
         Supply { queue: &mut self.queue, layouts: &mut self.layouts, observer }
+    }
+
+    /// The number of the last of these messages that is this checkpoint, if one is.
+    pub fn find_checkpoint(
+        &mut self,
+        messages: Range<u64>,
+        wanted: &Checkpoint,
+    ) -> std::result::Result<Option<u64>, Fault> {
+        let mut found = None;
+        self.queue.visit(messages, &mut |header, payload| {
+            if header.tag == Tag::Checkpoint as u8 && is_checkpoint(payload, wanted) {
+                found = Some(header.number);
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(found)
     }
 
     /// The first of the messages that the queue has delivered and retains.

@@ -4,12 +4,13 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tjnl_codec::message::{CheckpointRecord, Header, Tag};
+use tjnl_codec::message::Tag;
 use tjnl_model::stage::{Stage, Step, Wait};
 use tjnl_model::{Checkpoint, Fault};
 use tjnl_queue::QueueStatus;
 
 use crate::error::Error;
+use crate::messages::is_checkpoint;
 use crate::period::Search;
 use crate::places::Identity;
 use crate::shelf::Shelf;
@@ -93,8 +94,7 @@ impl Until {
         let mut is_found = false;
         for number in checkpoints {
             consumer.read(number..number + 1, &mut |_, payload| {
-                let record = Header::parse(payload).and_then(|(_, it)| CheckpointRecord::parse(it));
-                is_found |= record.is_ok_and(|record| record.checkpoint == self.goal);
+                is_found |= is_checkpoint(payload, &self.goal);
                 ControlFlow::Break(())
             })?;
         }

@@ -88,6 +88,12 @@ impl Error {
         self.refusal().is_some_and(|it| ["NoSuchKey", "NoSuchUpload"].contains(&&*it.code))
     }
 
+    /// Whether the store will not complete an upload that may still be open. Amazon asks for a new one
+    /// after a conflict, and MinIO can spoil a part if its client dies during a completion.
+    pub(crate) fn is_of_spoilt_upload(&self) -> bool {
+        self.refusal().is_some_and(|it| it.status == 409 || it.code == "InvalidPart")
+    }
+
     /// The status of the reply, if there was one.
     pub(crate) fn status(&self) -> Option<u16> {
         self.refusal().map(|refusal| refusal.status)
@@ -110,7 +116,7 @@ impl Error {
             | Self::Disturbed(_) => FaultKind::Transient,
             // A new publisher reads the credentials again, and starts its uploads anew.
             _ if ["ExpiredToken", "NoSuchUpload"].contains(&code) => FaultKind::Transient,
-            _ if self.is_passing() => FaultKind::Transient,
+            _ if self.is_passing() || self.is_of_spoilt_upload() => FaultKind::Transient,
             _ => FaultKind::Failed,
         }
     }

@@ -138,13 +138,16 @@ impl System {
             self.send_anew(queue)?;
         }
         let progress = self.host.observer.messages(&|| self.queues.status(queue.as_str()).ok());
-        let mut applier = match options.restart {
-            true => Applier::restart(deliverer.observe(progress), settings)?,
-            false => Applier::open(deliverer.observe(progress), settings)?,
+        let deliverer = deliverer.observe(progress);
+        let mut applier = match (options.restart, options.until.clone()) {
+            (false, None) => Applier::open(deliverer, settings)?,
+            (false, Some((goal, _))) => Applier::open_until(deliverer, settings, goal)?,
+            (true, None) => Applier::restart(deliverer, settings)?,
+            (true, Some((goal, _))) => Applier::restart(deliverer, settings)?.until(goal)?,
         };
         let stop = self.host.heed_stop();
         if let Some((goal, timeout)) = &options.until {
-            let mut applier = applier.until(goal.clone())?.observe(report);
+            let mut applier = applier.observe(report);
             return match tjnl_pipeline::drive(&mut applier, &stop, Some(*timeout))? {
                 Ending::TimedOut => Err(self.not_reached(queue, goal, *timeout)),
                 ending => require_caught_up(ending).map(|()| Applied::Done),

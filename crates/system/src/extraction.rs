@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tjnl_extractor::cut::Stop;
-use tjnl_extractor::{Extractor, Listed, OwedAnnouncements, Resolve, Schedule, Target};
+use tjnl_extractor::{Extractor, History, Listed, OwedAnnouncements, Resolve, Schedule, Target};
 use tjnl_model::{Checkpoint, Fault, FaultKind, Remedy};
 use tjnl_pipeline::Ending;
 
@@ -15,6 +15,7 @@ use crate::names::QueueName;
 use crate::period::{PeriodJob, Report, undistributed_hint};
 use crate::stage::Opener;
 use crate::stage_id::StageId;
+use crate::storages::Storages;
 use crate::system::System;
 use crate::vitals::Recorder;
 
@@ -124,7 +125,18 @@ impl System {
     fn extractor(&self, queue: &QueueName, place: &Path, whole: bool) -> Result<Extractor, Fault> {
         let storage = self.host.storage(place)?;
         let name = self.find_queue(queue)?;
-        let consumer = self.queues.consumer(&name)?;
+        let mut consumer = self.queues.consumer(&name)?;
+        let unsettled = History::parse(consumer.state())?.unsettled;
+        let elsewhere =
+            unsettled.filter(|it| Storages::scheme_of(it) != Storages::scheme_of(place));
+        if let Some(storage) = elsewhere.and_then(|path| self.host.storage(&path).ok()) {
+            // Only the storage that an interrupted batch went to can tell what became of it.
+            let there = Extractor::with_storage(self.name(), &name, consumer, storage)?;
+            if let Err(fault) = there.clock(self.host.clock.clone()).settle() {
+                tracing::warn!("{fault}");
+            }
+            consumer = self.queues.consumer(&name)?;
+        }
         let mut extractor = Extractor::with_storage(self.name(), &name, consumer, storage)?;
         extractor = self.with_totals(extractor, queue);
         if self.hooks(queue).is_some() {

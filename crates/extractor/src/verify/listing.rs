@@ -9,6 +9,7 @@ use tjnl_fs::Kind;
 use crate::error::{Error, Result};
 use crate::ledger::STAGING;
 use crate::manifest::{INNER_NAME, beside};
+use crate::places::numbered;
 use crate::shelf::Shelf;
 
 pub(super) const MANIFEST_SUFFIX: &str = ".manifest.json";
@@ -45,11 +46,4 @@ pub(super) fn is_batch(shelf: &dyn Shelf, path: &Path) -> Result<bool> {
         _ => beside(path),
     };
     Ok(shelf.kind(&manifest)?.is_some())
-}
-
-/// The queue and the number in a name like `QUE01-0000000001.jsonl`.
-pub(super) fn numbered(path: &Path) -> Option<(&str, u64)> {
-    let (queue, digits) = path.file_name()?.to_str()?.split_once('.')?.0.split_once('-')?;
-    let is_number = digits.len() == 10 && digits.bytes().all(|byte| byte.is_ascii_digit());
-    Some((queue, digits.parse().ok().filter(|_| is_number)?))
 }

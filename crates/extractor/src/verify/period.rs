@@ -9,10 +9,11 @@ use tjnl_model::{Checkpoint, printable};
 use super::PeriodCheck;
 use super::batch::Check;
 use super::chain::missing;
-use super::listing::{batches_in, numbered};
+use super::listing::batches_in;
 use super::losses::Losses;
 use crate::error::{Error, Result};
 use crate::manifest::Manifest;
+use crate::places::numbered;
 use crate::shelf::Shelf;
 use crate::tally::{Listing, PeriodTotals, Stretch};
 

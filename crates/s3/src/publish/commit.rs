@@ -48,17 +48,23 @@ pub(super) async fn settle(bucket: &Bucket, plan: &Plan) -> Result<Fate> {
         Err(Error::Aborted(_)) => {
             Ok(Fate::Unknown("it is not all there now, and its uploads are gone too"))
         }
-        // Amazon may never complete an upload that has met a conflict, and asks for a new one.
-        Err(error) if error.status() == Some(409) => start_over(bucket, plan, error).await,
+        Err(error) if error.is_of_spoilt_upload() => start_over(bucket, plan, error).await,
         Err(error @ Error::Contested) => start_over(bucket, plan, error).await,
         Err(error) => Err(error),
     }
 }
 
-/// Settles a batch that cannot be finished. If all its uploads are open, none of it has appeared.
+/// Settles a batch that cannot be finished. It can be made anew unless a watcher may have taken part of
+/// it, since a file that is there stays.
 async fn start_over(bucket: &Bucket, plan: &Plan, cause: Error) -> Result<Fate> {
     tracing::warn!("{cause}");
-    if for_all(plan.uploads(), |upload| bucket.is_open(upload)).await?.contains(&false) {
+    let is_untaken = async |file: &Upload| {
+        Ok(bucket.is_open(&file.upload).await? || find(bucket, file).await? == Found::Same)
+    };
+    if for_all(plan.files.iter().chain(&plan.manifest), |file| is_untaken(file))
+        .await?
+        .contains(&false)
+    {
         return Ok(Fate::Unknown("part of it may have appeared, while the rest cannot"));
     }
     discard(bucket, plan).await.map(|()| Fate::NotDelivered)

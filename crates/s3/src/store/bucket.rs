@@ -217,7 +217,7 @@ impl Bucket {
             Ok(_) => Ok(Completion::Done),
             Err(error) if error.is_absent() => Ok(Completion::NoUpload),
             Err(error) if error.status() == Some(412) => Ok(Completion::NameTaken),
-            Err(error) if error.status() == Some(409) => Ok(Completion::Conflict(error)),
+            Err(error) if error.is_of_spoilt_upload() => Ok(Completion::Conflict(error)),
             Err(error) => Err(error),
         }
     }

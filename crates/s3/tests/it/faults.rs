@@ -116,6 +116,33 @@ fn an_upload_that_only_ever_gets_409_is_made_anew() {
 }
 
 #[test]
+fn an_upload_with_a_spoilt_part_is_made_anew_unless_a_watcher_has_had_the_file() {
+    for (spoilt, is_taken) in [(".txt", false), (".manifest.json", false), (".manifest.json", true)]
+    {
+        let rig = Rig::with(&[1]);
+        let (port, cursed) = (rig.bucket.port, OnceLock::new());
+        let proxy = Mock::start(move |request| {
+            let target = &request.target;
+            match request.completes(spoilt) && cursed.get_or_init(|| target.clone()) == target {
+                true => refusal(400, "InvalidPart"),
+                false => request.forward(port),
+            }
+        });
+        let fault = rig.drain(impatient(proxy.port()), ONE_FILE).unwrap_err();
+        assert_eq!(fault.kind(), FaultKind::Transient);
+        if is_taken {
+            rig.bucket.delete(FIRST);
+            let fault = rig.drain(impatient(proxy.port()), ONE_FILE).unwrap_err();
+            assert!(fault.to_string().contains("only you can tell"), "{fault}");
+        } else {
+            rig.drain(impatient(proxy.port()), ONE_FILE).unwrap();
+            assert_eq!(rig.numbers(), [1]);
+            rig.assert_tidy();
+        }
+    }
+}
+
+#[test]
 fn a_404_that_is_not_the_stores_own_is_no_proof_of_completion() {
     let rig = Rig::with(&[1]);
     let port = rig.bucket.port;

@@ -167,3 +167,17 @@ fn a_batch_comes_again_while_a_run_extracts() {
     site.ok("tjnl extract Q --again --batch 1 -f first.jsonl");
     assert_eq!(site.read("first.jsonl"), site.read("out/Q-0000000001.jsonl"));
 }
+
+#[test]
+fn what_an_interrupted_batch_left_in_another_format_goes_with_the_next() {
+    let site = site("format = 'jsonl'");
+    feed(&site, 1, None);
+    site.ok("tjnl run --once");
+    for left in ["Q-0000000001.csv.TRM001MQDMQD", "R-0000000001.csv.TRM001MQDMQD"] {
+        site.write(&format!("out/.staging/{left}"), "");
+    }
+    feed(&site, 2, None);
+    site.ok("tjnl run --once");
+    let others = site.path("out/.staging/R-0000000001.csv.TRM001MQDMQD");
+    assert_eq!(site.files("out/.staging", "MQDMQD"), [others]);
+}

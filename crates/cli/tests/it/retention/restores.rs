@@ -114,6 +114,27 @@ fn a_sqlite_file_catches_up() {
     catches_up_exactly_once(&site, &mut File(&site));
 }
 
+#[test]
+fn a_restored_copy_goes_no_further_than_the_checkpoint_that_a_job_names() {
+    let site = Site::with_config("source = 'feed:'\n[[distribute]]\nqueue = 'Q'");
+    let mut target = File(&site);
+    let until = |day| site.run(&format!("tjnl apply Q --to sqlite:copy.db --until DAY --id {day}"));
+    for day in 1..=4 {
+        send(&site, day);
+        site.ok(&format!("tjnl checkpoint DAY --id {day}"));
+        site.ok("tjnl run --once");
+        until(day).exits(0);
+        if day == 1 {
+            target.back_up();
+        }
+    }
+    target.restore();
+    for (day, status, days_held) in [(1, 0, 1), (3, 0, 3), (3, 0, 3), (2, 1, 3), (4, 0, 4)] {
+        until(day).exits(status);
+        assert_eq!(target.totals(), (days_held * ROWS_PER_ROUND, days_held * ROWS_PER_ROUND));
+    }
+}
+
 /// The name of a database on the shared server.
 struct Database(String);
 
