@@ -47,8 +47,8 @@ pub(crate) enum Error {
     )]
     OtherFilter { table: Table, why: Option<String> },
     #[error(
-        "the journal holds changes to {0} that were captured under another `rows` filter; they wait until \
-         capture has started with the present one, and has had the table sent anew"
+        "the journal holds changes to {0} that were captured under other masks, lists or filters; they wait \
+         until capture has started with the present ones, and has had the table sent anew"
     )]
     AheadOfCapture(Table),
     #[error(transparent)]

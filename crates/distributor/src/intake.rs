@@ -20,6 +20,8 @@ pub(crate) type Name = (Option<String>, String);
 
 pub(crate) struct Intake {
     pub(crate) recipient: Recipient,
+    /// The queue under the configured rules. It is another while a part-sent transaction is finished.
+    configured: Recipient,
     /// The tables that a replay has wrong because the rules have changed, until their next truncate.
     pub(crate) unsettled: BTreeSet<Name>,
     /// Whether capture sends a table anew when its rules change, as it cannot from a feed.
@@ -51,7 +53,15 @@ struct Detour {
 impl Intake {
     pub(crate) fn new(recipient: Recipient) -> Self {
         let (unsettled, routes, withheld, text) = Default::default();
-        Self { recipient, unsettled, has_snapshots: false, routes, withheld, text }
+        Self {
+            configured: recipient.clone(),
+            recipient,
+            unsettled,
+            has_snapshots: false,
+            routes,
+            withheld,
+            text,
+        }
     }
 
     /// Forgets what it has learnt under other options.
@@ -164,7 +174,13 @@ impl Intake {
             Share::Rows { rendering, is_continuous: true } if !rendering.alters_rows() => {
                 return Ok(Route::Straight(name));
             }
-            Share::Rows { rendering, is_continuous } => (Some(rendering), is_continuous, true),
+            Share::Rows { rendering, is_continuous } => {
+                let counts_on_resend = !is_continuous && self.expects_resend(definition);
+                if counts_on_resend && self.recipient == self.configured {
+                    refuse_ahead_of_capture(&self.recipient, (journal, definition), &table)?;
+                }
+                (Some(rendering), is_continuous, true)
+            }
             Share::Missed { is_owed } => (None, false, is_owed),
         };
         let detour = Detour { table, rendering, is_continuous, is_owed, is_excused: false };
@@ -187,16 +203,28 @@ impl Detour {
             let why = why.as_ref().map(|why| why.why_held().map_or(why.to_string(), str::to_owned));
             return Err(Error::OtherFilter { table: table.clone(), why }.into());
         }
-        let head = journal.tables().iter().find(|head| name_of(head) == name_of(table));
-        let difference = head.map(|head| recipient.difference(definition, head)).transpose()?;
-        if self.is_owed && difference.flatten().is_some() {
-            return Err(Error::AheadOfCapture(table.clone()).into());
+        if self.is_owed {
+            refuse_ahead_of_capture(recipient, (journal, definition), table)?;
         }
         tracing::warn!(
             "changes to {table} that were captured under other masks or filters are passed over"
         );
         self.is_excused = true;
         Ok(())
+    }
+}
+
+/// Fails unless capture has seen the queue's present rules for this table. If they were taken back before it
+/// did, nothing would send the table anew.
+fn refuse_ahead_of_capture(
+    recipient: &Recipient,
+    (journal, definition): (&dyn JournalRead, &Definition),
+    table: &Table,
+) -> Result<(), Fault> {
+    let head = journal.tables().iter().find(|head| name_of(head) == name_of(table));
+    match head.map(|head| recipient.difference(definition, head)).transpose()?.flatten() {
+        Some(_) => Err(Error::AheadOfCapture(table.clone()).into()),
+        None => Ok(()),
     }
 }
 

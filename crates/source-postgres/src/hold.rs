@@ -11,14 +11,15 @@ use crate::form::Name;
 use crate::installation::Sql;
 use crate::position::PostgresPosition;
 use crate::review::{Finding, Review, Timing};
-use crate::{check, discrepancies};
+use crate::{check, discrepancies, likeness};
 
 /// Fails if capture must wait. It is tried again, so that a running one goes on once it may.
 pub(crate) fn check(watch: &mut CatalogWatch, position: &PostgresPosition) -> Result<(), Fault> {
-    if !watch.installation.scope.may_hold() {
+    let (catalog, scope) = (watch.latest.clone(), &watch.installation.scope);
+    likeness::refuse_in_catalog(&mut watch.sql, scope, &position.ledger, &catalog)?;
+    if !scope.may_hold() {
         return Ok(());
     }
-    let (catalog, scope) = (watch.latest.clone(), &watch.installation.scope);
     let review = Review::new(&mut watch.sql, scope, position, &catalog, Timing::Loose)?;
     by_policy(&review, position, &catalog, scope)
 }
@@ -35,6 +36,10 @@ pub(crate) fn reason(
         Finding::Altered { form, .. } => form.check_exclusions(scope),
         _ => Ok(()),
     });
+    let exposed = match likeness::refuse_in_catalog(sql, scope, &position.ledger, catalog) {
+        Err(fault) if fault.why_held().is_none() => return Err(fault),
+        alike => exposed.and(alike),
+    };
     Ok(exposed.and(by_policy(&review, position, catalog, scope)).err().map(|why| why.to_string()))
 }
 

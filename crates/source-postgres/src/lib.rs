@@ -41,6 +41,7 @@ mod labels;
 mod large_values;
 mod layout;
 mod ledger;
+mod likeness;
 mod lsn;
 mod marker;
 mod marker_actions;

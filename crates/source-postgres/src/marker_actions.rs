@@ -9,6 +9,7 @@ use crate::catalog_watch::CatalogWatch;
 use crate::exclusions::Exclusions;
 use crate::form::{Form, Member};
 use crate::ledger::{Account, Arrival, Discrepancy};
+use crate::likeness;
 use crate::lsn::Lsn;
 use crate::marker::{Envelope, Issued, Marker, ignored};
 use crate::position::PostgresPosition;
@@ -241,6 +242,10 @@ fn welcome(
         ledger.add_member(top, oid, Member::of(entry), arrival);
     }
     if top != oid || ledger.get(oid).is_some() || !check::is_candidate(scope, entry) {
+        return Ok(());
+    }
+    // It may have its final name by the next look, and then joins with a snapshot.
+    if likeness::refuse_copy(scope, likeness::guarded_forms(ledger), entry).is_err() {
         return Ok(());
     }
     let mut account = Account::new(Form::of(entry, scope, Exclusions::default()));

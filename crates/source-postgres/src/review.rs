@@ -14,7 +14,7 @@ use crate::ledger::{Account, Discrepancy, Ledger};
 use crate::position::PostgresPosition;
 use crate::sql::oid_array;
 use crate::xid::Xid;
-use crate::{check, evidence};
+use crate::{check, evidence, likeness};
 
 /// How a catalog differs from the ledger.
 pub(crate) struct Review<'a> {
@@ -123,6 +123,12 @@ impl<'a> Review<'a> {
         position: &mut PostgresPosition,
     ) -> Result<(), Fault> {
         let (ledger, mut unseen_leaves) = (&mut position.ledger, Vec::new());
+        // Before the forms of the tables that have left are gone.
+        for finding in &self.findings {
+            if let Finding::New(table) = finding {
+                likeness::refuse_copy(scope, likeness::guarded_forms(ledger), table)?;
+            }
+        }
         // Names are given up before they are taken, which the order of the findings sees to.
         for finding in std::mem::take(&mut self.findings) {
             match finding {

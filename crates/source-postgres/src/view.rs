@@ -52,6 +52,7 @@ impl PostgresView {
         await_journaled_commits(&mut current, position)?;
         frozen.rows("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")?;
         let (catalog, ledger) = (Catalog::read(&mut frozen, installation)?, &position.ledger);
+        crate::likeness::refuse_in_catalog(&mut frozen, scope, ledger, &catalog)?;
         let (mut tables, mut layouts) = (Vec::new(), Layouts::default());
         for entry in catalog.tables.iter().filter(|table| check::is_candidate(scope, table)) {
             let exclusions = match ledger.get(entry.oid) {

@@ -176,3 +176,52 @@ fn equal_values_have_one_hash_in_any_source() {
         assert_eq!(shop.replayed("A", &[("t", &[])]), sorted([row]), "{kind:?}");
     }
 }
+
+#[test]
+fn a_filter_that_capture_never_saw_drops_no_row() {
+    let mut shop = Shop::start(Kind::Sqlite, T, &reader("A", ""));
+    shop.sql("INSERT INTO t VALUES (3, 8, 'c')");
+    shop.site.ok("tjnl run --once --only capture");
+    shop.configure(&reader("A", "rows.t.tenant = 7"));
+    let run = shop.site.spawn("tjnl run --only distribute");
+    eventually("it waits for capture", || run.stderr().contains("until capture has started"));
+    run.signal(Signal::TERM);
+    shop.configure(&reader("A", ""));
+    shop.site.ok("tjnl run --once");
+    assert_eq!(shop.replayed("A", &TABLES), sorted(shop.rows("t", &["id", "tenant", "v"])));
+}
+
+#[test]
+fn a_copy_or_an_heir_of_a_masked_table_holds_capture_until_it_has_the_mask() {
+    let rebuild = "BEGIN; CREATE TABLE t_new (id int PRIMARY KEY, tenant int, w text);
+        INSERT INTO t_new SELECT * FROM t; DROP TABLE t; ALTER TABLE t_new RENAME TO t; COMMIT";
+    let copy = "CREATE TABLE spare (LIKE t INCLUDING ALL); INSERT INTO spare SELECT * FROM t";
+    let heir = "CREATE TABLE heir (PRIMARY KEY (id)) INHERITS (t);
+        INSERT INTO heir VALUES (3, 7, 'SECRET-1')";
+    for (change, words, column) in [
+        (rebuild, "looks like a copy", "t.w"),
+        (copy, "looks like a copy", "spare.v"),
+        (heir, "inherits from", "heir.v"),
+    ] {
+        let mut shop = Shop::start(Kind::Postgres, T, &reader("A", &hashing(KEY, "")));
+        shop.sql(change);
+        assert_held(&shop, words);
+        shop.configure(&reader("A", &hashing(KEY, &format!("mask.'{column}' = 'hash'"))));
+        shop.site.ok("tjnl run --once");
+        assert!(summary(&shop.site, "A")[3..].concat().contains(&hash(KEY, "SECRET-1")));
+        assert_nowhere(&shop.site.path(""), &["SECRET"]);
+        shop.site.ok("tjnl detach");
+    }
+}
+
+#[test]
+fn a_rebuild_that_keeps_the_names_needs_no_operator() {
+    let mut shop = Shop::start(Kind::Postgres, T, &reader("A", &hashing(KEY, "")));
+    shop.sql("CREATE TABLE t_new (LIKE t INCLUDING ALL); INSERT INTO t_new SELECT * FROM t");
+    assert_held(&shop, "looks like a copy");
+    shop.sql("DELETE FROM t_new WHERE id = 2; DROP TABLE t; ALTER TABLE t_new RENAME TO t");
+    shop.site.ok("tjnl run --once");
+    let row = json!({"id": 1, "tenant": 7, "v": hash(KEY, "SECRET-1")});
+    assert_eq!(shop.replayed("A", &TABLES), sorted([row]));
+    assert_nowhere(&shop.site.path(""), &["SECRET"]);
+}
