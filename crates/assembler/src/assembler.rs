@@ -96,6 +96,15 @@ impl Assembler {
         self.held_bytes = 0;
     }
 
+    /// Returns whether there were any.
+    pub(crate) fn lift_bars(&mut self) -> bool {
+        let had_bars = !std::mem::take(&mut self.allowance.exceptions.barred).is_empty();
+        if had_bars {
+            self.tables.clear();
+        }
+        had_bars
+    }
+
     pub(crate) fn begin_batch(&mut self) {
         self.passed_over.clear();
     }
@@ -170,10 +179,11 @@ fn with_way_past(fault: Fault) -> Fault {
 
 impl Sink for Assembler {
     fn table(&mut self, table: &Table) -> Result<(), Fault> {
-        if self.allowance.note_announced(table) {
-            self.tables.remove(&table.id());
-        }
         let family = match self.route(table)? {
+            // An old shape, which must not become the current one.
+            Some(Route::Family(family)) if family.members.iter().any(|it| it.is_barred) => {
+                return Ok(());
+            }
             Some(Route::Plain(projection)) => {
                 if self.scope.has_rules() || !self.allowance.exceptions.barred.is_empty() {
                     self.announced.insert(name_of(table), projection.table.clone());

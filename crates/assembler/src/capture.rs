@@ -15,7 +15,7 @@ use tjnl_model::{Fault, FaultKind, Gap, TableChange};
 
 use crate::assembler::Assembler;
 use crate::error::Error;
-use crate::exceptions::{Exceptions, QueueTable};
+use crate::exceptions::{Exceptions, Settlement};
 use crate::spill::Spill;
 
 /// A distributor that is only slower than capture makes room sooner than this, and opening a source
@@ -23,7 +23,7 @@ use crate::spill::Spill;
 const PATIENCE_MICROS: u64 = 2_000_000;
 
 type Reopen = Box<dyn FnMut(&[u8]) -> Result<Box<dyn Source>, Fault> + Send>;
-type ArrivalObserver = Box<dyn FnMut(&[QueueTable]) -> Result<(), Fault> + Send>;
+type SettlementObserver = Box<dyn FnMut(Settlement<'_>) -> Result<(), Fault> + Send>;
 type StaleObserver = Box<dyn FnMut(&[TableChange]) + Send>;
 
 /// Moves a source's committed transactions into a journal. It is blocked while that has no room.
@@ -43,7 +43,7 @@ pub struct Capture {
     caught_up: bool,
     observer: Box<dyn FnMut(&Progress) + Send>,
     stale_observer: StaleObserver,
-    arrival_observer: ArrivalObserver,
+    settlement_observer: SettlementObserver,
 }
 
 /// What a [`Capture`] has durably journaled since it was made.
@@ -84,7 +84,7 @@ impl Capture {
             caught_up: false,
             observer: Box::new(|_| ()),
             stale_observer: Box::new(|_| ()),
-            arrival_observer: Box::new(|_| Ok(())),
+            settlement_observer: Box::new(|_| Ok(())),
         }
     }
 
@@ -103,15 +103,15 @@ impl Capture {
         self
     }
 
-    /// Sets what may be passed over. `on_arrival` is told of awaited tables once they are in the journal.
+    /// Sets what may be passed over. `observer` is told when an exception ends.
     #[must_use]
     pub fn exceptions(
         mut self,
         exceptions: Exceptions,
-        on_arrival: impl FnMut(&[QueueTable]) -> Result<(), Fault> + Send + 'static,
+        observer: impl FnMut(Settlement<'_>) -> Result<(), Fault> + Send + 'static,
     ) -> Self {
         self.assembler.allowance.exceptions = exceptions;
-        Self { arrival_observer: Box::new(on_arrival), ..self }
+        Self { settlement_observer: Box::new(observer), ..self }
     }
 
     /// Has it call `read` for the scope as it is configured now, before it passes over a table's
@@ -194,6 +194,11 @@ impl Capture {
         let mut batch = source.read(&mut self.assembler)?;
         let (snapshot, open_changes) = (batch.snapshot, self.assembler.open_changes());
         let progress = Progress { snapshot, open_changes, ..self.assembler.progress };
+        // Before the commit: a crash between the two must not leave a table awaited, with no snapshot to come.
+        let arrived = std::mem::take(&mut self.assembler.allowance.arrived);
+        if !arrived.is_empty() {
+            (self.settlement_observer)(Settlement::Arrived(&arrived))?;
+        }
         match &batch.position {
             Some(position) => self.assembler.journal.commit(position)?,
             None if (Progress { snapshot, open_changes, ..self.progress }) != progress => {
@@ -207,15 +212,14 @@ impl Capture {
             (self.observer)(&progress);
         }
         if let Some(position) = &batch.position {
-            let arrived = std::mem::take(&mut self.assembler.allowance.arrived);
-            if !arrived.is_empty() {
-                (self.arrival_observer)(&arrived)?;
-            }
             source.acknowledge(position)?;
             self.reopen.iter_mut().for_each(|(last, _)| last.clone_from(position));
         }
         if batch.caught_up {
             self.caught_up = true;
+            if self.assembler.lift_bars() {
+                (self.settlement_observer)(Settlement::BarsExpired)?;
+            }
             batch.stale_tables.extend(self.assembler.allowance.stale_tables().cloned());
             (self.stale_observer)(&batch.stale_tables);
         }

@@ -18,16 +18,26 @@ pub struct Exceptions {
     /// cannot judge is passed over, where it would otherwise hold capture for good.
     pub awaited: BTreeSet<QueueTable>,
     /// Tables, or columns of them, that were hidden under a name which neither the source nor a rule has
-    /// now. Rows that still bear the name are passed over.
+    /// now. Rows that still bear the name are passed over, until capture has caught up.
     pub barred: BTreeSet<(QueueTable, Option<String>)>,
+    /// The tables as the source has them now, to which no bar applies. What a source announces does not
+    /// tell, since that may be each shape of its backlog in turn.
+    pub present: BTreeSet<TableId>,
+}
+
+/// What has ended an exception.
+#[derive(Clone, Copy, Debug)]
+pub enum Settlement<'a> {
+    /// These awaited tables have come.
+    Arrived(&'a [QueueTable]),
+    /// The source has no more rows from before the bars.
+    BarsExpired,
 }
 
 /// The exceptions, and what has come of them.
 #[derive(Default)]
 pub(crate) struct Allowance {
     pub(crate) exceptions: Exceptions,
-    /// The tables as the source has them now, to which no bar applies.
-    announced: BTreeSet<TableId>,
     /// What has been passed over, and has not been sent anew since.
     missed: BTreeMap<QueueTable, TableChange>,
     /// Those that were awaited, and that the journal has been given.
@@ -35,16 +45,11 @@ pub(crate) struct Allowance {
 }
 
 impl Allowance {
-    /// Returns whether that may lift a bar.
-    pub(crate) fn note_announced(&mut self, table: &Table) -> bool {
-        !self.exceptions.barred.is_empty() && self.announced.insert(table.id())
-    }
-
     pub(crate) fn is_barred(&self, queue: &str, table: &Table) -> bool {
         let own = of(queue, table);
         let bars = self.exceptions.barred.range((own.clone(), None)..);
         let has = |name: &String| table.columns().iter().any(|column| column.name == *name);
-        !self.announced.contains(&table.id())
+        !self.exceptions.present.contains(&table.id())
             && bars
                 .take_while(|(it, _)| *it == own)
                 .any(|(_, column)| column.as_ref().is_none_or(has))

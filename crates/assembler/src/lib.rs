@@ -42,4 +42,4 @@ mod exceptions;
 mod spill;
 
 pub use capture::{Capture, Progress};
-pub use exceptions::{Exceptions, QueueTable};
+pub use exceptions::{Exceptions, QueueTable, Settlement};

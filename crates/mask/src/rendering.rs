@@ -6,7 +6,7 @@ use ring::hmac;
 use tjnl_model::rules::{Mask, Origin};
 use tjnl_model::scope::{Definition, Scope};
 use tjnl_model::source::Change;
-use tjnl_model::{Column, Fault, FaultKind, Table, Value};
+use tjnl_model::{Column, ColumnType, Fault, FaultKind, Table, Value};
 
 use crate::filter::{Filter, Unfit};
 use crate::tag::{Description, Tag};
@@ -226,6 +226,15 @@ fn mask_to_add(
             "{:?} in mask matches {:?}, which is part of the key of {table}, so under \"{}\" its rows \
              could not be told apart; use \"hash\", or narrow the pattern",
             rule.pattern, column.name, rule.mask
+        ));
+        return Err(Fault::new(FaultKind::Config, text));
+    }
+    let declared = column.source_type.to_ascii_lowercase();
+    if column.key && column.column_type == ColumnType::Any && ["", "any"].contains(&&*declared) {
+        let text = rule.origin.says(format_args!(
+            "{:?} in mask matches {:?}, which is part of the key of {table} and has no type, so the \
+             number 7 and the text 7 would be two rows with one hash; give the column a type",
+            rule.pattern, column.name
         ));
         return Err(Fault::new(FaultKind::Config, text));
     }

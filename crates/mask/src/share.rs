@@ -122,6 +122,12 @@ impl Recipient {
         Ok((!is_known && difference != Difference::default()).then_some(difference))
     }
 
+    /// Whether a table of the journal was made for its rules, among others.
+    pub fn is_known_to(&self, head: &Table) -> bool {
+        let is_its = |member: &Description| member.definitions.contains(&self.digest);
+        Tag::of(head).is_ok_and(|tag| tag.members.iter().any(is_its))
+    }
+
     /// The place of the best member for it. Every table of one family gives the same.
     fn choose(&self, tag: &Tag, definition: &Definition, table: &Table) -> Option<usize> {
         let filter = digests::of_filter(&definition.rules, table);

@@ -148,10 +148,8 @@ fn decode(bytes: &[u8]) -> Result<&str, Refusal> {
         }
         (_, Err(error)) => refuse!("{error}"),
         (_, Ok(text)) => {
-            refuse!(
-                "`{}` is not a JSON object; each line must be one, from {{ to }}",
-                excerpt(text)
-            )
+            let what = "is not a JSON object; each line must be one, from { to }";
+            Err(Refusal::Quoting(format!("`{}` {what}", excerpt(text)), format!("this {what}")))
         }
     }
 }

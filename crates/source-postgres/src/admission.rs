@@ -142,7 +142,7 @@ impl Reading<'_> {
         let Some(Account { form, .. }) = self.position.ledger.get(top) else {
             return Ok(Some(Vec::new()));
         };
-        let mut exclusions = form.exclusions_under(scope);
+        let mut exclusions = form.exclusions_under(scope, &self.watch.latest);
         // A pattern may name the column as it will be called further on in the stream.
         if let Some(now) = self.watch.latest.table(top) {
             let table = Name::of(now);
@@ -173,7 +173,7 @@ impl Reading<'_> {
         let (mut hidden, mut known) = (Vec::new(), form.exclusions.clone());
         for (column, number) in names().zip(numbers) {
             if number != 0 {
-                known.learn(scope, &name, number, column);
+                known.learn_earlier_name((scope, &catalog), &name, number, column);
             }
             if exclusions.is_outdated(scope, (&name, number, column), catalog.table(top)) {
                 return Ok(None);

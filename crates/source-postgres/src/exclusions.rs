@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tjnl_model::scope::Scope;
 use tjnl_model::{Fault, Guard, Treatment};
 
-use crate::catalog::CatalogTable;
+use crate::catalog::{Catalog, CatalogTable};
 use crate::form::{Form, Name};
 use crate::pgoutput::Relation;
 
@@ -35,6 +35,35 @@ impl Exclusions {
             true => self.0.remove(&number),
             false => self.0.insert(number, patterns),
         };
+    }
+
+    /// As [`learn`](Self::learn), for a name that the column may no longer have. A new rule that names a
+    /// column of the catalog was written for that one, whichever had the name before.
+    pub(crate) fn learn_earlier_name(
+        &mut self,
+        (scope, catalog): (&Scope, &Catalog),
+        table: &Name,
+        number: i16,
+        column: &str,
+    ) {
+        let before = self.of(number).to_vec();
+        self.learn(scope, table, number, column);
+        let is_for_another = |text: &String| {
+            let is_it = |guard: &Guard<'_>| guard.is_literal() && guard.text() == *text;
+            let Some(guard) = scope.guards().find(is_it) else { return false };
+            let has_match = |now: &CatalogTable| {
+                let (schema, name) = now.schema_and_name();
+                now.columns.iter().any(|it| guard.matches((schema, name, &it.name)))
+            };
+            catalog.tables.iter().any(has_match)
+        };
+        if let Some(patterns) = self.0.get_mut(&number) {
+            patterns
+                .retain(|it| before.contains(it) || !Guard::is_of_rule(it) || !is_for_another(it));
+            if patterns.is_empty() {
+                self.0.remove(&number);
+            }
+        }
     }
 
     /// Forgets the columns that a table has dropped.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tjnl_model::scope::Scope;
 use tjnl_model::{ColumnName, Fault, Response, TableChange, Treatment, printable};
 
-use crate::catalog::{CatalogTable, UserType};
+use crate::catalog::{Catalog, CatalogTable, UserType};
 use crate::exclusions::Exclusions;
 use crate::pgoutput::{Attribute, Relation};
 use crate::xid::Xid;
@@ -94,9 +94,11 @@ impl Form {
     }
 
     /// Its exclusions, with those of patterns that have been configured since it was made.
-    pub(crate) fn exclusions_under(&self, scope: &Scope) -> Exclusions {
+    pub(crate) fn exclusions_under(&self, scope: &Scope, catalog: &Catalog) -> Exclusions {
         let mut exclusions = self.exclusions.clone();
-        self.columns.iter().for_each(|c| exclusions.learn(scope, &self.name, c.number, &c.name));
+        for FormColumn { number, name, .. } in &self.columns {
+            exclusions.learn_earlier_name((scope, catalog), &self.name, *number, name);
+        }
         exclusions
     }
 

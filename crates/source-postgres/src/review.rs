@@ -64,7 +64,7 @@ impl<'a> Review<'a> {
                 review.findings.push(Finding::Left { oid, reason });
                 continue;
             };
-            let form = Form::of(table, scope, account.form.exclusions_under(scope));
+            let form = Form::of(table, scope, account.form.exclusions_under(scope, catalog));
             let has_notes = !account.newcomers.is_empty()
                 || !account.truncated.is_empty()
                 || !account.sightings.is_empty();

@@ -91,7 +91,7 @@ impl PostgresSource {
             let Some(account) = account.filter(|_| check::is_candidate(scope, table)) else {
                 continue;
             };
-            let now = Form::of(table, scope, account.form.exclusions_under(scope));
+            let now = Form::of(table, scope, account.form.exclusions_under(scope, &catalog));
             now.check_exclusions(scope)?;
             if let Some(layout) =
                 layouts.of(watch, &table.relation(), &form::hidden(&now.columns))?

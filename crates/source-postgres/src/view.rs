@@ -56,7 +56,7 @@ impl PostgresView {
         let (mut tables, mut layouts) = (Vec::new(), Layouts::default());
         for entry in catalog.tables.iter().filter(|table| check::is_candidate(scope, table)) {
             let exclusions = match ledger.get(entry.oid) {
-                Some(account) => account.form.exclusions_under(scope),
+                Some(account) => account.form.exclusions_under(scope, &catalog),
                 None => {
                     ledger.departed(entry.oid).map(|d| d.exclusions_in(entry)).unwrap_or_default()
                 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tjnl_assembler::{Capture, Exceptions, Progress};
+use tjnl_assembler::{Capture, Exceptions, Progress, Settlement};
 use tjnl_journal::{Journal, JournalWriter};
 use tjnl_model::scope::Scope;
 use tjnl_model::source::Source;
@@ -57,9 +57,13 @@ impl System {
         exceptions: Exceptions,
     ) -> Result<Capture, Fault> {
         let system = self.clone();
-        Ok(capture.audience(self.audience()?).exceptions(exceptions, move |arrived| {
-            system
-                .edit_rule_notes(|notes| arrived.iter().for_each(|it| _ = notes.awaited.remove(it)))
+        Ok(capture.audience(self.audience()?).exceptions(exceptions, move |settlement| {
+            system.edit_rule_notes(|notes| match settlement {
+                Settlement::Arrived(tables) => {
+                    tables.iter().for_each(|it| _ = notes.awaited.remove(it))
+                }
+                Settlement::BarsExpired => notes.barred.clear(),
+            })
         }))
     }
 

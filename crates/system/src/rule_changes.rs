@@ -11,8 +11,9 @@ use tjnl_journal::{Journal, JournalWriter};
 use tjnl_mask::{Difference, Recipient};
 use tjnl_model::admin::{Admin, SnapshotRequest};
 use tjnl_model::journal::JournalWrite;
+use tjnl_model::scope::Definition;
 use tjnl_model::source::Commit;
-use tjnl_model::{Fault, FaultKind, OnTableChange, Table, TableChange};
+use tjnl_model::{Fault, FaultKind, OnTableChange, Remedy, Table, TableChange};
 
 use crate::announcement::present_tables;
 use crate::config::Distribution;
@@ -26,10 +27,11 @@ const REQUEST_BYTES: usize = 32 << 10;
 const NO_QUEUE: &str = "";
 
 /// A table for which one queue's rules are not those that capture last had.
-struct RuleChange {
+struct RuleChange<'a> {
     name: QueueTable,
     head: Table,
     difference: Difference,
+    definition: &'a Definition,
     policy: OnTableChange,
     /// The table as the database has it now, if it does.
     now: Option<Table>,
@@ -45,6 +47,11 @@ impl System {
         mut admin: Option<&mut dyn Admin>,
     ) -> Result<Exceptions, Fault> {
         let mut changes = self.rule_changes(journal)?;
+        if let Some(admin) = &mut admin
+            && self.has_masks_new_to(journal)?
+        {
+            self.add_masked_renames(journal, &present_tables(&mut **admin, writer)?, &mut changes)?;
+        }
         if !changes.is_empty() {
             if let Some(admin) = &mut admin {
                 let present = present_tables(&mut **admin, writer)?;
@@ -52,11 +59,17 @@ impl System {
                 decide(&mut changes, &present, &self.rule_notes()?)?;
                 request_snapshots(&mut **admin, &changes)?;
                 self.edit_rule_notes(|notes| changes.iter().for_each(|it| it.enter_in(notes)))?;
+            } else if !self.rule_notes()?.is_accepted {
+                changes.iter().try_for_each(RuleChange::refuse_in_feed)?;
             }
             self.journal_rule_changes(writer, &changes)?;
         }
         self.edit_rule_notes(|notes| notes.is_accepted = false)?;
-        Ok(self.rule_notes()?.into_exceptions())
+        let mut exceptions = self.rule_notes()?.into_exceptions();
+        if let Some(admin) = admin.filter(|_| !exceptions.barred.is_empty()) {
+            exceptions.present = present_tables(admin, writer)?.iter().map(Table::id).collect();
+        }
+        Ok(exceptions)
     }
 
     /// Whether capture has yet to act on a change of rules.
@@ -91,7 +104,7 @@ impl System {
         Ok(awaited)
     }
 
-    fn rule_changes(&self, journal: &Journal) -> Result<Vec<RuleChange>, Fault> {
+    fn rule_changes(&self, journal: &Journal) -> Result<Vec<RuleChange<'_>>, Fault> {
         let (heads, mut changes) = (journal.tables()?, Vec::new());
         if !self.scope.has_rules() && heads.iter().all(|head| head.tag().is_empty()) {
             return Ok(changes);
@@ -117,6 +130,7 @@ impl System {
                     name: queue_table(queue, head),
                     head: head.clone(),
                     difference,
+                    definition,
                     policy,
                     now: None,
                     is_resent: false,
@@ -126,11 +140,57 @@ impl System {
         Ok(changes)
     }
 
+    /// Whether some queue has masks, and rules that no table of the journal was made for.
+    fn has_masks_new_to(&self, journal: &Journal) -> Result<bool, Fault> {
+        for Distribution { queue, options } in &self.config.distributions {
+            if !options.definition.rules.masks.is_empty() {
+                let recipient = Recipient::new(queue.as_str(), &options.definition)?;
+                if !journal.tables()?.iter().any(|head| recipient.is_known_to(head)) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// A first mask may name a column as it is called now, while its rows wait under an earlier name.
+    fn add_masked_renames<'a>(
+        &'a self,
+        journal: &Journal,
+        present: &[Table],
+        changes: &mut Vec<RuleChange<'a>>,
+    ) -> Result<(), Fault> {
+        let present: HashMap<_, _> =
+            present.iter().map(|it| ((it.schema(), it.name()), it)).collect();
+        let known: BTreeSet<_> = changes.iter().map(|change| change.name.clone()).collect();
+        for head in journal.tables()? {
+            let Some(now) = present.get(&(head.schema(), head.name())) else { continue };
+            for Distribution { queue, options } in &self.config.distributions {
+                let (name, definition) = (queue_table(queue.as_str(), &head), &options.definition);
+                if definition.has_table(head.schema(), head.name())
+                    && !known.contains(&name)
+                    && !maybe_masked_now(definition, &head, now).is_empty()
+                {
+                    changes.push(RuleChange {
+                        name,
+                        head: head.clone(),
+                        difference: Difference::default(),
+                        definition,
+                        policy: definition.on_table_change,
+                        now: None,
+                        is_resent: false,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Tells each queue, and then stores the rules as they are now.
     fn journal_rule_changes(
         &self,
         writer: &mut JournalWriter,
-        changes: &[RuleChange],
+        changes: &[RuleChange<'_>],
     ) -> Result<(), Fault> {
         let position = writer.source_position().unwrap_or_default().to_vec();
         for (queue, changes) in by_queue(changes.iter().filter(|it| it.name.0 != NO_QUEUE)) {
@@ -156,7 +216,22 @@ impl System {
     }
 }
 
-impl RuleChange {
+impl RuleChange<'_> {
+    /// Only the program behind a feed can send a table anew, so the operator must know of the need.
+    fn refuse_in_feed(&self) -> Result<(), Fault> {
+        if self.policy == OnTableChange::Notify || self.difference.is_new_queue {
+            return Ok(());
+        }
+        let why = format!(
+            "the masks, their key, the column list or the filter of {} have changed for queue {}, and \
+             a feed cannot be sent anew",
+            self.head, self.name.0
+        );
+        Err(Fault::hold(why).advise(Remedy::AcceptTableChanges, |accept| {
+            format!(". Run {accept}, and then feed the table as a truncate and its rows")
+        }))
+    }
+
     fn report(&self) -> TableChange {
         let cause = match self.difference.is_new_queue {
             true => "the queue is new to its masks, column list or filter",
@@ -176,14 +251,33 @@ impl RuleChange {
         let is_gone = |name: &&String| {
             self.now.as_ref().is_none_or(|now| now.columns().iter().all(|it| it.name != **name))
         };
-        let columns = self.difference.unmasked.iter().filter(is_gone).cloned().map(Some);
+        let now = self.now.as_ref().filter(|_| self.is_resent);
+        let renamed =
+            now.map(|now| maybe_masked_now(self.definition, &self.head, now)).unwrap_or_default();
+        let columns =
+            self.difference.unmasked.iter().chain(renamed).filter(is_gone).cloned().map(Some);
         let whole = (self.difference.is_unfiltered && self.now.is_none()).then_some(None);
         notes.barred.extend(columns.chain(whole).map(|column| (self.name.clone(), column)));
     }
 }
 
+/// The columns of `head` that have no mask and are gone, if the table has a masked one under a new name.
+fn maybe_masked_now<'a>(definition: &Definition, head: &'a Table, now: &Table) -> Vec<&'a String> {
+    let is_masked =
+        |name: &str| definition.rules.mask_of((head.schema(), head.name(), name)).is_some();
+    let lacks = |table: &Table, name: &str| table.columns().iter().all(|it| it.name != name);
+    if !now.columns().iter().any(|it| lacks(head, &it.name) && is_masked(&it.name)) {
+        return Vec::new();
+    }
+    head.columns().iter().map(|it| &it.name).filter(|it| lacks(now, it) && !is_masked(it)).collect()
+}
+
 /// Settles which tables are sent anew. Fails with a hold if that is for the operator to say.
-fn decide(changes: &mut [RuleChange], present: &[Table], notes: &RuleNotes) -> Result<(), Fault> {
+fn decide(
+    changes: &mut [RuleChange<'_>],
+    present: &[Table],
+    notes: &RuleNotes,
+) -> Result<(), Fault> {
     let present: HashMap<_, _> = present.iter().map(|it| ((it.schema(), it.name()), it)).collect();
     for change in changes {
         let now = present.get(&(change.head.schema(), change.head.name())).copied().cloned();
@@ -209,7 +303,7 @@ fn decide(changes: &mut [RuleChange], present: &[Table], notes: &RuleNotes) -> R
     Ok(())
 }
 
-fn request_snapshots(admin: &mut dyn Admin, changes: &[RuleChange]) -> Result<(), Fault> {
+fn request_snapshots(admin: &mut dyn Admin, changes: &[RuleChange<'_>]) -> Result<(), Fault> {
     for (queue, changes) in by_queue(changes.iter().filter(|change| change.is_resent)) {
         let mut patterns =
             changes.iter().map(|it| format!("\"{}\"", it.report().qualified_name())).peekable();
@@ -231,8 +325,8 @@ fn request_snapshots(admin: &mut dyn Admin, changes: &[RuleChange]) -> Result<()
 }
 
 fn by_queue<'a>(
-    changes: impl Iterator<Item = &'a RuleChange>,
-) -> BTreeMap<&'a str, Vec<&'a RuleChange>> {
+    changes: impl Iterator<Item = &'a RuleChange<'a>>,
+) -> BTreeMap<&'a str, Vec<&'a RuleChange<'a>>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     changes.for_each(|change| groups.entry(change.name.0.as_str()).or_default().push(change));
     groups

@@ -65,6 +65,8 @@ impl System {
             if admin.accept_table_changes()? || has_new_rules {
                 return Ok(());
             }
+        } else if self.has_rule_changes(&journal)? {
+            return self.edit_rule_notes(|notes| notes.is_accepted = true);
         }
         Err(usage("this source reports no table changes, so there are none to accept")
             .advise(Remedy::Status, |status| format!("; for a gap, {status} names the remedy")))

@@ -51,6 +51,7 @@ fn no_refusal_quotes_a_value_and_a_renamed_column_holds_the_feed() {
         ),
         (change("insert", r#""row":{"id":1,"v":SECRET}"#), "not JSON"),
         (change("insert", r#""row":["SECRET"]"#), "wrong kind"),
+        ("1,7,SECRET".to_owned(), "not a JSON object"),
         (change("insert", r#""row":{"id":1}} {"v":"SECRET""#), "follows the object"),
         (r#"{"op":"insert","table":"u","row":{"v":"SECRET"}}"#.to_owned(), "in mask"),
         (
@@ -83,4 +84,18 @@ fn a_backlog_under_another_filter_stops_distribution_and_is_not_lost() {
     configure(&site, "rows.t.tenant = 7\nmask.v = 'last:1'");
     site.ok("tjnl run --once");
     assert_eq!(summary(&site, "A"), [r#"c {"tenant":7,"v":"T"}"#]);
+}
+
+#[test]
+fn a_new_filter_holds_the_feed_until_it_is_accepted() {
+    let site = site_with("");
+    site.feed(&change("insert", r#""row":{"tenant":8}"#)).exits(0);
+    site.ok("tjnl run --once");
+    configure(&site, "rows.t.tenant = 7");
+    let row = change("insert", r#""row":{"tenant":7}"#);
+    site.feed(&row).exits(1).says("cannot be sent anew").says("tjnl accept");
+    site.ok("tjnl accept");
+    site.feed(&row).exits(0);
+    site.ok("tjnl run --once");
+    assert_eq!(summary(&site, "A"), [r#"c {"tenant":8}"#, r#"c {"tenant":7}"#]);
 }

@@ -1,6 +1,8 @@
 //! Listed columns, masks and row filters.
 
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
+mod backlogs;
+#[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod changes;
 mod feed;
 #[cfg(feature = "sqlite")]
