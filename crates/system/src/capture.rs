@@ -60,7 +60,10 @@ impl System {
         Ok(capture.audience(self.audience()?).exceptions(exceptions, move |settlement| {
             system.edit_rule_notes(|notes| match settlement {
                 Settlement::Arrived(tables) => {
-                    tables.iter().for_each(|it| _ = notes.awaited.remove(it))
+                    for table in tables {
+                        notes.awaited.remove(table);
+                        notes.owed.remove(table);
+                    }
                 }
                 Settlement::BarsExpired => notes.barred.clear(),
             })

@@ -57,7 +57,8 @@ impl System {
                 let present = present_tables(&mut **admin, writer)?;
                 present.iter().try_for_each(|table| self.check_rules_fit(table))?;
                 decide(&mut changes, &present, &self.rule_notes()?)?;
-                request_snapshots(&mut **admin, &changes)?;
+                let resent = changes.iter().filter(|change| change.is_resent);
+                request_snapshots(&mut **admin, &resent.map(|it| it.name.clone()).collect())?;
                 self.edit_rule_notes(|notes| changes.iter().for_each(|it| it.enter_in(notes)))?;
             } else if !self.rule_notes()?.is_accepted {
                 changes.iter().try_for_each(RuleChange::refuse_in_feed)?;
@@ -248,6 +249,7 @@ impl RuleChange<'_> {
     /// A rule may have been moved to a new name while the source still holds rows under the old.
     fn enter_in(&self, notes: &mut RuleNotes) {
         notes.awaited.extend(self.is_resent.then(|| self.name.clone()));
+        notes.owed.extend(self.is_resent.then(|| self.name.clone()));
         let is_gone = |name: &&String| {
             self.now.as_ref().is_none_or(|now| now.columns().iter().all(|it| it.name != **name))
         };
@@ -303,23 +305,26 @@ fn decide(
     Ok(())
 }
 
-fn request_snapshots(admin: &mut dyn Admin, changes: &[RuleChange<'_>]) -> Result<(), Fault> {
-    for (queue, changes) in by_queue(changes.iter().filter(|change| change.is_resent)) {
-        let mut patterns =
-            changes.iter().map(|it| format!("\"{}\"", it.report().qualified_name())).peekable();
-        while patterns.peek().is_some() {
-            let (mut request, mut bytes) = (SnapshotRequest::default(), 0);
-            request.only_queue = Some(queue.to_owned());
-            while let Some(pattern) = patterns.next_if(|_| bytes < REQUEST_BYTES) {
-                bytes += pattern.len() + 3;
-                request.tables.push(pattern);
-            }
-            admin.snapshot(&request).map_err(|fault| {
-                fault.context(format!(
-                    "the rules of queue {queue} have changed, which needs a snapshot"
-                ))
-            })?;
+/// Asks for a snapshot of each table, for its queue alone.
+pub(crate) fn request_snapshots(
+    admin: &mut dyn Admin,
+    tables: &BTreeSet<QueueTable>,
+) -> Result<(), Fault> {
+    let mut tables = tables.iter().peekable();
+    while let Some((queue, ..)) = tables.peek().copied() {
+        let (mut request, mut bytes) = (SnapshotRequest::default(), 0);
+        request.only_queue = Some(queue.clone());
+        while let Some((_, schema, table)) =
+            tables.next_if(|it| it.0 == *queue && bytes < REQUEST_BYTES)
+        {
+            let name = TableChange::new(schema.as_deref(), table, "").qualified_name();
+            bytes += name.len() + 5;
+            request.tables.push(format!("\"{name}\""));
         }
+        admin.snapshot(&request).map_err(|fault| {
+            fault
+                .context(format!("the rules of queue {queue} have changed, which needs a snapshot"))
+        })?;
     }
     Ok(())
 }

@@ -15,11 +15,14 @@ use crate::system::System;
 
 const VERSION: u32 = 1;
 
-/// [`Exceptions`] says what the two sets are.
+/// [`Exceptions`] says what `awaited` and `barred` are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RuleNotes {
     version: u32,
     pub(crate) awaited: BTreeSet<QueueTable>,
+    /// The awaited tables whose snapshots a change of rules has asked for, and not an operator.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) owed: BTreeSet<QueueTable>,
     pub(crate) barred: BTreeSet<(QueueTable, Option<String>)>,
     /// The operator has accepted the table changes, and capture has yet to act on that.
     pub(crate) is_accepted: bool,

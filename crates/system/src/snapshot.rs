@@ -13,6 +13,7 @@ use crate::faults::{failed, unless_lasting, usage};
 use crate::gap::{found_in, refuse_gap};
 use crate::names::QueueName;
 use crate::request::{Outcome, Request};
+use crate::rule_changes::request_snapshots;
 use crate::stage_id::StageId;
 use crate::stores::is_shared;
 use crate::system::{System, started};
@@ -49,7 +50,9 @@ impl System {
     pub fn withdraw_snapshots(&self) -> Result<(), Fault> {
         let mut admin = self.admin(&self.started_journal()?)?.ok_or_else(feed_has_no_snapshots)?;
         if admin.withdraw_snapshots()? {
-            return self.edit_rule_notes(|notes| notes.awaited.clear());
+            // Without these, a copy would stay as it was under the earlier rules.
+            request_snapshots(&mut *admin, &self.rule_notes()?.owed)?;
+            return self.edit_rule_notes(|notes| notes.awaited.clone_from(&notes.owed));
         }
         Err(usage("this source cannot withdraw a snapshot")
             .advise(Remedy::Run, |run| format!("; {run} takes those that were asked for")))

@@ -59,7 +59,7 @@ struct Capture {
     columns: rules::Lists,
     #[serde(default)]
     mask: rules::Masks,
-    mask_key: Option<Spanned<String>>,
+    mask_key: Option<Spanned<toml::Value>>,
     #[serde(default)]
     rows: rules::Filters,
     checkpoints: Option<Vec<Spanned<String>>>,

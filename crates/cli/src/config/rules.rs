@@ -18,7 +18,8 @@ pub(super) type Filters = BTreeMap<Spanned<String>, BTreeMap<Spanned<String>, Va
 pub(super) struct Written {
     pub(super) columns: Lists,
     pub(super) mask: Masks,
-    pub(super) mask_key: Option<Spanned<String>>,
+    /// Any value, since serde would quote one of the wrong type.
+    pub(super) mask_key: Option<Spanned<Value>>,
     pub(super) rows: Filters,
 }
 
@@ -64,7 +65,11 @@ impl Written {
     }
 }
 
-fn key(written: &Spanned<String>, text: &Text) -> Result<MaskKey, Fault> {
+fn key(written: &Spanned<Value>, text: &Text) -> Result<MaskKey, Fault> {
+    let Value::String(key) = written.get_ref() else {
+        return Err(text.error(written.span(), "mask_key must be in quotes"));
+    };
+    let written = &Spanned::new(written.span(), key.clone());
     let key = text
         .expand(written)
         .and_then(|bytes| MaskKey::new(bytes).map_err(|error| text.error(written.span(), error)));
@@ -78,7 +83,12 @@ fn key(written: &Spanned<String>, text: &Text) -> Result<MaskKey, Fault> {
 fn add_masks(pattern: &str, value: &Value, masks: &mut Vec<MaskRule>) -> Result<(), String> {
     match value {
         Value::String(mask) => {
-            masks.push(MaskRule::new(pattern, mask.parse().map_err(|error| format!("{error}"))?));
+            let problem = |error| match pattern.contains("key") {
+                // It may be a key on the wrong line.
+                true => format!("the mask of {pattern:?} must be \"hash\", \"null\" or \"last:N\""),
+                false => format!("{error}"),
+            };
+            masks.push(MaskRule::new(pattern, mask.parse().map_err(problem)?));
             Ok(())
         }
         Value::Table(inner) if !inner.is_empty() => inner

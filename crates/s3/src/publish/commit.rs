@@ -61,10 +61,7 @@ async fn start_over(bucket: &Bucket, plan: &Plan, cause: Error) -> Result<Fate> 
     let is_untaken = async |file: &Upload| {
         Ok(bucket.is_open(&file.upload).await? || find(bucket, file).await? == Found::Same)
     };
-    if for_all(plan.files.iter().chain(&plan.manifest), |file| is_untaken(file))
-        .await?
-        .contains(&false)
-    {
+    if for_all(plan.files.iter().chain(&plan.manifest), &is_untaken).await?.contains(&false) {
         return Ok(Fate::Unknown("part of it may have appeared, while the rest cannot"));
     }
     discard(bucket, plan).await.map(|()| Fate::NotDelivered)

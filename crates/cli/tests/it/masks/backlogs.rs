@@ -52,3 +52,19 @@ fn a_key_with_no_type_is_not_hashed() {
     let shop = Shop::new(Kind::Sqlite, "CREATE TABLE t (id PRIMARY KEY)", &reader("A", &rules));
     shop.site.run("tjnl init --snapshot").exits(2).says("give the column a type");
 }
+
+#[test]
+fn the_snapshot_that_a_new_filter_needs_cannot_be_cancelled() {
+    let mut shop = Shop::start(Kind::Postgres, T, &reader("A", "rows.t.tenant = 7"));
+    shop.sql("INSERT INTO t VALUES (2, 8, NULL, 0)");
+    shop.site.ok("tjnl run --once");
+    shop.configure(&reader("A", "rows.t.tenant = 8\nmask.'t.typo' = 'null'"));
+    let run = shop.site.spawn("tjnl run");
+    crate::harness::eventually("capture holds", || run.stderr().contains("matches no column"));
+    run.signal(rustix::process::Signal::TERM);
+    shop.site.ok("tjnl snapshot --cancel");
+    shop.configure(&reader("A", "rows.t.tenant = 8"));
+    shop.site.ok("tjnl run --once");
+    let expected = sorted(shop.rows("t WHERE tenant = 8", &["id", "tenant", "v", "n"]));
+    assert_eq!(shop.replayed("A", &TABLES), expected);
+}

@@ -99,3 +99,11 @@ fn a_new_filter_holds_the_feed_until_it_is_accepted() {
     site.ok("tjnl run --once");
     assert_eq!(summary(&site, "A"), [r#"c {"tenant":8}"#, r#"c {"tenant":7}"#]);
 }
+
+#[test]
+fn a_key_that_is_written_wrongly_is_not_quoted() {
+    for line in ["mask_key = 1234567890123456", "mask.mask_key = '1234567890123456'"] {
+        let ran = site_with(line).run("tjnl run --once").exits(2).says("line 3");
+        assert!(!ran.stderr.contains("12345"), "{}", ran.stderr);
+    }
+}
