@@ -141,10 +141,10 @@ impl Deliveries {
         }
     }
 
-    /// Gives message `number` a new offset, and likewise any missing ones from `missing_from` on.
+    /// Gives message `number` a new offset. It takes the place of any missing ones from `missing_from` on.
     pub fn relocate(&mut self, missing_from: u64, Boundary { number, offset }: Boundary) {
         for delivery in self.0.iter_mut().filter(|it| (missing_from..=number).contains(&it.0)) {
-            delivery.1 = offset;
+            (delivery.0, delivery.1) = (number, offset);
         }
     }
 

@@ -23,7 +23,7 @@ const ANCESTORS: &str = "\
     JOIN pg_attribute ON attrelid = ancestor AND attnum > 0 AND NOT attisdropped";
 
 /// The forms of the tables that some pattern bears on.
-pub(crate) fn guarded_forms(ledger: &Ledger) -> impl Iterator<Item = &Form> {
+fn guarded_forms(ledger: &Ledger) -> impl Iterator<Item = &Form> {
     ledger.accounts().map(|(_, account)| &account.form).filter(|form| !form.exclusions.is_empty())
 }
 
@@ -48,23 +48,24 @@ pub(crate) fn refuse_in_catalog(
     let is_new =
         |it: &&CatalogTable| ledger.get(it.oid).is_none() && check::is_candidate(scope, it);
     let mut new = catalog.tables.iter().filter(is_new);
-    new.try_for_each(|table| refuse_copy(scope, guarded_forms(ledger), table))
+    new.try_for_each(|table| refuse_copy(scope, ledger, table))
 }
 
-/// Fails if `table` is like one of these forms, and lacks what hides one of its columns.
+/// Fails if `table` is like a table in the ledger, and lacks what hides one of its columns.
 /// If that column's name has gone, any new name may be it.
-pub(crate) fn refuse_copy<'a>(
+pub(crate) fn refuse_copy(
     scope: &Scope,
-    forms: impl IntoIterator<Item = &'a Form>,
+    ledger: &Ledger,
     table: &CatalogTable,
 ) -> Result<(), Fault> {
+    // A table or a partition that joins again has its own exclusions, which follow its columns by number.
+    let is_its_own = |form: &Form| form.members.contains_key(&table.oid);
+    if ledger.departed(table.oid).is_some() || guarded_forms(ledger).any(is_its_own) {
+        return Ok(());
+    }
     let name = Name::of(table);
     let has = |column: &str| table.columns.iter().any(|it| it.name == column);
-    // A table or a partition that joins again has its own exclusions, which follow its columns by number.
-    for form in forms.into_iter().filter(|form| !form.members.contains_key(&table.oid)) {
-        if !is_alike(table, form) {
-            continue;
-        }
+    for form in guarded_forms(ledger).filter(|form| is_alike(table, form)) {
         let is_new = |column: &&str| form.columns.iter().all(|old| old.name != *column);
         let new_names = || table.columns.iter().map(|it| it.name.as_str()).filter(is_new);
         let known: BTreeSet<_> = form.exclusions.patterns().collect();

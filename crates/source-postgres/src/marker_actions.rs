@@ -245,7 +245,7 @@ fn welcome(
         return Ok(());
     }
     // It may have its final name by the next look, and then joins with a snapshot.
-    if likeness::refuse_copy(scope, likeness::guarded_forms(ledger), entry).is_err() {
+    if likeness::refuse_copy(scope, ledger, entry).is_err() {
         return Ok(());
     }
     let mut account = Account::new(Form::of(entry, scope, Exclusions::default()));

@@ -126,7 +126,7 @@ impl<'a> Review<'a> {
         // Before the forms of the tables that have left are gone.
         for finding in &self.findings {
             if let Finding::New(table) = finding {
-                likeness::refuse_copy(scope, likeness::guarded_forms(ledger), table)?;
+                likeness::refuse_copy(scope, ledger, table)?;
             }
         }
         // Names are given up before they are taken, which the order of the findings sees to.

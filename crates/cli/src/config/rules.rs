@@ -83,12 +83,14 @@ fn key(written: &Spanned<Value>, text: &Text) -> Result<MaskKey, Fault> {
 fn add_masks(pattern: &str, value: &Value, masks: &mut Vec<MaskRule>) -> Result<(), String> {
     match value {
         Value::String(mask) => {
-            let problem = |error| match pattern.contains("key") {
-                // It may be a key on the wrong line.
-                true => format!("the mask of {pattern:?} must be \"hash\", \"null\" or \"last:N\""),
-                false => format!("{error}"),
-            };
-            masks.push(MaskRule::new(pattern, mask.parse().map_err(problem)?));
+            // The text is not quoted, since it may be a key on the wrong line.
+            let mask = mask.parse().map_err(|_| {
+                format!(
+                    "what {pattern:?} is given is not a mask; use \"hash\", \"null\", or \"last:N\" with N \
+                     from 1 to 255"
+                )
+            })?;
+            masks.push(MaskRule::new(pattern, mask));
             Ok(())
         }
         Value::Table(inner) if !inner.is_empty() => inner

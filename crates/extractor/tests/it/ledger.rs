@@ -97,7 +97,7 @@ fn the_stored_forms_are_these_and_a_newer_entry_is_refused() {
     assert_eq!(rig.names(&ledger(&rig)), ["1.8.42.1"]);
     let batch = Manifest::of(&rig.fs, "/out/Q-0000000008.jnl".as_ref()).unwrap().unwrap();
     let added = format!(
-        r#""last_sha256":"{}","next_message":2,"running":{{"totals":[],"totals_from_batch":0,"stretches":[[8,41,[2,0,0,0,0],"all",[[null,"t",[2,0,0,0,0],41,42,{{}}]]]]}},"batch_time""#,
+        r#""last_sha256":"{}","next_message":3,"running":{{"totals":[],"totals_from_batch":0,"stretches":[[8,41,[2,0,0,0,0],"all",[[null,"t",[2,0,0,0,0],41,42,{{}}]]]]}},"batch_time""#,
         batch.sha256
     );
     let expected = state(8, 42).replace(r#""batch_time""#, &added);

@@ -20,7 +20,7 @@ pub(super) struct Batch {
     /// Those of its files.
     pub(super) checksums: Vec<String>,
     pub(super) checkpoint: Option<String>,
-    /// What the manifest says of each table change.
+    /// What the manifest says of each table change, but for the reports of a restart after a gap.
     pub(super) table_changes: Vec<String>,
     pub(super) transactions: u64,
     pub(super) continued: bool,
@@ -73,7 +73,10 @@ impl Batch {
             records,
             checksums: manifest.files.iter().map(|part| part.sha256.clone()).collect(),
             checkpoint: summary.checkpoint_id,
-            table_changes: summary.table_changes.into_iter().map(|it| it.what).collect(),
+            table_changes: (summary.table_changes.into_iter())
+                .filter(|it| !it.changes_missed)
+                .map(|it| it.what)
+                .collect(),
             transactions: summary.transactions,
             continued: summary.continued,
             continues: summary.continues,

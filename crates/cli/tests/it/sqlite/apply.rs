@@ -96,8 +96,9 @@ fn drift_shows_in_status_and_metrics_until_its_remedy_is_run() {
 }
 
 #[test]
-fn a_restored_target_stops_even_an_idle_run_until_it_is_restarted() {
+fn a_restored_target_that_cannot_catch_up_stops_even_an_idle_run_until_it_is_restarted() {
     let (site, mut app) = shop("--to sqlite:copy.db");
+    site.ok("tjnl queue alter QUE01 --retain 0");
     site.ok("tjnl run --once");
     let backup = fs::read(site.path("copy.db")).unwrap();
     app.run("INSERT INTO orders VALUES (3, 30);");
