@@ -19,6 +19,7 @@ const SLOW: &[&str] = &[
     "sweep::",
     // They wait for real timeouts.
     "cluster::",
+    "hooks::",
     "queues::namesakes::",
     "silence::",
     "sqlite::requests::",
@@ -33,14 +34,21 @@ const SLOW: &[&str] = &[
     "upkeep::",
     // The commands against a server. The crates that speak to it are still tested.
     "compare::",
+    "containers::",
     "copies::",
+    "masks::backlogs::",
+    "masks::changes::",
+    "masks::random::",
+    "masks::secrets::",
     "postgres::",
     "queues::nats::",
+    "retention::restores::",
     "s3::",
     "stored::todays_formats",
     // Each starts Python or a compiler.
     "formats::compiled::",
     "formats::parquet::",
+    "readers::",
     "sql::syntax::",
 ];
 

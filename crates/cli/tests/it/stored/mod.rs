@@ -9,6 +9,7 @@ mod check;
 mod make;
 mod newer;
 mod receipts;
+mod rules;
 mod table_changes;
 
 use std::collections::BTreeMap;
@@ -33,6 +34,7 @@ const KINDS: &[Kind] = &[
     #[cfg(feature = "sqlite")]
     ("sqlite", make::sqlite, check::sqlite),
     ("receipts", receipts::make, receipts::check),
+    ("rules", rules::make, rules::check),
     ("table-changes", table_changes::make, table_changes::check),
 ];
 
