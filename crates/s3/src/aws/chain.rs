@@ -100,8 +100,8 @@ fn of_profile(settings: &Settings, name: &str, users: &[&str]) -> Found {
         && (keys.is_none() || *key != "mfa_serial" || get("role_arn").is_some())
     {
         return Err(bad(&format!(
-            "uses {key}, which is not supported; use a profile with `credential_process = aws \
-             configure export-credentials --profile NAME`"
+            "uses {key}, which is not supported; use a second profile, whose `credential_process` runs \
+             `aws configure export-credentials` for this one"
         )));
     }
     if get("role_arn").is_some() {
