@@ -28,7 +28,12 @@ fn the_views_read_a_prefix_and_pass_over_a_batch_that_has_no_manifest_yet() {
         bucket.delete(&format!("out/Q-0000000002.{format}/manifest.json"));
         let query = tjnl("layout Q --as duckdb") + "SELECT p::TEXT FROM \"a b\" ORDER BY id";
         let mut python = Command::new(tools().join("bin/python"));
-        python.args(["-c", include_str!("../s3/query.py"), &query, &bucket.port.to_string()]);
+        python.args([
+            "-c",
+            include_str!("../s3/query_bucket.py"),
+            &query,
+            &bucket.port.to_string(),
+        ]);
         python.env_clear().env("HOME", site.path("")).envs(variables(bucket.port));
         let found = Running::start(&mut python).wait().exits(0).json();
         assert_eq!(found, [json!([["1.2300"], ["1.2345"]])], "{format}");

@@ -37,7 +37,12 @@ fn the_commands_need_only_the_policy_and_duckdb_reads_what_they_publish() {
     run(&elsewhere).exits(1).says("403 AccessDenied").says("s3:PutObject");
 
     let mut python = Command::new(tools().join("bin/python"));
-    python.args(["-c", include_str!("query.py"), blocks("sql")[0], &bucket.port.to_string()]);
+    python.args([
+        "-c",
+        include_str!("query_bucket.py"),
+        blocks("sql")[0],
+        &bucket.port.to_string(),
+    ]);
     python.env_clear().env("HOME", site.path("")).envs(variables(bucket.port));
     let rows = Running::start(&mut python).wait().exits(0).stdout;
     assert_eq!(rows.trim(), r#"[["t", null], ["r", 1], ["r", 2], ["d", 1], ["c", 3]]"#);
