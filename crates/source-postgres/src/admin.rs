@@ -34,6 +34,8 @@ pub struct PostgresAdmin {
     installation: Installation,
     /// Where our last request for a snapshot lies in the log.
     requested: Option<Lsn>,
+    /// A place after the commit of our last request. Others may commit between a request and its commit.
+    request_end: Lsn,
     /// A place just after our last checkpoint, and its name and id.
     issued: Option<(Lsn, (String, Option<String>))>,
     name_lock: Option<NameLock>,
@@ -43,7 +45,13 @@ impl PostgresAdmin {
     /// Reads a `postgres://` URL as libpq would, and does not connect yet.
     pub fn new(url: &str, owner: Owner) -> Result<Self, Fault> {
         let installation = Installation::new(url, owner)?;
-        Ok(Self { installation, requested: None, issued: None, name_lock: None })
+        Ok(Self {
+            installation,
+            requested: None,
+            request_end: Lsn(0),
+            issued: None,
+            name_lock: None,
+        })
     }
 
     /// Sets how much WAL one step through a backlog takes in, and so about how much room the server
@@ -178,6 +186,7 @@ impl Admin for PostgresAdmin {
             &Request { tables, only_queue, ..Request::default() },
         )?;
         Notice::Answered.post(sql, installation)?;
+        self.request_end = marker::flush(sql, installation)?;
         self.requested = Some(lsn);
         Ok(())
     }
@@ -206,7 +215,7 @@ impl Admin for PostgresAdmin {
         lag.snapshot_pending = match self.requested {
             Some(lsn) => {
                 let is_served = |request: &Request| request.lsn == lsn && !request.is_stuck;
-                !position.has_read(lsn) || position.requests.iter().any(is_served)
+                !position.has_read(self.request_end) || position.requests.iter().any(is_served)
             }
             None => position.owes_snapshot(),
         };
