@@ -39,7 +39,18 @@ pub(crate) struct FileReader {
 impl FileReader {
     pub(crate) fn open(dir: &QueueDir, consumed: &Consumed) -> Result<Self> {
         let log = dir.messages()?;
-        let oldest = log.segments()?.first().copied().unwrap_or(0);
+        let oldest = || Ok::<_, Failure>(log.segments()?.first().copied().unwrap_or(0));
+        loop {
+            let before = oldest()?;
+            match Self::open_from(dir, log.clone(), consumed, before) {
+                // A sweep has removed the segment that it was about to open.
+                Err(failure) if failure.is_missing_segment() && oldest()? != before => {}
+                opened => return opened,
+            }
+        }
+    }
+
+    fn open_from(dir: &QueueDir, log: Log, consumed: &Consumed, oldest: u64) -> Result<Self> {
         // If the cursor's segment is gone, the numbers in the next one show what is missing.
         let at = consumed.at.map(Place::position).filter(|at| at.offset() >= oldest);
         let mut reader = if at.is_some() { log.reader_at_end()? } else { log.reader()? };
