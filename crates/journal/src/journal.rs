@@ -1,5 +1,7 @@
 //! A journal's directory, and who is still to read it.
 
+mod registration;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -219,20 +221,6 @@ impl Journal {
         };
         let reader = self.reader(reader)?;
         Ok(Some(reader.position_past_gap(&stored)?.unwrap_or(stored)))
-    }
-
-    /// Makes a reader known at a position, as its first acknowledgement would. One that is known stays
-    /// as it is.
-    pub fn register_reader(&self, reader: &str, position: &[u8]) -> std::result::Result<(), Fault> {
-        let register = || match self.fs.kind(&acknowledged::path(&self.dir, reader))? {
-            Some(_) => self.fs.sync_dir(&self.dir),
-            None => {
-                let file = self.open_reader_file(reader)?;
-                acknowledged::write(&*file, position)?;
-                file.sync()
-            }
-        };
-        register().map_err(|error| fault(error.into()))
     }
 
     /// A reader's position, for one who holds no part of the transaction there. A position can promise

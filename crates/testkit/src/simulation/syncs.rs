@@ -28,6 +28,10 @@ const NOT_SIMULATED: &[&str] = &[
     "crates/system/src/system.rs",
     // The scripted source never forgets a gap. The assembler's tests cut the power under this file.
     "crates/journal/src/gap.rs",
+    // To be missed, these need a restore, a restart, a power loss and a lost queue in a row.
+    "crates/journal/src/journal/registration.rs",
+    // No scenario has masks or filters.
+    "crates/system/src/rule_notes.rs",
     // Repair starts from damage, which no scenario has. Its own tests sweep it with crashes.
     "crates/log/src/salvage",
     "crates/journal/src/repair",
