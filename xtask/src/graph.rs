@@ -23,6 +23,9 @@ const ALLOWED: &[(&str, May)] = &[
     ("assembler", May::Use(&["model", "codec", "fs", "mask"])),
     ("journal", May::Use(&["model", "codec", "fs", "log"])),
     ("pg-connect", May::Use(&["endpoint", "text"])),
+    ("mysql-connect", May::Use(&["endpoint", "model", "text"])),
+    ("mysql-binlog", May::Use(&[])),
+    ("mysql-rows", May::Use(&["model", "mysql-binlog"])),
     ("queue", May::Use(&["endpoint", "remedy", "model", "text"])),
     ("queue-file", May::Use(&["queue", "fs", "log"])),
     ("queue-postgres", May::Use(&["queue", "pg-connect"])),
@@ -41,6 +44,11 @@ const ALLOWED: &[(&str, May)] = &[
     ("source-sqlite", May::Use(&["model"])),
     ("source-postgres", May::Use(&["endpoint", "model", "pg-connect"])),
     ("source-mssql", May::Use(&["endpoint", "model"])),
+    (
+        "source-mysql",
+        May::Use(&["endpoint", "model", "mysql-binlog", "mysql-connect", "mysql-rows"]),
+    ),
+    ("target-mysql", May::Use(&["endpoint", "model", "apply", "mysql-connect"])),
     ("target-postgres", May::Use(&["endpoint", "model", "apply", "pg-connect"])),
     (
         "pipeline",

@@ -1,0 +1,1 @@
+//! Blocking connections to MySQL and MariaDB, configured as their users expect.

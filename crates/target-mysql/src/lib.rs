@@ -1,0 +1,1 @@
+//! MySQL or MariaDB as the database that holds a copy.
