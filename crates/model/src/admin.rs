@@ -1,5 +1,7 @@
 //! Administering capture in a database.
 
+use std::time::Duration;
+
 use crate::scope::{Scope, table_matches, unmatched};
 use crate::source::Source;
 use crate::view::{Barrier, View};
@@ -215,6 +217,8 @@ pub struct Lag {
     pub pending_bytes: Option<u64>,
     /// Bytes that the database keeps for our sake.
     pub retained_bytes: Option<u64>,
+    /// How long remains until the database may delete log that capture still needs.
+    pub log_expires_in: Option<Duration>,
     /// Whether a requested snapshot has yet to reach the journal.
     pub snapshot_pending: bool,
     /// Whether the database has handed over changes that lie past the position. Unless capture has moved

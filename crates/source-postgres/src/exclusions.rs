@@ -115,11 +115,6 @@ impl Exclusions {
         is_outrun(table, column) && !now.is_some_and(is_outrun_now)
     }
 
-    /// Those of all its columns.
-    pub(crate) fn patterns(&self) -> impl Iterator<Item = &String> {
-        self.0.values().flatten()
-    }
-
     pub(crate) fn of(&self, number: i16) -> &[String] {
         self.0.get(&number).map_or(&[], Vec::as_slice)
     }

@@ -1,14 +1,12 @@
 //! Holds capture at a table that has a hidden column's values, and that no pattern hides them in: a copy
 //! that a rebuild has made, or a table that inherits the column.
 
-use std::collections::BTreeSet;
-
 use tjnl_model::scope::Scope;
-use tjnl_model::{ColumnName, Fault};
+use tjnl_model::{Fault, Outline};
 
-use crate::catalog::{Catalog, CatalogTable};
+use crate::catalog::{Catalog, CatalogColumn, CatalogTable};
 use crate::check;
-use crate::form::{Form, FormColumn, Name};
+use crate::form::{Form, Name};
 use crate::installation::Sql;
 use crate::ledger::Ledger;
 
@@ -42,7 +40,8 @@ pub(crate) fn refuse_in_catalog(
         let Some(child) = child.map(Name::of) else { continue };
         let ancestor = Name { schema: row.text(1).to_owned(), table: row.text(2).to_owned() };
         let guards = scope.exclusions_of(ancestor.column(row.text(3)), &[]);
-        refuse_unguarded(scope, child.column(row.text(3)), &guards)
+        scope
+            .refuse_unguarded(child.column(row.text(3)), &guards)
             .map_err(|hold| hold.context(format!("{child} inherits from {ancestor}")))?;
     }
     let is_new =
@@ -64,45 +63,22 @@ pub(crate) fn refuse_copy(
         return Ok(());
     }
     let name = Name::of(table);
-    let has = |column: &str| table.columns.iter().any(|it| it.name == column);
-    for form in guarded_forms(ledger).filter(|form| is_alike(table, form)) {
-        let is_new = |column: &&str| form.columns.iter().all(|old| old.name != *column);
-        let new_names = || table.columns.iter().map(|it| it.name.as_str()).filter(is_new);
-        let known: BTreeSet<_> = form.exclusions.patterns().collect();
-        // A further pattern for a new name is the operator's word on which one it is.
-        let is_named = |column| {
-            scope.exclusions_of(name.column(column), &[]).iter().any(|it| !known.contains(it))
-        };
-        for old in &form.columns {
-            let suspects = match has(&old.name) {
-                true => vec![old.name.as_str()],
-                false if new_names().any(is_named) => continue,
-                false => new_names().collect(),
-            };
-            let guards = form.exclusions.of(old.number);
-            (suspects.into_iter())
-                .try_for_each(|column| refuse_unguarded(scope, name.column(column), guards))
-                .map_err(|hold| {
-                    hold.context(format!("{name} looks like a copy of {}", form.name))
-                })?;
+    let outline = |is_counted: &dyn Fn(&CatalogColumn) -> bool| {
+        let columns = table.columns.iter().filter(|it| is_counted(it));
+        Outline::new(Some(&name.schema), &name.table, columns.map(|it| it.name.as_str()))
+    };
+    for form in guarded_forms(ledger) {
+        let find = |column: &str| form.columns.iter().find(|it| it.name == column);
+        let columns = form.columns.iter().map(|it| it.name.as_str());
+        let original = Outline::new(Some(&form.name.schema), &form.name.table, columns);
+        // A form lacks the columns that the stream does, so those must not make the table look wider.
+        if outline(&|it| it.is_streamed || find(&it.name).is_some()).looks_like_copy_of(&original) {
+            let guards_of =
+                |column: &str| find(column).map_or(&[][..], |it| form.exclusions.of(it.number));
+            (scope.refuse_successor(&outline(&|_| true), &original, guards_of)).map_err(
+                |hold| hold.context(format!("{name} looks like a copy of {}", form.name)),
+            )?;
         }
     }
     Ok(())
-}
-
-/// Whether a table has all the columns of a form, or half of them and a name that suggests a rebuild.
-fn is_alike(table: &CatalogTable, form: &Form) -> bool {
-    let has = |old: &&FormColumn| table.columns.iter().any(|it| it.name == old.name);
-    let (shared, all) = (form.columns.iter().filter(has).count(), form.columns.len());
-    let is_successor = Name::of(table) == form.name
-        || table.name.contains(&form.name.table) && table.streamed().count() == all;
-    shared == all || is_successor && 2 * shared >= all
-}
-
-/// Fails if one of these guards would keep from some queue what it gets of this column.
-fn refuse_unguarded(scope: &Scope, column: ColumnName<'_>, guards: &[String]) -> Result<(), Fault> {
-    let is_lacking = |guard: &&String| {
-        scope.treatment(column, std::slice::from_ref(guard)) != scope.treatment(column, &[])
-    };
-    guards.iter().find(is_lacking).map_or(Ok(()), |guard| Err(Fault::exposure(column, guard)))
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rusqlite::Connection;
 use tjnl_model::admin::{Finding, Severity};
 use tjnl_model::scope::{Scope, is_literal};
-use tjnl_model::{Fault, Guard, Treatment};
+use tjnl_model::{Fault, Guard, Outline, Treatment};
 
 use crate::error::Result;
 use crate::notes::{self, Kind, note};
@@ -219,11 +219,9 @@ impl Exclusions {
     /// Its likenesses in new tables that look like the scaffolding of a rebuild, or like a backup.
     fn copies(&self, exclusion: &Exclusion, earlier: &StoredExclusions) -> Vec<(&str, &str)> {
         let (before, mut found) = (earlier.columns_of(exclusion), Vec::new());
+        let original = outline(&exclusion.table, before);
         for (table, now) in self.new_tables(earlier) {
-            let shared = before.iter().filter(|column| has(now, column)).count();
-            let has_its_name =
-                table.to_ascii_lowercase().contains(&exclusion.table.to_ascii_lowercase());
-            if shared == before.len() || has_its_name && shared * 2 > before.len() {
+            if outline(table, now).looks_like_copy_of(&original) {
                 let namesake = now.iter().find(|it| it.eq_ignore_ascii_case(&exclusion.column));
                 let columns = namesake.map(String::as_str).into_iter();
                 let columns = columns.chain(candidates(&exclusion.column, before, now));
@@ -291,6 +289,10 @@ impl StoredExclusions {
     fn columns_of(&self, exclusion: &Exclusion) -> &[String] {
         self.columns.get(&exclusion.table).map_or(&[], Vec::as_slice)
     }
+}
+
+fn outline<'a>(table: &'a str, columns: &'a [String]) -> Outline<'a> {
+    Outline::new(None, table, columns.iter().map(String::as_str))
 }
 
 fn has(columns: &[String], name: &str) -> bool {
