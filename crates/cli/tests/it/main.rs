@@ -27,6 +27,8 @@ mod queues;
 mod readers;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod readme;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+mod replay;
 mod retention;
 #[cfg(feature = "s3")]
 mod s3;

@@ -3,9 +3,9 @@
 use serde_json::json;
 use tjnl_testkit::postgres::Cluster;
 
-use super::copy::strings;
 use super::system::{ROLES, Role, System, T_AND_OTHER};
 use crate::harness::eventually;
+use crate::replay::strings;
 
 /// A server where no other test writes to the log between a checkpoint's description and its commit,
 /// which would make later changes count against the checkpoint.

@@ -4,8 +4,9 @@ use std::process::Command;
 
 use tjnl_testkit::postgres::Cluster;
 
-use super::system::{Period, ROLES, Role, System, T_AND_OTHER};
+use super::system::{ROLES, Role, System, T_AND_OTHER};
 use crate::harness::eventually;
+use crate::replay::Period;
 
 /// Each case has a schema of its own in one shared system. `$` stands for that schema's name.
 struct Case {

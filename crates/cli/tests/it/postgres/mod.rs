@@ -1,20 +1,20 @@
 //! From PostgreSQL to files.
 
 mod application;
+mod blanks;
 mod checkpoints;
 mod continuity;
-mod copy;
 #[cfg(feature = "sqlite")]
 mod differential;
 mod event_triggers;
 mod forms;
-mod generator;
 mod migrations;
 mod policies;
 mod random_ddl;
 mod silence;
 mod stalls;
 mod system;
+mod tables;
 
 use std::fs;
 

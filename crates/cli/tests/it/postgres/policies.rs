@@ -2,9 +2,9 @@
 
 use tjnl_testkit::postgres::Cluster;
 
-use super::copy::strings;
 use super::system::{ROLES, Role, System};
 use crate::harness::eventually;
+use crate::replay::strings;
 
 const SCHEMA: &str = "
     CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id);

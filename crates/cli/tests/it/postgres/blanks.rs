@@ -1,14 +1,10 @@
-//! Draws statements that fit the database as it is now.
+//! What may fill the blanks of the random statements.
 
-use std::collections::HashMap;
-
-use fastrand::Rng;
 use tjnl_testkit::postgres::Client;
 
 use super::forms::{CHANGES, WRITES};
+use crate::replay::{Catalog, Grammar};
 
-/// For each blank, a query for what may fill it. A blank keeps its value throughout one form, so a
-/// query can depend on other blanks. `{n}` is a number that no form has had before.
 const BLANKS: &[(&str, &str)] = &[
     ("colleague", "SELECT 'colleague_' || current_database()"),
     ("outsider", "SELECT 'outsider_' || current_database()"),
@@ -146,66 +142,11 @@ const BLANKS: &[(&str, &str)] = &[
     ("domain_base", "SELECT typbasetype::regtype FROM pg_type WHERE oid = '{domain}'::regtype"),
 ];
 
-pub(super) struct Generator {
-    rng: Rng,
-    /// Changes are dealt like cards, so that a short run meets each form once.
-    deck: Vec<&'static str>,
-    forms_drawn: u32,
-    filled: HashMap<String, String>,
-}
+pub(super) static GRAMMAR: Grammar = Grammar { blanks: BLANKS, writes: WRITES, changes: CHANGES };
 
-impl Generator {
-    pub(super) fn new(rng: Rng) -> Self {
-        Self { rng, deck: Vec::new(), forms_drawn: 0, filled: HashMap::new() }
-    }
-
-    /// Statements that write rows. There are none if the form finds nothing to work on.
-    pub(super) fn write(&mut self, client: &mut Client) -> Vec<String> {
-        let form = self.rng.choice(WRITES).unwrap();
-        self.statements(client, form)
-    }
-
-    /// Statements that change the catalog, or likewise none.
-    pub(super) fn change(&mut self, client: &mut Client) -> Vec<String> {
-        if self.deck.is_empty() {
-            self.deck = CHANGES.concat();
-            self.rng.shuffle(&mut self.deck);
-        }
-        let form = self.deck.pop().unwrap();
-        self.statements(client, form)
-    }
-
-    fn statements(&mut self, client: &mut Client, form: &str) -> Vec<String> {
-        self.forms_drawn += 1;
-        // An early choice may leave none for a later blank.
-        let text = (0..4).find_map(|_| {
-            self.filled = HashMap::from([("n".to_owned(), self.forms_drawn.to_string())]);
-            self.fill(client, form)
-        });
-        let one_line = |sql: &str| sql.split_whitespace().collect::<Vec<_>>().join(" ");
-        text.iter().flat_map(|text| text.split(';')).map(one_line).collect()
-    }
-
-    fn fill(&mut self, client: &mut Client, mut form: &str) -> Option<String> {
-        let mut text = String::new();
-        while let Some((before, rest)) = form.split_once('{') {
-            let (blank, after) = rest.split_once('}').unwrap();
-            text += before;
-            text += &self.choose(client, blank)?;
-            form = after;
-        }
-        Some(text + form)
-    }
-
-    fn choose(&mut self, client: &mut Client, blank: &str) -> Option<String> {
-        if !self.filled.contains_key(blank) {
-            let (_, query) = BLANKS.iter().find(|(name, _)| *name == blank).expect(blank);
-            let query = self.fill(client, query)?;
-            let query =
-                format!("SELECT c::text FROM ({query}) q (c) WHERE c IS NOT NULL ORDER BY 1");
-            let rows = client.query(&query, &[]).expect(&query);
-            self.filled.insert(blank.to_owned(), self.rng.choice(&rows)?.get(0));
-        }
-        Some(self.filled[blank].clone())
+impl Catalog for Client {
+    fn choices(&mut self, query: &str) -> Vec<String> {
+        let query = format!("SELECT c::text FROM ({query}) q (c) WHERE c IS NOT NULL ORDER BY 1");
+        self.query(&query, &[]).expect(&query).iter().map(|row| row.get(0)).collect()
     }
 }

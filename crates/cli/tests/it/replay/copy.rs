@@ -6,46 +6,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
-use tjnl_testkit::postgres::Client;
 
 /// It holds no NULLs, so a column that it lacks is the same as one that is NULL.
 type Row = Map<String, Value>;
 
-/// The rows of each `schema.table`.
-pub(super) type Tables = BTreeMap<String, Vec<Row>>;
+/// The rows of each table, by the name that [`name_of`] gives it.
+pub(crate) type Tables = BTreeMap<String, Vec<Row>>;
 
-/// For each table that `*` takes, a query that gives its rows as the files should: integers and
-/// booleans as such, and all else as PostgreSQL's text. `coalesce` strips a type of its domains.
-const QUERIES: &str = "
-    SELECT nspname || '.' || relname,
-           format('SELECT jsonb_strip_nulls(%s)::text FROM %s %s',
-               (SELECT concat_ws(' || ', 'jsonb_build_object()', string_agg(format($$
-                    jsonb_build_object(%1$L, CASE
-                        WHEN pg_typeof(coalesce(%1$I, NULL))::text
-                             IN ('smallint', 'integer', 'bigint', 'boolean') THEN to_jsonb(%1$I)
-                        WHEN num_nulls(%1$I) = 0 THEN to_jsonb(concat(%1$I)) END)$$, attname), '||'))
-                FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
-                AND (attgenerated = '' OR attgenerated = 's'
-                     AND current_setting('server_version_num')::int >= 180000)),
-               CASE relkind WHEN 'r' THEN 'ONLY' END, c.oid::regclass)
-    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence = 'p'
-    AND nspname !~ '^(pg_|information_schema$|tjnl$|tjnl_)'";
-
-/// The tables as they are now.
-pub(super) fn read_tables(client: &mut Client) -> Tables {
-    let mut tables = Tables::new();
-    for table in client.query(QUERIES, &[]).unwrap() {
-        let rows = client.query(table.get::<_, &str>(1), &[]).unwrap();
-        let rows = rows.iter().map(|row| serde_json::from_str(row.get(0)).unwrap());
-        tables.insert(table.get(0), rows.collect());
-    }
-    tables
-}
-
-/// The `schema.table` of a line's source, a layout or a table change.
+/// The `schema.table`, or just the table, of a line's source, a layout or a table change.
 pub(super) fn name_of(object: &Value) -> String {
-    format!("{}.{}", object["schema"].as_str().unwrap(), object["table"].as_str().unwrap())
+    let table = object["table"].as_str().unwrap();
+    object["schema"].as_str().map_or(table.to_owned(), |schema| format!("{schema}.{table}"))
 }
 
 #[derive(Default)]
@@ -166,6 +137,6 @@ fn surplus(these: Option<&Vec<Row>>, those: Option<&Vec<Row>>) -> Vec<String> {
 }
 
 /// The strings of a list that may be absent.
-pub(super) fn strings(list: &Value) -> Vec<String> {
+pub(crate) fn strings(list: &Value) -> Vec<String> {
     list.as_array().into_iter().flatten().map(|item| item.as_str().unwrap().to_owned()).collect()
 }
