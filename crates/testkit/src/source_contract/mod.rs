@@ -8,6 +8,7 @@
 
 pub mod database;
 pub mod interleaving;
+pub mod runs;
 pub mod serial;
 
 mod expect;
