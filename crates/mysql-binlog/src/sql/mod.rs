@@ -1,0 +1,46 @@
+//! Reads a statement's text as far as is needed to say what it does to rows.
+//!
+//! The server has accepted the text, so nothing here checks that it is valid. But a copy is only
+//! right if no change goes unnoticed, so whatever is not recognized is taken to change rows.
+
+mod alter;
+mod charset;
+mod create;
+mod definition;
+mod lexer;
+mod savepoint;
+mod tokens;
+mod verbs;
+mod writes;
+
+pub(crate) use charset::Charset;
+pub(crate) use lexer::Syntax;
+
+use crate::Statement;
+use lexer::{ANSI_QUOTES, NO_BACKSLASH_ESCAPES};
+use tokens::Tokens;
+
+/// Reads a text under the `sql_mode` that its event gives, if it gives one.
+pub(crate) fn read(text: &[u8], database: &str, syntax: Syntax, mode: Option<u64>) -> Statement {
+    if syntax.charset == Charset::Unknown && !text.is_ascii() {
+        return Statement::NOT_UNDERSTOOD;
+    }
+    let tokens = |mode| Tokens::new(text, database, Syntax { mode, ..syntax });
+    let under = |mode| verbs::statement(&mut tokens(mode)).unwrap_or(Statement::NOT_UNDERSTOOD);
+    if let Some(mode) = mode
+        && !sets_own_mode(tokens(mode), text)
+    {
+        return under(mode);
+    }
+    let quoting = ANSI_QUOTES | NO_BACKSLASH_ESCAPES;
+    let plain = mode.unwrap_or(0) & !quoting;
+    let statement = under(plain);
+    let others = [ANSI_QUOTES, NO_BACKSLASH_ESCAPES, quoting];
+    let is_unambiguous = others.iter().all(|bits| under(plain | bits) == statement);
+    if is_unambiguous { statement } else { Statement::NOT_UNDERSTOOD }
+}
+
+/// MariaDB parses `SET STATEMENT sql_mode = … FOR` under the session's mode, and logs the new one.
+fn sets_own_mode(mut tokens: Tokens<'_>, text: &[u8]) -> bool {
+    tokens.eat("SET STATEMENT") && text.windows(8).any(|it| it.eq_ignore_ascii_case(b"sql_mode"))
+}
