@@ -4,6 +4,8 @@
 pub mod destination_contract;
 #[cfg(feature = "mssql")]
 pub mod mssql;
+#[cfg(feature = "mysql")]
+pub mod mysql;
 #[cfg(feature = "nats")]
 pub mod nats;
 #[cfg(feature = "queue")]
@@ -20,7 +22,7 @@ mod owned;
 mod proxy;
 mod recorder;
 mod replay;
-#[cfg(any(feature = "nats", feature = "postgres", feature = "s3"))]
+#[cfg(any(feature = "mysql", feature = "nats", feature = "postgres", feature = "s3"))]
 mod run;
 
 pub use owned::{OwnedChange, OwnedValue};

@@ -4,7 +4,7 @@
 //! runner, a run is one process.
 
 #![cfg_attr(
-    not(any(feature = "postgres", feature = "s3")),
+    not(any(feature = "mysql", feature = "postgres", feature = "s3")),
     expect(dead_code, reason = "NATS needs only a watchdog")
 )]
 
