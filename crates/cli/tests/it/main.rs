@@ -18,6 +18,8 @@ mod limits;
 mod masks;
 #[cfg(feature = "mssql")]
 mod mssql;
+#[cfg(feature = "mysql")]
+mod mysql;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod on_gap;
 mod operations;

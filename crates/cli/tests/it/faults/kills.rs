@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use fastrand::Rng;
 use rustix::process::Signal;
@@ -17,6 +17,7 @@ use super::ledger::{Auditor, Database, SCHEMA, Writer};
 use super::phases::{self, Phase, Witness};
 use super::{state, watch_for};
 use crate::harness::{Ran, Site};
+use crate::replay::setting;
 
 const MIN_ROUNDS: u64 = 12;
 /// If the kills still miss a kind of moment after so many rounds, they are not aimed as they should be.
@@ -67,8 +68,18 @@ fn sqlite_loses_nothing_to_kills_in_rollback_journal_mode() {
     kill_at_random("SQLite, DELETE", &site, &Database::sqlite(&site, "DELETE"), None);
 }
 
+#[cfg(feature = "mysql")]
+#[test]
+fn mysql_and_mariadb_lose_nothing_to_kills() {
+    use tjnl_testkit::mysql::{Kind, Server};
+
+    for kind in Kind::ALL {
+        let database = Database::Mysql(Server::shared(kind).database());
+        kill_at_random(&format!("{kind:?}"), &Site::new(), &database, None);
+    }
+}
+
 fn kill_at_random(name: &str, site: &Site, db: &Database, witness: Option<Witness<'_>>) {
-    let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
     let seed = setting("TJNL_TEST_SEED", 1);
     let end = Instant::now() + Duration::from_secs(setting("TJNL_TEST_KILL_SECONDS", 0));
     db.connect().run(SCHEMA).unwrap();

@@ -30,11 +30,15 @@ const KEPT_ROWS: usize = 300;
 pub(super) enum Database {
     Postgres(String),
     Sqlite(PathBuf),
+    #[cfg(feature = "mysql")]
+    Mysql(tjnl_testkit::mysql::Database),
 }
 
 pub(super) enum Session {
     Postgres(Box<Client>),
     Sqlite(Connection),
+    #[cfg(feature = "mysql")]
+    Mysql(Box<tjnl_testkit::mysql::Connection>),
 }
 
 impl Database {
@@ -48,6 +52,8 @@ impl Database {
         match self {
             Self::Postgres(url) => url.clone(),
             Self::Sqlite(path) => format!("sqlite:{}", path.display()),
+            #[cfg(feature = "mysql")]
+            Self::Mysql(db) => db.url(),
         }
     }
 
@@ -64,6 +70,13 @@ impl Database {
                 connection.execute_batch("PRAGMA synchronous = OFF").unwrap();
                 Session::Sqlite(connection)
             }
+            #[cfg(feature = "mysql")]
+            Self::Mysql(db) => {
+                let mut session = db.connect();
+                // Locks on gaps would make the writers deadlock.
+                session.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").unwrap();
+                Session::Mysql(session.into())
+            }
         }
     }
 }
@@ -75,6 +88,8 @@ impl Session {
             Self::Sqlite(db) => {
                 Ok(db.execute_batch(&sql.replacen("BEGIN", "BEGIN IMMEDIATE", 1))?)
             }
+            #[cfg(feature = "mysql")]
+            Self::Mysql(session) => Ok(session.execute(sql).map(drop)?),
         }
     }
 
@@ -90,6 +105,12 @@ impl Session {
                 let mut query = db.prepare(sql).unwrap();
                 let rows = query.query_map([], |r| Ok(entry(r.get(0)?, r.get(1)?, r.get(2)?)));
                 rows.unwrap().map(Result::unwrap).collect()
+            }
+            #[cfg(feature = "mysql")]
+            Self::Mysql(session) => {
+                let rows = session.query(sql).unwrap().into_iter();
+                rows.map(|r| entry(r.parse(0).unwrap(), r.parse(1).unwrap(), r.parse(2).unwrap()))
+                    .collect()
             }
         }
     }
