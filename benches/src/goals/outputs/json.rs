@@ -40,6 +40,7 @@ struct Source<'a> {
     table: &'a str,
     #[serde(rename = "txId")]
     transaction: Option<u64>,
+    gtid: Option<&'a str>,
 }
 
 #[derive(Deserialize)]
@@ -78,7 +79,9 @@ pub(crate) fn debezium(path: &Path, checker: &mut Checker) -> Result<()> {
     each_line(path, |line| {
         let line: Envelope<'_> = serde_json::from_str(line)?;
         let change = line.change(|amount| Ok(unscaled(&BASE64_STANDARD.decode(amount)?)))?;
-        checker.next(line.source.transaction.context("it has no transaction")?, change)
+        let of_gtid = || line.source.gtid?.rsplit_once(':')?.1.parse().ok();
+        let transaction = line.source.transaction.or_else(of_gtid);
+        checker.next(transaction.context("it has no transaction")?, change)
     })
 }
 

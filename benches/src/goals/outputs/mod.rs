@@ -1,5 +1,6 @@
 //! Reads each contender's output, and hands its changes to a checker.
 
+pub(crate) mod binlog;
 pub(crate) mod json;
 pub(crate) mod parquet;
 pub(crate) mod pgoutput;

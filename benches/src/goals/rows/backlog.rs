@@ -68,7 +68,7 @@ fn backlog(bench: &Bench, times: u64) -> Workload {
     Workload::Backlog { transactions: bench.scaled(TRANSACTIONS) * times }
 }
 
-fn peak_beside(work: &str, ours: Usage, name: &str, theirs: Usage) -> Line {
+pub(super) fn peak_beside(work: &str, ours: Usage, name: &str, theirs: Usage) -> Line {
     let line =
         Line::new(work, mebibytes(ours.peak_bytes)).beside(name, mebibytes(theirs.peak_bytes));
     line.ratio(ours.peak_bytes as f64 / theirs.peak_bytes as f64, "memory")

@@ -7,6 +7,7 @@ mod idle;
 mod in_process;
 mod latency;
 mod masks;
+mod mysql;
 mod opening;
 mod snapshot;
 
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use tjnl_testkit::mysql::Kind;
 
 use crate::bench::Bench;
 use crate::process::median;
@@ -28,6 +30,14 @@ pub(crate) enum Row {
     Memory,
     /// Ten times that backlog
     Tenfold,
+    /// The same backlog in MySQL, beside mysqlbinlog and Debezium
+    Mysql,
+    /// Peak memory for one transaction of 5,000,000 rows there, compressed and not
+    MysqlMemory,
+    /// The same backlog in MariaDB, beside mysqlbinlog
+    Mariadb,
+    /// Peak memory for one transaction of 5,000,000 rows there, compressed and not
+    MariadbMemory,
     /// The backlog to MinIO on loopback, beside a directory
     S3,
     /// Peak memory for one batch of 5 GB to MinIO
@@ -70,6 +80,10 @@ impl Row {
             Self::Backlog => backlog::speed(bench),
             Self::Memory => backlog::memory(bench),
             Self::Tenfold => backlog::tenfold(bench),
+            Self::Mysql => mysql::backlog(bench, Kind::MySql),
+            Self::MysqlMemory => mysql::one_transaction(bench, Kind::MySql),
+            Self::Mariadb => mysql::backlog(bench, Kind::MariaDb),
+            Self::MariadbMemory => mysql::one_transaction(bench, Kind::MariaDb),
             Self::S3 => bucket::speed(bench),
             Self::Huge => bucket::memory(bench),
             Self::Masks => masks::measure(bench),
@@ -90,7 +104,7 @@ impl Row {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
     }
 }
 
