@@ -1,0 +1,143 @@
+//! Foreign keys whose actions change rows that the server does not log.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+use tjnl_model::{Fault, Value};
+use tjnl_mysql_binlog::{Reference, Rows, RowsKind};
+use tjnl_mysql_rows::{RowReader, Shape};
+
+use super::Ledger;
+use super::guards::is_same;
+use crate::log::Naming;
+use crate::settings::Cascades;
+use crate::site::Site;
+
+/// A foreign key of a child table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Cascade {
+    pub(super) parent: String,
+    /// Empty if any column may be meant.
+    pub(super) parent_columns: Vec<String>,
+    on_delete: bool,
+    on_update: bool,
+}
+
+/// Each parent's children, with the keys that tie them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Family(HashMap<String, Vec<(String, Cascade)>>);
+
+/// The tables in scope that a change to one parent may reach.
+pub(crate) struct Children {
+    of_delete: BTreeSet<String>,
+    of_update: BTreeSet<String>,
+    /// Reads the columns that are referred to. Without it, every update counts.
+    referred: Option<RowReader>,
+}
+
+impl Cascade {
+    /// `None` for a parent in another database, whose child is refused.
+    pub(super) fn of(naming: &Naming, reference: &Reference) -> Option<Self> {
+        let Reference { parent, parent_columns, on_delete, on_update } = reference;
+        let (parent, parent_columns) = (naming.table(parent)?, parent_columns.clone());
+        Some(Self { parent, parent_columns, on_delete: *on_delete, on_update: *on_update })
+    }
+
+    pub(super) fn with_parent(&self, parent: &str) -> Self {
+        Self { parent: parent.to_owned(), ..self.clone() }
+    }
+}
+
+pub(super) fn unite(cascades: &mut Vec<Cascade>, more: impl IntoIterator<Item = Cascade>) {
+    for cascade in more {
+        if !cascades.contains(&cascade) {
+            cascades.push(cascade);
+        }
+    }
+}
+
+impl Family {
+    fn children(&self, parent: &str) -> impl Iterator<Item = &(String, Cascade)> {
+        self.0.get(parent).into_iter().flatten()
+    }
+
+    /// The children by the keys that `acts`, and all that descend from those.
+    fn reach(&self, site: &Site, parent: &str, acts: fn(&Cascade) -> bool) -> BTreeSet<String> {
+        let mut next: Vec<_> = self.children(parent).filter(|(_, key)| acts(key)).collect();
+        let mut reached = BTreeSet::new();
+        while let Some((child, _)) = next.pop() {
+            if reached.insert(child.clone()) {
+                next.extend(self.children(child));
+            }
+        }
+        reached.retain(|name| site.takes(name));
+        reached
+    }
+}
+
+impl Ledger {
+    /// The tables in scope that any change to this one may reach.
+    pub(crate) fn descendants(&self, site: &Site, parent: &str) -> BTreeSet<String> {
+        self.family(site).map(|family| family.reach(site, parent, |_| true)).unwrap_or_default()
+    }
+
+    fn family(&self, site: &Site) -> Option<&Family> {
+        let gather = || {
+            let mut family = Family::default();
+            for (child, entry) in &self.book.tables {
+                for key in &entry.cascades {
+                    family.0.entry(key.parent.clone()).or_default().push((child.clone(), key.clone()));
+                }
+            }
+            family
+        };
+        (site.settings.cascades != Some(Cascades::Ignore)).then(|| self.family.get_or_init(gather))
+    }
+
+    /// What changes to this table may reach, if anything. `shape` is `None` if it cannot be read.
+    pub(crate) fn children(&self, site: &Site, parent: &str, shape: Option<&Shape>) -> Option<Children> {
+        let family = self.family(site)?;
+        let of_delete = family.reach(site, parent, |key| key.on_delete);
+        let of_update = family.reach(site, parent, |key| key.on_update);
+        if of_delete.is_empty() && of_update.is_empty() {
+            return None;
+        }
+        let keys = || family.children(parent).map(|(_, key)| key).filter(|key| key.on_update);
+        let referred = shape.and_then(|shape| {
+            let columns = shape.columns();
+            let has = |name: &String| columns.iter().any(|column| is_same(&column.name, name));
+            let is_referred = |name| keys().flat_map(|key| &key.parent_columns).any(|it| is_same(it, name));
+            let keep: Vec<_> = columns.iter().map(|column| is_referred(&column.name)).collect();
+            let is_sure = keys().all(|key| !key.parent_columns.is_empty() && key.parent_columns.iter().all(has));
+            is_sure.then(|| RowReader::new(shape, &keep))
+        });
+        Some(Children { of_delete, of_update, referred })
+    }
+}
+
+impl Children {
+    /// Adds to `reached` the tables that these rows of the parent may have changed.
+    pub(crate) fn follow(&mut self, rows: &Rows<'_>, reached: &mut BTreeSet<String>) -> Result<(), Fault> {
+        let children = match rows.kind {
+            RowsKind::Insert => return Ok(()),
+            RowsKind::Delete => &self.of_delete,
+            RowsKind::Update | RowsKind::PartialUpdate => &self.of_update,
+        };
+        if children.is_subset(reached) {
+            return Ok(());
+        }
+        let mut has_reached = true;
+        if let Some(reader) = self.referred.as_mut().filter(|_| rows.kind != RowsKind::Delete) {
+            has_reached = false;
+            reader.each(rows, &mut |before, after| {
+                let mut pairs = before.unwrap_or_default().iter().zip(after.unwrap_or_default());
+                has_reached |= pairs.any(|(old, new)| *new != Value::NotSupplied && old != new);
+                Ok(())
+            })?;
+        }
+        if has_reached {
+            reached.extend(children.iter().cloned());
+        }
+        Ok(())
+    }
+}

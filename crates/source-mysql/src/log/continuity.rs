@@ -1,0 +1,148 @@
+//! Proves that the log at an address goes on from a place, or says what has become of it.
+//!
+//! A server gives no error where its numbering has begun again, or where it lacks what we have read. So a
+//! place on the same server is proved by its anchor, and one on another by GTIDs and its last group.
+
+use tjnl_model::{Fault, printable};
+use tjnl_mysql_binlog::Body;
+use tjnl_mysql_connect::Connection;
+
+use super::place::{fingerprint, ordinal};
+use super::{Log, Naming, Place, Spot, Stop, gap, probe, server};
+use crate::position::Position;
+use crate::site::Site;
+
+/// What capture has yet to read.
+pub(crate) struct Needed {
+    pub(crate) oldest_file: Option<String>,
+    pub(crate) pending_bytes: Option<u64>,
+}
+
+/// What a position needs of the log. Fails with a gap if the server no longer has that.
+pub(crate) fn needed(sql: &mut Connection, site: &Site, position: &Position) -> Result<Needed, Fault> {
+    let naming = position.naming(site);
+    let places = position.places().map(|place| locate(sql, site, &naming, place));
+    let spots: Vec<_> = places.map(|place| Ok(place?.spot)).collect::<Result<_, Fault>>()?;
+    let files = server::files(sql)?;
+    let after = |spot| server::bytes_after(&files, spot);
+    Ok(Needed {
+        pending_bytes: spots.first().and_then(Option::as_ref).map(after),
+        oldest_file: spots.into_iter().min().flatten().map(|spot| spot.file),
+    })
+}
+
+/// The same place, in the terms of the server that answers now.
+pub(crate) fn locate(
+    sql: &mut Connection,
+    site: &Site,
+    naming: &Naming,
+    place: &Place,
+) -> Result<Place, Fault> {
+    let server = server::identity(sql)?;
+    let Some(spot) = &place.spot else { return by_gtids(sql, site, naming, place, server) };
+    let files = server::files(sql)?;
+    if server != place.server && place.last.is_some() {
+        return by_gtids(sql, site, naming, place, server);
+    }
+    let moved = Place { server, ..place.clone() };
+    let is_there = files.iter().any(|end| end.file == spot.file && end.offset >= spot.offset);
+    let is_purged = files.first().is_some_and(|oldest| ordinal(&oldest.file) > ordinal(&spot.file));
+    if is_there && has_anchor(site, &moved)? {
+        Ok(moved)
+    } else if moved.server != place.server {
+        Err(other_server(place, &moved.server, "and without GTIDs the place in its log cannot be found"))
+    } else if !is_purged {
+        Err(rewritten(spot))
+    } else if place.last.is_some() {
+        by_gtids(sql, site, naming, place, moved.server)
+    } else {
+        Err(purged(place))
+    }
+}
+
+/// Fails if the file that a reader has just left is not the one that it was. A reader keeps its file open,
+/// so it can outlast a reset of the log, and go on in a later file of the new one.
+pub(crate) fn confirm(sql: &mut Connection, site: &Site, place: &Place) -> Result<(), Fault> {
+    let Some(spot) = &place.spot else { return Ok(()) };
+    // A file can be purged at any moment, so it is looked for last.
+    match has_anchor(site, place)? || server::files(sql)?.iter().all(|end| end.file != spot.file) {
+        true => Ok(()),
+        false => Err(rewritten(spot)),
+    }
+}
+
+fn has_anchor(site: &Site, place: &Place) -> Result<bool, Fault> {
+    let (Some(spot), Some(anchor)) = (&place.spot, place.anchor) else { return Ok(false) };
+    let mut events = probe(server::connect_to(site, &place.server)?, &spot.file, anchor.offset)?;
+    loop {
+        match events.next_event().map_err(Stop::from) {
+            Ok(event) if event.end.is_none() || matches!(event.body, Body::Format) => {}
+            Ok(event) => return Ok(fingerprint(event.bytes) == anchor.fingerprint),
+            // In another log, the offset may be in the middle of an event, or at the end.
+            Err(Stop::Ended | Stop::Refused(_) | Stop::Garbled(_)) => return Ok(false),
+            Err(stop @ Stop::Lost(_)) => return Err(stop.into()),
+        }
+    }
+}
+
+fn by_gtids(
+    sql: &mut Connection,
+    site: &Site,
+    naming: &Naming,
+    place: &Place,
+    server: String,
+) -> Result<Place, Fault> {
+    let is_same = server == place.server;
+    let wrong = |why| match &place.spot {
+        Some(spot) if is_same => rewritten(spot),
+        _ => other_server(place, &server, why),
+    };
+    let Some(last) = &place.last else {
+        return Err(wrong("and without GTIDs the place in its log cannot be found"));
+    };
+    if !server::has_all(sql, &place.gtids())? {
+        return Err(wrong("and it lacks transactions that capture has read"));
+    }
+    let moved = Place { server: server.clone(), spot: None, anchor: None, ..place.clone() };
+    let mut log = Log::open_to_end(site, naming, &Place { last: None, ..moved.clone() })?;
+    loop {
+        match log.next().map(|(item, _)| item.ends_group()) {
+            Ok(true) => log.cursor.pass_group(),
+            Ok(false) => {}
+            // The last group may have been purged, or be part of the backup that the server was made from.
+            Err(Stop::Refused(_) | Stop::Ended) => break,
+            Err(stop) => return Err(stop.into()),
+        }
+        match log.cursor.open_group().filter(|group| group.gtid == last.gtid) {
+            Some(group) if group == *last => return Ok(moved),
+            Some(_) => return Err(wrong("and it has another transaction under the last GTID that capture read")),
+            None => {}
+        }
+    }
+    match Log::open_to_end(site, naming, &moved)?.next() {
+        Ok(_) | Err(Stop::Ended) => Ok(moved),
+        Err(Stop::Refused(_)) => Err(purged(place)),
+        Err(stop) => Err(stop.into()),
+    }
+}
+
+fn purged(place: &Place) -> Fault {
+    let from = place.spot.as_ref().map_or(String::new(), |spot| format!(", from {spot} on"));
+    gap(format!(
+        "the server has purged binary logs that capture had yet to read{from}. Have it keep them for \
+         longer than capture is ever stopped"
+    ))
+}
+
+fn rewritten(spot: &Spot) -> Fault {
+    let cause = format!(
+        "the binary log is no longer the one that capture read up to {spot}. It was reset, or the server \
+         was restored from a backup, or it lost the end of its log in a crash"
+    );
+    gap(cause).offer_recheck()
+}
+
+fn other_server(place: &Place, now: &str, why: &str) -> Fault {
+    let (now, before) = (printable(now), printable(&place.server));
+    gap(format!("another server answers ({now}, and not {before}), {why}")).offer_recheck()
+}

@@ -1,0 +1,74 @@
+//! What a server says of its log.
+
+use tjnl_model::{Fault, FaultKind};
+use tjnl_mysql_binlog::Gtids;
+use tjnl_mysql_connect::{Connection, Flavor};
+
+use super::Spot;
+use crate::site::Site;
+
+/// Tells a server from the others that replicate with it.
+pub(crate) fn identity(sql: &mut Connection) -> Result<String, Fault> {
+    let query = match sql.server().flavor {
+        Flavor::MySql => "SELECT CONCAT('server_uuid ', @@server_uuid)",
+        Flavor::MariaDb => "SELECT CONCAT('server_id ', @@GLOBAL.server_id)",
+    };
+    Ok(sql.one(query)?.text(0)?.to_owned())
+}
+
+/// A further connection to the server with this identity. One address can lead to several.
+pub(crate) fn connect_to(site: &Site, server: &str) -> Result<Connection, Fault> {
+    let mut connection = site.connect()?;
+    match identity(&mut connection)? == server {
+        true => Ok(connection),
+        false => Err(Fault::new(FaultKind::Transient, "another server has begun to answer")),
+    }
+}
+
+/// Where the log ends. Every transaction that a reader can see lies before that.
+pub(crate) fn end(sql: &mut Connection) -> Result<Spot, Fault> {
+    let server = sql.server();
+    let is_renamed = server.flavor == Flavor::MySql && server.version >= (8, 2, 0);
+    let row = sql.one(if is_renamed { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" })?;
+    Ok(Spot { file: row.text(0)?.to_owned(), offset: row.parse(1)? })
+}
+
+/// The end of each file of the log, oldest first.
+pub(crate) fn files(sql: &mut Connection) -> Result<Vec<Spot>, Fault> {
+    let rows = sql.query("SHOW BINARY LOGS")?;
+    rows.iter().map(|row| Ok(Spot { file: row.text(0)?.to_owned(), offset: row.parse(1)? })).collect()
+}
+
+/// How much of these [files] lies after a spot.
+pub(crate) fn bytes_after(files: &[Spot], spot: &Spot) -> u64 {
+    let later = files.iter().filter(|end| *end > spot);
+    later.map(|end| end.offset - if end.file == spot.file { spot.offset } else { 0 }).sum()
+}
+
+/// The groups that it has committed. From MariaDB, the latest of each domain.
+pub(crate) fn committed(sql: &mut Connection) -> Result<Gtids, Fault> {
+    gtids(sql, "gtid_binlog_pos")
+}
+
+/// Whether it has committed all these groups.
+pub(crate) fn has_all(sql: &mut Connection, groups: &Gtids) -> Result<bool, Fault> {
+    let theirs = gtids(sql, "gtid_binlog_state")?;
+    Ok(match sql.server().flavor {
+        Flavor::MySql => theirs.covers(groups),
+        // A replica that was made later knows nothing of a domain's earlier servers.
+        Flavor::MariaDb => theirs.covers(&parse(&groups.to_mariadb_state())?),
+    })
+}
+
+pub(crate) fn folds_case(sql: &mut Connection) -> Result<bool, Fault> {
+    Ok(sql.one("SELECT @@lower_case_table_names")?.parse::<u8>(0)? != 0)
+}
+
+fn gtids(sql: &mut Connection, on_mariadb: &str) -> Result<Gtids, Fault> {
+    let variable = if sql.server().flavor == Flavor::MySql { "gtid_executed" } else { on_mariadb };
+    parse(sql.one(&format!("SELECT @@GLOBAL.{variable}"))?.text(0)?)
+}
+
+fn parse(text: &str) -> Result<Gtids, Fault> {
+    text.parse().map_err(|error| Fault::new(FaultKind::Failed, format!("the server's GTIDs: {error}")))
+}

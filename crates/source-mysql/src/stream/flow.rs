@@ -1,0 +1,266 @@
+//! Reads groups from the log, and enters what each has done in the position.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use tjnl_model::admin::Severity;
+use tjnl_model::source::{Commit, Sink, TxKey};
+use tjnl_model::{Fault, FaultKind};
+use tjnl_mysql_binlog::Xid;
+use tjnl_mysql_connect::Connection;
+use tjnl_mysql_rows::Dialect;
+
+use super::definitions::Surveys;
+use super::rows::Route;
+use super::transaction::{Context, Transaction};
+use crate::ledger::Debt;
+use crate::log::{Ending, Item, Log, Maps, Naming, Spot, continuity, gap, server};
+use crate::objects::{self, Registration};
+use crate::position::{Position, Prepared, PreparedRows};
+use crate::site::{Site, dialect};
+use crate::{catalog, check};
+
+/// A batch ends with the first group after this much of the log, or inside one at twice this.
+const BATCH_BYTES: usize = 2 << 20;
+/// How long a batch waits for events that are known to be on their way. Each batch costs a sync.
+const LINGER: Duration = Duration::from_millis(20);
+const DOUBT_EVERY: Duration = Duration::from_secs(5);
+const RECENT_XIDS: usize = 1024;
+
+/// The stream's connections and all that it knows.
+pub(crate) struct Flow {
+    pub(crate) site: Site,
+    pub(crate) naming: Naming,
+    pub(crate) sql: Connection,
+    pub(crate) log: Log,
+    /// Its place is that of the last position that was given. The log's cursor has the present one.
+    pub(crate) position: Position,
+    pub(crate) prepared: BTreeMap<Xid, Transaction>,
+    /// The last XA transactions that committed.
+    pub(crate) recent_xids: VecDeque<Xid>,
+    pub(super) end_at_opening: Spot,
+    /// While a group that has edited the ledger is open: the position before it, unless that has been given.
+    pub(super) frozen: Option<Option<Vec<u8>>>,
+    pub(super) surveys: Surveys,
+    pub(super) logs_cascades: bool,
+    pub(super) maps: Maps<Route>,
+    pub(super) open: Transaction,
+    dialect: Dialect,
+    last_key: u64,
+    /// When the log was last asked about, and where the cursor stood if there was more to read.
+    doubted: (Instant, Option<Spot>),
+}
+
+impl Flow {
+    pub(super) fn open(site: Site, position: &[u8]) -> Result<(Self, Registration), Fault> {
+        let mut position = Position::decode(position)?;
+        let (naming, mut sql) = (position.naming(&site), site.connect()?);
+        let findings = check::server(&mut sql, &site)?;
+        let progress = &mut position.progress;
+        let rows = progress.prepared.iter_mut().filter_map(|prepared| prepared.rows.as_mut());
+        for place in [&mut progress.place].into_iter().chain(rows.map(|rows| &mut rows.place)) {
+            *place = continuity::locate(&mut sql, &site, &naming, place)?;
+        }
+        let registration = objects::require(&mut sql, &site, &progress.installation)?;
+        if registration.handed_over > progress.deliveries {
+            return Err(gap(
+                "the database has handed over changes that the journal lacks, as after the state directory \
+                 was restored from a backup",
+            ));
+        }
+        if let Some(lack) = findings.iter().find(|finding| finding.severity == Severity::Lack) {
+            return Err(Fault::hold(format_args!("{}; {}", lack.message, lack.remedy.as_deref().unwrap_or_default())));
+        }
+        let all_read_before = server::end(&mut sql)?;
+        if progress.place.spot.is_none() {
+            // The server passes over what we have in silence, so only a new group shows where it has got to.
+            objects::touch(&mut sql, &site)?;
+        }
+        let (surveys, end_at_opening) = Surveys::of_all(&mut sql, &site, &naming)?;
+        let mut log = Log::open(&site, &naming, &progress.place)?;
+        log.cursor.settles_at = Some(all_read_before);
+        let flow = Self {
+            logs_cascades: catalog::logs_cascades(&mut sql)?,
+            dialect: dialect(sql.server()),
+            prepared: BTreeMap::new(),
+            recent_xids: VecDeque::new(),
+            frozen: None,
+            maps: Maps::default(),
+            open: Transaction::new(TxKey(0)),
+            last_key: 0,
+            doubted: (Instant::now(), None),
+            site, naming, sql, log, position, end_at_opening, surveys,
+        };
+        Ok((flow, registration))
+    }
+
+    /// Announces the tables, and gives the sink the rows of the transactions that are prepared.
+    pub(super) fn begin(&mut self, sink: &mut dyn Sink) -> Result<(), Fault> {
+        self.announce_all(sink)?;
+        self.position.progress.prepared.clone().iter().try_for_each(|it| self.read_prepared(it, sink))
+    }
+
+    /// Reads until the batch is full, a checkpoint has come, or nothing more has. Says whether it is the last.
+    /// What lies before `awaited` is known to be on its way.
+    pub(super) fn follow(&mut self, awaited: Option<&Spot>, sink: &mut dyn Sink) -> Result<bool, Fault> {
+        let (mut bytes, waiting) = (0, self.position.progress.waiting.len());
+        loop {
+            let cursor = &self.log.cursor;
+            let is_between = cursor.is_between_groups();
+            if bytes >= 2 * BATCH_BYTES
+                || is_between && (bytes >= BATCH_BYTES || self.position.progress.waiting.len() > waiting)
+            {
+                return Ok(false);
+            }
+            if !self.log.wait(Duration::ZERO)? {
+                let is_on_its_way = !is_between || awaited.is_some_and(|spot| !self.log.cursor.has_reached(spot));
+                if !is_on_its_way || !self.log.wait(LINGER)? {
+                    return Ok(true);
+                }
+            }
+            bytes += self.take_event(sink)?;
+        }
+    }
+
+    /// A key that no open transaction has.
+    pub(crate) fn new_key(&mut self) -> TxKey {
+        self.last_key += 1;
+        TxKey(self.last_key)
+    }
+
+    /// Has the changes to these tables flow, now that a snapshot has sent them.
+    pub(crate) fn admit(&mut self, tables: &BTreeSet<String>, sink: &mut dyn Sink) -> Result<(), Fault> {
+        self.maps.forget();
+        for prepared in self.position.progress.prepared.clone() {
+            if self.prepared.get(&prepared.xid).is_some_and(|it| !it.tables.is_disjoint(tables)) {
+                self.read_prepared(&prepared, sink)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if the server has written what it does not send. A reader that waits outlasts a reset of the log.
+    pub(super) fn doubt_silence(&mut self) -> Result<(), Fault> {
+        if self.doubted.0.elapsed() < DOUBT_EVERY {
+            return Ok(());
+        }
+        let (end, spot) = (server::end(&mut self.sql)?, self.log.cursor.spot());
+        if end < *spot || self.doubted.1.as_ref() == Some(spot) && self.log.cursor.place().spot.is_some() {
+            let text = format!("the server's binary log ends at {end}, and it sends nothing after {spot}");
+            return Err(Fault::new(FaultKind::Transient, text));
+        }
+        self.doubted = (Instant::now(), (end > *spot && self.log.cursor.is_between_groups()).then(|| spot.clone()));
+        Ok(())
+    }
+
+    fn take_event(&mut self, sink: &mut dyn Sink) -> Result<usize, Fault> {
+        let Self { site, naming, dialect, position, maps, log, open, .. } = self;
+        let (item, length) = log.next()?;
+        let context = Context { site, naming, dialect: *dialect, ledger: &mut position.ledger, maps };
+        match open.take(item, context, sink)? {
+            Some(Item::End(ending)) => self.end_group(ending, sink)?,
+            Some(Item::Definition { statement, has_failed, is_whole_group }) => {
+                if !is_whole_group && self.frozen.is_none() {
+                    self.position.progress.place.clone_from(self.log.cursor.place());
+                    self.frozen = Some(Some(self.position.encode()));
+                }
+                let named = self.define(&statement, has_failed, sink)?;
+                if is_whole_group {
+                    self.end_group(Ending::Commit, sink)?;
+                    self.heed_policy(Some(&named), sink)?;
+                }
+            }
+            Some(Item::Unlogged(cause)) => return Err(gap(cause)),
+            Some(Item::NextFile) => continuity::confirm(&mut self.sql, &self.site, self.log.cursor.place())?,
+            Some(Item::Abandoned) => self.end_group(Ending::Rollback, sink)?,
+            _ => {}
+        }
+        Ok(length)
+    }
+
+    fn end_group(&mut self, ending: Ending, sink: &mut dyn Sink) -> Result<(), Fault> {
+        if self.open.must_be_read_again() && ending != Ending::Rollback {
+            self.log.go_back(&self.site, &self.naming)?;
+            return self.open.start_again(sink);
+        }
+        let next = Transaction::new(self.new_key());
+        let ended = std::mem::replace(&mut self.open, next);
+        match ending {
+            Ending::Commit => self.commit(ended, sink)?,
+            Ending::Rollback => sink.rollback(ended.key)?,
+            Ending::Prepare(xid) => {
+                let cursor = &self.log.cursor;
+                let rows = || PreparedRows { place: cursor.place().clone(), group: cursor.open_group() };
+                let prepared = Prepared { xid: xid.clone(), rows: ended.concerns_us.then(rows) };
+                // A transaction that has this id still has ended with no trace, which only a rollback does.
+                self.end_prepared(&xid).map_or(Ok(()), |earlier| sink.rollback(earlier.key))?;
+                self.position.progress.prepared.push(prepared);
+                self.prepared.insert(xid, ended);
+            }
+            Ending::CommitPrepared(xid) => {
+                match self.end_prepared(&xid) {
+                    Some(prepared) => self.commit(prepared, sink)?,
+                    None => self.owe_all("an XA transaction that was prepared before capture began has committed"),
+                }
+                self.recent_xids.truncate(RECENT_XIDS - 1);
+                self.recent_xids.push_front(xid);
+            }
+            Ending::RollbackPrepared(xid) => {
+                self.end_prepared(&xid).map_or(Ok(()), |prepared| sink.rollback(prepared.key))?;
+            }
+        }
+        self.log.cursor.pass_group();
+        (self.frozen, self.position.progress.held) = (None, None);
+        Ok(())
+    }
+
+    fn commit(&mut self, transaction: Transaction, sink: &mut dyn Sink) -> Result<(), Fault> {
+        let Transaction { key, effects, reports, .. } = transaction;
+        if effects.has_changes || !reports.is_empty() {
+            let mut commit = Commit::default();
+            (commit.time, commit.table_changes) = (self.log.cursor.commit_time(), reports);
+            sink.commit(key, commit)?;
+            self.position.progress.deliveries += 1;
+        }
+        let ledger = &mut self.position.ledger;
+        for child in effects.reached.iter().filter(|child| ledger.has_table(child)).collect::<Vec<_>>() {
+            ledger.owe(child, Debt::of_cascade());
+        }
+        effects.heard.into_iter().for_each(|heard| self.hear(heard));
+        Ok(())
+    }
+
+    fn end_prepared(&mut self, xid: &Xid) -> Option<Transaction> {
+        self.position.progress.prepared.retain(|prepared| prepared.xid != *xid);
+        self.prepared.remove(xid)
+    }
+
+    fn owe_all(&mut self, reason: &str) {
+        let names: Vec<_> = self.position.ledger.names().filter(|it| self.site.takes(it)).cloned().collect();
+        names.iter().for_each(|name| self.position.ledger.owe(name, Debt::missed(reason)));
+    }
+
+    /// Reads a prepared transaction's rows again, on a connection of their own.
+    fn read_prepared(&mut self, prepared: &Prepared, sink: &mut dyn Sink) -> Result<(), Fault> {
+        self.prepared.remove(&prepared.xid).map_or(Ok(()), |earlier| sink.rollback(earlier.key))?;
+        let mut transaction = Transaction::new(self.new_key());
+        let Self { site, naming, dialect, position, .. } = self;
+        while let Some(rows) = &prepared.rows {
+            let (mut log, maps) = (rows.open(site, naming)?, &mut Maps::default());
+            let is_it = loop {
+                let context = Context { site, naming, dialect: *dialect, ledger: &mut position.ledger, maps };
+                if let Some(item) = transaction.take(log.next()?.0, context, sink)? {
+                    break matches!(item, Item::End(Ending::Prepare(xid)) if xid == prepared.xid);
+                }
+            };
+            if !is_it {
+                return Err(PreparedRows::lost());
+            } else if !transaction.must_be_read_again() {
+                break;
+            }
+            transaction.start_again(sink)?;
+        }
+        self.prepared.insert(prepared.xid.clone(), transaction);
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! Decides when to take the snapshots that are owed, and when the checkpoints that wait for them go.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use tjnl_model::Fault;
+use tjnl_model::source::Sink;
+
+use super::Flow;
+use crate::ledger::{Answer, Urgency};
+use crate::log::{Spot, server};
+use crate::snapshot::{Job, Outcome, Snapshot};
+
+/// A migration is many statements, so a table waits until none has come for this long.
+const QUIET: Duration = Duration::from_secs(3);
+/// It waits no longer than this, however many come.
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+/// The child of a cascade waits for a checkpoint this long, or ten times as long as a snapshot took.
+const CASCADE_DELAY: Duration = Duration::from_secs(60);
+/// After so many tries in a row have left something owed, nothing waits for the next.
+const MAX_ROUNDS: u32 = 9;
+/// From this try on, a first snapshot takes the tables that it can get, and leaves the others owed.
+const LENIENT_FROM_ROUND: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A snapshot undoes what the stream has yet to read, so the stream first gets this near to the log's end.
+const NEAR_BYTES: u64 = 1 << 20;
+const MAX_CHASES: u32 = 5;
+
+/// What the stream is to do next.
+pub(super) enum Turn {
+    /// Nothing more can be done for now.
+    Done,
+    /// Something is owed, and its time has not come.
+    Later,
+    Take(Box<Snapshot>),
+}
+
+pub(super) struct Schedule {
+    rounds: u32,
+    retry_at: Option<Instant>,
+    owed_since: Option<Instant>,
+    cascaded_since: Option<Instant>,
+    last_took: Duration,
+    /// The log's end when it was last too far off, and how often it has been.
+    chase: Option<(Spot, u32)>,
+    /// How many checkpoints, and how many snapshots, somebody waited for at the last turn.
+    awaited: (usize, usize),
+    /// Where the log has what keeps a table from being read as of any earlier place.
+    blocked_until: BTreeMap<String, Spot>,
+    is_pressing: bool,
+}
+
+impl Schedule {
+    pub(super) fn new() -> Self {
+        Self {
+            rounds: 0,
+            retry_at: None,
+            owed_since: None,
+            cascaded_since: None,
+            last_took: Duration::ZERO,
+            chase: None,
+            awaited: (0, 0),
+            blocked_until: BTreeMap::new(),
+            is_pressing: false,
+        }
+    }
+
+    /// Where the stream must get to before the next snapshot.
+    pub(super) fn awaited(&self) -> Option<&Spot> {
+        self.chase.as_ref().map(|(spot, _)| spot)
+    }
+
+    /// Whether somebody waits for its next turn.
+    pub(super) fn is_pressing(&self) -> bool {
+        self.is_pressing
+    }
+
+    /// Does what is due between two transactions. `is_needed` says that a run waits to end.
+    pub(super) fn settle(&mut self, flow: &mut Flow, is_needed: bool, sink: &mut dyn Sink) -> Result<Turn, Fault> {
+        flow.heed_policy(None, sink)?;
+        let progress = &flow.position.progress;
+        let is_first = progress.awaits_first_snapshot;
+        let awaited = (progress.waiting.len(), progress.snapshots.iter().filter(|it| !it.is_stuck).count());
+        let has_new_checkpoint = awaited.0 > self.awaited.0;
+        if has_new_checkpoint || awaited.1 > self.awaited.1 {
+            (self.rounds, self.retry_at) = (0, None);
+        }
+        self.awaited = awaited;
+        let must_keep_place = !is_first && progress.waiting.iter().any(|it| it.request.is_none());
+        let urgency = self.least_urgency(flow, is_needed || awaited.0 > 0);
+        let Some(job) = Job::next(&flow.position, &flow.site, urgency) else {
+            let is_answer_ahead = flow.position.ledger.debts().values().any(|it| it.answer == Answer::Asked);
+            if is_answer_ahead && !must_keep_place {
+                return Ok(Turn::Later);
+            }
+            (self.rounds, self.retry_at, self.owed_since, self.chase) = (0, None, None, None);
+            self.stop_waiting(flow, false, sink)?;
+            return Ok(if is_answer_ahead { Turn::Later } else { Turn::Done });
+        };
+        if has_new_checkpoint && !is_first && let Some(turn) = self.take_in_place(flow, job.clone())? {
+            return Ok(turn);
+        }
+        let has_given_up = self.rounds >= MAX_ROUNDS && !is_first;
+        if has_given_up {
+            self.stop_waiting(flow, true, sink)?;
+        } else if must_keep_place {
+            flow.release_checkpoints(sink)?;
+            self.awaited.0 = 0;
+        }
+        self.is_pressing = !has_given_up && (is_needed || is_first || self.awaited != (0, 0));
+        let owed_for = self.owed_since.get_or_insert_with(Instant::now).elapsed();
+        let is_quiet = flow.surveys.changed_at.is_none_or(|at| at.elapsed() >= QUIET) || owed_for >= LONGEST_DELAY;
+        let is_time = (self.is_pressing || is_quiet) && self.retry_at.is_none_or(|at| at <= Instant::now());
+        if has_given_up && is_needed {
+            return Ok(Turn::Done);
+        }
+        if is_time && (job.tables.is_empty() || self.is_near_end(flow)?) {
+            let job = Job { is_lenient: self.rounds >= LENIENT_FROM_ROUND, ..job };
+            match Snapshot::begin(flow, job, self.rounds, &mut self.blocked_until)? {
+                Some(snapshot) => return Ok(Turn::Take(Box::new(snapshot))),
+                None => self.end_round(),
+            }
+        }
+        Ok(Turn::Later)
+    }
+
+    pub(super) fn note_outcome(&mut self, outcome: Outcome) {
+        (self.last_took, self.cascaded_since) = (outcome.took, None);
+        // Only one table is locked for each, so these tries are no failures.
+        if !outcome.has_sent_locked_table {
+            self.end_round();
+        }
+        if outcome.is_whole {
+            self.retry_at = None;
+        }
+    }
+
+    /// Which debts are due: those of cascades only if they are needed, or have waited long.
+    fn least_urgency(&mut self, flow: &Flow, is_needed: bool) -> Urgency {
+        let ledger = &flow.position.ledger;
+        let has_cascades = ledger.debts().values().any(|debt| debt.urgency == Urgency::ByCheckpoint);
+        self.cascaded_since = has_cascades.then(|| self.cascaded_since.unwrap_or_else(Instant::now));
+        let is_overdue = self.cascaded_since.is_some_and(|at| at.elapsed() >= CASCADE_DELAY.max(10 * self.last_took));
+        if is_needed || is_overdue { Urgency::ByCheckpoint } else { Urgency::Soon }
+    }
+
+    /// Tries to send what is owed as it was at a checkpoint, before the stream reads on.
+    fn take_in_place(&mut self, flow: &mut Flow, mut job: Job) -> Result<Option<Turn>, Fault> {
+        self.blocked_until.retain(|_, spot| !flow.log.cursor.has_reached(spot));
+        job.tables.retain(|name| !self.blocked_until.contains_key(name));
+        if job.tables.is_empty() && job.vacated.is_empty() {
+            return Ok(None);
+        }
+        let snapshot = Snapshot::begin(flow, job, 0, &mut self.blocked_until)?;
+        Ok(snapshot.map(|snapshot| Turn::Take(Box::new(snapshot))))
+    }
+
+    /// Lets go all that waits. What a request still lacks is sent when it can be.
+    fn stop_waiting(&mut self, flow: &mut Flow, is_stuck: bool, sink: &mut dyn Sink) -> Result<(), Fault> {
+        let progress = &mut flow.position.progress;
+        progress.is_stuck = is_stuck;
+        progress.snapshots.iter_mut().for_each(|asked| asked.is_stuck = true);
+        (self.awaited, self.is_pressing) = ((0, 0), false);
+        flow.release_checkpoints(sink)
+    }
+
+    fn is_near_end(&mut self, flow: &mut Flow) -> Result<bool, Fault> {
+        let cursor = &flow.log.cursor;
+        if cursor.place().spot.is_none() || self.awaited().is_some_and(|spot| !cursor.has_reached(spot)) {
+            return Ok(false);
+        }
+        let (end, chases) = (server::end(&mut flow.sql)?, self.chase.take().map_or(0, |(_, chases)| chases));
+        let is_near = chases > 0 && cursor.spot().is_within(NEAR_BYTES, &end);
+        if !is_near && !cursor.has_reached(&end) && chases < MAX_CHASES {
+            self.chase = Some((end, chases + 1));
+        }
+        Ok(self.chase.is_none())
+    }
+
+    fn end_round(&mut self) {
+        let pause = (FIRST_PAUSE * (1 << self.rounds.min(10))).min(LONGEST_PAUSE);
+        self.retry_at = Some(Instant::now() + pause);
+        (self.rounds, self.owed_since) = (self.rounds.saturating_add(1), None);
+    }
+}
