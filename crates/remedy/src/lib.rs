@@ -184,6 +184,8 @@ pub enum Remedy {
     },
     /// The option that names the format of batches.
     FormatOption,
+    /// The setting that says what to do about the cascades that a MySQL server does not log.
+    ChooseCascades,
 }
 
 /// A program's own words for a remedy, or `None` to leave it the neutral ones.
@@ -282,6 +284,7 @@ impl fmt::Display for Remedy {
             Self::InputIdOption => "an id",
             Self::ListBatches { queue } => return write!(f, "the list of queue {queue}'s batches"),
             Self::FormatOption => "a format",
+            Self::ChooseCascades => "the cascades setting",
             Self::FollowRun => "a job for that directory, and a checkpoint that has an id",
         })
     }

@@ -1,0 +1,284 @@
+//! What capture needs of the server, and the statement that mends each lack.
+
+use tjnl_model::admin::Finding;
+use tjnl_model::admin::Severity::{Lack, Warning};
+use tjnl_model::{Fault, FaultKind};
+use tjnl_mysql_connect::{Connection, Flavor, Server};
+
+use crate::home::Home;
+use crate::site::Site;
+use crate::variables::Variables;
+use crate::{objects, rights, table_checks};
+
+/// Capture that stops on a Friday evening should be able to go on after the weekend.
+const ADVISED_RETENTION_SECONDS: u64 = 3 * 86_400;
+const ON_MANAGED_SERVERS: &str = "-- on a managed server, set it in the parameter group instead";
+
+/// Everything that `install` needs. It changes nothing.
+pub(crate) fn all(sql: &mut Connection, site: &Site) -> Result<Vec<Finding>, Fault> {
+    if let Some(lack) = version(sql.server()) {
+        return Ok(vec![lack]);
+    }
+    let mut findings = server(sql, site)?;
+    findings.extend(older_sessions(sql)?);
+    findings.extend(rights::on_log(sql, site)?);
+    findings.extend(rights::on_database(sql, site)?);
+    let home = Home::read(sql, site)?;
+    findings.extend(home.obstacle(site));
+    match rights::on_home(sql, site, home.is_whole())? {
+        Some(lack) => findings.push(lack),
+        None if home.obstacle(site).is_none() => {
+            for mut namesake in objects::namesakes(sql, site)? {
+                namesake.severity = Warning;
+                findings.push(namesake);
+            }
+        }
+        None => {}
+    }
+    if rights::to_see_every_table(sql, site)?.is_none() {
+        findings.extend(table_checks::all(sql, site)?);
+    }
+    Ok(findings)
+}
+
+/// The settings that capture needs, and those that weaken it.
+pub(crate) fn server(sql: &mut Connection, site: &Site) -> Result<Vec<Finding>, Fault> {
+    let server = sql.server();
+    if let Some(lack) = version(server) {
+        return Ok(vec![lack]);
+    }
+    let variables = Variables::read(sql)?;
+    let mut findings = logging(server, &variables);
+    match log_filters(sql, site) {
+        Ok(finding) => findings.extend(finding),
+        Err(error) if rights::is_denial(&error) => {
+            findings.push(rights::replication_lack(sql, "REPLICATION CLIENT")?);
+        }
+        Err(error) => return Err(error.into()),
+    }
+    findings.extend(replicated_changes(sql, &variables)?);
+    findings.extend(weaknesses(server, &variables));
+    Ok(findings)
+}
+
+/// Fails if there is a lack among them.
+pub(crate) fn refuse<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Result<(), Fault> {
+    let describe = |lack: &Finding| match &lack.remedy {
+        Some(remedy) => format!("{}; to mend it: {remedy}", lack.message),
+        None => lack.message.clone(),
+    };
+    let lacks = findings.into_iter().filter(|finding| finding.severity == Lack);
+    let lines: Vec<_> = lacks.map(describe).collect();
+    if lines.is_empty() { Ok(()) } else { Err(Fault::new(FaultKind::Failed, lines.join("\n"))) }
+}
+
+fn version(server: Server) -> Option<Finding> {
+    let (name, oldest) = match server.flavor {
+        Flavor::MySql => ("MySQL", (8, 0, 11)),
+        Flavor::MariaDb => ("MariaDB", (10, 11, 0)),
+    };
+    let (major, minor, patch) = server.version;
+    let what = format!("the server is {name} {major}.{minor}.{patch}, which is too old");
+    let remedy = format!("upgrade it to {name} {}.{} or later", oldest.0, oldest.1);
+    (server.version < oldest).then(|| Finding::new(Lack, what).remedy(remedy))
+}
+
+fn logging(server: Server, variables: &Variables) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut lack = |what: &str, remedy| findings.push(Finding::new(Lack, what).remedy(remedy));
+    if variables.get("log_bin") != Some("ON") {
+        let edit = "add the line log_bin = binlog, and take out any skip_log_bin";
+        lack("log_bin is OFF, so the server keeps no binary log", in_option_file(edit));
+    }
+    if variables.get("binlog_storage_engine").is_some_and(|engine| !engine.is_empty()) {
+        let what = "the binary log is kept by a storage engine, in a form that tjnl cannot read";
+        lack(what, in_option_file("take out binlog_storage_engine"));
+    }
+    if variables.get("server_id") == Some("0") {
+        lack(
+            "server_id is 0, so the server sends its log to nobody",
+            set(server, "server_id", "1"),
+        );
+    }
+    for (name, value, otherwise) in [
+        ("binlog_format", "ROW", "the log may hold statements in place of rows"),
+        ("binlog_row_image", "FULL", "the log holds only parts of rows"),
+        ("binlog_row_metadata", "FULL", "the log does not name or describe the columns"),
+        ("binlog_order_commits", "ON", "a snapshot may not match any place in the log"),
+    ] {
+        if let Some(found) = variables.get(name).filter(|found| *found != value) {
+            let what = format!("{name} is {found}, not {value}, so {otherwise}");
+            lack(&what, set(server, name, value));
+        }
+    }
+    if variables.get("read_only").is_some_and(|value| value != "OFF") {
+        let what = "read_only is on, and tjnl writes its requests and checkpoints to the server. If \
+                    that is a replica, name the primary instead. If not";
+        lack(what, set(server, "read_only", "OFF"));
+    }
+    findings
+}
+
+/// The server filters rows by their database, and statements by their session's default database.
+fn log_filters(
+    sql: &mut Connection,
+    site: &Site,
+) -> Result<Option<Finding>, tjnl_mysql_connect::Error> {
+    let is_renamed = sql.server().flavor == Flavor::MySql && sql.server().version >= (8, 2, 0);
+    let rows =
+        sql.query(if is_renamed { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" })?;
+    let Some(row) = rows.first() else { return Ok(None) };
+    let (only, ignored) = (row.optional(2)?.unwrap_or(""), row.optional(3)?.unwrap_or(""));
+    let option = match (only, ignored) {
+        ("", "") => return Ok(None),
+        ("", _) => "binlog_ignore_db",
+        _ => "binlog_do_db",
+    };
+    let lists = |list: &str, name: &str| format!(",{list},").contains(&format!(",{name},"));
+    let is_left_out =
+        |name: &&str| if only.is_empty() { lists(ignored, name) } else { !lists(only, name) };
+    let left_out: Vec<_> = [site.database(), site.home()].into_iter().filter(is_left_out).collect();
+    let finding = match left_out.is_empty() {
+        false => Finding::new(Lack, format!("{option} keeps {left_out:?} out of the log")),
+        true => Finding::new(
+            Warning,
+            format!(
+                "{option} is set, so a TRUNCATE or an ALTER TABLE leaves no trace in the log if its \
+                 session has no default database, or one that is filtered out"
+            ),
+        ),
+    };
+    Ok(Some(finding.remedy(in_option_file(&format!("take out every {option}")))))
+}
+
+/// A server that does not log what it replicates would change the tables behind our back.
+fn replicated_changes(
+    sql: &mut Connection,
+    variables: &Variables,
+) -> Result<Option<Finding>, Fault> {
+    let name = match variables.get("log_replica_updates") {
+        Some(_) => "log_replica_updates",
+        None => "log_slave_updates",
+    };
+    if variables.get(name) == Some("ON") {
+        return Ok(None);
+    }
+    let server = sql.server();
+    let sources = sql.query(match server.flavor {
+        Flavor::MariaDb => "SHOW ALL SLAVES STATUS",
+        Flavor::MySql if server.version >= (8, 0, 22) => "SHOW REPLICA STATUS",
+        Flavor::MySql => "SHOW SLAVE STATUS",
+    });
+    let replicates = match sources {
+        Ok(sources) => !sources.is_empty(),
+        // MariaDB lists its sources only under a further right, and tells anyone whether one runs.
+        Err(error) if rights::is_denial(&error) => !sql
+            .query("SHOW GLOBAL STATUS WHERE Variable_name = 'Slaves_running' AND Value <> '0'")?
+            .is_empty(),
+        Err(error) => return Err(error.into()),
+    };
+    let what = format!("the server replicates and {name} is OFF, so its log lacks those changes");
+    let lack =
+        Finding::new(Lack, what).remedy(in_option_file(&format!("add the line {name} = ON")));
+    Ok((replicates || variables.get("wsrep_on") == Some("ON")).then_some(lack))
+}
+
+fn weaknesses(server: Server, variables: &Variables) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut warn = |what: &str, remedy| findings.push(Finding::new(Warning, what).remedy(remedy));
+    if let Some(every) = variables.get("sync_binlog").filter(|every| *every != "1") {
+        let what = format!(
+            "sync_binlog is {every}, so a power cut at the server can take the end of its log away, \
+             which is a gap"
+        );
+        warn(&what, set(server, "sync_binlog", "1"));
+    }
+    let retention = variables.log_retention_seconds();
+    if let Some(seconds) = retention.filter(|seconds| *seconds < ADVISED_RETENTION_SECONDS) {
+        let what = format!(
+            "the server deletes its logs after {seconds} seconds, read or not; if capture stops for \
+             longer, that is a gap"
+        );
+        warn(&what, set(server, "binlog_expire_logs_seconds", "604800"));
+    }
+    for name in ["max_binlog_total_size", "binlog_space_limit"] {
+        if let Some(bytes) = variables.get(name).filter(|bytes| *bytes != "0") {
+            let what = format!(
+                "the server deletes its logs beyond {bytes} bytes, read or not; if capture falls that \
+                 far behind, that is a gap"
+            );
+            warn(&what, set(server, name, "0"));
+            // MariaDB has both names for the one setting.
+            break;
+        }
+    }
+    if let Some(mode) = variables.get("gtid_mode").filter(|mode| *mode != "ON") {
+        let what = format!("gtid_mode is {mode}, so a failover to another server is a gap");
+        warn(
+            &what,
+            in_option_file("add the lines gtid_mode = ON and enforce_gtid_consistency = ON"),
+        );
+    }
+    findings
+}
+
+/// A session keeps the format and the row image that it began with. Our rights show no other session, but
+/// they do show whether a setting has been changed since the server started.
+fn older_sessions(sql: &mut Connection) -> Result<Option<Finding>, Fault> {
+    let changed = match sql.server().flavor {
+        Flavor::MySql => "performance_schema.variables_info WHERE variable_source = 'DYNAMIC'",
+        Flavor::MariaDb => "information_schema.system_variables WHERE global_value_origin = 'SQL'",
+    };
+    let rows = match sql.query(&format!(
+        "SELECT LOWER(variable_name) FROM {changed}
+         AND LOWER(variable_name) IN ('binlog_format', 'binlog_row_image') ORDER BY 1"
+    )) {
+        Err(error) if rights::is_denial(&error) => return Ok(None),
+        rows => rows?,
+    };
+    let names = rows.iter().map(|row| row.text(0)).collect::<Result<Vec<_>, _>>()?;
+    let what = format!(
+        "{} changed while the server was running. A session that began before that still logs in the \
+         old way, and its next write may be a gap",
+        names.join(" and ")
+    );
+    let warning = Finding::new(Warning, what).remedy("have every application connect anew");
+    Ok((!names.is_empty()).then_some(warning))
+}
+
+/// Changes a setting now, and for the server's next start.
+fn set(server: Server, name: &str, value: &str) -> String {
+    let literal =
+        if value.parse::<u64>().is_ok() { value.to_owned() } else { format!("'{value}'") };
+    match server.flavor {
+        Flavor::MySql => format!("SET PERSIST {name} = {literal};\n{ON_MANAGED_SERVERS}"),
+        Flavor::MariaDb => format!(
+            "SET GLOBAL {name} = {literal};\n\
+             -- and under [mysqld] in the option file, add the line {name} = {value}\n\
+             {ON_MANAGED_SERVERS}"
+        ),
+    }
+}
+
+fn in_option_file(edit: &str) -> String {
+    format!(
+        "-- under [mysqld] in the option file, {edit}; then restart the server\n{ON_MANAGED_SERVERS}"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_judged_by_its_kind_of_server() {
+        for (flavor, number, is_refused) in [
+            (Flavor::MySql, (5, 7, 44), true),
+            (Flavor::MySql, (8, 0, 11), false),
+            (Flavor::MariaDb, (10, 6, 20), true),
+            (Flavor::MariaDb, (11, 4, 0), false),
+        ] {
+            assert_eq!(version(Server { flavor, version: number }).is_some(), is_refused);
+        }
+    }
+}

@@ -1,0 +1,9 @@
+(IN new_name VARCHAR(32) CHARACTER SET utf8mb4, IN new_id VARCHAR(128) CHARACTER SET utf8mb4)
+SQL SECURITY INVOKER
+BEGIN
+  -- This is a procedure of its own because a trigger cannot call one that holds a COMMIT.
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+  START TRANSACTION;
+  CALL mark(new_name, new_id);
+  COMMIT AND NO CHAIN NO RELEASE;
+END
