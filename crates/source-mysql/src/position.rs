@@ -111,7 +111,12 @@ impl PreparedRows {
 }
 
 impl AskedSnapshot {
-    pub(crate) fn new(number: u64, request: &SnapshotRequest, ledger: &Ledger, site: &Site) -> Self {
+    pub(crate) fn new(
+        number: u64,
+        request: &SnapshotRequest,
+        ledger: &Ledger,
+        site: &Site,
+    ) -> Self {
         let names = ledger.names().filter(|name| site.takes(name) && request.has_table(None, name));
         let (tables, only_queue) = (names.cloned().collect(), request.only_queue.clone());
         Self { number, tables, only_queue, is_stuck: false }
@@ -198,7 +203,8 @@ impl Position {
     /// The tables that cannot be captured, and those that could not be sent.
     pub(crate) fn stale_tables(&self) -> Vec<TableChange> {
         let is_stale = |name: &&String| self.progress.is_stuck || self.ledger.is_obstructed(name);
-        let asked = self.progress.snapshots.iter().filter(|it| it.is_stuck).flat_map(|it| &it.tables);
+        let asked =
+            self.progress.snapshots.iter().filter(|it| it.is_stuck).flat_map(|it| &it.tables);
         let names: BTreeSet<_> = self.ledger.debts().keys().filter(is_stale).chain(asked).collect();
         names.into_iter().map(|name| self.unsent(name)).collect()
     }
@@ -215,7 +221,9 @@ impl Position {
         described: &Described,
     ) -> Result<Option<(Table, RowReader)>, Fault> {
         let name = self.naming(site).fold(&described.name).into_owned();
-        let Some(shape) = described.shape.as_ref().filter(|_| site.takes(&name)) else { return Ok(None) };
+        let Some(shape) = described.shape.as_ref().filter(|_| site.takes(&name)) else {
+            return Ok(None);
+        };
         let projection = self.ledger.preview(site, &name, shape)?;
         Ok(Some((projection.table, RowReader::new(shape, &projection.keep))))
     }
@@ -237,9 +245,10 @@ impl Position {
 /// The ledger's lines, and the last line.
 fn split(position: &[u8]) -> Result<(&[u8], &[u8]), Fault> {
     let (_, lines) = ENVELOPE.open(position).map_err(|why| match why {
-        Unreadable::Newer => {
-            Fault::new(FaultKind::Failed, "a newer tjnl wrote the journal's position; upgrade this one")
-        }
+        Unreadable::Newer => Fault::new(
+            FaultKind::Failed,
+            "a newer tjnl wrote the journal's position; upgrade this one",
+        ),
         Unreadable::Foreign => Fault::new(
             FaultKind::Config,
             "the journal's position is not of MySQL or MariaDB; put `source` back as it was",
@@ -250,5 +259,6 @@ fn split(position: &[u8]) -> Result<(&[u8], &[u8]), Fault> {
 }
 
 fn damaged(why: impl std::fmt::Display) -> Fault {
-    Fault::new(FaultKind::Failed, format!("the journal's position is damaged ({why})")).advise_restart()
+    Fault::new(FaultKind::Failed, format!("the journal's position is damaged ({why})"))
+        .advise_restart()
 }

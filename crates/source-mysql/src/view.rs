@@ -45,7 +45,7 @@ impl MysqlView {
                 continue;
             }
             if let Some(problem) = &described.problem {
-                let what = format!("{name:?} cannot be captured: {}", problem.what);
+                let what = format!("it cannot be captured: {}", problem.what);
                 table_changes.push(TableChange::new(None, &name, what));
             } else if let Some(((table, _), shape)) =
                 position.project(site, &described)?.zip(described.shape)
@@ -54,14 +54,8 @@ impl MysqlView {
                     .insert(name, Entry { table, shape, estimated_rows: described.estimated_rows });
             }
         }
-        // The caller reads the copy between two tables, which may take hours.
-        sql.execute(
-            "SET SESSION wait_timeout = 604800, lock_wait_timeout = 5
-                 /*M! , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */;
-             SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-             START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY;
-             SAVEPOINT unlocked",
-        )?;
+        prepare_for_view(&mut sql)?;
+        sql.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked")?;
         Ok(Self { site: site.clone(), frozen: sql, tables, table_changes })
     }
 
@@ -121,6 +115,16 @@ impl Barrier for MysqlBarrier {
     fn is_pending(&mut self, position: &[u8]) -> Result<bool, Fault> {
         Ok(!Position::decode(position)?.has_answered(self.0))
     }
+}
+
+/// Has a session's next transaction show one moment, for however many hours its reader pauses.
+pub(crate) fn prepare_for_view(sql: &mut Connection) -> Result<(), Fault> {
+    sql.execute(
+        "SET SESSION lock_wait_timeout = 2
+             /*M! , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */;
+         SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+    )?;
+    Ok(())
 }
 
 fn altered(table: &Table) -> Fault {

@@ -86,7 +86,11 @@ impl Ledger {
             let mut family = Family::default();
             for (child, entry) in &self.book.tables {
                 for key in &entry.cascades {
-                    family.0.entry(key.parent.clone()).or_default().push((child.clone(), key.clone()));
+                    family
+                        .0
+                        .entry(key.parent.clone())
+                        .or_default()
+                        .push((child.clone(), key.clone()));
                 }
             }
             family
@@ -95,7 +99,12 @@ impl Ledger {
     }
 
     /// What changes to this table may reach, if anything. `shape` is `None` if it cannot be read.
-    pub(crate) fn children(&self, site: &Site, parent: &str, shape: Option<&Shape>) -> Option<Children> {
+    pub(crate) fn children(
+        &self,
+        site: &Site,
+        parent: &str,
+        shape: Option<&Shape>,
+    ) -> Option<Children> {
         let family = self.family(site)?;
         let of_delete = family.reach(site, parent, |key| key.on_delete);
         let of_update = family.reach(site, parent, |key| key.on_update);
@@ -106,9 +115,11 @@ impl Ledger {
         let referred = shape.and_then(|shape| {
             let columns = shape.columns();
             let has = |name: &String| columns.iter().any(|column| is_same(&column.name, name));
-            let is_referred = |name| keys().flat_map(|key| &key.parent_columns).any(|it| is_same(it, name));
+            let is_referred =
+                |name| keys().flat_map(|key| &key.parent_columns).any(|it| is_same(it, name));
             let keep: Vec<_> = columns.iter().map(|column| is_referred(&column.name)).collect();
-            let is_sure = keys().all(|key| !key.parent_columns.is_empty() && key.parent_columns.iter().all(has));
+            let is_sure = keys()
+                .all(|key| !key.parent_columns.is_empty() && key.parent_columns.iter().all(has));
             is_sure.then(|| RowReader::new(shape, &keep))
         });
         Some(Children { of_delete, of_update, referred })
@@ -117,7 +128,11 @@ impl Ledger {
 
 impl Children {
     /// Adds to `reached` the tables that these rows of the parent may have changed.
-    pub(crate) fn follow(&mut self, rows: &Rows<'_>, reached: &mut BTreeSet<String>) -> Result<(), Fault> {
+    pub(crate) fn follow(
+        &mut self,
+        rows: &Rows<'_>,
+        reached: &mut BTreeSet<String>,
+    ) -> Result<(), Fault> {
         let children = match rows.kind {
             RowsKind::Insert => return Ok(()),
             RowsKind::Delete => &self.of_delete,

@@ -24,6 +24,8 @@ pub(crate) struct Debt {
     obstacle: Option<String>,
     /// The layout of the table that has lost this name.
     pub(super) vacated: Option<Layout>,
+    /// Whether only the catalog can tell that the table has really lost it.
+    pub(crate) may_have_table: bool,
 }
 
 /// How soon a table is sent anew.
@@ -137,7 +139,9 @@ impl Ledger {
 
     pub(crate) fn owe(&mut self, name: &str, debt: Debt) {
         // A cascade may come with every transaction.
-        let is_known = |earlier: &Debt| earlier.is_unconditional && debt.reasons.iter().all(|it| earlier.reasons.contains(it));
+        let is_known = |earlier: &Debt| {
+            earlier.is_unconditional && debt.reasons.iter().all(|it| earlier.reasons.contains(it))
+        };
         if !self.book.debts.get(name).is_some_and(is_known) {
             self.edit().owe(name, debt);
         }
@@ -157,7 +161,10 @@ impl Ledger {
     /// Gives each debt the answer that `choose` makes of its name and its answer so far.
     pub(crate) fn answer(&mut self, choose: impl Fn(&str, Answer) -> Answer) {
         if self.book.debts.iter().any(|(name, debt)| choose(name, debt.answer) != debt.answer) {
-            self.edit().debts.iter_mut().for_each(|(name, debt)| debt.answer = choose(name, debt.answer));
+            self.edit()
+                .debts
+                .iter_mut()
+                .for_each(|(name, debt)| debt.answer = choose(name, debt.answer));
         }
     }
 

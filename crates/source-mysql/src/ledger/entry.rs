@@ -37,7 +37,9 @@ struct LayoutColumn(String, #[serde(with = "as_text")] ColumnType, String, bool)
 
 impl Layout {
     pub(super) fn of(table: &Table) -> Self {
-        let stored = |it: &Column| LayoutColumn(it.name.clone(), it.column_type, it.source_type.clone(), it.key);
+        let stored = |it: &Column| {
+            LayoutColumn(it.name.clone(), it.column_type, it.source_type.clone(), it.key)
+        };
         Self(table.columns().iter().map(stored).collect())
     }
 

@@ -47,7 +47,8 @@ impl Guarded {
 
     /// Whether these are its columns, in any order.
     pub(super) fn are(&self, names: &[String]) -> bool {
-        self.names == names || self.names.len() == names.len() && names.iter().all(|name| self.has(name))
+        self.names == names
+            || self.names.len() == names.len() && names.iter().all(|name| self.has(name))
     }
 
     /// Notes the guards that match under this table's name, and forgets those that have been taken out.
@@ -55,7 +56,9 @@ impl Guarded {
         let (mut guards, mut left_out) = (BTreeMap::new(), Vec::new());
         for name in self.names.iter().filter(|_| scope.guards().next().is_some()) {
             let (column, remembered) = ((None, table, name.as_str()), self.of(name));
-            if scope.has_table(None, table) && scope.treatment(column, remembered) == Treatment::Excluded {
+            if scope.has_table(None, table)
+                && scope.treatment(column, remembered) == Treatment::Excluded
+            {
                 left_out.push(name.to_lowercase());
             }
             let found = scope.exclusions_of(column, remembered);
@@ -70,7 +73,8 @@ impl Guarded {
         let mut guards = std::mem::take(&mut self.guards);
         for old in std::mem::take(&mut self.names) {
             let Some(new) = new_name(&old) else { continue };
-            self.guards.extend(guards.remove(&old.to_lowercase()).map(|it| (new.to_lowercase(), it)));
+            self.guards
+                .extend(guards.remove(&old.to_lowercase()).map(|it| (new.to_lowercase(), it)));
             self.names.push(new);
         }
     }
@@ -104,7 +108,8 @@ impl Guarded {
             }
         }
         let whole = Table::new(None, name, columns)?;
-        let projection = scope.project_without(&whole, &hidden)?.expect("only tables in scope are projected");
+        let projection =
+            scope.project_without(&whole, &hidden)?.expect("only tables in scope are projected");
         let keep = (0..whole.columns().len()).map(|at| projection.keeps(at)).collect();
         Ok(Projected { table: projection.table, keep })
     }
@@ -125,7 +130,10 @@ impl Book {
     /// Gives a table the columns that the server says it has. Where no statement has told of that, a hidden
     /// one may have been renamed.
     pub(super) fn set_columns(&mut self, scope: &Scope, name: &str, names: &[String]) {
-        let Some(entry) = self.tables.get_mut(name).filter(|entry| entry.columns.names != names) else { return };
+        let Some(entry) = self.tables.get_mut(name).filter(|entry| entry.columns.names != names)
+        else {
+            return;
+        };
         let before = entry.columns.clone();
         entry.columns.names = names.to_vec();
         entry.columns.learn(scope, name);
@@ -149,21 +157,33 @@ impl Book {
             return Ok(());
         }
         let outline = columns.outline(name);
-        for (other, theirs) in self.guarded().filter(|(_, theirs)| !std::ptr::eq(*theirs, columns)) {
+        for (other, theirs) in self.guarded().filter(|(_, theirs)| !std::ptr::eq(*theirs, columns))
+        {
             let original = theirs.outline(other);
             if other == name || outline.looks_like_copy_of(&original) {
-                scope.refuse_successor(&outline, &original, |column| theirs.of(column)).map_err(|hold| {
-                    hold.context(match other == name {
-                        true => format!("{} was replaced or rebuilt", printable(name)),
-                        false => format!("{} looks like a copy of {}", printable(name), printable(other)),
-                    })
-                })?;
+                scope.refuse_successor(&outline, &original, |column| theirs.of(column)).map_err(
+                    |hold| {
+                        hold.context(match other == name {
+                            true => format!("{} was replaced or rebuilt", printable(name)),
+                            false => format!(
+                                "{} looks like a copy of {}",
+                                printable(name),
+                                printable(other)
+                            ),
+                        })
+                    },
+                )?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn project(&mut self, scope: &Scope, name: &str, columns: Vec<Column>) -> Result<Projected, Fault> {
+    pub(super) fn project(
+        &mut self,
+        scope: &Scope,
+        name: &str,
+        columns: Vec<Column>,
+    ) -> Result<Projected, Fault> {
         let entry = &self.tables[name];
         if !entry.is_vetted {
             self.vet(scope, name, &entry.columns)?;
@@ -187,7 +207,9 @@ impl Ledger {
             if !site.takes(name) {
                 (entry.is_captured, entry.given) = (false, None);
             } else if !entry.is_captured {
-                debts.extend((!book.debts.contains_key(name)).then(|| (name.clone(), Debt::of_joining())));
+                debts.extend(
+                    (!book.debts.contains_key(name)).then(|| (name.clone(), Debt::of_joining())),
+                );
             } else if left_out != entry.columns.left_out {
                 debts.push((name.clone(), Debt::because("other columns of it are captured now")));
             }
@@ -200,24 +222,40 @@ impl Ledger {
     }
 
     /// Holds capture for a guard with no `*` that has never matched a column, here or in the catalog.
-    pub(crate) fn check_guards<'a>(&'a mut self, scope: &Scope, catalog: impl Iterator<Item = &'a Described>) -> Result<(), Fault> {
+    pub(crate) fn check_guards<'a>(
+        &'a mut self,
+        scope: &Scope,
+        catalog: impl Iterator<Item = &'a Described>,
+    ) -> Result<(), Fault> {
         let Book { tables, matched_guards, .. } = self.edit();
         let known = tables.iter().map(|(name, entry)| (name, &entry.columns.names));
         let all = known.chain(catalog.map(|table| (&table.name, &table.column_names)));
-        let columns = all.flat_map(|(table, names)| names.iter().map(|name| (None, table.as_str(), name.as_str())));
+        let columns = all.flat_map(|(table, names)| {
+            names.iter().map(|name| (None, table.as_str(), name.as_str()))
+        });
         let findings = scope.unmatched_exclusions(columns, matched_guards);
         match findings.into_iter().find(|finding| finding.severity == Severity::Lack) {
-            Some(lack) => Err(Fault::hold(format_args!("{}; {}", lack.message, lack.remedy.unwrap_or_default()))),
+            Some(lack) => Err(Fault::hold(format_args!(
+                "{}; {}",
+                lack.message,
+                lack.remedy.unwrap_or_default()
+            ))),
             None => Ok(()),
         }
     }
 
     /// What would be captured of a table as the catalog has it, which may be ahead of the ledger.
-    pub(crate) fn preview(&self, site: &Site, name: &str, shape: &Shape) -> Result<Projected, Fault> {
+    pub(crate) fn preview(
+        &self,
+        site: &Site,
+        name: &str,
+        shape: &Shape,
+    ) -> Result<Projected, Fault> {
         let (scope, columns) = (&site.owner.scope, shape.columns());
         let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
         let known = self.book.tables.get(name);
-        let mut now = Guarded { names, ..known.map(|entry| entry.columns.clone()).unwrap_or_default() };
+        let mut now =
+            Guarded { names, ..known.map(|entry| entry.columns.clone()).unwrap_or_default() };
         now.learn(scope, name);
         if !known.is_some_and(|entry: &Entry| entry.is_vetted && entry.columns.are(&now.names)) {
             self.book.vet(scope, name, &now)?;

@@ -19,8 +19,8 @@ pub(crate) use self::cascades::Children;
 use self::cascades::Family;
 pub(crate) use self::debts::{Answer, Debt, Urgency};
 use self::entry::Entry;
-pub(crate) use self::guards::Projected;
 use self::guards::Guarded;
+pub(crate) use self::guards::Projected;
 pub(crate) use self::statements::{Emptied, Terms};
 pub(crate) use self::survey::Newcomers;
 

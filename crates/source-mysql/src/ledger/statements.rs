@@ -1,7 +1,5 @@
 //! What each DDL statement does to the ledger.
 
-use std::collections::BTreeSet;
-
 use tjnl_model::{Fault, Response, Table, TableChange, printable};
 use tjnl_mysql_binlog::{Alteration, Creation, Name, Reference, Statement};
 
@@ -33,10 +31,12 @@ struct Follower<'a> {
 pub(crate) struct Terms {
     pub(crate) awaits_first_snapshot: bool,
     pub(crate) logs_cascades: bool,
+    /// MariaDB logs the renaming of a temporary table as it does that of the base table behind it.
+    pub(crate) may_be_of_temporary: bool,
 }
 
 impl Ledger {
-    /// Enters a statement that has succeeded.
+    /// Enters a statement.
     pub(crate) fn follow(
         &mut self,
         (site, naming): (&Site, &Naming),
@@ -48,7 +48,8 @@ impl Ledger {
             let table = name.map(|name| self.last_given(&name)).transpose()?.flatten();
             return Ok(table.into_iter().map(|table| Emptied { table, report: None }).collect());
         }
-        let mut follower = Follower { book: self.edit_family(), site, naming, terms, emptied: Vec::new() };
+        let mut follower =
+            Follower { book: self.edit_family(), site, naming, terms, emptied: Vec::new() };
         match statement {
             Statement::Create(creation) => follower.create(creation)?,
             Statement::Drop(names) => {
@@ -57,22 +58,17 @@ impl Ledger {
             }
             Statement::DropDatabase(_) => {
                 let names: Vec<_> = follower.book.tables.keys().cloned().collect();
-                names.iter().try_for_each(|name| follower.drop_table(name, "its database was dropped"))?;
+                names
+                    .iter()
+                    .try_for_each(|name| follower.drop_table(name, "its database was dropped"))?;
             }
-            Statement::Rename(pairs) => pairs.iter().for_each(|(from, to)| follower.rename(from, to)),
+            Statement::Rename(pairs) => {
+                pairs.iter().for_each(|(from, to)| follower.rename(from, to))
+            }
             Statement::Alter(name, alterations) => follower.alter(name, alterations),
             _ => {}
         }
         Ok(follower.emptied)
-    }
-
-    /// Enters a statement that failed part of the way, so that only the catalog can tell what it did.
-    pub(crate) fn doubt(&mut self, site: &Site, names: &BTreeSet<String>) {
-        for name in names.iter().filter(|name| site.takes(name)) {
-            if self.has_table(name) {
-                self.owe(name, Debt::because("a statement on it failed part of the way"));
-            }
-        }
     }
 }
 
@@ -82,7 +78,8 @@ impl Follower<'_> {
         if creation.if_not_exists && self.book.tables.contains_key(&name) {
             return Ok(());
         }
-        let like = creation.like.as_ref().and_then(|like| self.book.tables.get(&self.naming.table(like)?));
+        let like =
+            creation.like.as_ref().and_then(|like| self.book.tables.get(&self.naming.table(like)?));
         let names = like.map_or(&creation.columns, |like| &like.columns.names);
         let mut entry = Entry { columns: Guarded::new(names.clone()), ..Entry::default() };
         entry.hints = like.map(|like| like.hints.clone()).unwrap_or_default();
@@ -111,7 +108,8 @@ impl Follower<'_> {
             return Ok(());
         }
         let is_due = |debt: &&Debt| debt.response(&self.site.owner.scope, name) == Response::Resend;
-        if let Some(debt) = self.book.debts.get(name).filter(is_due).filter(|_| !self.terms.awaits_first_snapshot)
+        if let Some(debt) =
+            self.book.debts.get(name).filter(is_due).filter(|_| !self.terms.awaits_first_snapshot)
             && let Some(layout) = &debt.vacated
         {
             let mut report = debt.report(name);
@@ -127,8 +125,26 @@ impl Follower<'_> {
         if old == new {
             return;
         }
+        // No base table can take the name of another. So this is IF EXISTS, or a temporary table.
+        if let Some(taken) = new.as_ref().filter(|new| self.book.tables.contains_key(*new)) {
+            let names = old
+                .iter()
+                .chain([taken])
+                .filter(|it| self.site.takes(it) && self.book.tables.contains_key(*it));
+            for name in names.collect::<Vec<_>>() {
+                self.book.owe(
+                    name,
+                    Debt::because("a RENAME TABLE named it, and may have had no effect"),
+                );
+            }
+            return;
+        }
         let reason = format!("it was renamed to {}", printable(&to.table));
-        let mut entry = old.as_ref().and_then(|old| self.book.vacate(old, &reason)).unwrap_or_default();
+        let mut entry =
+            old.as_ref().and_then(|old| self.book.vacate(old, &reason)).unwrap_or_default();
+        if let Some(debt) = old.as_ref().and_then(|old| self.book.debts.get_mut(old)) {
+            debt.may_have_table = self.terms.may_be_of_temporary;
+        }
         let Some(new) = new else { return };
         // With foreign_key_checks off, a child may stay with the old name. A survey takes the wrong key out.
         for child in self.book.tables.values_mut().chain([&mut entry]) {
@@ -141,7 +157,8 @@ impl Follower<'_> {
         // A table that was out of sight may be a rebuilt copy, unless its guards have followed it.
         entry.is_vetted &= has_flowed || entry.columns.has_guards();
         let is_swap = self.book.debts.get(&new).is_some_and(|debt| debt.vacated.is_some());
-        entry.is_captured = is_taken && (has_flowed || is_swap) && !self.terms.awaits_first_snapshot;
+        entry.is_captured =
+            is_taken && (has_flowed || is_swap) && !self.terms.awaits_first_snapshot;
         (entry.given, entry.logged, entry.listed) = (None, None, None);
         let reason = format!("it is the table that was named {}", printable(&from.table));
         match (is_taken, is_swap, has_flowed) {
@@ -162,7 +179,9 @@ impl Follower<'_> {
                 Alteration::RenameTable(to) => self.rename(altered, to),
                 Alteration::MovesRows(other) => {
                     // It may have come into being, or have gone. The catalog tells which.
-                    if let Some(other) = self.naming.table(other).filter(|other| self.site.takes(other)) {
+                    if let Some(other) =
+                        self.naming.table(other).filter(|other| self.site.takes(other))
+                    {
                         self.book.tables.entry(other.clone()).or_default().is_vetted = false;
                         self.book.owe(&other, Debt::because("it exchanged rows with a partition"));
                     }
@@ -178,13 +197,19 @@ impl Follower<'_> {
         let new_name = |old: &str| {
             let verdict = alterations.iter().find_map(|alteration| match alteration {
                 Alteration::DropColumn(dropped) if is_same(dropped, old) => Some(None),
-                Alteration::RenameColumn { from, to } if is_same(from, old) => Some(Some(to.clone())),
+                Alteration::RenameColumn { from, to } if is_same(from, old) => {
+                    Some(Some(to.clone()))
+                }
                 _ => None,
             });
             verdict.unwrap_or_else(|| Some(old.to_owned()))
         };
         entry.columns.rename(new_name);
-        entry.hints = entry.hints.iter().filter_map(|(old, hint)| Some((new_name(old)?, hint.clone()))).collect();
+        entry.hints = entry
+            .hints
+            .iter()
+            .filter_map(|(old, hint)| Some((new_name(old)?, hint.clone())))
+            .collect();
         let mut debts: Vec<_> = (!is_known).then(Debt::of_joining).into_iter().collect();
         for alteration in alterations {
             let column = |name: &str, what| Some(format!("its column {name:?} was {what}"));
@@ -197,15 +222,23 @@ impl Follower<'_> {
                 }
                 Alteration::DropColumn(name) => column(name, "dropped"),
                 Alteration::RenameColumn { from, .. } => {
-                    let keys = self.book.tables.values_mut().chain([&mut entry]).flat_map(|it| &mut it.cascades);
-                    keys.filter(|key| key.parent == name).for_each(|key| key.parent_columns.clear());
+                    let keys = self
+                        .book
+                        .tables
+                        .values_mut()
+                        .chain([&mut entry])
+                        .flat_map(|it| &mut it.cascades);
+                    keys.filter(|key| key.parent == name)
+                        .for_each(|key| key.parent_columns.clear());
                     column(from, "renamed")
                 }
                 Alteration::AddCascade(reference) => {
                     self.add_cascades(&mut entry, std::slice::from_ref(reference));
                     None
                 }
-                Alteration::MovesRows(_) => Some("a partition exchanged rows with a table".to_owned()),
+                Alteration::MovesRows(_) => {
+                    Some("a partition exchanged rows with a table".to_owned())
+                }
                 Alteration::MayChangeRows(why) => Some(why.clone()),
                 Alteration::RenameTable(_) | Alteration::DropForeignKey => None,
             };
@@ -214,12 +247,18 @@ impl Follower<'_> {
         entry.columns.learn(&self.site.owner.scope, name);
         (entry.logged, entry.listed) = (None, None);
         self.book.tables.insert(name.to_owned(), entry);
-        debts.into_iter().filter(|_| self.site.takes(name)).for_each(|debt| self.book.owe(name, debt));
+        debts
+            .into_iter()
+            .filter(|_| self.site.takes(name))
+            .for_each(|debt| self.book.owe(name, debt));
     }
 
     fn add_cascades(&self, entry: &mut Entry, references: &[Reference]) {
         let unlogged = references.iter().filter(|_| !self.terms.logs_cascades);
-        unite(&mut entry.cascades, unlogged.filter_map(|reference| Cascade::of(self.naming, reference)));
+        unite(
+            &mut entry.cascades,
+            unlogged.filter_map(|reference| Cascade::of(self.naming, reference)),
+        );
     }
 }
 

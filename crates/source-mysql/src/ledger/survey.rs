@@ -48,7 +48,8 @@ impl Ledger {
             book.owe(name, Debt::because(UNLOGGED));
         }
         book.set_columns(&site.owner.scope, name, &names);
-        let projected = is_captured.then(|| book.project(&site.owner.scope, name, columns)).transpose()?;
+        let projected =
+            is_captured.then(|| book.project(&site.owner.scope, name, columns)).transpose()?;
         Ok((shape, projected))
     }
 
@@ -108,7 +109,12 @@ impl Ledger {
     pub(crate) fn glance(&mut self, site: &Site, name: &str, found: &Described) {
         let Some(entry) = self.book.tables.get(name) else { return };
         // The server may have added a key of its own, and a statement need not list every column.
-        if entry.columns.names.iter().all(|column| found.column_names.iter().any(|it| super::guards::is_same(it, column))) {
+        if entry
+            .columns
+            .names
+            .iter()
+            .all(|column| found.column_names.iter().any(|it| super::guards::is_same(it, column)))
+        {
             self.edit().note_problem(site, name, found);
         }
     }
@@ -118,7 +124,10 @@ impl Ledger {
         if !found.cascades.is_empty()
             && let Some(entry) = self.edit_family().tables.get_mut(name)
         {
-            unite(&mut entry.cascades, found.cascades.iter().filter_map(|it| Cascade::of(naming, it)));
+            unite(
+                &mut entry.cascades,
+                found.cascades.iter().filter_map(|it| Cascade::of(naming, it)),
+            );
         }
     }
 
@@ -129,8 +138,11 @@ impl Ledger {
         name: &str,
         found: Option<&Described>,
     ) -> Result<Option<Table>, Fault> {
-        let Some(entry) = self.book.tables.get(name).filter(|_| site.takes(name)) else { return Ok(None) };
-        let shape = found.filter(|it| entry.columns.are(&it.column_names)).and_then(|it| it.shape.as_ref());
+        let Some(entry) = self.book.tables.get(name).filter(|_| site.takes(name)) else {
+            return Ok(None);
+        };
+        let shape =
+            found.filter(|it| entry.columns.are(&it.column_names)).and_then(|it| it.shape.as_ref());
         if let Some(columns) = shape.map(Shape::columns)
             && entry.listed.is_none_or(|listed| digest(&columns).is_ok_and(|now| now == listed))
         {
@@ -150,7 +162,12 @@ impl Ledger {
     }
 
     /// What a snapshot sends of a table that has just been surveyed.
-    pub(crate) fn project(&mut self, site: &Site, name: &str, shape: &Shape) -> Result<Projected, Fault> {
+    pub(crate) fn project(
+        &mut self,
+        site: &Site,
+        name: &str,
+        shape: &Shape,
+    ) -> Result<Projected, Fault> {
         self.edit().project(&site.owner.scope, name, shape.columns())
     }
 
@@ -172,7 +189,13 @@ impl Book {
         entry.hints = found.shape.as_ref().map(Shape::hints).unwrap_or_default();
         if site.takes(name) {
             entry.is_captured &= !found.problem.as_ref().is_some_and(|problem| problem.stops_rows);
-            self.obstruct(name, found.problem.as_ref().map(|it| format!("{}; {}", it.what, it.remedy)));
+            self.obstruct(
+                name,
+                found
+                    .problem
+                    .as_ref()
+                    .map(|it| format!("it cannot be captured: {}; {}", it.what, it.remedy)),
+            );
         }
     }
 }

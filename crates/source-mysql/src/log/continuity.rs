@@ -8,7 +8,7 @@ use tjnl_mysql_binlog::Body;
 use tjnl_mysql_connect::Connection;
 
 use super::place::{fingerprint, ordinal};
-use super::{Log, Naming, Place, Spot, Stop, gap, probe, server};
+use super::{Log, Naming, Place, Spot, Stop, gap, next_event, probe, server};
 use crate::position::Position;
 use crate::site::Site;
 
@@ -19,7 +19,11 @@ pub(crate) struct Needed {
 }
 
 /// What a position needs of the log. Fails with a gap if the server no longer has that.
-pub(crate) fn needed(sql: &mut Connection, site: &Site, position: &Position) -> Result<Needed, Fault> {
+pub(crate) fn needed(
+    sql: &mut Connection,
+    site: &Site,
+    position: &Position,
+) -> Result<Needed, Fault> {
     let naming = position.naming(site);
     let places = position.places().map(|place| locate(sql, site, &naming, place));
     let spots: Vec<_> = places.map(|place| Ok(place?.spot)).collect::<Result<_, Fault>>()?;
@@ -50,7 +54,11 @@ pub(crate) fn locate(
     if is_there && has_anchor(site, &moved)? {
         Ok(moved)
     } else if moved.server != place.server {
-        Err(other_server(place, &moved.server, "and without GTIDs the place in its log cannot be found"))
+        Err(other_server(
+            place,
+            &moved.server,
+            "and without GTIDs the place in its log cannot be found",
+        ))
     } else if !is_purged {
         Err(rewritten(spot))
     } else if place.last.is_some() {
@@ -75,7 +83,7 @@ fn has_anchor(site: &Site, place: &Place) -> Result<bool, Fault> {
     let (Some(spot), Some(anchor)) = (&place.spot, place.anchor) else { return Ok(false) };
     let mut events = probe(server::connect_to(site, &place.server)?, &spot.file, anchor.offset)?;
     loop {
-        match events.next_event().map_err(Stop::from) {
+        match next_event(&mut events) {
             Ok(event) if event.end.is_none() || matches!(event.body, Body::Format) => {}
             Ok(event) => return Ok(fingerprint(event.bytes) == anchor.fingerprint),
             // In another log, the offset may be in the middle of an event, or at the end.
@@ -115,7 +123,11 @@ fn by_gtids(
         }
         match log.cursor.open_group().filter(|group| group.gtid == last.gtid) {
             Some(group) if group == *last => return Ok(moved),
-            Some(_) => return Err(wrong("and it has another transaction under the last GTID that capture read")),
+            Some(_) => {
+                return Err(wrong(
+                    "and it has another transaction under the last GTID that capture read",
+                ));
+            }
             None => {}
         }
     }

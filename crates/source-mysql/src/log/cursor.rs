@@ -5,8 +5,8 @@ use tjnl_model::time::Timestamp;
 use tjnl_mysql_binlog::{Body, Event, Gtid, Query, Rows, Statement, TableMap, Xid};
 use tjnl_mysql_connect::Flavor;
 
-use super::place::{Anchor, LastGroup, Place, Spot, fingerprint};
 use super::Naming;
+use super::place::{Anchor, LastGroup, Place, Spot, fingerprint};
 
 /// The server's own tables have no triggers of the user's, so a write to them goes no further.
 const SERVERS_DATABASE: &str = "mysql";
@@ -19,7 +19,11 @@ pub(crate) enum Item<'a> {
     Savepoint(String),
     RollbackTo(String),
     /// DDL. Where it is the whole group, no [`Item::End`] follows.
-    Definition { statement: Statement, has_failed: bool, is_whole_group: bool },
+    Definition {
+        statement: Statement,
+        may_be_of_temporary: bool,
+        is_whole_group: bool,
+    },
     /// The caller deals with it, and then [passes the group](Cursor::pass_group).
     End(Ending),
     /// Rows may have changed in a way that the log does not tell. The text says how.
@@ -120,7 +124,8 @@ impl Cursor {
         self.move_past(&event);
         let (seconds, bytes) = (event.seconds, event.bytes);
         let start = self.at.offset.checked_sub(event.length.into()).filter(|_| event.end.is_some());
-        let anchor = || Some(Anchor { offset: start?.try_into().ok()?, fingerprint: fingerprint(bytes) });
+        let anchor =
+            || Some(Anchor { offset: start?.try_into().ok()?, fingerprint: fingerprint(bytes) });
         let item = match event.body {
             Body::Rows(rows) => return Item::Rows(rows),
             Body::TableMap(map) => return Item::Map(map),
@@ -195,7 +200,8 @@ impl Cursor {
     /// The place enters a file only with an anchor there.
     fn move_place(&mut self, anchor: Option<Anchor>) {
         let Self { place, at, settles_at, .. } = self;
-        let is_settled = place.spot.is_some() || settles_at.as_ref().is_some_and(|spot| *at >= *spot);
+        let is_settled =
+            place.spot.is_some() || settles_at.as_ref().is_some_and(|spot| *at >= *spot);
         match &mut place.spot {
             Some(spot) if spot.file == at.file => spot.offset = at.offset,
             spot if is_settled && anchor.is_some() => *spot = Some(at.clone()),
@@ -223,8 +229,10 @@ impl Cursor {
             Statement::Savepoint(name) => Item::Savepoint(name),
             Statement::RollbackTo(name) => Item::RollbackTo(name),
             Statement::Writes { names } if self.may_write_ours(query, &names) => {
-                let table = names.first().map(|name| printable(&name.table).into_owned());
-                Item::Unlogged(as_text(&table.map_or("a statement".into(), |it| format!("a write to {it}"))))
+                let table = names.first().map(|name| printable(&name.table));
+                Item::Unlogged(as_text(
+                    &table.map_or("a statement".into(), |it| format!("a write to {it}")),
+                ))
             }
             Statement::Begin
             | Statement::XaStart(_)
@@ -235,7 +243,8 @@ impl Cursor {
                 false => Item::Nothing,
             },
             statement => {
-                Item::Definition { statement, has_failed: query.error_code != 0, is_whole_group }
+                let may_be_of_temporary = query.may_name_temporary_table();
+                Item::Definition { statement, may_be_of_temporary, is_whole_group }
             }
         }
     }

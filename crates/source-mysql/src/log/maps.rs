@@ -20,7 +20,12 @@ pub(crate) struct Maps<T> {
 
 impl<T> Default for Maps<T> {
     fn default() -> Self {
-        Self { known: Vec::new(), by_name: Default::default(), ids: Vec::new(), has_statement_ended: false }
+        Self {
+            known: Vec::new(),
+            by_name: Default::default(),
+            ids: Vec::new(),
+            has_statement_ended: false,
+        }
     }
 }
 

@@ -13,7 +13,7 @@ mod place;
 use std::time::Duration;
 
 use tjnl_model::{Fault, FaultKind};
-use tjnl_mysql_binlog::{Body, EventReader};
+use tjnl_mysql_binlog::{Body, Event, EventReader};
 use tjnl_mysql_connect::{Connection, Dump, DumpFrom, Flavor};
 
 pub(crate) use self::cursor::{Cursor, Ending, Item};
@@ -44,20 +44,33 @@ impl Log {
         Self::open_with(Connection::dump_to_end, site, naming, place)
     }
 
-    fn open_with(dump: StartDump, site: &Site, naming: &Naming, place: &Place) -> Result<Self, Fault> {
+    fn open_with(
+        dump: StartDump,
+        site: &Site,
+        naming: &Naming,
+        place: &Place,
+    ) -> Result<Self, Fault> {
         let connection = server::connect_to(site, &place.server)?;
         let flavor = connection.server().flavor;
-        let at = |dump, place| Self { events: EventReader::new(dump), cursor: Cursor::new(flavor, naming, place) };
+        let at = |dump, place| Self {
+            events: EventReader::new(dump),
+            cursor: Cursor::new(flavor, naming, place),
+        };
         let Some(spot) = &place.spot else {
             let dump = match flavor {
-                Flavor::MySql => dump(connection, DumpFrom::MySqlGtids(&place.gtids().to_mysql_wire())),
-                Flavor::MariaDb => dump(connection, DumpFrom::MariaDbGtids(&place.gtids().to_mariadb_state())),
+                Flavor::MySql => {
+                    dump(connection, DumpFrom::MySqlGtids(&place.gtids().to_mysql_wire()))
+                }
+                Flavor::MariaDb => {
+                    dump(connection, DumpFrom::MariaDbGtids(&place.gtids().to_mariadb_state()))
+                }
             };
             return Ok(at(dump?, place.clone()));
         };
         // A dump cannot start beyond 4 GiB, which a huge transaction can make a file outgrow.
         let offset = spot.offset.try_into().unwrap_or(Spot::FIRST_OFFSET);
-        let start = Place { spot: Some(Spot { offset: offset.into(), ..spot.clone() }), ..place.clone() };
+        let start =
+            Place { spot: Some(Spot { offset: offset.into(), ..spot.clone() }), ..place.clone() };
         let mut log = at(dump(connection, DumpFrom::Offset { file: &spot.file, offset })?, start);
         while !log.cursor.has_reached(spot) {
             if log.next()?.0.ends_group() {
@@ -82,7 +95,7 @@ impl Log {
 
     /// The next event, and its length.
     pub(crate) fn next(&mut self) -> Result<(Item<'_>, usize), Stop> {
-        let event = self.events.next_event()?;
+        let event = next_event(&mut self.events)?;
         let length = match &event.body {
             Body::Rows(rows) => rows.images.len().max(event.bytes.len()),
             _ => event.bytes.len(),
@@ -95,7 +108,7 @@ impl Log {
 pub(crate) fn file_began(site: &Site, file: &str) -> Result<u32, Fault> {
     let mut events = probe(site.connect()?, file, Spot::FIRST_OFFSET)?;
     loop {
-        let event = events.next_event().map_err(Stop::from)?;
+        let event = next_event(&mut events)?;
         if let Body::Format = event.body {
             return Ok(event.seconds);
         }
@@ -105,6 +118,10 @@ pub(crate) fn file_began(site: &Site, file: &str) -> Result<u32, Fault> {
 /// Reads a few events, and leaves no thread waiting on the server.
 fn probe(connection: Connection, file: &str, offset: u32) -> Result<EventReader<Dump>, Fault> {
     Ok(EventReader::new(connection.dump_to_end(DumpFrom::Offset { file, offset })?))
+}
+
+fn next_event(events: &mut EventReader<Dump>) -> Result<Event<'_>, Stop> {
+    if events.has_ended()? { Err(Stop::Ended) } else { Ok(events.next_event()?) }
 }
 
 /// Why there is no next event.
@@ -119,11 +136,12 @@ pub(crate) enum Stop {
 impl From<tjnl_mysql_binlog::Error> for Stop {
     fn from(error: tjnl_mysql_binlog::Error) -> Self {
         match error {
-            tjnl_mysql_binlog::Error::Ended => Self::Ended,
-            tjnl_mysql_binlog::Error::Input(error) => match tjnl_mysql_connect::Error::from(error) {
-                error if error.code() == Some(CANNOT_SEND) => Self::Refused(error),
-                error => Self::Lost(error),
-            },
+            tjnl_mysql_binlog::Error::Input(error) => {
+                match tjnl_mysql_connect::Error::from(error) {
+                    error if error.code() == Some(CANNOT_SEND) => Self::Refused(error),
+                    error => Self::Lost(error),
+                }
+            }
             error => Self::Garbled(error),
         }
     }
@@ -132,11 +150,15 @@ impl From<tjnl_mysql_binlog::Error> for Stop {
 impl From<Stop> for Fault {
     fn from(stop: Stop) -> Self {
         match stop {
-            Stop::Ended => Self::new(FaultKind::Transient, "the server stopped sending its binary log"),
+            Stop::Ended => {
+                Self::new(FaultKind::Transient, "the server stopped sending its binary log")
+            }
             // The next opening finds out whether it is a gap, and which.
             Stop::Refused(error) => Self::new(FaultKind::Transient, error),
             Stop::Lost(error) => error.into(),
-            Stop::Garbled(error) => gap(format!("the binary log cannot be read: {error}")).offer_recheck(),
+            Stop::Garbled(error) => {
+                gap(format!("the binary log cannot be read: {error}")).offer_recheck()
+            }
         }
     }
 }

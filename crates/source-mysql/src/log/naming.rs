@@ -61,15 +61,20 @@ impl Naming {
 
     /// The table's name, if it is in the captured database.
     pub(crate) fn table(&self, name: &Name) -> Option<String> {
-        (self.side(&name.database) == Some(Side::Source)).then(|| self.fold(&name.table).into_owned())
+        (self.side(&name.database) == Some(Side::Source))
+            .then(|| self.fold(&name.table).into_owned())
     }
 
     pub(crate) fn named_by(&self, statement: &Statement) -> Named {
         let (mut names, mut dropped): (Vec<&Name>, _) = (Vec::new(), None);
         match statement {
-            Statement::Truncate(name) | Statement::Create(Creation { name, .. }) => names.push(name),
+            Statement::Truncate(name) | Statement::Create(Creation { name, .. }) => {
+                names.push(name)
+            }
             Statement::Drop(tables) => names.extend(tables),
-            Statement::Rename(pairs) => names.extend(pairs.iter().flat_map(|(from, to)| [from, to])),
+            Statement::Rename(pairs) => {
+                names.extend(pairs.iter().flat_map(|(from, to)| [from, to]))
+            }
             Statement::Alter(name, alterations) => {
                 names.push(name);
                 names.extend(alterations.iter().filter_map(|alteration| match alteration {

@@ -124,7 +124,8 @@ mod tests {
 
     #[test]
     fn spots_are_in_the_order_of_the_log_past_six_digits() {
-        let spots = [("log.000009", 900), ("log.999999", 4), ("log.999999", 90), ("log.1000000", 4)];
+        let spots =
+            [("log.000009", 900), ("log.999999", 4), ("log.999999", 90), ("log.1000000", 4)];
         assert!(spots.map(|(file, offset)| Spot { file: file.into(), offset }).is_sorted());
     }
 }

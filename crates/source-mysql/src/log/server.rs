@@ -36,7 +36,9 @@ pub(crate) fn end(sql: &mut Connection) -> Result<Spot, Fault> {
 /// The end of each file of the log, oldest first.
 pub(crate) fn files(sql: &mut Connection) -> Result<Vec<Spot>, Fault> {
     let rows = sql.query("SHOW BINARY LOGS")?;
-    rows.iter().map(|row| Ok(Spot { file: row.text(0)?.to_owned(), offset: row.parse(1)? })).collect()
+    rows.iter()
+        .map(|row| Ok(Spot { file: row.text(0)?.to_owned(), offset: row.parse(1)? }))
+        .collect()
 }
 
 /// How much of these [files] lies after a spot.
@@ -70,5 +72,6 @@ fn gtids(sql: &mut Connection, on_mariadb: &str) -> Result<Gtids, Fault> {
 }
 
 fn parse(text: &str) -> Result<Gtids, Fault> {
-    text.parse().map_err(|error| Fault::new(FaultKind::Failed, format!("the server's GTIDs: {error}")))
+    text.parse()
+        .map_err(|error| Fault::new(FaultKind::Failed, format!("the server's GTIDs: {error}")))
 }

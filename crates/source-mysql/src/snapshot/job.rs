@@ -30,9 +30,16 @@ impl Job {
         let can_be_sent = |name: &&String| !ledger.is_obstructed(name);
         let is_due = |(name, debt): &(&String, &Debt)| {
             progress.awaits_first_snapshot
-                || debt.urgency >= urgency && debt.response(&site.owner.scope, name) == Response::Resend
+                || debt.urgency >= urgency
+                    && debt.response(&site.owner.scope, name) == Response::Resend
         };
-        let mut names: BTreeSet<_> = ledger.debts().iter().filter(is_due).map(|(name, _)| name).filter(can_be_sent).collect();
+        let mut names: BTreeSet<_> = ledger
+            .debts()
+            .iter()
+            .filter(is_due)
+            .map(|(name, _)| name)
+            .filter(can_be_sent)
+            .collect();
         let is_owing = progress.awaits_first_snapshot || !names.is_empty();
         // What is owed goes to every queue, so a snapshot for one queue comes after it.
         let request = progress.snapshots.iter().position(|asked| {
@@ -41,12 +48,23 @@ impl Job {
         });
         if let Some(asked) = request.map(|at| &progress.snapshots[at]) {
             names.extend(asked.tables.iter().filter(can_be_sent));
-            let answered = ledger.debts().iter().filter(|(name, it)| it.answer == Answer::Asked && !ledger.has_table(name));
+            let answered = ledger
+                .debts()
+                .iter()
+                .filter(|(name, it)| it.answer == Answer::Asked && !ledger.has_table(name));
             names.extend(answered.map(|(name, _)| name).filter(|_| asked.only_queue.is_none()));
         }
-        let is_there = |name: &String| ledger.has_table(name) && site.takes(name);
+        let is_in_doubt =
+            |name: &String| ledger.debts().get(name).is_some_and(|debt| debt.may_have_table);
+        let is_there =
+            |name: &String| ledger.has_table(name) && site.takes(name) || is_in_doubt(name);
         let (tables, vacated) = names.into_iter().cloned().partition(is_there);
-        (is_owing || request.is_some()).then_some(Self { tables, vacated, request, is_lenient: false })
+        (is_owing || request.is_some()).then_some(Self {
+            tables,
+            vacated,
+            request,
+            is_lenient: false,
+        })
     }
 
     /// Truncates the names that have gone, commits, and enters that in the position. The `inexact` tables
@@ -69,16 +87,21 @@ impl Job {
             sent.insert(name);
         }
         for name in sent.iter().filter(|_| commit.only_queue.is_none()) {
-            let is_answered = ledger.debts().get(name).is_some_and(|debt| debt.answer == Answer::Asked);
+            let is_answered =
+                ledger.debts().get(name).is_some_and(|debt| debt.answer == Answer::Asked);
             let report = ledger.note_sent(name).filter(|_| !progress.awaits_first_snapshot);
             commit.table_changes.extend(report.map(|mut change| {
                 change.resent = true;
-                change.by_policy &= !is_answered && !asked.is_some_and(|asked| asked.tables.contains(name));
+                change.by_policy &=
+                    !is_answered && !asked.is_some_and(|asked| asked.tables.contains(name));
                 tracing::info!("{change}; it is sent anew");
                 change
             }));
         }
-        inexact.keys().filter(|name| sent.contains(*name)).for_each(|name| ledger.owe(name, Debt::of_cascade()));
+        inexact
+            .keys()
+            .filter(|name| sent.contains(*name))
+            .for_each(|name| ledger.owe(name, Debt::of_cascade()));
         if let Some(at) = self.request {
             progress.snapshots[at].tables.retain(|name| !sent.contains(name));
             if progress.snapshots[at].tables.is_empty() {

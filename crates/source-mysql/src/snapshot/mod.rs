@@ -3,7 +3,7 @@
 //! A read view shows a later moment than that place, and MySQL does not say exactly which. So a second
 //! reader of the log, the scout, collects the changes in between. A row that one of them touched is sent as
 //! it was before the first, and every other row as the view shows it. That is right whichever of those
-//! changes the view has. Only a table with no key needs the view's exact [moment](moment).
+//! changes the view has. Only a table with no key needs the view's exact [`Moment`].
 
 mod job;
 mod moment;
@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use tjnl_model::source::{Change, Sink, SnapshotProgress, TxKey};
 use tjnl_model::{Fault, Table};
-use tjnl_mysql_connect::{Connection, quote_name};
+use tjnl_mysql_connect::Connection;
 use tjnl_mysql_rows::RowReader;
 
 pub(crate) use self::job::Job;
@@ -67,6 +67,14 @@ struct Current {
     undo: Undo,
 }
 
+/// What a table's turn has come to.
+enum Found {
+    Rows,
+    NoTable,
+    /// It is left for another snapshot.
+    NotNow,
+}
+
 /// What a snapshot has done.
 pub(crate) struct Outcome {
     pub(crate) took: Duration,
@@ -94,7 +102,16 @@ impl Snapshot {
         let tables = reading.iter().flat_map(|reading| reading.catalog.values());
         progress.estimated_rows = Some(tables.map(|table| table.estimated_rows).sum());
         let (key, sent) = (flow.new_key(), BTreeSet::new());
-        Ok(Some(Self { progress, job, key, reading, sent, is_withdrawn: false, began, asked_at: began }))
+        Ok(Some(Self {
+            progress,
+            job,
+            key,
+            reading,
+            sent,
+            is_withdrawn: false,
+            began,
+            asked_at: began,
+        }))
     }
 
     /// Delivers one batch of rows. Says whether it has ended.
@@ -107,8 +124,10 @@ impl Snapshot {
             } else if reading.current.is_some() {
                 bytes += reading.deliver_rows(self.key, &mut self.progress.rows, sink)?;
             } else if let Some(name) = reading.tables.pop_first() {
-                if reading.begin_table(flow, &name, self.key, sink)? {
-                    self.sent.insert(name);
+                match reading.begin_table(flow, &name, self.key, sink)? {
+                    Found::Rows => drop(self.sent.insert(name)),
+                    Found::NoTable => self.job.vacated.extend(self.job.tables.take(&name)),
+                    Found::NotNow => {}
                 }
             } else {
                 break true;
@@ -116,7 +135,8 @@ impl Snapshot {
         };
         if self.job.request.is_some() && (has_ended || self.asked_at.elapsed() >= BATCH_TIME) {
             let unread = requests::after(&mut flow.sql, &flow.site, flow.position.last_request())?;
-            self.is_withdrawn = unread.iter().any(|(_, request)| matches!(request, Request::Withdraw));
+            self.is_withdrawn =
+                unread.iter().any(|(_, request)| matches!(request, Request::Withdraw));
             self.asked_at = Instant::now();
         }
         Ok(has_ended || self.is_withdrawn)
@@ -124,8 +144,10 @@ impl Snapshot {
 
     /// Commits it, and enters it in the position.
     pub(crate) fn finish(self, flow: &mut Flow, sink: &mut dyn Sink) -> Result<Outcome, Fault> {
-        let (locked, inexact) = self.reading.map(|it| (it.locked, it.window.cascaded)).unwrap_or_default();
-        let mut outcome = Outcome { took: self.began.elapsed(), is_whole: false, has_sent_locked_table: false };
+        let (locked, inexact) =
+            self.reading.map(|it| (it.locked, it.window.cascaded)).unwrap_or_default();
+        let mut outcome =
+            Outcome { took: self.began.elapsed(), is_whole: false, has_sent_locked_table: false };
         if self.is_withdrawn {
             sink.rollback(self.key)?;
             return Ok(outcome);
@@ -151,7 +173,9 @@ impl Reading {
         let mut view = moment::connect(flow)?;
         let mut to_lock = None;
         let (scout, mut window, locked) = loop {
-            let Some(moment) = Moment::open(flow, &mut view, to_lock.as_deref())? else { return Ok(None) };
+            let Some(moment) = Moment::open(flow, &mut view, to_lock.as_deref())? else {
+                return Ok(None);
+            };
             let (scout, window) = Scout::read_window(flow, &job.tables, &moment)?;
             // To wait for one table while holding another could deadlock the application, so they take turns.
             match window.busy.iter().cycle().nth(round as usize).filter(|_| to_lock.is_none()) {
@@ -160,10 +184,13 @@ impl Reading {
             }
         };
         // A table that has never been sent is better sent with a cascade too early, and then again.
-        let is_tolerated = |name: &String| job.is_lenient && !flow.position.ledger.is_captured(name);
-        let mut left_out: BTreeSet<_> = window.busy.iter().chain(window.spoiled.keys()).cloned().collect();
+        let is_tolerated =
+            |name: &String| job.is_lenient && !flow.position.ledger.is_captured(name);
+        let mut left_out: BTreeSet<_> =
+            window.busy.iter().chain(window.spoiled.keys()).cloned().collect();
         left_out.extend(window.cascaded.keys().filter(|name| !is_tolerated(name)).cloned());
-        blocked_until.extend(window.cascaded.clone().into_iter().chain(std::mem::take(&mut window.spoiled)));
+        blocked_until
+            .extend(window.cascaded.clone().into_iter().chain(std::mem::take(&mut window.spoiled)));
         let tables: BTreeSet<_> = job.tables.difference(&left_out).cloned().collect();
         let is_enough = match flow.position.progress.awaits_first_snapshot {
             true => left_out.is_empty() || job.is_lenient,
@@ -177,42 +204,58 @@ impl Reading {
         Ok(Some(Self { view, scout, window, catalog, tables, current: None, locked }))
     }
 
-    /// Truncates a table and asks for its rows. Gives false if it is left for another snapshot.
-    fn begin_table(&mut self, flow: &mut Flow, name: &str, key: TxKey, sink: &mut dyn Sink) -> Result<bool, Fault> {
+    /// Truncates a table and asks for its rows.
+    fn begin_table(
+        &mut self,
+        flow: &mut Flow,
+        name: &str,
+        key: TxKey,
+        sink: &mut dyn Sink,
+    ) -> Result<Found, Fault> {
         // The lock on the table's definition lasts until the transaction goes back to its savepoint.
         self.view.execute("ROLLBACK TO between_tables")?;
-        let from = format!("FROM {}.{}", quote_name(flow.site.database()), quote_name(name));
+        let from = format!("FROM {}", flow.site.quoted(name));
         let found = self.catalog.remove(name);
         match self.view.query(&format!("SELECT 1 {from} LIMIT 1")) {
             Err(error) if error.code() == Some(NO_SUCH_TABLE) && found.is_none() => {}
-            Err(error) if error.code().is_some_and(|it| it == NO_SUCH_TABLE || NOT_NOW.contains(&it)) => {
-                return Ok(false);
+            Err(error)
+                if error.code().is_some_and(|it| it == NO_SUCH_TABLE || NOT_NOW.contains(&it)) =>
+            {
+                return Ok(Found::NotNow);
             }
             probed => drop(probed?),
         }
         // With that lock held, the log has every statement that makes it another table than it was.
         if self.scout.has_met(flow, name)? {
-            return Ok(false);
+            return Ok(Found::NotNow);
         }
         let ledger = &mut flow.position.ledger;
         ledger.survey((&flow.site, &flow.naming), name, found.as_ref(), Newcomers::Join)?;
-        let Some(shape) = found.and_then(|it| it.shape).filter(|_| !ledger.is_obstructed(name)) else {
-            return Ok(false);
+        let Some(found) = found else { return Ok(Found::NoTable) };
+        let Some(shape) = found.shape.filter(|_| !ledger.is_obstructed(name)) else {
+            return Ok(Found::NotNow);
         };
         let projected = ledger.project(&flow.site, name, &shape)?;
         let changes = self.window.changes.remove(name).unwrap_or_default();
-        let Some(mut undo) = Undo::new(changes, ledger, name, &shape, &projected)? else { return Ok(false) };
+        let Some(mut undo) = Undo::new(changes, ledger, name, &shape, &projected)? else {
+            return Ok(Found::NotNow);
+        };
         let (table, reader) = (projected.table, RowReader::new(&shape, &projected.keep));
         sink.table(&table)?;
         sink.change(key, &table, Change::Truncate)?;
         undo.earlier_rows(&mut |row| sink.change(key, &table, Change::Snapshot { row }))?;
         self.view.start_rows(&format!("SELECT {} {from}", reader.select_list()))?;
         self.current = Some(Current { table, reader, undo });
-        Ok(true)
+        Ok(Found::Rows)
     }
 
     /// Delivers some rows of the current table, and says how long they were.
-    fn deliver_rows(&mut self, key: TxKey, rows: &mut u64, sink: &mut dyn Sink) -> Result<usize, Fault> {
+    fn deliver_rows(
+        &mut self,
+        key: TxKey,
+        rows: &mut u64,
+        sink: &mut dyn Sink,
+    ) -> Result<usize, Fault> {
         let Current { table, reader, undo } = self.current.as_mut().expect("the caller has looked");
         let mut bytes = 0;
         while bytes < BATCH_BYTES / 16 {

@@ -2,11 +2,12 @@
 
 use tjnl_model::Fault;
 use tjnl_mysql_binlog::Xid;
-use tjnl_mysql_connect::{Connection, Flavor, quote_name};
+use tjnl_mysql_connect::{Connection, Flavor};
 
 use crate::log::{Spot, server};
 use crate::objects;
 use crate::stream::Flow;
+use crate::view::prepare_for_view;
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
 
@@ -25,13 +26,18 @@ pub(super) struct Moment {
 /// A session for a view.
 pub(super) fn connect(flow: &Flow) -> Result<Connection, Fault> {
     let mut view = server::connect_to(&flow.site, &flow.log.cursor.place().server)?;
-    crate::view::prepare(&mut view)?;
+    prepare_for_view(&mut view)?;
+    view.execute("SET SESSION character_set_results = binary")?;
     Ok(view)
 }
 
 impl Moment {
     /// Gives `None` if the view may lack a transaction that the stream has read.
-    pub(super) fn open(flow: &mut Flow, view: &mut Connection, to_lock: Option<&str>) -> Result<Option<Self>, Fault> {
+    pub(super) fn open(
+        flow: &mut Flow,
+        view: &mut Connection,
+        to_lock: Option<&str>,
+    ) -> Result<Option<Self>, Fault> {
         // A transaction is logged before it can be seen. They commit in the log's order, so all before this
         // spot can be seen once a later write of ours has returned.
         let mut shows = server::end(&mut flow.sql)?;
@@ -47,10 +53,17 @@ impl Moment {
         let has_held = lock.is_some_and(|mut session| session.execute("UNLOCK TABLES").is_ok());
         if is_exact {
             let status = "SELECT VARIABLE_VALUE FROM information_schema.SESSION_STATUS WHERE VARIABLE_NAME =";
-            let row = view.one(&format!("SELECT ({status} 'BINLOG_SNAPSHOT_FILE'), ({status} 'BINLOG_SNAPSHOT_POSITION')"))?;
+            let row = view.one(&format!(
+                "SELECT ({status} 'BINLOG_SNAPSHOT_FILE'), ({status} 'BINLOG_SNAPSHOT_POSITION')"
+            ))?;
             shows = Spot { file: row.text(0)?.to_owned(), offset: row.parse(1)? };
         }
-        Ok(Some(Self { shows, hides, is_exact, locked: to_lock.filter(|_| has_held).map(str::to_owned) }))
+        Ok(Some(Self {
+            shows,
+            hides,
+            is_exact,
+            locked: to_lock.filter(|_| has_held).map(str::to_owned),
+        }))
     }
 }
 
@@ -59,9 +72,11 @@ fn lock(flow: &Flow, table: &str) -> Result<Option<Connection>, Fault> {
     let mut session = server::connect_to(&flow.site, &flow.log.cursor.place().server)?;
     // Should we stall with the lock, the server ends the session.
     session.execute("SET SESSION lock_wait_timeout = 1, wait_timeout = 1")?;
-    match session.execute(&format!("LOCK TABLES {}.{} READ", quote_name(flow.site.database()), quote_name(table))) {
+    match session.execute(&format!("LOCK TABLES {} READ", flow.site.quoted(table))) {
         Ok(_) => Ok(Some(session)),
-        Err(error) if matches!(error.code(), Some(LOCK_WAIT_TIMEOUT | super::NO_SUCH_TABLE)) => Ok(None),
+        Err(error) if matches!(error.code(), Some(LOCK_WAIT_TIMEOUT | super::NO_SUCH_TABLE)) => {
+            Ok(None)
+        }
         Err(error) => Err(error.into()),
     }
 }
@@ -72,7 +87,8 @@ fn is_committing_xa(flow: &mut Flow) -> Result<bool, Fault> {
         return Ok(false);
     }
     for row in flow.sql.query("XA RECOVER")? {
-        let xid = Xid::from_recovered(row.parse(0)?, row.parse(1)?, row.bytes(3).unwrap_or_default());
+        let xid =
+            Xid::from_recovered(row.parse(0)?, row.parse(1)?, row.bytes(3).unwrap_or_default());
         if flow.recent_xids.contains(&xid) && !flow.prepared.contains_key(&xid) {
             return Ok(true);
         }

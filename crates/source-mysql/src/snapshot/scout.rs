@@ -65,20 +65,29 @@ struct Collector<'a> {
 }
 
 impl Scout {
-    pub(super) fn read_window(flow: &Flow, wanted: &BTreeSet<String>, moment: &Moment) -> Result<(Self, Window), Fault> {
-        let prepared = flow.prepared.iter().map(|(xid, it)| (xid.clone(), it.reached().clone())).collect();
+    pub(super) fn read_window(
+        flow: &Flow,
+        wanted: &BTreeSet<String>,
+        moment: &Moment,
+    ) -> Result<(Self, Window), Fault> {
+        let prepared =
+            flow.prepared.iter().map(|(xid, it)| (xid.clone(), it.reached().clone())).collect();
         let (window, maps, group) = Default::default();
-        let mut collector = Collector { flow, wanted, moment, window, maps, group, prepared, kept_bytes: 0 };
+        let mut collector =
+            Collector { flow, wanted, moment, window, maps, group, prepared, kept_bytes: 0 };
         // These may commit before the view's moment, and their rows lie behind the stream.
         for prepared in &flow.position.progress.prepared {
-            let is_wanted = flow.prepared.get(&prepared.xid).is_some_and(|it| !it.tables.is_disjoint(wanted));
+            let is_wanted =
+                flow.prepared.get(&prepared.xid).is_some_and(|it| !it.tables.is_disjoint(wanted));
             if let Some(rows) = prepared.rows.as_ref().filter(|_| is_wanted) {
                 let mut log = rows.open(&flow.site, &flow.naming)?;
                 while !collector.take_event(&mut log)? {}
             }
         }
         let mut log = Log::open(&flow.site, &flow.naming, flow.log.cursor.place())?;
-        while !log.cursor.has_reached(&moment.hides) && collector.window.spoiled.len() < wanted.len() {
+        while !log.cursor.has_reached(&moment.hides)
+            && collector.window.spoiled.len() < wanted.len()
+        {
             collector.take_event(&mut log)?;
         }
         Ok((Self { log, named: BTreeSet::new(), has_database_gone: false }, collector.window))
@@ -112,17 +121,27 @@ impl Collector<'_> {
             Item::Map(map) => self.maps.enter(naming, &map, |side, name| {
                 let shape = Shape::from_table_map(dialect(sql.server()), map.columns).ok();
                 let is_source = side == Side::Source;
-                let children = position.ledger.children(site, name, shape.as_ref()).filter(|_| is_source);
-                Ok(Target { name: name.to_owned(), is_wanted: is_source && self.wanted.contains(name), shape, children })
+                let children =
+                    position.ledger.children(site, name, shape.as_ref()).filter(|_| is_source);
+                Ok(Target {
+                    name: name.to_owned(),
+                    is_wanted: is_source && self.wanted.contains(name),
+                    shape,
+                    children,
+                })
             })?,
             Item::Rows(rows) => {
                 let Some(target) = self.maps.of(&rows)? else { return Ok(false) };
-                target.children.iter_mut().try_for_each(|it| it.follow(&rows, &mut self.group.reached))?;
+                target
+                    .children
+                    .iter_mut()
+                    .try_for_each(|it| it.follow(&rows, &mut self.group.reached))?;
                 if target.is_wanted && !self.window.spoiled.contains_key(&target.name) {
                     let stored = StoredRows::of(&rows);
                     match &target.shape {
                         Some(shape) if self.kept_bytes + stored.bytes() <= MAX_KEPT_BYTES => {
-                            let changes = self.window.changes.entry(target.name.clone()).or_default();
+                            let changes =
+                                self.window.changes.entry(target.name.clone()).or_default();
                             if !changes.has_shape_of(shape) {
                                 spoiled.insert(target.name.clone());
                             }
@@ -133,7 +152,9 @@ impl Collector<'_> {
                     }
                 }
             }
-            Item::Savepoint(name) => drop(self.group.savepoints.insert(name, self.group.rows.len())),
+            Item::Savepoint(name) => {
+                drop(self.group.savepoints.insert(name, self.group.rows.len()))
+            }
             Item::RollbackTo(name) => match self.group.savepoints.get(&name) {
                 Some(&rows) => self.group.rows.truncate(rows),
                 None => spoiled.clone_from(self.wanted),
@@ -164,7 +185,10 @@ impl Collector<'_> {
         if named.has_all_tables {
             return self.wanted.clone();
         }
-        let children = named.tables.iter().flat_map(|name| self.flow.position.ledger.descendants(&self.flow.site, name));
+        let children = named
+            .tables
+            .iter()
+            .flat_map(|name| self.flow.position.ledger.descendants(&self.flow.site, name));
         children.chain(named.tables.iter().cloned()).collect()
     }
 

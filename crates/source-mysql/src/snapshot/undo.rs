@@ -49,7 +49,8 @@ struct Identity {
 impl StoredRows {
     pub(super) fn of(rows: &Rows<'_>) -> Self {
         let Rows { kind, width, present_before, present_after, images, .. } = *rows;
-        let [present_before, present_after, images] = [present_before, present_after, images].map(<[u8]>::to_vec);
+        let [present_before, present_after, images] =
+            [present_before, present_after, images].map(<[u8]>::to_vec);
         Self { kind, width, present_before, present_after, images }
     }
 
@@ -60,7 +61,15 @@ impl StoredRows {
 
     fn rows(&self) -> Rows<'_> {
         let Self { kind, width, present_before, present_after, images } = self;
-        Rows { table_id: 0, kind: *kind, ends_statement: false, width: *width, present_before, present_after, images }
+        Rows {
+            table_id: 0,
+            kind: *kind,
+            ends_statement: false,
+            width: *width,
+            present_before,
+            present_after,
+            images,
+        }
     }
 }
 
@@ -105,9 +114,18 @@ impl Undo {
     ) -> Result<Option<Self>, Fault> {
         let columns = projected.table.columns().iter().enumerate();
         let key = columns.filter(|(_, column)| column.key).map(|(at, _)| at).collect();
-        let mut undo = Self { events, reader: None, identity: Identity { key, text: String::new() }, balance: HashMap::new() };
-        let Some(shape) = shape.map(|shape| ledger.with_hints(name, shape)) else { return Ok(Some(undo)) };
-        let outline = |shape: &Shape| shape.columns().into_iter().map(|it| (it.name, it.key)).collect::<Vec<_>>();
+        let mut undo = Self {
+            events,
+            reader: None,
+            identity: Identity { key, text: String::new() },
+            balance: HashMap::new(),
+        };
+        let Some(shape) = shape.map(|shape| ledger.with_hints(name, shape)) else {
+            return Ok(Some(undo));
+        };
+        let outline = |shape: &Shape| {
+            shape.columns().into_iter().map(|it| (it.name, it.key)).collect::<Vec<_>>()
+        };
         if outline(&shape) != outline(listed) {
             return Ok(None);
         }

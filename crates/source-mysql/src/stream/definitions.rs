@@ -55,7 +55,11 @@ pub(crate) fn read_catalog(
 
 impl Surveys {
     /// Takes the first, and says where the log ends after it.
-    pub(super) fn of_all(sql: &mut Connection, site: &Site, naming: &Naming) -> Result<(Self, Spot), Fault> {
+    pub(super) fn of_all(
+        sql: &mut Connection,
+        site: &Site,
+        naming: &Naming,
+    ) -> Result<(Self, Spot), Fault> {
         let found = read_catalog(sql, (site, naming), None)?;
         let spot = server::end(sql)?;
         let under_way = Some(Survey { names: None, found, spot: spot.clone() });
@@ -84,7 +88,7 @@ impl Flow {
     pub(super) fn define(
         &mut self,
         statement: &Statement,
-        has_failed: bool,
+        may_be_of_temporary: bool,
         sink: &mut dyn Sink,
     ) -> Result<BTreeSet<String>, Fault> {
         let Self { site, naming, position, sql, .. } = self;
@@ -99,27 +103,26 @@ impl Flow {
             return Ok(named.tables);
         }
         let awaits_first_snapshot = position.progress.awaits_first_snapshot;
-        let terms = Terms { awaits_first_snapshot, logs_cascades: self.logs_cascades };
+        let terms =
+            Terms { awaits_first_snapshot, logs_cascades: self.logs_cascades, may_be_of_temporary };
         let ledger = &mut position.ledger;
-        let emptied = match has_failed {
-            true => {
-                ledger.doubt(site, &named.tables);
-                Vec::new()
-            }
-            false => ledger.follow((site, naming), terms, statement)?,
-        };
-        for Emptied { table, report } in emptied {
+        for Emptied { table, report } in ledger.follow((site, naming), terms, statement)? {
             sink.change(self.open.key, &table, Change::Truncate)?;
             self.open.effects.has_changes = true;
             report.iter().for_each(|report| tracing::info!("{report}; its name is truncated"));
             self.open.reports.extend(report);
         }
         if !matches!(statement, Statement::Truncate(_)) {
-            let present = named.tables.iter().filter(|name| site.takes(name) && ledger.has_table(name));
-            for (name, found) in read_catalog(sql, (site, naming), Some(&present.cloned().collect()))? {
+            let present =
+                named.tables.iter().filter(|name| site.takes(name) && ledger.has_table(name));
+            for (name, found) in
+                read_catalog(sql, (site, naming), Some(&present.cloned().collect()))?
+            {
                 if named.tables.contains(&name) {
                     ledger.glance(site, &name, &found);
-                    ledger.announcement(site, &name, Some(&found))?.map_or(Ok(()), |it| sink.table(&it))?;
+                    ledger
+                        .announcement(site, &name, Some(&found))?
+                        .map_or(Ok(()), |it| sink.table(&it))?;
                 }
             }
             self.maps.forget();
@@ -132,10 +135,16 @@ impl Flow {
     /// Enters a survey that the stream has reached, and takes another if statements have come since.
     pub(super) fn survey(&mut self, is_idle: bool) -> Result<(), Fault> {
         let Self { site, naming, position, surveys, .. } = self;
-        if let Some(survey) = surveys.under_way.take_if(|it| self.log.cursor.has_reached(&it.spot)) {
+        if let Some(survey) = surveys.under_way.take_if(|it| self.log.cursor.has_reached(&it.spot))
+        {
             let all = || position.ledger.names().chain(survey.found.keys()).cloned().collect();
             for name in survey.names.clone().unwrap_or_else(all).difference(&surveys.named) {
-                position.ledger.survey((site, naming), name, survey.found.get(name), Newcomers::Join)?;
+                position.ledger.survey(
+                    (site, naming),
+                    name,
+                    survey.found.get(name),
+                    Newcomers::Join,
+                )?;
             }
             self.maps.forget();
         }
@@ -143,7 +152,8 @@ impl Flow {
         if is_idle && is_quiet && surveys.under_way.is_none() && !surveys.named.is_empty() {
             let names = std::mem::take(&mut surveys.named);
             let found = read_catalog(&mut self.sql, (site, naming), Some(&names))?;
-            surveys.under_way = Some(Survey { names: Some(names), found, spot: server::end(&mut self.sql)? });
+            surveys.under_way =
+                Some(Survey { names: Some(names), found, spot: server::end(&mut self.sql)? });
         }
         Ok(())
     }

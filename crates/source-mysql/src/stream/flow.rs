@@ -69,7 +69,11 @@ impl Flow {
             ));
         }
         if let Some(lack) = findings.iter().find(|finding| finding.severity == Severity::Lack) {
-            return Err(Fault::hold(format_args!("{}; {}", lack.message, lack.remedy.as_deref().unwrap_or_default())));
+            return Err(Fault::hold(format_args!(
+                "{}; {}",
+                lack.message,
+                lack.remedy.as_deref().unwrap_or_default()
+            )));
         }
         let all_read_before = server::end(&mut sql)?;
         if progress.place.spot.is_none() {
@@ -89,7 +93,13 @@ impl Flow {
             open: Transaction::new(TxKey(0)),
             last_key: 0,
             doubted: (Instant::now(), None),
-            site, naming, sql, log, position, end_at_opening, surveys,
+            site,
+            naming,
+            sql,
+            log,
+            position,
+            end_at_opening,
+            surveys,
         };
         Ok((flow, registration))
     }
@@ -97,23 +107,34 @@ impl Flow {
     /// Announces the tables, and gives the sink the rows of the transactions that are prepared.
     pub(super) fn begin(&mut self, sink: &mut dyn Sink) -> Result<(), Fault> {
         self.announce_all(sink)?;
-        self.position.progress.prepared.clone().iter().try_for_each(|it| self.read_prepared(it, sink))
+        self.position
+            .progress
+            .prepared
+            .clone()
+            .iter()
+            .try_for_each(|it| self.read_prepared(it, sink))
     }
 
     /// Reads until the batch is full, a checkpoint has come, or nothing more has. Says whether it is the last.
     /// What lies before `awaited` is known to be on its way.
-    pub(super) fn follow(&mut self, awaited: Option<&Spot>, sink: &mut dyn Sink) -> Result<bool, Fault> {
+    pub(super) fn follow(
+        &mut self,
+        awaited: Option<&Spot>,
+        sink: &mut dyn Sink,
+    ) -> Result<bool, Fault> {
         let (mut bytes, waiting) = (0, self.position.progress.waiting.len());
         loop {
             let cursor = &self.log.cursor;
             let is_between = cursor.is_between_groups();
             if bytes >= 2 * BATCH_BYTES
-                || is_between && (bytes >= BATCH_BYTES || self.position.progress.waiting.len() > waiting)
+                || is_between
+                    && (bytes >= BATCH_BYTES || self.position.progress.waiting.len() > waiting)
             {
                 return Ok(false);
             }
             if !self.log.wait(Duration::ZERO)? {
-                let is_on_its_way = !is_between || awaited.is_some_and(|spot| !self.log.cursor.has_reached(spot));
+                let is_on_its_way =
+                    !is_between || awaited.is_some_and(|spot| !self.log.cursor.has_reached(spot));
                 if !is_on_its_way || !self.log.wait(LINGER)? {
                     return Ok(true);
                 }
@@ -129,7 +150,11 @@ impl Flow {
     }
 
     /// Has the changes to these tables flow, now that a snapshot has sent them.
-    pub(crate) fn admit(&mut self, tables: &BTreeSet<String>, sink: &mut dyn Sink) -> Result<(), Fault> {
+    pub(crate) fn admit(
+        &mut self,
+        tables: &BTreeSet<String>,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Fault> {
         self.maps.forget();
         for prepared in self.position.progress.prepared.clone() {
             if self.prepared.get(&prepared.xid).is_some_and(|it| !it.tables.is_disjoint(tables)) {
@@ -145,33 +170,42 @@ impl Flow {
             return Ok(());
         }
         let (end, spot) = (server::end(&mut self.sql)?, self.log.cursor.spot());
-        if end < *spot || self.doubted.1.as_ref() == Some(spot) && self.log.cursor.place().spot.is_some() {
-            let text = format!("the server's binary log ends at {end}, and it sends nothing after {spot}");
+        if end < *spot
+            || self.doubted.1.as_ref() == Some(spot) && self.log.cursor.place().spot.is_some()
+        {
+            let text =
+                format!("the server's binary log ends at {end}, and it sends nothing after {spot}");
             return Err(Fault::new(FaultKind::Transient, text));
         }
-        self.doubted = (Instant::now(), (end > *spot && self.log.cursor.is_between_groups()).then(|| spot.clone()));
+        self.doubted = (
+            Instant::now(),
+            (end > *spot && self.log.cursor.is_between_groups()).then(|| spot.clone()),
+        );
         Ok(())
     }
 
     fn take_event(&mut self, sink: &mut dyn Sink) -> Result<usize, Fault> {
         let Self { site, naming, dialect, position, maps, log, open, .. } = self;
         let (item, length) = log.next()?;
-        let context = Context { site, naming, dialect: *dialect, ledger: &mut position.ledger, maps };
+        let context =
+            Context { site, naming, dialect: *dialect, ledger: &mut position.ledger, maps };
         match open.take(item, context, sink)? {
             Some(Item::End(ending)) => self.end_group(ending, sink)?,
-            Some(Item::Definition { statement, has_failed, is_whole_group }) => {
+            Some(Item::Definition { statement, may_be_of_temporary, is_whole_group }) => {
                 if !is_whole_group && self.frozen.is_none() {
                     self.position.progress.place.clone_from(self.log.cursor.place());
                     self.frozen = Some(Some(self.position.encode()));
                 }
-                let named = self.define(&statement, has_failed, sink)?;
+                let named = self.define(&statement, may_be_of_temporary, sink)?;
                 if is_whole_group {
                     self.end_group(Ending::Commit, sink)?;
                     self.heed_policy(Some(&named), sink)?;
                 }
             }
             Some(Item::Unlogged(cause)) => return Err(gap(cause)),
-            Some(Item::NextFile) => continuity::confirm(&mut self.sql, &self.site, self.log.cursor.place())?,
+            Some(Item::NextFile) => {
+                continuity::confirm(&mut self.sql, &self.site, self.log.cursor.place())?
+            }
             Some(Item::Abandoned) => self.end_group(Ending::Rollback, sink)?,
             _ => {}
         }
@@ -190,7 +224,8 @@ impl Flow {
             Ending::Rollback => sink.rollback(ended.key)?,
             Ending::Prepare(xid) => {
                 let cursor = &self.log.cursor;
-                let rows = || PreparedRows { place: cursor.place().clone(), group: cursor.open_group() };
+                let rows =
+                    || PreparedRows { place: cursor.place().clone(), group: cursor.open_group() };
                 let prepared = Prepared { xid: xid.clone(), rows: ended.concerns_us.then(rows) };
                 // A transaction that has this id still has ended with no trace, which only a rollback does.
                 self.end_prepared(&xid).map_or(Ok(()), |earlier| sink.rollback(earlier.key))?;
@@ -200,7 +235,9 @@ impl Flow {
             Ending::CommitPrepared(xid) => {
                 match self.end_prepared(&xid) {
                     Some(prepared) => self.commit(prepared, sink)?,
-                    None => self.owe_all("an XA transaction that was prepared before capture began has committed"),
+                    None => self.owe_all(
+                        "an XA transaction that was prepared before capture began has committed",
+                    ),
                 }
                 self.recent_xids.truncate(RECENT_XIDS - 1);
                 self.recent_xids.push_front(xid);
@@ -223,7 +260,9 @@ impl Flow {
             self.position.progress.deliveries += 1;
         }
         let ledger = &mut self.position.ledger;
-        for child in effects.reached.iter().filter(|child| ledger.has_table(child)).collect::<Vec<_>>() {
+        for child in
+            effects.reached.iter().filter(|child| ledger.has_table(child)).collect::<Vec<_>>()
+        {
             ledger.owe(child, Debt::of_cascade());
         }
         effects.heard.into_iter().for_each(|heard| self.hear(heard));
@@ -236,7 +275,8 @@ impl Flow {
     }
 
     fn owe_all(&mut self, reason: &str) {
-        let names: Vec<_> = self.position.ledger.names().filter(|it| self.site.takes(it)).cloned().collect();
+        let names: Vec<_> =
+            self.position.ledger.names().filter(|it| self.site.takes(it)).cloned().collect();
         names.iter().for_each(|name| self.position.ledger.owe(name, Debt::missed(reason)));
     }
 
@@ -248,7 +288,8 @@ impl Flow {
         while let Some(rows) = &prepared.rows {
             let (mut log, maps) = (rows.open(site, naming)?, &mut Maps::default());
             let is_it = loop {
-                let context = Context { site, naming, dialect: *dialect, ledger: &mut position.ledger, maps };
+                let context =
+                    Context { site, naming, dialect: *dialect, ledger: &mut position.ledger, maps };
                 if let Some(item) = transaction.take(log.next()?.0, context, sink)? {
                     break matches!(item, Item::End(Ending::Prepare(xid)) if xid == prepared.xid);
                 }

@@ -67,7 +67,10 @@ struct Stream {
 /// The way to having caught up.
 #[derive(PartialEq)]
 enum Goal {
-    Reach { spot: Spot, is_last: bool },
+    Reach {
+        spot: Spot,
+        is_last: bool,
+    },
     /// The database is told what it has handed over. That is logged too, and is read at once: otherwise a
     /// purge of the file would be a gap, though nobody else has written.
     HandOver,
@@ -112,7 +115,8 @@ impl Stream {
             return Ok(());
         }
         flow.survey(batch.idle)?;
-        let is_at_goal = matches!(&self.goal, Goal::Reach { spot, .. } if flow.log.cursor.has_reached(spot));
+        let is_at_goal =
+            matches!(&self.goal, Goal::Reach { spot, .. } if flow.log.cursor.has_reached(spot));
         match self.schedule.settle(flow, is_at_goal, sink)? {
             Turn::Take(snapshot) => (self.snapshot, batch.idle) = (Some(*snapshot), false),
             Turn::Done if is_at_goal => {
@@ -152,8 +156,11 @@ impl Stream {
         }
         let place = flow.log.cursor.place();
         let file = |place: &crate::log::Place| place.spot.as_ref().map(|spot| spot.file.clone());
-        let may_move = is_wanted || given.at.elapsed() >= IDLE_ADVANCE || file(place) != file(&given.progress.place);
-        let ledger = if is_edited { fingerprint(flow.position.ledger.lines()) } else { given.ledger };
+        let may_move = is_wanted
+            || given.at.elapsed() >= IDLE_ADVANCE
+            || file(place) != file(&given.progress.place);
+        let ledger =
+            if is_edited { fingerprint(flow.position.ledger.lines()) } else { given.ledger };
         let is_news = *progress != given.progress || ledger != given.ledger;
         if !is_news && (!may_move || *place == progress.place) {
             return None;

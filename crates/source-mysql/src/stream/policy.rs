@@ -31,9 +31,16 @@ impl Flow {
                 progress.waiting.push(Waiting { checkpoint, request: number });
                 progress.ignored_checkpoint = None;
             }
-            Request::Barrier => progress.waiting.push(Waiting { checkpoint: None, request: number }),
+            Request::Barrier => {
+                progress.waiting.push(Waiting { checkpoint: None, request: number })
+            }
             Request::Snapshot(request) => {
-                progress.snapshots.push(AskedSnapshot::new(progress.last_request, &request, ledger, &self.site));
+                progress.snapshots.push(AskedSnapshot::new(
+                    progress.last_request,
+                    &request,
+                    ledger,
+                    &self.site,
+                ));
             }
             Request::Accept => ledger.answer(|_, _| Answer::Accepted),
             Request::Withdraw => self.withdraw(),
@@ -44,11 +51,17 @@ impl Flow {
         let progress = &mut self.position.progress;
         progress.withdrawn.extend(progress.snapshots.drain(..).map(|asked| asked.number));
         progress.withdrawn.drain(..progress.withdrawn.len().saturating_sub(REMEMBERED_WITHDRAWALS));
-        self.position.ledger.answer(|_, answer| if answer == Answer::Asked { Answer::None } else { answer });
+        self.position
+            .ledger
+            .answer(|_, answer| if answer == Answer::Asked { Answer::None } else { answer });
     }
 
     /// Holds capture, or reports the changes that need nothing more. `None` looks at every name.
-    pub(super) fn heed_policy(&mut self, names: Option<&BTreeSet<String>>, sink: &mut dyn Sink) -> Result<(), Fault> {
+    pub(super) fn heed_policy(
+        &mut self,
+        names: Option<&BTreeSet<String>>,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Fault> {
         if self.position.progress.awaits_first_snapshot {
             return Ok(());
         }
@@ -57,15 +70,21 @@ impl Flow {
         }
         if let Some(name) = self.with_response(names, Response::Hold).first() {
             let change = self.position.ledger.debts()[name].report(name);
-            return Err(Fault::hold_for_table_change(format_args!("{change}, and on_table_change is \"stop\"")));
+            return Err(Fault::hold_for_table_change(format_args!(
+                "{change}, and on_table_change is \"stop\""
+            )));
         }
         let reported = self.with_response(names, Response::Report);
         if reported.is_empty() {
             return Ok(());
         }
         let mut commit = Commit::default();
-        commit.table_changes = reported.iter().filter_map(|name| self.position.ledger.settle(name)).collect();
-        commit.table_changes.iter().for_each(|change| tracing::info!("{change}; it is not sent anew"));
+        commit.table_changes =
+            reported.iter().filter_map(|name| self.position.ledger.settle(name)).collect();
+        commit
+            .table_changes
+            .iter()
+            .for_each(|change| tracing::info!("{change}; it is not sent anew"));
         self.position.progress.deliveries += 1;
         sink.commit(self.new_key(), commit)
     }
@@ -100,10 +119,14 @@ impl Flow {
     /// all made after the change, so their table tells.
     fn look_for_answers(&mut self) -> Result<(), Fault> {
         let (ledger, progress) = (&mut self.position.ledger, &mut self.position.progress);
-        let held = ledger.debts().iter().filter(|(name, it)| it.response(&self.site.owner.scope, name) == Response::Hold);
+        let held = ledger
+            .debts()
+            .iter()
+            .filter(|(name, it)| it.response(&self.site.owner.scope, name) == Response::Hold);
         let held: BTreeSet<_> = held.map(|(name, _)| name.clone()).collect();
         // A name that has gone cannot be asked for, so any snapshot answers for it.
-        let gone: BTreeSet<_> = held.iter().filter(|name| !ledger.has_table(name)).cloned().collect();
+        let gone: BTreeSet<_> =
+            held.iter().filter(|name| !ledger.has_table(name)).cloned().collect();
         let (mut asked, mut is_accepted) = (BTreeSet::new(), false);
         for request in progress.snapshots.iter_mut().filter(|it| it.only_queue.is_none()) {
             request.tables.extend(gone.iter().cloned());
@@ -112,17 +135,23 @@ impl Flow {
         for (_, request) in requests::after(&mut self.sql, &self.site, progress.last_request)? {
             match request {
                 Request::Snapshot(request) if request.only_queue.is_none() => {
-                    asked.extend(held.iter().filter(|it| gone.contains(*it) || request.has_table(None, it)).cloned());
+                    asked.extend(
+                        held.iter()
+                            .filter(|it| gone.contains(*it) || request.has_table(None, it))
+                            .cloned(),
+                    );
                 }
                 Request::Withdraw => asked.clear(),
                 Request::Accept => is_accepted = true,
                 _ => {}
             }
         }
-        ledger.answer(|name, answer| match (asked.contains(name), is_accepted && held.contains(name)) {
-            (true, _) => Answer::Asked,
-            (false, true) => Answer::Accepted,
-            (false, false) => answer,
+        ledger.answer(|name, answer| {
+            match (asked.contains(name), is_accepted && held.contains(name)) {
+                (true, _) => Answer::Asked,
+                (false, true) => Answer::Accepted,
+                (false, false) => answer,
+            }
         });
         Ok(())
     }

@@ -43,7 +43,8 @@ impl Route {
         sink: &mut dyn Sink,
     ) -> Result<Self, Fault> {
         let is_taken = side == Side::Source && site.takes(name);
-        let mut route = Self { name: name.to_owned(), is_taken, reading: Reading::None, children: None };
+        let mut route =
+            Self { name: name.to_owned(), is_taken, reading: Reading::None, children: None };
         let shape = match Shape::from_table_map(dialect, map) {
             Ok(shape) => Some(shape),
             Err(Error::Unsupported(why)) if is_taken => {
@@ -62,6 +63,7 @@ impl Route {
                 let reader = RowReader::new(&shape, &vec![true; columns.len()]);
                 route.reading = Reading::Ours { columns, reader };
             }
+            Some(shape) if is_sequence(&shape) && !ledger.has_table(name) => {}
             Some(shape) if is_taken => {
                 if let (shape, Some(projected)) = ledger.meet(site, name, shape)? {
                     sink.table(&projected.table)?;
@@ -85,7 +87,9 @@ impl Route {
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
         let name = &self.name;
-        let as_gap = |fault: Fault| fault.downcast_ref().map(|error| unreadable(name, error)).unwrap_or(fault);
+        let as_gap = |fault: Fault| {
+            fault.downcast_ref().map(|error| unreadable(name, error)).unwrap_or(fault)
+        };
         if let Some(children) = &mut self.children {
             children.follow(rows, &mut effects.reached).map_err(as_gap)?;
         }
@@ -97,19 +101,32 @@ impl Route {
                     if old.is_none_or(is_whole) && new.is_none_or(is_whole) {
                         return sink.change(key, table, change(old, new));
                     }
-                    let partial = Partial { table, kind: rows.kind, wants_old_rows: *wants_old_rows };
+                    let partial =
+                        Partial { table, kind: rows.kind, wants_old_rows: *wants_old_rows };
                     let new = partial.complete(old, new)?;
                     sink.change(key, table, change(old, new.as_deref()))
                 })
             }
-            Reading::Ours { columns, reader } if rows.kind == RowsKind::Insert => reader.each(rows, &mut |_, new| {
-                effects.heard.extend(requests::hear(site, name, columns, new.unwrap_or_default())?);
-                Ok(())
-            }),
+            Reading::Ours { columns, reader } if rows.kind == RowsKind::Insert => {
+                reader.each(rows, &mut |_, new| {
+                    effects.heard.extend(requests::hear(
+                        site,
+                        name,
+                        columns,
+                        new.unwrap_or_default(),
+                    )?);
+                    Ok(())
+                })
+            }
             Reading::Ours { .. } | Reading::None => Ok(()),
         }
         .map_err(as_gap)
     }
+}
+
+/// MariaDB logs a sequence's next values as the row of a table.
+fn is_sequence(shape: &Shape) -> bool {
+    shape.columns().first().is_some_and(|column| column.name == "next_not_cached_value")
 }
 
 fn change<'a>(old: Option<&'a [Value<'a>]>, new: Option<&'a [Value<'a>]>) -> Change<'a> {
@@ -135,21 +152,30 @@ impl Partial<'_> {
         new: Option<&[Value<'v>]>,
     ) -> Result<Option<Vec<Value<'v>>>, Fault> {
         let columns = self.table.columns();
-        let is_needed = |column: &Column| column.key || self.wants_old_rows || !self.table.has_key();
+        let is_needed =
+            |column: &Column| column.key || self.wants_old_rows || !self.table.has_key();
         // An insert leaves out the columns that have their defaults.
-        let Some(old) = old.filter(|old| columns.iter().zip(*old).all(|(it, old)| old.is_known() || !is_needed(it)))
-        else {
+        let Some(old) = old.filter(|old| {
+            columns.iter().zip(*old).all(|(it, old)| old.is_known() || !is_needed(it))
+        }) else {
             return Err(self.inexact());
         };
         let Some(new) = new else { return Ok(None) };
         let pairs = || old.iter().zip(new);
-        let is_key_changed = columns.iter().zip(pairs()).any(|(it, (old, new))| it.key && new.is_known() && old != new);
+        let is_key_changed = columns
+            .iter()
+            .zip(pairs())
+            .any(|(it, (old, new))| it.key && new.is_known() && old != new);
         let has_unknown = pairs().any(|(old, new)| !old.is_known() && !new.is_known());
         // A new key needs the whole row, and a JSON difference needs the document that it is from.
         if has_unknown && (is_key_changed || self.kind == RowsKind::PartialUpdate) {
             return Err(self.inexact());
         }
-        Ok(Some(new.iter().map(|value| if value.is_known() { *value } else { Value::Unchanged }).collect()))
+        Ok(Some(
+            new.iter()
+                .map(|value| if value.is_known() { *value } else { Value::Unchanged })
+                .collect(),
+        ))
     }
 
     fn inexact(&self) -> Fault {
@@ -168,6 +194,8 @@ fn unreadable(table: &str, error: &Error) -> Fault {
             "the binary log has rows of {table} without the names of their columns, since \
              binlog_row_metadata was not FULL. Set it to FULL"
         )),
-        error => gap(format!("the binary log's rows of {table} cannot be read: {error}")).offer_recheck(),
+        error => {
+            gap(format!("the binary log's rows of {table} cannot be read: {error}")).offer_recheck()
+        }
     }
 }

@@ -77,11 +77,17 @@ impl Schedule {
     }
 
     /// Does what is due between two transactions. `is_needed` says that a run waits to end.
-    pub(super) fn settle(&mut self, flow: &mut Flow, is_needed: bool, sink: &mut dyn Sink) -> Result<Turn, Fault> {
+    pub(super) fn settle(
+        &mut self,
+        flow: &mut Flow,
+        is_needed: bool,
+        sink: &mut dyn Sink,
+    ) -> Result<Turn, Fault> {
         flow.heed_policy(None, sink)?;
         let progress = &flow.position.progress;
         let is_first = progress.awaits_first_snapshot;
-        let awaited = (progress.waiting.len(), progress.snapshots.iter().filter(|it| !it.is_stuck).count());
+        let awaited =
+            (progress.waiting.len(), progress.snapshots.iter().filter(|it| !it.is_stuck).count());
         let has_new_checkpoint = awaited.0 > self.awaited.0;
         if has_new_checkpoint || awaited.1 > self.awaited.1 {
             (self.rounds, self.retry_at) = (0, None);
@@ -90,7 +96,8 @@ impl Schedule {
         let must_keep_place = !is_first && progress.waiting.iter().any(|it| it.request.is_none());
         let urgency = self.least_urgency(flow, is_needed || awaited.0 > 0);
         let Some(job) = Job::next(&flow.position, &flow.site, urgency) else {
-            let is_answer_ahead = flow.position.ledger.debts().values().any(|it| it.answer == Answer::Asked);
+            let is_answer_ahead =
+                flow.position.ledger.debts().values().any(|it| it.answer == Answer::Asked);
             if is_answer_ahead && !must_keep_place {
                 return Ok(Turn::Later);
             }
@@ -98,7 +105,10 @@ impl Schedule {
             self.stop_waiting(flow, false, sink)?;
             return Ok(if is_answer_ahead { Turn::Later } else { Turn::Done });
         };
-        if has_new_checkpoint && !is_first && let Some(turn) = self.take_in_place(flow, job.clone())? {
+        if has_new_checkpoint
+            && !is_first
+            && let Some(turn) = self.take_in_place(flow, job.clone())?
+        {
             return Ok(turn);
         }
         let has_given_up = self.rounds >= MAX_ROUNDS && !is_first;
@@ -110,8 +120,10 @@ impl Schedule {
         }
         self.is_pressing = !has_given_up && (is_needed || is_first || self.awaited != (0, 0));
         let owed_for = self.owed_since.get_or_insert_with(Instant::now).elapsed();
-        let is_quiet = flow.surveys.changed_at.is_none_or(|at| at.elapsed() >= QUIET) || owed_for >= LONGEST_DELAY;
-        let is_time = (self.is_pressing || is_quiet) && self.retry_at.is_none_or(|at| at <= Instant::now());
+        let is_quiet = flow.surveys.changed_at.is_none_or(|at| at.elapsed() >= QUIET)
+            || owed_for >= LONGEST_DELAY;
+        let is_time =
+            (self.is_pressing || is_quiet) && self.retry_at.is_none_or(|at| at <= Instant::now());
         if has_given_up && is_needed {
             return Ok(Turn::Done);
         }
@@ -139,9 +151,13 @@ impl Schedule {
     /// Which debts are due: those of cascades only if they are needed, or have waited long.
     fn least_urgency(&mut self, flow: &Flow, is_needed: bool) -> Urgency {
         let ledger = &flow.position.ledger;
-        let has_cascades = ledger.debts().values().any(|debt| debt.urgency == Urgency::ByCheckpoint);
-        self.cascaded_since = has_cascades.then(|| self.cascaded_since.unwrap_or_else(Instant::now));
-        let is_overdue = self.cascaded_since.is_some_and(|at| at.elapsed() >= CASCADE_DELAY.max(10 * self.last_took));
+        let has_cascades =
+            ledger.debts().values().any(|debt| debt.urgency == Urgency::ByCheckpoint);
+        self.cascaded_since =
+            has_cascades.then(|| self.cascaded_since.unwrap_or_else(Instant::now));
+        let is_overdue = self
+            .cascaded_since
+            .is_some_and(|at| at.elapsed() >= CASCADE_DELAY.max(10 * self.last_took));
         if is_needed || is_overdue { Urgency::ByCheckpoint } else { Urgency::Soon }
     }
 
@@ -157,7 +173,12 @@ impl Schedule {
     }
 
     /// Lets go all that waits. What a request still lacks is sent when it can be.
-    fn stop_waiting(&mut self, flow: &mut Flow, is_stuck: bool, sink: &mut dyn Sink) -> Result<(), Fault> {
+    fn stop_waiting(
+        &mut self,
+        flow: &mut Flow,
+        is_stuck: bool,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Fault> {
         let progress = &mut flow.position.progress;
         progress.is_stuck = is_stuck;
         progress.snapshots.iter_mut().for_each(|asked| asked.is_stuck = true);
@@ -167,10 +188,13 @@ impl Schedule {
 
     fn is_near_end(&mut self, flow: &mut Flow) -> Result<bool, Fault> {
         let cursor = &flow.log.cursor;
-        if cursor.place().spot.is_none() || self.awaited().is_some_and(|spot| !cursor.has_reached(spot)) {
+        if cursor.place().spot.is_none()
+            || self.awaited().is_some_and(|spot| !cursor.has_reached(spot))
+        {
             return Ok(false);
         }
-        let (end, chases) = (server::end(&mut flow.sql)?, self.chase.take().map_or(0, |(_, chases)| chases));
+        let (end, chases) =
+            (server::end(&mut flow.sql)?, self.chase.take().map_or(0, |(_, chases)| chases));
         let is_near = chases > 0 && cursor.spot().is_within(NEAR_BYTES, &end);
         if !is_near && !cursor.has_reached(&end) && chases < MAX_CHASES {
             self.chase = Some((end, chases + 1));

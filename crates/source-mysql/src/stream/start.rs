@@ -16,11 +16,17 @@ use crate::site::Site;
 const MAX_TRIES: u32 = 10;
 
 /// Gives the position to open the stream at. Our tables are in the database already.
-pub(crate) fn start(site: &Site, registration: &Registration, options: &Install) -> Result<Installed, Fault> {
+pub(crate) fn start(
+    site: &Site,
+    registration: &Registration,
+    options: &Install,
+) -> Result<Installed, Fault> {
     let mut sql = site.connect()?;
     let previous = options.previous_position.as_deref().and_then(|it| Position::decode(it).ok());
     let mut position = match previous {
-        Some(previous) if !options.has_gap && can_go_on(&mut sql, site, &previous, registration)? => {
+        Some(previous)
+            if !options.has_gap && can_go_on(&mut sql, site, &previous, registration)? =>
+        {
             go_on(site, previous, options)
         }
         previous => afresh(&mut sql, site, previous, registration, options)?,
@@ -33,9 +39,17 @@ pub(crate) fn start(site: &Site, registration: &Registration, options: &Install)
 }
 
 /// A restart may be for the sake of one queue, and then loses nothing that the log has.
-fn can_go_on(sql: &mut Connection, site: &Site, previous: &Position, now: &Registration) -> Result<bool, Fault> {
+fn can_go_on(
+    sql: &mut Connection,
+    site: &Site,
+    previous: &Position,
+    now: &Registration,
+) -> Result<bool, Fault> {
     match continuity::needed(sql, site, previous) {
-        Ok(_) => Ok(previous.deliveries() >= now.handed_over && previous.last_request() <= now.last_request),
+        Ok(_) => {
+            Ok(previous.deliveries() >= now.handed_over
+                && previous.last_request() <= now.last_request)
+        }
         Err(fault) if fault.kind() == FaultKind::Gap => Ok(false),
         Err(fault) => Err(fault),
     }
@@ -58,9 +72,14 @@ fn afresh(
 ) -> Result<Position, Fault> {
     let folds_case = server::folds_case(sql)?;
     let naming = Naming::new(site, folds_case);
-    let (place, catalog) = (0..MAX_TRIES).find_map(|_| find_place(sql, site, &naming).transpose()).unwrap_or_else(|| {
-        Err(Fault::new(FaultKind::Transient, "the tables keep changing; try again when the migration has ended"))
-    })?;
+    let (place, catalog) = (0..MAX_TRIES)
+        .find_map(|_| find_place(sql, site, &naming).transpose())
+        .unwrap_or_else(|| {
+            Err(Fault::new(
+                FaultKind::Transient,
+                "the tables keep changing; try again when the migration has ended",
+            ))
+        })?;
     let (is_new, (mut ledger, earlier)) = match previous {
         Some(Position { ledger, progress }) => (false, (ledger, Some(progress))),
         None => (true, (Ledger::default(), None)),
@@ -101,7 +120,11 @@ fn afresh(
 
 /// No statement gives the log's end and its GTIDs at one moment. So both are read between two writes of
 /// ours, and the log between those adds what is missing. Gives `None` if that has DDL on the tables.
-fn find_place(sql: &mut Connection, site: &Site, naming: &Naming) -> Result<Option<(Place, Catalog)>, Fault> {
+fn find_place(
+    sql: &mut Connection,
+    site: &Site,
+    naming: &Naming,
+) -> Result<Option<(Place, Catalog)>, Fault> {
     let (identity, from) = (server::identity(sql)?, server::end(sql)?);
     objects::touch(sql, site)?;
     let earlier = server::committed(sql)?;
@@ -114,7 +137,9 @@ fn find_place(sql: &mut Connection, site: &Site, naming: &Naming) -> Result<Opti
         let (item, _) = log.next()?;
         match &item {
             Item::Map(map) => has_our_write |= naming.side(map.database) == Some(Side::Home),
-            Item::Definition { statement, .. } if naming.named_by(statement).has_any_table() => return Ok(None),
+            Item::Definition { statement, .. } if naming.named_by(statement).has_any_table() => {
+                return Ok(None);
+            }
             _ => {}
         }
         if item.ends_group() {

@@ -85,7 +85,9 @@ impl Transaction {
                 }
             }
             Item::Savepoint(_) | Item::RollbackTo(_) if self.is_second_reading => {}
-            Item::Savepoint(name) => self.savepoints.push((fingerprint(name.as_bytes()), self.events)),
+            Item::Savepoint(name) => {
+                self.savepoints.push((fingerprint(name.as_bytes()), self.events))
+            }
             Item::RollbackTo(name) => self.undo(fingerprint(name.as_bytes()))?,
             Item::Begin | Item::Nothing => {}
             other => return Ok(Some(other)),
@@ -106,7 +108,9 @@ impl Transaction {
 
     fn undo(&mut self, name: u64) -> Result<(), Fault> {
         let Some(at) = self.savepoints.iter().rposition(|(other, _)| *other == name) else {
-            return Err(gap("the binary log has a rollback to a savepoint, and not that savepoint"));
+            return Err(gap(
+                "the binary log has a rollback to a savepoint, and not that savepoint",
+            ));
         };
         self.savepoints.truncate(at + 1);
         let from = self.savepoints[at].1;
