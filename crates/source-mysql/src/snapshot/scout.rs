@@ -40,6 +40,7 @@ pub(super) struct Window {
 struct Target {
     name: String,
     is_wanted: bool,
+    map: Vec<u8>,
     shape: Option<Shape>,
     children: Option<Children>,
 }
@@ -125,6 +126,7 @@ impl Collector<'_> {
                     position.ledger.children(site, name, shape.as_ref()).filter(|_| is_source);
                 Ok(Target {
                     name: name.to_owned(),
+                    map: map.columns.to_vec(),
                     is_wanted: is_source && self.wanted.contains(name),
                     shape,
                     children,
@@ -142,7 +144,7 @@ impl Collector<'_> {
                         Some(shape) if self.kept_bytes + stored.bytes() <= MAX_KEPT_BYTES => {
                             let changes =
                                 self.window.changes.entry(target.name.clone()).or_default();
-                            if !changes.has_shape_of(shape) {
+                            if !changes.has_map(&target.map, shape) {
                                 spoiled.insert(target.name.clone());
                             }
                             self.kept_bytes += stored.bytes();

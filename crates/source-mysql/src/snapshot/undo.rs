@@ -25,6 +25,7 @@ pub(super) struct StoredRows {
 /// One table's rows events, in the order of the log.
 #[derive(Default)]
 pub(super) struct Changes {
+    map: Vec<u8>,
     shape: Option<Shape>,
     has_key: bool,
     events: Vec<StoredRows>,
@@ -74,12 +75,13 @@ impl StoredRows {
 }
 
 impl Changes {
-    /// Whether this is the shape of all its events. The first sets it.
-    pub(super) fn has_shape_of(&mut self, shape: &Shape) -> bool {
+    /// Whether this is the table map of all its events. The first sets it.
+    pub(super) fn has_map(&mut self, map: &[u8], shape: &Shape) -> bool {
         if self.shape.is_none() {
             self.has_key = shape.columns().iter().any(|column| column.key);
+            (self.map, self.shape) = (map.to_vec(), Some(shape.clone()));
         }
-        self.shape.get_or_insert_with(|| shape.clone()) == shape
+        self.map == map
     }
 
     pub(super) fn has_key(&self) -> bool {

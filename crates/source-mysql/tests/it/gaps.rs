@@ -1,0 +1,226 @@
+//! What capture does when the log is not the one that it read: it goes on exactly, or it stops.
+
+use tjnl_model::{Fault, FaultKind};
+use tjnl_testkit::mysql::{Kind, Server};
+
+use crate::support::{System, assert_has, on_both};
+
+const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY)";
+
+fn started(server: &Server) -> System {
+    let mut system = System::on(server, TABLE);
+    system.install(|_| {}).unwrap();
+    system
+}
+
+fn insert(system: &System, ids: std::ops::Range<u32>) {
+    system.sql(&ids.map(|id| format!("INSERT INTO t VALUES ({id});")).collect::<String>());
+}
+
+#[track_caller]
+fn assert_gap(system: &mut System, words: &str) -> Fault {
+    let fault = system.try_run().unwrap_err();
+    assert_eq!(fault.kind(), FaultKind::Gap, "{fault}");
+    assert_has(&fault, words);
+    fault
+}
+
+/// Goes on from the tables as they are, and gives what that sends.
+fn restart(system: &mut System) -> Vec<String> {
+    let previous = system.journal.position.clone();
+    let installed = system.install(|options| {
+        (options.restart, options.snapshot, options.has_gap) = (true, true, true);
+        options.previous_position = previous;
+    });
+    installed.unwrap();
+    system.run()
+}
+
+/// MariaDB keeps a file until its transactions are durable, and either server while a dump reads it.
+fn purge(system: &System) {
+    system.sql("FLUSH BINARY LOGS");
+    let newest = system.sql("SHOW BINARY LOGS");
+    crate::support::eventually(|| {
+        system
+            .sql(&format!("FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS; PURGE BINARY LOGS TO '{newest}'"));
+        system.db.connect().query("SHOW BINARY LOGS").unwrap().len() == 1
+    });
+}
+
+fn reset(system: &System) {
+    let is_renamed =
+        system.db.kind() == Kind::MySql && system.db.connect().server().version >= (8, 2, 0);
+    system.sql(if is_renamed { "RESET BINARY LOGS AND GTIDS" } else { "RESET MASTER" });
+}
+
+#[test]
+fn purged_reset_and_restored_logs_are_gaps_unless_nothing_is_lost() {
+    on_both(|kind| {
+        let server = Server::start(kind, &[]);
+        let mut system = started(&server);
+        insert(&system, 1..2);
+        assert_eq!(system.run(), ["c t(1)"]);
+        purge(&system);
+        insert(&system, 2..3);
+        assert_eq!(system.run(), ["c t(2)"]);
+
+        insert(&system, 3..4);
+        purge(&system);
+        assert_has(system.status(), "purged");
+        assert_gap(&mut system, "purged");
+        assert_eq!(restart(&mut system), ["t t; r t(1); r t(2); r t(3)"]);
+
+        // The second reset leaves the same file, and its numbering passes ours.
+        for first in [100, 200] {
+            reset(&system);
+            insert(&system, first..first + 60);
+            assert_gap(&mut system, "It was reset");
+            system.sql("DELETE FROM t; CREATE TABLE IF NOT EXISTS gone (id int)");
+            reset(&system);
+            assert_eq!(restart(&mut system), ["t gone; t t"]);
+        }
+
+        let backup = server.backup();
+        insert(&system, 4..6);
+        assert_eq!(system.run(), ["c t(4)", "c t(5)"]);
+        server.restore(&backup);
+        insert(&system, 300..360);
+        assert_has(system.status(), "restored");
+        assert_gap(&mut system, "restored");
+        system.sql("DELETE FROM t; DROP TABLE gone");
+        assert_eq!(restart(&mut system), ["t t; t gone"]);
+    });
+}
+
+#[test]
+fn a_reset_under_a_running_capture_stops_it() {
+    on_both(|kind| {
+        let server = Server::start(kind, &[]);
+        let mut system = started(&server);
+        let mut source = system.open().unwrap();
+        system.journal.catch_up(&mut *source).unwrap();
+        reset(&system);
+        insert(&system, 1..80);
+        system.sql("FLUSH BINARY LOGS");
+        insert(&system, 80..81);
+        system.journal.read_until(&mut *source, |seen, _| !seen.entries.is_empty()).unwrap_err();
+        drop(source);
+        assert_gap(&mut system, "It was reset");
+        assert_eq!(system.take_lines(), [""; 0]);
+    });
+}
+
+#[test]
+fn a_failover_goes_on_only_to_a_replica_that_has_all_that_was_read() {
+    on_both(|kind| {
+        let primary = Server::start(kind, &[]);
+        let mut system = started(&primary);
+        let (whole, behind) = (primary.replica(), primary.replica());
+        behind.promote();
+        whole.execute("FLUSH NO_WRITE_TO_BINLOG BINARY LOGS");
+        system.sql("XA START 'x'; INSERT INTO t VALUES (9); XA END 'x'; XA PREPARE 'x'");
+        insert(&system, 1..3);
+        assert_eq!(system.run(), ["c t(1)", "c t(2)"]);
+        insert(&system, 3..4);
+        whole.catch_up_with(&primary);
+        whole.promote();
+
+        let db = system.db.clone();
+        system.db = db.on(&behind);
+        system.move_to(&db.on(&behind).url());
+        insert(&system, 100..140);
+        let gap = assert_gap(&mut system, "lacks transactions that capture has read");
+        assert!(gap.remedies().contains(&tjnl_model::Remedy::Recheck));
+
+        system.db = db.on(&whole);
+        system.move_to(&db.on(&whole).url());
+        assert_eq!(system.run(), ["c t(3)"]);
+        system.sql("XA COMMIT 'x'");
+        system.request(&[], None).unwrap();
+        assert_eq!(system.run(), ["c t(9)", "t t; r t(1); r t(2); r t(3); r t(9)"]);
+        assert!(!system.status().contains("Lack"), "{}", system.status());
+    });
+}
+
+#[test]
+fn without_gtids_a_restart_of_the_server_goes_on_and_another_server_is_a_gap() {
+    let options = ["--gtid-mode=OFF", "--enforce-gtid-consistency=OFF"];
+    let server = Server::start(Kind::MySql, &options);
+    let mut system = started(&server);
+    insert(&system, 1..2);
+    assert_eq!(system.run(), ["c t(1)"]);
+    insert(&system, 2..3);
+    server.kill();
+    server.restart();
+    insert(&system, 3..4);
+    assert_eq!(system.run(), ["c t(2)", "c t(3)"]);
+    let other = Server::shared(Kind::MySql).database_named(system.db.name());
+    system.move_to(&other.url());
+    assert_gap(&mut system, "without GTIDs");
+    system.move_to(&system.db.url());
+    purge(&system);
+    assert_gap(&mut system, "purged");
+}
+
+#[test]
+fn a_journal_from_a_backup_is_a_gap_and_a_restart_with_no_gap_loses_nothing() {
+    on_both(|kind| {
+        let mut system = System::started(kind, TABLE);
+        let older = system.journal.position.clone();
+        insert(&system, 1..2);
+        assert_eq!(system.run(), ["c t(1)"]);
+        let newer = std::mem::replace(&mut system.journal.position, older);
+        assert_gap(&mut system, "restored from a backup");
+        insert(&system, 2..3);
+        system
+            .install(|options| (options.restart, options.previous_position) = (true, newer))
+            .unwrap();
+        assert_eq!(system.run(), ["c t(2)"]);
+    });
+}
+
+#[test]
+fn changes_that_the_log_does_not_hold_whole_are_gaps_after_all_that_came_before() {
+    on_both(|kind| {
+        // A statement stops every system of a MariaDB server.
+        let server = Server::start(kind, &[]);
+        let schema = "CREATE TABLE t (id int PRIMARY KEY, a int DEFAULT 7, b int)";
+        let mut system = System::on(&server, schema);
+        system.install(|_| {}).unwrap();
+        system.sql(
+            "INSERT INTO t VALUES (1, 1, 1), (2, 2, 2); SET binlog_row_image = MINIMAL;
+             UPDATE t SET a = 5 WHERE id = 1; DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (3, 3, 3)",
+        );
+        let exact = [
+            "c t(1,1,1); c t(2,2,2)",
+            "u t(1,NotSupplied,NotSupplied)(Unchanged,5,Unchanged)",
+            "d t(2,NotSupplied,NotSupplied)",
+            "c t(3,3,3)",
+        ];
+        assert_eq!(system.run(), exact);
+        for (session, write, words) in [
+            (
+                "binlog_row_image = MINIMAL",
+                "INSERT INTO t (id) VALUES (4)",
+                "part of a changed row",
+            ),
+            (
+                "binlog_row_image = MINIMAL",
+                "UPDATE t SET id = 5 WHERE id = 4",
+                "part of a changed row",
+            ),
+            ("binlog_format = STATEMENT", "UPDATE t SET b = 1234567", "as SQL text"),
+        ] {
+            system.sql(&format!("UPDATE t SET a = a + 1 WHERE id = 3; SET {session}; {write}"));
+            let gap = assert_gap(&mut system, words);
+            assert!(!gap.to_string().contains("1234567"));
+            assert_eq!(system.take_lines().len(), 1);
+            assert_gap(&mut system, words);
+            assert_eq!(restart(&mut system).len(), 1);
+        }
+        system.sql(
+            "SET binlog_format = STATEMENT; DELETE FROM mysql.servers; DELETE FROM mysql.func",
+        );
+        assert_eq!(system.run(), [""; 0]);
+    });
+}

@@ -1,0 +1,8 @@
+//! The MySQL source against real servers of both kinds, as a role with only the rights that it needs.
+
+mod contract;
+mod gaps;
+mod hidden;
+mod migrations;
+mod support;
+mod transactions;

@@ -1,0 +1,83 @@
+//! Transactions that the log does not give as one run of rows and a commit.
+
+use crate::support::{System, on_both};
+
+const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY)";
+
+fn prepare(system: &System, id: u32) -> String {
+    let xid = format!("'{}-{id}'", system.db.name());
+    system.sql(&format!(
+        "XA START {xid}; INSERT INTO t VALUES ({id}); XA END {xid}; XA PREPARE {xid}"
+    ));
+    xid
+}
+
+/// The session that prepared it may not have gone yet.
+fn end(system: &System, how: &str, xid: &str) {
+    crate::support::eventually(|| system.db.connect().execute(&format!("XA {how} {xid}")).is_ok());
+}
+
+#[test]
+fn an_xa_transaction_comes_at_its_commit_across_openings_and_never_after_a_rollback() {
+    on_both(|kind| {
+        let mut system = System::started(kind, TABLE);
+        let [committed, rolled_back] = [1, 2].map(|id| prepare(&system, id));
+        system.sql("INSERT INTO t VALUES (3)");
+        assert_eq!(system.run(), ["c t(3)"]);
+        end(&system, "ROLLBACK", &rolled_back);
+        system.request(&[], None).unwrap();
+        assert_eq!(system.run(), ["t t; r t(3)"]);
+        end(&system, "COMMIT", &committed);
+        system.sql(
+            "XA START 'one'; INSERT INTO t VALUES (4); XA END 'one'; XA COMMIT 'one' ONE PHASE",
+        );
+        assert_eq!(system.run(), ["c t(1)", "c t(4)"]);
+        assert_eq!(system.run(), [""; 0]);
+    });
+}
+
+#[test]
+fn an_xa_transaction_from_before_capture_or_its_first_snapshot_is_not_lost() {
+    on_both(|kind| {
+        // Its commit has every system of the server send its tables anew.
+        let server = tjnl_testkit::mysql::Server::start(kind, &[]);
+        let mut system = System::on(&server, TABLE);
+        let before_capture = prepare(&system, 1);
+        system.install(|options| options.snapshot = true).unwrap();
+        let before_snapshot = prepare(&system, 2);
+        let mut source = system.open().unwrap();
+        system.journal.catch_up(&mut *source).unwrap();
+        end(&system, "COMMIT", &before_snapshot);
+        system.journal.read_until(&mut *source, |seen, _| seen.entries.len() == 2).unwrap();
+        drop(source);
+        assert_eq!(system.take_lines(), ["t t", "c t(2)"]);
+        end(&system, "COMMIT", &before_capture);
+        assert_eq!(system.run(), ["t t; r t(1); r t(2)"]);
+        assert!(system.journal.table_changes[0].changes_missed);
+    });
+}
+
+#[test]
+fn rows_that_a_savepoint_has_undone_are_dropped_though_the_log_has_them() {
+    on_both(|kind| {
+        let mut system = System::started(kind, TABLE);
+        let work = |first: u32| {
+            let insert = |n: u32| format!("INSERT INTO t VALUES ({})", first + n);
+            let [a, b, c, d, e, f] = [0, 1, 2, 3, 4, 5].map(insert);
+            format!(
+                "{a}; SAVEPOINT p; {b}; CREATE TEMPORARY TABLE scratch{first} (n int); SAVEPOINT q; {c};
+                 ROLLBACK TO q; {d}; ROLLBACK TO P; {e}; SAVEPOINT p; {f}; ROLLBACK TO p"
+            )
+        };
+        let xid = format!("'{}'", system.db.name());
+        system.sql(&format!("BEGIN; {}; COMMIT; BEGIN; {}; ROLLBACK", work(10), work(20)));
+        assert_eq!(system.run(), ["c t(10); c t(14)"]);
+        // MySQL allows no temporary table in XA.
+        if kind == tjnl_testkit::mysql::Kind::MariaDb {
+            system.sql(&format!("XA START {xid}; {}; XA END {xid}; XA PREPARE {xid}", work(30)));
+            assert_eq!(system.run(), [""; 0]);
+            end(&system, "COMMIT", &xid);
+            assert_eq!(system.run(), ["c t(30); c t(34)"]);
+        }
+    });
+}
