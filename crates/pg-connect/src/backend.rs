@@ -1,8 +1,9 @@
 //! The server's process behind a connection, as a second connection sees it.
 
-use std::fmt;
 use std::thread;
 use std::time::Duration;
+
+use tjnl_net::{Finding, Session};
 
 use crate::handshake::{self, Kind};
 use crate::target::Attempt;
@@ -12,6 +13,9 @@ use crate::{Error, Wire, literal};
 const SAMPLES: u32 = 5;
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(10);
 const TOO_MANY_CONNECTIONS: &str = "53300";
+const AWAITS_STANDBY: &str = "its commit waits for a synchronous standby; start the standby, or \
+                              change synchronous_standby_names";
+const SUSPENDED: &str = "the server's process is suspended; let it continue";
 
 /// Who answers on a connection. A pooler makes up the process id that it gives at login.
 pub(crate) const IDENTITY: &str = "pg_catalog.pg_backend_pid(),
@@ -23,19 +27,6 @@ pub(crate) struct Backend {
     pid: String,
     /// Picks its row of `pg_stat_activity`, and no later process that is given the same id.
     filter: String,
-}
-
-/// What a process is found doing. Only the first is proof that an answer is on its way.
-#[derive(Clone)]
-pub(crate) enum Activity {
-    Working,
-    /// With the processes that hold it up.
-    Locked(String),
-    AwaitsStandby,
-    AwaitsClient,
-    Suspended,
-    Gone,
-    Unknown(Error),
 }
 
 impl Backend {
@@ -51,13 +42,9 @@ impl Backend {
         Self { attempt, pid: pid.to_owned(), filter }
     }
 
-    pub(crate) fn activity(&self) -> Activity {
-        self.visit().and_then(|mut wire| self.observe(&mut wire)).unwrap_or_else(Activity::Unknown)
-    }
-
     /// Ends the process, which may hold a slot or locks, or a place in the line for one. One that
     /// waits for a standby is spared, since its commit would show without being safe there.
-    pub(crate) fn end(&self) -> Result<(), Error> {
+    fn end(&self) -> Result<(), Error> {
         let sql = format!(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
              WHERE {} AND wait_event IS DISTINCT FROM 'SyncRep'",
@@ -78,27 +65,28 @@ impl Backend {
         Ok(wire)
     }
 
-    fn observe(&self, wire: &mut Wire) -> Result<Activity, Error> {
+    fn observe(&self, wire: &mut Wire) -> Result<Finding, Error> {
         let sql = format!(
             "SELECT state, wait_event_type, wait_event,
                 CASE wait_event_type WHEN 'Lock' THEN array_to_string(pg_blocking_pids(pid), ', ') END
              FROM pg_stat_activity WHERE {}",
             self.filter
         );
-        let mut activity = Activity::Working;
+        let mut activity = Finding::Working;
         for _ in 0..SAMPLES {
-            let Some(row) = wire.query(&sql)?.pop() else { return Ok(Activity::Gone) };
+            let Some(row) = wire.query(&sql)?.pop() else { return Ok(Finding::Gone) };
             let text = |index: usize| row.get(index).and_then(Option::as_deref).unwrap_or("");
             activity = match (text(1), text(2)) {
-                ("Client" | "Activity", _) => return Ok(Activity::AwaitsClient),
-                _ if text(0).starts_with("idle") => return Ok(Activity::AwaitsClient),
-                ("Lock", _) => Activity::Locked(text(3).to_owned()),
-                (_, "SyncRep") => Activity::AwaitsStandby,
-                _ => Activity::Working,
+                ("Client" | "Activity", _) => return Ok(Finding::Idle),
+                _ if text(0).starts_with("idle") => return Ok(Finding::Idle),
+                ("Lock", _) => locked_behind(text(3)),
+                (_, "SyncRep") => Finding::Stuck(AWAITS_STANDBY.to_owned()),
+                _ => Finding::Working,
             };
             thread::sleep(BETWEEN_SAMPLES);
         }
-        Ok(if self.is_suspended(wire) == Some(true) { Activity::Suspended } else { activity })
+        let is_suspended = self.is_suspended(wire) == Some(true);
+        Ok(if is_suspended { Finding::Stuck(SUSPENDED.to_owned()) } else { activity })
     }
 
     /// PostgreSQL shows a process that was suspended at work as still working. Only Linux knows
@@ -114,28 +102,20 @@ impl Backend {
     }
 }
 
-impl fmt::Display for Activity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const CHECK_PATH: &str = "check the server, the network and any proxy between";
-        match self {
-            Self::Working => write!(f, "the server has shown no work since; {CHECK_PATH}"),
-            Self::Locked(pids) => write!(
-                f,
-                "it waits for a lock behind the server's process {pids}; let that transaction \
-                 finish, or end it (0 stands for a prepared transaction)"
-            ),
-            Self::AwaitsStandby => f.write_str(
-                "its commit waits for a synchronous standby; start the standby, or change \
-                 synchronous_standby_names",
-            ),
-            Self::AwaitsClient => {
-                write!(f, "the server answers others, and is not working on it; {CHECK_PATH}")
-            }
-            Self::Suspended => f.write_str("the server's process is suspended; let it continue"),
-            Self::Gone => write!(f, "the server no longer has this session; {CHECK_PATH}"),
-            Self::Unknown(error) => {
-                write!(f, "a second connection could not ask why ({error}); {CHECK_PATH}")
-            }
-        }
+impl Session for Backend {
+    fn look(&self) -> Finding {
+        let finding = self.visit().and_then(|mut wire| self.observe(&mut wire));
+        finding.unwrap_or_else(|error| Finding::Unknown(error.to_string()))
     }
+
+    fn try_to_end(&self) -> bool {
+        !self.end().is_err_and(|error| error.is_transient())
+    }
+}
+
+fn locked_behind(pids: &str) -> Finding {
+    Finding::Locked(format!(
+        "it waits for a lock behind the server's process {pids}; let that transaction finish, or \
+         end it (0 stands for a prepared transaction)"
+    ))
 }

@@ -30,12 +30,13 @@ fn configure(Attempt { target, server, password, ssl, .. }: &Attempt) -> Config 
         .ssl_mode(*ssl)
         .channel_binding(target.channel_binding)
         .connect_timeout(target.login_limit())
-        .keepalives(target.timeouts.keepalives)
-        .keepalives_idle(target.timeouts.keepalive_idle)
-        .keepalives_interval(target.timeouts.keepalive_interval)
-        .keepalives_retries(target.timeouts.keepalive_count)
-        .tcp_user_timeout(target.timeouts.unacknowledged)
+        .keepalives(target.tcp.keepalive.is_some())
+        .tcp_user_timeout(target.tcp.unacknowledged)
         .notice_callback(|notice| tracing::debug!("PostgreSQL says {:?}", notice.message()));
+    if let Some(keepalive) = target.tcp.keepalive {
+        config.keepalives_idle(keepalive.idle).keepalives_interval(keepalive.interval);
+        config.keepalives_retries(keepalive.count);
+    }
     if let Some(address) = server.address {
         config.hostaddr(address);
     }

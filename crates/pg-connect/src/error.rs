@@ -3,6 +3,8 @@
 use std::error::Error as _;
 use std::io;
 
+use tjnl_net::{Silence, TlsError};
+
 /// A connection or a statement that failed. Its text is complete, and holds no password.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -125,6 +127,22 @@ fn class_of(error: &io::Error) -> Class {
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         Self::new(class_of(&error), error.to_string())
+    }
+}
+
+impl From<Silence> for Error {
+    fn from(silence: Silence) -> Self {
+        Self::new(Class::Network, silence.to_string())
+    }
+}
+
+impl From<TlsError> for Error {
+    fn from(error: TlsError) -> Self {
+        let remedy = match error {
+            TlsError::Lists(..) => "; give sslcrl or sslcrldir lists of version 2, in PEM",
+            _ => "",
+        };
+        Self::settings(format!("{error}{remedy}"))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::time::Duration;
 
 use postgres::config::{ChannelBinding as Binding, SslMode};
 use postgres_protocol::authentication::md5_hash;
@@ -12,13 +11,13 @@ use postgres_protocol::authentication::sasl::{
 use postgres_protocol::message::frontend;
 use rustls::ClientConnection;
 use rustls::pki_types::ServerName;
-use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
+use socket2::Socket;
 use tjnl_endpoint::ExposeSecret;
+use tjnl_net::{Watch, open_unix};
 
 use crate::backend::{Backend, IDENTITY};
 use crate::error::{Class, NO_PASSWORD};
-use crate::target::{Attempt, Timeouts};
-use crate::watch::Watch;
+use crate::target::Attempt;
 use crate::{Error, Wire, tls};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +41,7 @@ pub(crate) fn connect(attempt: &Attempt, kind: Kind) -> Result<Wire, Error> {
     let mut same = attempt.clone();
     same.server.address = wire.peer_address();
     let backend = Backend::new(same, [pid, seen, server_start]);
-    wire.set_watch(Watch::new(attempt.target.patience, Some(backend)));
+    wire.set_watch(Watch::new(attempt.target.patience, backend));
     Ok(wire)
 }
 
@@ -58,7 +57,7 @@ pub(crate) fn log_in(attempt: &Attempt, kind: Kind) -> Result<Wire, Error> {
     let session = start_tls(attempt, &mut socket)?;
     let certificate = session.as_ref().and_then(|session| session.peer_certificates()?.first());
     let end_point = certificate.and_then(|certificate| tls::end_point(certificate));
-    let mut wire = Wire::new(socket, session, Watch::new(limit, None));
+    let mut wire = Wire::new(socket, session, Watch::deadline(limit));
     let parameters = [
         ("user", target.user.as_str()),
         ("database", &target.database),
@@ -77,36 +76,13 @@ pub(crate) fn log_in(attempt: &Attempt, kind: Kind) -> Result<Wire, Error> {
 
 fn open_socket(Attempt { target, server, .. }: &Attempt) -> io::Result<Socket> {
     if server.is_socket() {
-        let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
-        socket.set_write_timeout(Some(target.login_limit()))?;
-        socket.connect(&SockAddr::unix(server.socket())?)?;
-        return Ok(socket);
+        return open_unix(&server.socket(), target.login_limit());
     }
     let addresses = match server.address {
         Some(address) => vec![SocketAddr::new(address, server.port)],
         None => (server.host.as_str(), server.port).to_socket_addrs()?.collect(),
     };
-    let limit = target.login_limit() / addresses.len().clamp(1, 6) as u32;
-    let mut result = Err(io::Error::other("the host has no address"));
-    for address in addresses {
-        result = result.or_else(|_| open_tcp(address, &target.timeouts, limit));
-    }
-    result
-}
-
-fn open_tcp(address: SocketAddr, timeouts: &Timeouts, limit: Duration) -> io::Result<Socket> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.connect_timeout(&address.into(), limit)?;
-    socket.set_tcp_nodelay(true)?;
-    socket.set_tcp_user_timeout(Some(timeouts.unacknowledged))?;
-    if timeouts.keepalives {
-        let keepalive = TcpKeepalive::new()
-            .with_time(timeouts.keepalive_idle)
-            .with_interval(timeouts.keepalive_interval)
-            .with_retries(timeouts.keepalive_count);
-        socket.set_tcp_keepalive(&keepalive)?;
-    }
-    Ok(socket)
+    target.tcp.open(&addresses, target.login_limit())
 }
 
 fn start_tls(attempt: &Attempt, io: &mut Socket) -> Result<Option<ClientConnection>, Error> {

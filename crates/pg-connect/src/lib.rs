@@ -21,8 +21,6 @@ mod parameters;
 mod revocation;
 mod target;
 mod tls;
-mod verifier;
-mod watch;
 mod wire;
 
 pub use error::Error;

@@ -1,14 +1,8 @@
 //! Lists of the certificates that their authorities have revoked.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use rustls::RootCertStore;
-use rustls::client::WebPkiServerVerifier;
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::CertificateRevocationListDer;
-use rustls::pki_types::pem::PemObject;
+use tjnl_net::revocation_lists_in;
 
 use crate::Error;
 use crate::parameters::Parameters;
@@ -30,47 +24,12 @@ impl Revocation {
         (file.is_some() || directory.is_some()).then_some(Self { file, directory })
     }
 
-    /// A verifier that, like libpq, wants a current list from each authority in the chain.
-    pub(crate) fn verifier(
-        &self,
-        roots: &RootCertStore,
-        provider: &Arc<CryptoProvider>,
-    ) -> Result<Arc<WebPkiServerVerifier>, Error> {
+    /// The files that hold the lists.
+    pub(crate) fn files(&self) -> Result<Vec<PathBuf>, Error> {
         let mut files = Vec::from_iter(self.file.clone());
         if let Some(directory) = &self.directory {
-            let entries = fs::read_dir(directory).map_err(|error| unusable(directory, error))?;
-            files
-                .extend(entries.flatten().map(|entry| entry.path()).filter(|path| is_hashed(path)));
-            if files.is_empty() {
-                return Err(unusable(directory, "`openssl rehash` has named no list in it"));
-            }
+            files.extend(revocation_lists_in(directory)?);
         }
-        let mut lists = Vec::new();
-        for file in &files {
-            let found: Result<Vec<_>, _> =
-                CertificateRevocationListDer::pem_file_iter(file).and_then(Iterator::collect);
-            match found.map_err(|error| unusable(file, error))? {
-                found if found.is_empty() => return Err(unusable(file, "it holds no list")),
-                found => lists.extend(found),
-            }
-        }
-        WebPkiServerVerifier::builder_with_provider(Arc::new(roots.clone()), provider.clone())
-            .with_crls(lists)
-            .enforce_revocation_expiration()
-            .build()
-            .map_err(|error| unusable(&files[0], error))
+        Ok(files)
     }
-}
-
-/// Whether `openssl rehash` has named it as a list, such as `5ed36f99.r0`.
-fn is_hashed(path: &Path) -> bool {
-    let number = path.extension().and_then(|extension| extension.to_str()?.strip_prefix('r'));
-    number.is_some_and(|number| number.parse::<u32>().is_ok())
-}
-
-fn unusable(path: &Path, why: impl std::fmt::Display) -> Error {
-    Error::settings(format!(
-        "cannot take revocation lists from {path:?}: {why}; give sslcrl or sslcrldir lists of \
-         version 2, in PEM"
-    ))
 }

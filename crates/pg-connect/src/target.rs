@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use postgres::config::{ChannelBinding, SslMode};
 use tjnl_endpoint::SecretString;
+use tjnl_net::{Keepalive, Tcp, in_background};
 
 use crate::demands::Demands;
 use crate::handshake::Kind;
 use crate::parameters::{Parameters, environment, invalid};
 use crate::tls::Tls;
-use crate::watch::in_background;
 use crate::{Error, Wire, client, files, handshake};
 
 /// Where distributions put the server's socket, and then where its own build does.
@@ -35,7 +35,8 @@ pub struct Target {
     pub(crate) channel_binding: ChannelBinding,
     pub(crate) sessions: Sessions,
     pub(crate) patience: Duration,
-    pub(crate) timeouts: Timeouts,
+    connect_timeout: Duration,
+    pub(crate) tcp: Tcp,
 }
 
 /// The servers that will do.
@@ -52,17 +53,6 @@ pub(crate) struct Server {
     pub(crate) host: String,
     pub(crate) address: Option<IpAddr>,
     pub(crate) port: u16,
-}
-
-/// By default a peer that has vanished is noticed within about a minute.
-#[derive(Clone, Copy)]
-pub(crate) struct Timeouts {
-    pub(crate) connect: Duration,
-    pub(crate) keepalives: bool,
-    pub(crate) keepalive_idle: Duration,
-    pub(crate) keepalive_interval: Duration,
-    pub(crate) keepalive_count: u32,
-    pub(crate) unacknowledged: Duration,
 }
 
 /// One way to one server.
@@ -107,7 +97,11 @@ impl Target {
             channel_binding: given.choice("channel_binding", &bindings)?,
             patience: PATIENCE,
             sessions: given.choice("target_session_attrs", &sessions)?,
-            timeouts: timeouts(&given)?,
+            connect_timeout: match given.number("connect_timeout", 10u32)? {
+                0 => Duration::MAX,
+                seconds => Duration::from_secs(seconds.into()),
+            },
+            tcp: tcp(&given)?,
         })
     }
 
@@ -152,7 +146,7 @@ impl Target {
     /// How long one host may take. The hosts share the patience, so that a silent one leaves time
     /// for the next.
     pub(crate) fn login_limit(&self) -> Duration {
-        self.timeouts.connect.min(self.patience / self.servers.len().clamp(1, 6) as u32)
+        self.connect_timeout.min(self.patience / self.servers.len().clamp(1, 6) as u32)
     }
 
     /// Files are read anew each time, so that a long run outlives a password or a certificate.
@@ -249,17 +243,17 @@ fn servers(given: &Parameters) -> Result<Vec<Server>, Error> {
     (0..count).map(server).collect()
 }
 
-fn timeouts(given: &Parameters) -> Result<Timeouts, Error> {
-    let positive = |name, default: u32, if_zero: u32| {
-        given.number(name, default).map(|n| if n == 0 { if_zero } else { n })
+fn tcp(given: &Parameters) -> Result<Tcp, Error> {
+    let positive =
+        |name, default: u32| given.number(name, 0).map(|n| if n == 0 { default } else { n });
+    let seconds = |name, default| positive(name, default).map(|n| Duration::from_secs(n.into()));
+    let keepalive = Keepalive {
+        idle: seconds("keepalives_idle", 30)?,
+        interval: seconds("keepalives_interval", 10)?,
+        count: positive("keepalives_count", 3)?,
     };
-    let seconds = |n: u32| Duration::from_secs(n.into());
-    Ok(Timeouts {
-        connect: seconds(positive("connect_timeout", 10, i32::MAX as u32)?),
-        keepalives: given.number("keepalives", 1)? != 0,
-        keepalive_idle: seconds(positive("keepalives_idle", 30, 30)?),
-        keepalive_interval: seconds(positive("keepalives_interval", 10, 10)?),
-        keepalive_count: positive("keepalives_count", 3, 3)?,
+    Ok(Tcp {
+        keepalive: (given.number("keepalives", 1)? != 0).then_some(keepalive),
         unacknowledged: Duration::from_millis(given.number("tcp_user_timeout", 60_000u32)?.into()),
     })
 }

@@ -1,16 +1,14 @@
 //! libpq's settings for TLS, and the files that they name.
 
-use std::fmt::Display;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use postgres::config::SslMode;
 use ring::digest::{SHA256, SHA384, SHA512, digest};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::version::{TLS12, TLS13};
-use rustls::{ClientConfig, RootCertStore, SupportedProtocolVersion, crypto};
+use rustls::{ClientConfig, SupportedProtocolVersion};
+use tjnl_net::{Roots, TlsError};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 use x509_cert::der::oid::db::rfc5912;
@@ -18,7 +16,6 @@ use x509_cert::der::oid::db::rfc5912;
 use crate::Error;
 use crate::parameters::Parameters;
 use crate::revocation::Revocation;
-use crate::verifier::Verifier;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mode {
@@ -99,42 +96,24 @@ impl Tls {
     /// No file is read unless TLS may be used, which it is only `over_tcp`.
     pub(crate) fn load(&self, over_tcp: bool) -> Result<Arc<ClientConfig>, Error> {
         let is_used = over_tcp && self.mode != Mode::Disable;
-        // rustls would have us use aws-lc for its post-quantum key exchange, at the cost of a far
-        // heavier build.
-        #[allow(deprecated)]
-        let provider = Arc::new(crypto::ring::default_provider());
-        let trusted = match self.roots.as_deref().filter(|_| is_used) {
-            None => None,
-            Some(path) if path == Path::new(SYSTEM_ROOTS) => {
-                Some(rustls_native_certs::load_native_certs().certs)
-            }
-            Some(path) => Some(certificates(path)?),
+        let roots = match self.roots.as_deref().filter(|_| is_used) {
+            None => Roots::Unchecked,
+            Some(path) if path == Path::new(SYSTEM_ROOTS) => Roots::System,
+            Some(path) => Roots::Files(vec![path.to_owned()]),
         };
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(trusted.iter().flatten().cloned());
         let revocation = self.revocation.as_ref().filter(|_| is_used);
-        let revocation = revocation.map(|lists| lists.verifier(&roots, &provider)).transpose()?;
-        let algorithms = provider.signature_verification_algorithms;
-        let checks_name = self.mode == Mode::VerifyFull;
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_protocol_versions(&self.versions)
-            .map_err(|error| Error::settings(error.to_string()))?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier {
-                trusted,
-                roots,
-                revocation,
-                checks_name,
-                algorithms,
-            }));
-        let mut config = match self.certificate.as_ref().filter(|_| is_used) {
-            None => builder.with_no_client_auth(),
-            Some(path) => {
-                let key = private_key(self.key.as_ref().unwrap_or(path))?;
-                let config = builder.with_client_auth_cert(certificates(path)?, key);
-                config.map_err(|error| unusable(path, error))?
-            }
+        let identity = self.certificate.clone().filter(|_| is_used).map(|certificate| {
+            let key = self.key.clone().unwrap_or_else(|| certificate.clone());
+            check_private(&key).map(|()| (certificate, key))
+        });
+        let tls = tjnl_net::Tls {
+            roots,
+            revocation_lists: revocation.map(Revocation::files).transpose()?.unwrap_or_default(),
+            checks_name: self.mode == Mode::VerifyFull,
+            identity: identity.transpose()?,
+            versions: self.versions.clone(),
         };
+        let mut config = tls.load()?;
         config.enable_sni = self.sends_name;
         Ok(Arc::new(config))
     }
@@ -156,14 +135,15 @@ fn versions(given: &Parameters) -> Result<Vec<&'static SupportedProtocolVersion>
 }
 
 /// Like libpq, it refuses a key that others may use. A group may read one that root owns.
-fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, Error> {
-    let file = path.metadata().map_err(|error| unusable(path, error))?;
+fn check_private(path: &Path) -> Result<(), Error> {
+    let file =
+        path.metadata().map_err(|error| TlsError::File(path.to_owned(), error.to_string()))?;
     if file.mode() & if file.uid() == 0 { 0o037 } else { 0o077 } != 0 {
         return Err(Error::settings(format!(
             "others have access to the private key {path:?}; run `chmod 600` on it"
         )));
     }
-    PrivateKeyDer::from_pem_file(path).map_err(|error| unusable(path, error))
+    Ok(())
 }
 
 /// The hash of a certificate that binds SCRAM to the connection (RFC 5929), if it has one.
@@ -176,16 +156,4 @@ pub(crate) fn end_point(certificate: &[u8]) -> Option<Vec<u8>> {
         _ => return None,
     };
     Some(digest(algorithm, certificate).as_ref().to_vec())
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let all: Result<Vec<_>, _> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
-    match all {
-        Ok(all) if all.is_empty() => Err(unusable(path, "it holds no certificate")),
-        all => all.map_err(|error| unusable(path, error)),
-    }
-}
-
-fn unusable(path: &Path, why: impl Display) -> Error {
-    Error::settings(format!("cannot use {path:?} for TLS: {why}; name a readable PEM file"))
 }

@@ -8,10 +8,10 @@ use bytes::BytesMut;
 use postgres_protocol::message::frontend;
 use rustls::{ClientConnection, Stream};
 use socket2::Socket;
+use tjnl_net::{Locks, Watch};
 
 use crate::Error;
 use crate::error::Class;
-use crate::watch::{Locks, Watch};
 
 const BUFFER_BYTES: usize = 256 << 10;
 const HEADER_BYTES: usize = 5;
@@ -215,7 +215,7 @@ impl Wire {
     }
 
     fn check(&mut self, awaited: &str, locks: Locks) -> Result<(), Error> {
-        self.unless_lost(|wire| wire.watch.check(awaited, locks))
+        self.unless_lost(|wire| Ok(wire.watch.check(awaited, locks)?))
     }
 
     /// A failure of `work` is the end of the connection.
