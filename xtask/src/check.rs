@@ -52,6 +52,7 @@ fn provide_programs() -> Result<()> {
     programs::provide(programs::FOR_TESTS)?;
     programs::provide_parquet_readers()?;
     programs::provide_object_stores()?;
+    programs::provide_mysql()?;
     programs::provide_sql_parser()
 }
 

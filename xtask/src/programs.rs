@@ -13,6 +13,10 @@ pub(crate) const FOR_TESTS: &[Program] = &[
                   /usr/pgsql-*/bin/initdb; command -v initdb; } | grep -q initdb"#,
         debian: "postgresql",
     },
+    Program {
+        probe: r#"test -x "${TJNL_TEST_MARIADB:-/usr}/bin/mariadb-install-db""#,
+        debian: "mariadb-server",
+    },
     Program { probe: "jq --version", debian: "jq" },
     Program {
         probe: "unshare --version && prlimit --version && mount --version",
@@ -89,21 +93,34 @@ pub(crate) fn provide_sql_parser() -> Result<()> {
 /// Makes the environment that has MinIO, rclone, and a DuckDB with its extension for S3. Debian has
 /// neither the first nor the last.
 pub(crate) fn provide_object_stores() -> Result<()> {
-    const PREFIX: &str = "target/s3-tools";
     // An extension loads only in its own version of DuckDB.
-    const PACKAGES: &str = "minio-server rclone python-duckdb=1.5.1 duckdb-extension-httpfs=1.5.1";
+    let packages = "minio-server rclone python-duckdb=1.5.1 duckdb-extension-httpfs=1.5.1";
     let needed = ["bin/minio", "bin/rclone", "bin/python", "duckdb/extensions"];
-    if needed.iter().all(|path| root().join(PREFIX).join(path).exists()) {
+    let need = "the tests of object storage need MinIO, rclone and DuckDB";
+    provide_from_conda("target/s3-tools", packages, &needed, need)
+}
+
+/// Makes the environment that has MySQL, unless another installation is named. Debian has only MariaDB.
+pub(crate) fn provide_mysql() -> Result<()> {
+    if std::env::var_os("TJNL_TEST_MYSQL").is_some() {
         return Ok(());
     }
-    let words = format!("create --yes --quiet --override-channels -c conda-forge {PACKAGES} -p");
-    if !succeeds(&mut command("micromamba", "--version")) {
-        bail!(
-            "the tests of object storage need MinIO, rclone and DuckDB; install micromamba, or run \
-             `conda {words} ./{PREFIX}`"
-        );
+    let (packages, needed) =
+        ("mysql-server=8.4 mysql-client=8.4", ["bin/mysqld", "bin/mysqlbinlog"]);
+    let need = "the tests need MySQL, and TJNL_TEST_MYSQL names no installation";
+    provide_from_conda("target/mysql", packages, &needed, need)
+}
+
+/// Installs packages of conda-forge under `prefix`, unless it has all the `needed` paths.
+fn provide_from_conda(prefix: &str, packages: &str, needed: &[&str], need: &str) -> Result<()> {
+    if needed.iter().all(|path| root().join(prefix).join(path).exists()) {
+        return Ok(());
     }
-    run(command("micromamba", &words).arg(root().join(PREFIX)))
+    let words = format!("create --yes --quiet --override-channels -c conda-forge {packages} -p");
+    if !succeeds(&mut command("micromamba", "--version")) {
+        bail!("{need}; install micromamba, or run `conda {words} ./{prefix}`");
+    }
+    run(command("micromamba", &words).arg(root().join(prefix)))
 }
 
 /// The command that runs `apt-get` with variables set, if we may.

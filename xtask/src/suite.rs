@@ -40,6 +40,7 @@ const SLOW: &[&str] = &[
     "masks::changes::",
     "masks::random::",
     "masks::secrets::",
+    "mysql::",
     "postgres::",
     "queues::nats::",
     "retention::restores::",

@@ -7,16 +7,19 @@ use anyhow::{Result, ensure};
 use crate::shell::{cargo, output};
 
 pub(crate) const SQLITE_ONLY: &str = "--package tjnl --no-default-features --features sqlite";
+const MYSQL_ONLY: &str = "--package tjnl --no-default-features --features mysql";
 
 /// Words in the names of async runtimes, Arrow and Parquet.
 const HEAVY: &[&str] = &["arrow", "async", "futures", "mio", "parquet", "smol", "tokio"];
 /// Words in the names of drivers.
-const DRIVERS: &[&str] = &["libsqlite3", "nats", "postgres", "rusqlite", "tiberius"];
+const DRIVERS: &[&str] = &["libsqlite3", "mysql", "nats", "postgres", "rusqlite", "tiberius"];
 
 pub(crate) fn check() -> Result<()> {
     let neither = [HEAVY, DRIVERS].concat();
+    let not_mysql: Vec<_> = neither.iter().copied().filter(|word| *word != "mysql").collect();
     let builds = [
         (SQLITE_ONLY, HEAVY),
+        (MYSQL_ONLY, &not_mysql),
         ("--package tjnl-codec --package tjnl-queue --package tjnl-queue-file", &neither),
         ("--package tjnl --no-default-features", &neither),
     ];
@@ -50,7 +53,15 @@ mod tests {
     #[test]
     fn the_full_build_has_what_the_small_ones_must_not() {
         let found = holding("--package tjnl", &[HEAVY, DRIVERS].concat()).unwrap();
-        for name in ["async-nats", "libsqlite3-sys", "parquet", "postgres", "tiberius", "tokio"] {
+        for name in [
+            "async-nats",
+            "libsqlite3-sys",
+            "mysql_common",
+            "parquet",
+            "postgres",
+            "tiberius",
+            "tokio",
+        ] {
             assert!(found.iter().any(|found| found == name), "{name} is not in {found:?}");
         }
     }
