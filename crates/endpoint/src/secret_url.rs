@@ -8,7 +8,7 @@ use crate::parts::Parts;
 use crate::passwords;
 
 /// The parameters that are printed, since they say where the server is.
-const PLACES: [&str; 3] = ["host=", "port=", "dbname="];
+const PLACES: [&str; 4] = ["host=", "port=", "socket=", "dbname="];
 
 /// A URL as it was typed, sound or not. It prints without its password. A mistyped one may hold its
 /// password anywhere, so only its scheme is printed unless it is plainly a user, servers and a database.
@@ -68,6 +68,7 @@ mod tests {
         for (url, expected) in [
             ("postgres://app:pw@db:5432,[::1]:6/shop", "postgres://app@db:5432,[::1]:6/shop"),
             ("postgres:///shop?password=pw&host=/run", "postgres:///shop?host=/run"),
+            ("mysql://a:pw@/shop?ssl-ca=ca&socket=/s", "mysql://a@/shop?socket=/s"),
             ("mssql://sa@h/db?pwd=pw", "mssql://sa@h/db"),
             ("mssql://h;user=sa;password=pw", "mssql:…"),
             ("mssql:Server=h;Password=pw", "mssql:…"),

@@ -59,6 +59,7 @@ impl Connection {
     }
 
     /// As [`dump`](Self::dump), but it ends where the log does now, and the server then lets go of it.
+    /// A server may also end it early in the same way, when it is killed or shut down.
     pub fn dump_to_end(self, from: DumpFrom<'_>) -> Result<Dump, Error> {
         self.start_dump(from, End::Expected)
     }

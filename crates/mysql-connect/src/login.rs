@@ -114,11 +114,18 @@ impl Attempt {
 fn read_greeting(packet: &[u8]) -> Result<HandshakePacket<'_>, Error> {
     let greeting: Option<HandshakePacket<'_>> = match packet {
         [ERROR, ..] => return Err(Error::from_packet(packet)),
-        [PROTOCOL_VERSION, ..] => ParseBuf(packet).parse(()).ok(),
+        [PROTOCOL_VERSION, rest @ ..] if has_short_nonce(rest) => ParseBuf(packet).parse(()).ok(),
         _ => None,
     };
     let greeting = greeting.filter(|greeting| greeting.capabilities().contains(NEEDED));
     greeting.ok_or_else(|| Error::garbled("no greeting of a supported server"))
+}
+
+/// mysql_common takes the nonce's length for a signed byte, and overflows on a high one.
+fn has_short_nonce(greeting: &[u8]) -> bool {
+    const AFTER_VERSION: usize = 21;
+    let mut after_version = greeting.iter().skip_while(|&&byte| byte != 0);
+    after_version.nth(AFTER_VERSION).is_some_and(|&length| length < 0x80)
 }
 
 fn serialized(packet: &impl MySerialize) -> Vec<u8> {

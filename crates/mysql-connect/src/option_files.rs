@@ -25,7 +25,10 @@ pub(crate) struct OptionFile {
 /// What the option files hold for us.
 #[derive(Default)]
 pub(crate) struct Found {
-    pub(crate) options: Options,
+    /// The options in the groups of all clients.
+    pub(crate) client: Options,
+    /// Those in our own group.
+    pub(crate) own: Options,
     /// The files that were passed over, because anyone may have written them.
     pub(crate) untrusted: Vec<PathBuf>,
     files: usize,
@@ -126,7 +129,7 @@ impl Found {
         base: &Path,
         rank: Rank,
     ) -> Result<(), Error> {
-        let line = without_comment(line);
+        let (line, is_own) = (without_comment(line), matches!(rank, Rank::OwnGroup(_)));
         let (name, value) = match line.split_once('=') {
             Some((name, value)) => (name, Some(unquoted(value.trim_ascii()))),
             None => (line, None),
@@ -138,7 +141,7 @@ impl Found {
         let bare = negated.or_else(|| name.strip_prefix("enable-")).unwrap_or(name);
         let Some(name) = options::known(bare, rank) else {
             // The groups of all clients hold options that mean nothing to us.
-            let is_mistake = matches!(rank, Rank::OwnGroup(_)) && loose.is_none();
+            let is_mistake = is_own && loose.is_none();
             return if is_mistake { Err(options::unknown(bare, &origin, rank)) } else { Ok(()) };
         };
         let is_switch = matches!(name, "ssl" | "ssl-verify-server-cert" | "get-server-public-key");
@@ -154,7 +157,8 @@ impl Found {
             let message = format!("{name} in {origin} is not UTF-8 text; save the file as UTF-8");
             return Err(Error::settings(message));
         }
-        self.options.set(name, Given { value: value.into(), origin, base: base.to_owned(), rank });
+        let options = if is_own { &mut self.own } else { &mut self.client };
+        options.set(name, Given { value: value.into(), origin, base: base.to_owned(), rank });
         Ok(())
     }
 }

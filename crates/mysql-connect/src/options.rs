@@ -50,10 +50,10 @@ pub(crate) struct Given {
     pub(crate) origin: String,
     /// Where a relative path starts.
     pub(crate) base: PathBuf,
-    /// A later source has a higher rank.
     pub(crate) rank: Rank,
 }
 
+/// Which of two different options has the last word on one matter.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Rank {
     Variable,
@@ -88,13 +88,11 @@ fn choices(rank: Rank) -> impl Iterator<Item = &'static str> {
 
 impl Options {
     pub(crate) fn set(&mut self, name: &'static str, given: Given) {
-        if self.0.get(name).is_none_or(|earlier| earlier.rank <= given.rank) {
-            self.0.insert(name, given);
-        }
+        self.0.insert(name, given);
     }
 
     pub(crate) fn add(&mut self, others: &Self) {
-        others.0.iter().for_each(|(name, given)| self.set(name, given.clone()));
+        self.0.extend(others.0.clone());
     }
 
     /// An option as it was given, even if it is empty.

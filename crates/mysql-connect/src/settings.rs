@@ -8,7 +8,7 @@ use tjnl_endpoint::{Endpoint, ExposeSecret, SecretString, SecretUrl};
 use tjnl_model::printable;
 
 use crate::Error;
-use crate::option_files::{self, OptionFile};
+use crate::option_files::{self, Found, OptionFile};
 use crate::options::{self, Given, Options, Rank};
 use crate::tls::Tls;
 
@@ -93,15 +93,14 @@ impl Origins {
             tracing::warn!("the option file {path:?} is ignored, since anyone may write to it");
         }
         let mut all = self.variables.clone();
-        all.add(&found.options);
-        all.add(&self.url);
+        [&found.client, &found.own, &self.url].into_iter().for_each(|options| all.add(options));
         let user = all.text("user").map(str::to_owned).or_else(|| whoami::username().ok());
         let user = user.ok_or_else(|| Error::settings("name a user in the URL"))?;
         let seconds = all.read("connect-timeout", "a number of seconds", |it| it.parse().ok())?;
         Ok(Settings {
             scheme: self.scheme,
             place: self.place(&all)?,
-            password: self.password_among(&found.options, &user),
+            password: self.password_among(&found, &user),
             user,
             database: self.database.clone(),
             tls: Tls::new(&all, self.home.as_deref())?,
@@ -117,13 +116,14 @@ impl Origins {
 
     /// The password, as the files have it now.
     pub(crate) fn password(&self, user: &str) -> Result<SecretString, Error> {
-        Ok(self.password_among(&option_files::read(&self.files)?.options, user))
+        Ok(self.password_among(&option_files::read(&self.files)?, user))
     }
 
     /// The password of another user stays in its file. It is often root's, and for another server.
-    fn password_among(&self, files: &Options, user: &str) -> SecretString {
-        let is_ours = files.text("user").is_none_or(|named| named == user);
-        let on_file = files.given("password").filter(|_| is_ours);
+    fn password_among(&self, files: &Found, user: &str) -> SecretString {
+        let is_ours = |group: &&Options| group.text("user").is_none_or(|named| named == user);
+        let mut groups = [&files.own, &files.client].into_iter().filter(is_ours);
+        let on_file = groups.find_map(|group| group.given("password"));
         let given = self.url.given("password").or(on_file).or(self.variables.given("password"));
         given.map(|given| given.value.clone()).unwrap_or_default()
     }

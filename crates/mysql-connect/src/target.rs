@@ -76,10 +76,14 @@ impl Target {
     }
 
     fn try_to_connect(&self) -> Result<Connection, Error> {
-        let (mut attempt, limit) = (self.attempt.clone(), self.attempt.limit());
-        attempt.settings.password = self.origins.password(&attempt.settings.user)?;
-        // Looking up a name has no timeout.
-        in_background(move || session::open(attempt)).recv_timeout(limit).unwrap_or_else(|_| {
+        let Self { origins, mut attempt } = self.clone();
+        let limit = attempt.limit();
+        // Looking up a name has no timeout, and nor has reading a file.
+        let open = move || {
+            attempt.settings.password = origins.password(&attempt.settings.user)?;
+            session::open(attempt)
+        };
+        in_background(open).recv_timeout(limit).unwrap_or_else(|_| {
             Err(Error::network(format!("no answer in {limit:?} while waiting for the login")))
         })
     }

@@ -276,8 +276,10 @@ impl Wire {
         }
         let wanted = BUFFER_BYTES.max(count.max(self.unread.end) + BUFFER_BYTES / 2);
         if wanted > self.buffer.len() {
-            self.buffer.reserve_exact(wanted - self.buffer.len());
-            self.buffer.resize(wanted, 0);
+            // Fresh zeros take no memory until they are written, so doubling wastes none.
+            let mut longer = vec![0; wanted.max(2 * self.buffer.len())];
+            longer[self.unread.clone()].copy_from_slice(self.unread());
+            self.buffer = longer;
         } else if wanted <= KEPT_BYTES && self.buffer.len() > KEPT_BYTES {
             self.buffer.truncate(wanted);
             self.buffer.shrink_to_fit();

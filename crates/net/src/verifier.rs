@@ -116,6 +116,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        // rustls checks by the key alone only under the rules of TLS 1.3, which are the stricter.
+        if parse(certificate).is_ok_and(|fields| fields.version == Version::V1) {
+            return self.verify_tls13_signature(message, certificate, signature);
+        }
         crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 

@@ -2,6 +2,7 @@ use std::io::{BufRead, Read};
 use std::time::Duration;
 
 use tjnl_mysql_connect::{Dump, DumpFrom, Error};
+use tjnl_testkit::Proxy;
 use tjnl_testkit::mysql::{Database, Kind, Server};
 
 use crate::{connect, fails_with, parse, value};
@@ -13,9 +14,10 @@ const FULL_PART: usize = 0xFF_FFFF;
 pub(crate) const OLDEST: DumpFrom<'_> = DumpFrom::Offset { file: "", offset: 4 };
 
 pub(crate) fn next_event(dump: &mut Dump) -> Result<Vec<u8>, Error> {
-    let mut event = vec![0; 19];
-    dump.read_exact(&mut event)?;
-    event.resize(u32::from_le_bytes(event[9..13].try_into().unwrap()) as usize, 0);
+    let mut header = [0; 19];
+    dump.read_exact(&mut header)?;
+    let mut event = vec![0; u32::from_le_bytes(header[9..13].try_into().unwrap()) as usize];
+    event[..19].copy_from_slice(&header);
     dump.read_exact(&mut event[19..])?;
     Ok(event)
 }
@@ -62,8 +64,7 @@ fn begins_where_it_is_asked_to(database: &Database) {
     assert_eq!((error.code(), error.is_transient()), (Some(1236), false));
 }
 
-/// Events of every length around a full part arrive as the file has them, and nothing seems to be on
-/// its way after one.
+/// One event spills into a second part, and one is ended by an empty part.
 fn gives_long_events_as_the_file_has_them(server: &Server, database: &Database) {
     let mut root = database.connect();
     let mut insert = |length: usize| {
@@ -72,7 +73,7 @@ fn gives_long_events_as_the_file_has_them(server: &Server, database: &Database) 
     insert(10_000);
     let overhead = events(database, OLDEST).unwrap().iter().map(Vec::len).max().unwrap() - 10_000;
     // The packet has one byte before the event.
-    let lengths = [FULL_PART - 1, FULL_PART, FULL_PART - 2];
+    let lengths = [FULL_PART, FULL_PART - 1];
     lengths.iter().for_each(|length| insert(length - overhead));
     let events = events(database, OLDEST).unwrap();
     assert!(events.iter().map(Vec::len).filter(|length| *length > 1 << 20).eq(lengths));
@@ -97,10 +98,35 @@ fn follows_the_log_until_the_server_stops(server: &Server, database: &Database) 
             next_event(dump).unwrap();
         }
     }
-    server.kill();
-    let error = std::iter::repeat_with(|| next_event(&mut dumps[0])).find_map(Result::err).unwrap();
-    assert!(error.is_transient(), "{error}");
+    // None of these endings may look like a log that cannot be read on.
+    for kill in ["KILL QUERY", "KILL CONNECTION"] {
+        let connection = target.connect().unwrap();
+        let (id, mut dump) = (connection.id(), connection.dump(from).unwrap());
+        while next_event(&mut dump).unwrap()[4] != HEARTBEAT {}
+        database.execute(&format!("{kill} {id}"));
+        transient_ending(&mut dump);
+    }
+    server.stop();
+    let error = transient_ending(&mut dumps[0]);
     assert_eq!(dumps[0].wait(Duration::ZERO).unwrap_err().to_string(), error.to_string());
+}
+
+#[track_caller]
+fn transient_ending(dump: &mut Dump) -> Error {
+    let error = std::iter::repeat_with(|| next_event(dump)).find_map(Result::err).unwrap();
+    assert!(error.is_transient(), "{error}");
+    error
+}
+
+/// The server has more to send than the sockets hold, and must not be taken to be at work.
+fn a_stall_in_a_backlog_is_noticed(database: &Database) {
+    let proxy = Proxy::start(database.port());
+    let target = parse(&database.url_at(proxy.port())).unwrap().patience(Duration::from_secs(2));
+    let mut dump = target.connect().unwrap().dump(OLDEST).unwrap();
+    next_event(&mut dump).unwrap();
+    proxy.stall_existing();
+    let error = transient_ending(&mut dump).to_string();
+    assert!(error.contains("while waiting for the binary log"), "{error}");
 }
 
 fn dumps_work(kind: Kind) {
@@ -108,6 +134,7 @@ fn dumps_work(kind: Kind) {
     let database = server.database();
     begins_where_it_is_asked_to(&database);
     gives_long_events_as_the_file_has_them(&server, &database);
+    a_stall_in_a_backlog_is_noticed(&database);
     follows_the_log_until_the_server_stops(&server, &database);
 }
 

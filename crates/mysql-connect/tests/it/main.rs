@@ -1,6 +1,10 @@
 //! Tests of connections, against MySQL and MariaDB.
 
 mod dumps;
+mod impostors;
+mod logins;
+mod settings;
+mod silence;
 mod statements;
 
 use std::fmt::Debug;
