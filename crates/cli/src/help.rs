@@ -8,6 +8,7 @@ tjnl demo
 tjnl init sqlite:shop.db
 tjnl init postgres://app@localhost/shop --snapshot --dir out --format jsonl
 tjnl init postgres://app@localhost/shop --to sqlite:copy.db
+tjnl init mysql://capture@localhost/shop --snapshot --cascades resend --dir out
 tjnl init --restart --snapshot   # after a gap
 tjnl init --recheck              # after a gap that came of a mistyped source
 tjnl run

@@ -23,8 +23,7 @@ pub(crate) fn choose<'a>(
         return Ok((at, rest));
     }
     let known: Vec<_> = kinds.iter().flat_map(|(schemes, _)| schemes.first()).collect();
-    // MySQL is one letter from `mssql`, and no slip for it.
-    let hint = match near_miss(&lower, &known).filter(|_| lower != "mysql") {
+    let hint = match near_miss(&lower, &known) {
         Some(meant) => format!("did you mean `{meant}`?"),
         None => forms(noun, kinds),
     };

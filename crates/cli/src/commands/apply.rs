@@ -39,7 +39,8 @@ pub(crate) struct Apply {
 pub(crate) struct CopyArgs {
     /// The queue
     pub(crate) queue: QueueName,
-    /// sqlite:FILE or postgres://USER@HOST/DATABASE [default: that of the queue's apply section]
+    /// sqlite:FILE, postgres://USER@HOST/DATABASE or mysql://USER@HOST/DATABASE
+    /// [default: that of the queue's apply section]
     #[arg(long, value_name = "TARGET")]
     pub(crate) to: Option<String>,
     /// The target's schema for all tables [default: each table's own]

@@ -21,6 +21,7 @@ const DIR: &str = "TJNL_DIR";
 const FORMAT: &str = "TJNL_FORMAT";
 const TO: &str = "TJNL_TO";
 const TABLES: &str = "TJNL_TABLES";
+const CASCADES: &str = "TJNL_CASCADES";
 const STATE_DIR: &str = "TJNL_STATE_DIR";
 const SYSTEM: &str = "TJNL_SYSTEM";
 pub(super) const QUEUE_STORE: &str = "TJNL_QUEUE_STORE";
@@ -51,7 +52,7 @@ pub(super) fn variable(name: &str) -> Result<Option<String>, Fault> {
 /// A file alone says what its system is, so a variable that it does not refer to has no effect.
 pub(crate) fn warn_of_unused_variables(file: &Path) {
     let Ok(text) = std::fs::read_to_string(file) else { return };
-    for name in [SOURCE, DIR, FORMAT, TO, TABLES, STATE_DIR, SYSTEM] {
+    for name in [SOURCE, DIR, FORMAT, TO, TABLES, CASCADES, STATE_DIR, SYSTEM] {
         if !matches!(variable(name), Ok(None)) && !text.contains(&format!("${{{name}}}")) {
             tracing::warn!("{name} is set and has no effect, since {file:?} is the configuration");
         }
@@ -69,6 +70,8 @@ fn lines(source: &str, name: Option<&SystemName>) -> Result<Lines, Fault> {
     let tables = tables.split(',').map(str::trim).filter(|table| !table.is_empty());
     let tables: Vec<_> = tables.map(quoted).collect();
     lines.add(TABLES, &format!("[capture.main]\ntables = [{}]", tables.join(", ")));
+    lines.add(CASCADES, "[mysql]");
+    lines.set(CASCADES, "cascades", variable(CASCADES)?.as_deref());
     lines.add(SOURCE, "[[distribute]]\nqueue = 'QUE01'\ncapture = 'main'");
 
     let format = variable(FORMAT)?;

@@ -46,6 +46,8 @@ struct File {
     #[serde(default)]
     postgres: sources::Postgres,
     #[serde(default)]
+    mysql: sources::Mysql,
+    #[serde(default)]
     mssql: sources::Mssql,
 }
 
@@ -114,7 +116,7 @@ pub(crate) fn parse(text: &Text) -> Result<Config, Fault> {
     queues::set(&mut config, file.queue_store, file.sweep_every, file.receive, text)?;
     config.extractions = extract::check(file.extract, &config, text)?;
     config.applications = apply::check(file.apply, &config.extractions, text)?;
-    let sources = sources::known(&file.sqlite, &file.postgres, &file.mssql, text)?;
+    let sources = sources::known(&file.sqlite, &file.postgres, &file.mysql, &file.mssql, text)?;
     if let Some(url) = &file.source {
         let source = text.expand(url).and_then(|expanded| {
             sources.locate(&expanded, text.dir()).map_err(|fault| text.error(url.span(), fault))

@@ -26,7 +26,7 @@ use crate::global::Global;
 pub(crate) use environment::warn_of_unused_variables;
 pub(crate) use file::parse;
 pub(crate) use note::Note;
-pub(crate) use sources::locate_source;
+pub(crate) use sources::{Cascades, is_mysql, locate_source};
 pub(crate) use storages::{batch_place_parser, storages};
 pub(crate) use targets::locate_target;
 pub(crate) use text::Text;

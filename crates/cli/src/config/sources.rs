@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 use std::path::Path;
 use std::sync::Arc;
 
+use clap::ValueEnum;
 use serde::Deserialize;
 use tjnl_model::Fault;
 use tjnl_model::connector::{Connector, Upstream};
@@ -11,7 +12,9 @@ use tjnl_system::Sources;
 use toml::Spanned;
 
 use super::text::Text;
-use super::values::Size;
+use super::values::{Size, Word};
+
+const MYSQL_SCHEMES: [&str; 2] = ["mysql", "mariadb"];
 
 /// `[sqlite]`. Like the others, it is read even where its source is not built.
 #[derive(Default, Deserialize)]
@@ -29,6 +32,22 @@ pub(super) struct Postgres {
     backlog_step: Option<Size>,
 }
 
+/// `[mysql]`, which is for MariaDB too.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(not(feature = "mysql"), expect(dead_code))]
+pub(super) struct Mysql {
+    cascades: Option<Word<Cascades>>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Cascades {
+    /// Send the child table anew by the next checkpoint after its parent has lost or changed a key
+    Resend,
+    /// Send nothing, for a target that has the same foreign keys
+    Ignore,
+}
+
 /// `[mssql]`.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -40,19 +59,27 @@ pub(super) struct Mssql {
 
 /// The source that an argument names.
 pub(crate) fn locate_source(url: &str) -> Result<Arc<dyn Upstream>, Fault> {
-    let (sqlite, postgres, mssql) = Default::default();
-    known(&sqlite, &postgres, &mssql, &Text::new(Path::new(""), ""))?.locate(url, "")
+    let (sqlite, postgres, mysql, mssql) = Default::default();
+    known(&sqlite, &postgres, &mysql, &mssql, &Text::new(Path::new(""), ""))?.locate(url, "")
+}
+
+/// Whether `[mysql]` applies to the source with this URL.
+pub(crate) fn is_mysql(url: &str) -> bool {
+    let scheme = url.split_once(':').unwrap_or_default().0;
+    MYSQL_SCHEMES.iter().any(|known| known.eq_ignore_ascii_case(scheme))
 }
 
 pub(super) fn known(
     sqlite: &Sqlite,
     postgres: &Postgres,
+    mysql: &Mysql,
     mssql: &Mssql,
     text: &Text,
 ) -> Result<Sources, Fault> {
     Ok(Sources::default()
         .register(sqlite.connector())
         .register(postgres.connector())
+        .register(mysql.connector())
         .register(mssql.connector(text)?)
         .register(tjnl_source_feed::FeedConnector))
 }
@@ -73,6 +100,25 @@ impl Postgres {
             .backlog_step_bytes(self.backlog_step.map(|size| size.0));
         #[cfg(not(feature = "postgres"))]
         not_built::NotBuilt(&["postgres", "postgresql"], "postgres://USER@HOST/DATABASE")
+    }
+}
+
+impl Mysql {
+    #[cfg(feature = "mysql")]
+    fn connector(&self) -> impl Connector + use<> {
+        use tjnl_source_mysql as source;
+
+        let mut settings = source::Settings::default();
+        settings.cascades = self.cascades.map(|Word(cascades)| match cascades {
+            Cascades::Resend => source::Cascades::Resend,
+            Cascades::Ignore => source::Cascades::Ignore,
+        });
+        source::MysqlConnector::default().settings(settings)
+    }
+
+    #[cfg(not(feature = "mysql"))]
+    fn connector(&self) -> impl Connector + use<> {
+        not_built::NotBuilt(&MYSQL_SCHEMES, "mysql://USER@HOST/DATABASE")
     }
 }
 
@@ -97,7 +143,7 @@ impl Mssql {
     }
 }
 
-#[cfg(not(all(feature = "mssql", feature = "postgres", feature = "sqlite")))]
+#[cfg(not(all(feature = "mssql", feature = "mysql", feature = "postgres", feature = "sqlite")))]
 mod not_built {
     use std::fmt;
 

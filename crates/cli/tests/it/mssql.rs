@@ -18,7 +18,7 @@ fn bad_settings_are_refused_with_their_rule() {
 }
 
 #[test]
-fn print_sql_is_for_sql_server_only() {
+fn print_sql_is_refused_for_a_source_that_has_no_script() {
     let site = Site::new();
     site.run("tjnl init feed: --print-sql").exits(2).says("mssql://");
     assert!(site.files("", "").is_empty());

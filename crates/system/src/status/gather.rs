@@ -161,6 +161,7 @@ impl Capture {
                 pending_changes: lag.pending_changes,
                 pending_bytes: lag.pending_bytes,
                 retained_bytes: lag.retained_bytes,
+                log_expires_in_seconds: lag.log_expires_in.map(|left| left.as_secs()),
                 snapshot_pending: lag.snapshot_pending,
                 findings: lag.findings.iter().map(Remark::from).collect(),
                 ..Self::default()

@@ -78,6 +78,8 @@ pub struct Capture {
     pub pending_bytes: Option<u64>,
     /// What the database keeps for capture.
     pub retained_bytes: Option<u64>,
+    /// How long remains until the database may delete log that capture still needs.
+    pub log_expires_in_seconds: Option<u64>,
     /// Whether a snapshot has been asked for, and is not in the journal yet.
     pub snapshot_pending: bool,
     /// What the source has found.

@@ -15,7 +15,7 @@ use tjnl_model::{Fault, FaultKind, count};
 use tjnl_system::{InitOptions, Started, System, SystemName};
 
 use self::template::Template;
-use crate::config::{self, Note, Text};
+use crate::config::{self, Cascades, Note, Text};
 use crate::exit::{Done, usage};
 use crate::formats::Format;
 use crate::global::Global;
@@ -24,8 +24,8 @@ use crate::output::shown;
 
 #[derive(Args, Default)]
 pub(crate) struct Init {
-    /// sqlite:FILE, postgres://USER@HOST/DATABASE, mssql://USER@HOST/DATABASE or feed:
-    /// [default: the configuration's]
+    /// sqlite:FILE, postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE (for MariaDB too),
+    /// mssql://USER@HOST/DATABASE or feed: [default: the configuration's]
     pub(crate) source: Option<String>,
     /// Capture only this table, or those that match a pattern with *. May be repeated
     #[arg(long = "table", value_name = "TABLE", requires = "source")]
@@ -33,14 +33,17 @@ pub(crate) struct Init {
     /// Start with the rows that exist now
     #[arg(long)]
     pub(crate) snapshot: bool,
+    /// For MySQL and MariaDB: what to do where the server does not log a foreign key's cascades
+    #[arg(long, value_name = "CHOICE", requires = "source", ignore_case = true)]
+    pub(crate) cascades: Option<Cascades>,
     /// Have `tjnl run` extract into this directory
     #[arg(long, requires = "source", value_parser = config::batch_place_parser())]
     pub(crate) dir: Option<PathBuf>,
     /// The format for --dir [default: jsonl]
     #[arg(long, requires = "dir", ignore_case = true)]
     pub(crate) format: Option<Format>,
-    /// Have `tjnl run` keep a copy in sqlite:FILE or postgres://USER@HOST/DATABASE. For a database
-    /// as the source, this implies --snapshot
+    /// Have `tjnl run` keep a copy in sqlite:FILE, postgres://USER@HOST/DATABASE or
+    /// mysql://USER@HOST/DATABASE. For a database as the source, this implies --snapshot
     #[arg(long, value_name = "TARGET", requires = "source")]
     pub(crate) to: Option<String>,
     /// The target's schema for all tables [default: each table's own]
@@ -59,7 +62,7 @@ pub(crate) struct Init {
     /// missed
     #[arg(long, conflicts_with_all = ["source", "snapshot", "mend", "restart", "print_sql"])]
     pub(crate) recheck: bool,
-    /// Change nothing, and print the T-SQL for a DBA to run before `init` (SQL Server only)
+    /// Change nothing, and print the SQL for a DBA to run before `init` (MySQL, MariaDB and SQL Server)
     #[arg(long, conflicts_with_all = ["snapshot", "mend", "restart"])]
     pub(crate) print_sql: bool,
 }
@@ -111,7 +114,7 @@ impl Init {
             None => self.existing_system(global)?,
         };
         let Some(sql) = system.install_script()? else {
-            bail!(usage("--print-sql is only for an mssql:// source"));
+            bail!(usage("--print-sql is only for a mysql:// or an mssql:// source"));
         };
         global.output().result(sql.trim_end(), &json!({"sql": sql}))?;
         Ok(Done::Ok)
@@ -134,6 +137,9 @@ impl Init {
         };
         if !source.contains("${") {
             config::locate_source(source)?;
+            if self.cascades.is_some() && !config::is_mysql(source) {
+                bail!(usage("--cascades is only for a mysql:// source"));
+            }
         }
         if let Some(target) = self.to.as_ref().filter(|target| !target.contains("${")) {
             config::locate_target(target, Path::new(""))?;
@@ -191,7 +197,8 @@ impl Init {
 
     fn template<'a>(&'a self, path: &'a Path, system: SystemName) -> Template<'a> {
         let (tables, dir, schema) = (&self.tables, self.dir.as_deref(), self.schema.as_deref());
-        Template { path, system, tables, dir, format: self.format, schema, adopt: self.adopt }
+        let Self { format, adopt, cascades, .. } = *self;
+        Template { path, system, tables, cascades, dir, format, schema, adopt }
     }
 
     /// The configuration as it is written down, without passwords.
@@ -225,9 +232,11 @@ impl Init {
         let written = self.stored_text(path, name, source).ok();
         let is_repeat =
             written.is_some_and(|text| fs::read(path).is_ok_and(|t| t == text.as_bytes()));
-        if !is_same
-            || !is_repeat && (!self.tables.is_empty() || self.dir.is_some() || self.to.is_some())
-        {
+        let sets_keys = !self.tables.is_empty()
+            || self.cascades.is_some()
+            || self.dir.is_some()
+            || self.to.is_some();
+        if !is_same || !is_repeat && sets_keys {
             bail!(usage(format!(
                 "{path:?} exists, and is never overwritten; edit it and run `tjnl init` with no \
                  source, or use another directory for a new system"

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use tjnl_endpoint::passwords;
 use tjnl_system::SystemName;
 
-use crate::config::{local_path, locate_source, locate_target};
+use crate::config::{Cascades, is_mysql, local_path, locate_source, locate_target};
 use crate::formats::Format;
 
 /// What the arguments say of a new configuration, but for its URLs.
@@ -16,6 +16,7 @@ pub(super) struct Template<'a> {
     pub(super) path: &'a Path,
     pub(super) system: SystemName,
     pub(super) tables: &'a [String],
+    pub(super) cascades: Option<Cascades>,
     pub(super) dir: Option<&'a Path>,
     pub(super) format: Option<Format>,
     pub(super) schema: Option<&'a str>,
@@ -27,6 +28,7 @@ impl Template<'_> {
     pub(super) fn text(&self, source: &str, target: Option<&str>) -> Result<String> {
         let Self { path, system, .. } = self;
         let located = locate_source(source).ok();
+        let source_section = self.mysql_section(source);
         let source = self.url(source, located.as_ref().and_then(|it| it.file()))?;
         let tables: Vec<_> = self.tables.iter().map(|table| quoted(table)).collect();
         let tables = if tables.is_empty() { quoted("*") } else { tables.join(", ") };
@@ -42,7 +44,7 @@ source = {source}
 # state_dir = ".tjnl"          # the capture journal and the queues
 # max_journal_size = "1GiB"    # from this size on, changes wait in the source; by default no cap
 # max_batch_size = "64MiB"     # the most that one extraction takes
-
+{source_section}
 # What is captured. In a name, * stands for any characters.
 [capture.main]
 tables = [{tables}]
@@ -80,6 +82,23 @@ capture = "main"
 "#
         );
         Ok(text + &target.map_or(Ok(String::new()), |target| self.copy_sections(target))?)
+    }
+
+    fn mysql_section(&self, source: &str) -> String {
+        let choice = self.cascades.and_then(|cascades| cascades.to_possible_value());
+        let (off, word) = match &choice {
+            Some(choice) => ("", choice.get_name()),
+            None if is_mysql(source) => ("# ", "resend"),
+            None => return String::new(),
+        };
+        format!(
+            r#"
+# Where the server does not log what a foreign key's cascade does to a child table, "resend" sends
+# that table anew, and "ignore" leaves it to a target that has the same foreign keys.
+[mysql]
+{off}cascades = "{word}"
+"#
+        )
     }
 
     fn copy_sections(&self, target: &str) -> Result<String> {

@@ -25,6 +25,11 @@ const CAPTURE: &[Metric<Capture>] = &[
     ("source_pending_changes", "Changes that wait in the database.", |c| c.pending_changes),
     ("source_pending_bytes", "Log that capture has yet to read.", |c| c.pending_bytes),
     ("source_retained_bytes", "What the database keeps for capture.", |c| c.retained_bytes),
+    (
+        "source_log_expires_in_seconds",
+        "Until the database may delete log that capture needs.",
+        |c| c.log_expires_in_seconds,
+    ),
     ("journal_bytes", "The size of the capture journal.", |c| Some(c.journal_bytes)),
     ("journal_max_bytes", "The cap on the capture journal.", |c| c.journal_max_bytes),
 ];

@@ -37,7 +37,7 @@ pub(super) struct Limits {
     /// The most changes that may wait in SQLite or SQL Server
     #[arg(long, value_name = "COUNT")]
     max_pending_changes: Option<u64>,
-    /// The most WAL that capture may have yet to read in PostgreSQL
+    /// The most log that capture may have yet to read in PostgreSQL, MySQL or MariaDB
     #[arg(long, value_name = "SIZE")]
     max_pending_bytes: Option<Size>,
     /// The most that the database may keep for capture

@@ -85,6 +85,9 @@ impl Page {
             capture.pending_changes.map(|n| format!("{} waiting", count(n, "change"))),
             capture.pending_bytes.map(|n| format!("{} behind", HumanBytes(n))),
             capture.retained_bytes.map(|n| format!("{} retained", HumanBytes(n))),
+            capture
+                .log_expires_in_seconds
+                .map(|n| format!("the needed log expires in {}", span(n))),
             capture.snapshot_pending.then(|| "a snapshot is pending".to_owned()),
             capture.error.as_ref().map(|_| "cannot be read".to_owned()),
         ];
