@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use tjnl_model::{Fault, Remedy, printable};
+use tjnl_model::{Fault, FaultKind, Remedy, printable};
 use tjnl_mysql_binlog::Reference;
 use tjnl_mysql_connect::{Connection, Flavor, quote_text};
 use tjnl_mysql_rows::Shape;
@@ -48,6 +48,8 @@ pub(crate) struct Listed {
 /// The rows of a query, by their first cell.
 pub(crate) type Grouped = BTreeMap<String, Vec<Vec<Option<String>>>>;
 
+/// The server's warnings for a wait for a lock, a deadlock, an interruption, and DDL that is under way.
+const TABLE_SKIPPED: [u16; 4] = [1205, 1213, 1317, 1684];
 const VERSIONED: &str = "SYSTEM VERSIONED";
 const LEAVE_OUT: &str = "leave the table out of `tables`";
 
@@ -138,6 +140,7 @@ pub(crate) fn grouped(sql: &mut Connection, query: &str) -> Result<Grouped, Faul
         let row: Vec<_> = cells.map(|cell| cell.map(text)).collect();
         groups.entry(cell(&row, 0).to_owned()).or_default().push(row);
     }
+    refuse_if_cut_short(sql)?;
     Ok(groups)
 }
 
@@ -158,13 +161,15 @@ pub(crate) fn list_in(
     database: &str,
     names: Option<&[String]>,
 ) -> Result<Vec<Listed>, Fault> {
-    if sql.server().flavor == Flavor::MySql {
+    sql.execute(match sql.server().flavor {
         // Otherwise the estimates may be a day old, and a key that the server has added may be hidden.
-        sql.execute(
+        Flavor::MySql => {
             "SET SESSION information_schema_stats_expiry = 0
-             /*!80030 , show_gipk_in_create_table_and_information_schema = ON */",
-        )?;
-    }
+             /*!80030 , show_gipk_in_create_table_and_information_schema = ON */"
+        }
+        // Each broken view has a warning too, and those must not crowd out one that matters.
+        Flavor::MariaDb => "SET SESSION max_error_count = 65535",
+    })?;
     let query = format!(
         "SELECT table_name, table_type, engine, table_rows, table_comment
          FROM information_schema.tables WHERE table_schema = {}{}",
@@ -182,6 +187,22 @@ pub(crate) fn list_in(
         comment: cell(&row, 4).to_owned(),
     };
     Ok(tables.into_values().flatten().map(entry).collect())
+}
+
+/// Where MariaDB cannot lock a table's definition, its catalog leaves the table out and only warns. The
+/// table would be taken for dropped, or for one with no foreign keys.
+fn refuse_if_cut_short(sql: &mut Connection) -> Result<(), Fault> {
+    if sql.warnings() == 0 || sql.server().flavor != Flavor::MariaDb {
+        return Ok(());
+    }
+    for warning in sql.query("SHOW WARNINGS")? {
+        if TABLE_SKIPPED.contains(&warning.parse(1)?) {
+            let why = printable(warning.text(2)?);
+            let message = format!("a migration keeps a table's definition from being read ({why})");
+            return Err(Fault::new(FaultKind::Transient, message));
+        }
+    }
+    Ok(())
 }
 
 /// Of the rows of [`Shape::catalog_query`], those at the position 0 are no columns.
@@ -219,5 +240,32 @@ fn cascade_problem(site: &Site, graph: &CascadeGraph, table: &str) -> Option<Pro
             Problem { what, remedy, stops_rows: false }
         }),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tjnl_testkit::mysql::{Kind, Server};
+    use tjnl_testkit::source_contract::runs::eventually;
+
+    use super::*;
+
+    #[test]
+    fn a_table_whose_definition_is_locked_is_not_passed_over() {
+        let db = Server::shared(Kind::MariaDb).database();
+        let (mut sql, mut migration) = (db.connect(), db.connect());
+        let gate = quote_text(db.name());
+        sql.execute(&format!("SET lock_wait_timeout = 0; DO GET_LOCK({gate}, 0)")).unwrap();
+        std::thread::scope(|scope| {
+            // The new table's definition is locked for as long as its query waits at the gate.
+            let create = format!("CREATE TABLE t AS SELECT GET_LOCK({gate}, 120) AS n");
+            scope.spawn(move || migration.execute(&create).unwrap());
+            eventually(|| match list_in(&mut sql, db.name(), None) {
+                Ok(tables) => tables.first().is_some_and(|it| panic!("{:?} is listed", it.name)),
+                Err(fault) => fault.kind() == FaultKind::Transient,
+            });
+            sql.execute(&format!("DO RELEASE_LOCK({gate})")).unwrap();
+        });
+        assert_eq!(list_in(&mut sql, db.name(), None).unwrap().len(), 1);
     }
 }

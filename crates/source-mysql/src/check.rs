@@ -1,7 +1,7 @@
 //! What capture needs of the server, and the statement that mends each lack.
 
 use tjnl_model::admin::Finding;
-use tjnl_model::admin::Severity::{Lack, Warning};
+use tjnl_model::admin::Severity::{Lack, Note, Warning};
 use tjnl_model::{Fault, FaultKind};
 use tjnl_mysql_connect::{Connection, Flavor, Server};
 
@@ -25,6 +25,10 @@ pub(crate) fn all(sql: &mut Connection, site: &Site) -> Result<Vec<Finding>, Fau
     findings.extend(rights::on_database(sql, site)?);
     let home = Home::read(sql, site)?;
     findings.extend(home.obstacle(site));
+    if !site.home().ends_with(site.database()) {
+        let what = format!("tjnl keeps its objects in the database {:?}", site.home());
+        findings.push(Finding::new(Note, what));
+    }
     match rights::on_home(sql, site, home.is_whole())? {
         Some(lack) => findings.push(lack),
         None if home.obstacle(site).is_none() => {

@@ -48,8 +48,7 @@ pub(crate) fn measure(
     }
     lag.findings.extend(check::server(sql, site)?);
     lag.findings.extend(of_tables(sql, site, position)?);
-    lag.findings
-        .extend(position.held().map(|why| Finding::new(Lack, Fault::hold(why).to_string())));
+    lag.findings.extend(position.held().map(|why| Finding::new(Lack, why)));
     lag.findings.extend(position.ignored_checkpoint().map(|why| {
         let what = format!("a checkpoint from the application was ignored: {}", printable(why));
         Finding::new(Lack, what).remedy(format!(
