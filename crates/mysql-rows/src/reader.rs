@@ -145,6 +145,7 @@ impl RowReader {
         for field in self.plan.kept_fields() {
             match cells.next().ok_or_else(|| malformed_value(field))? {
                 None => row.push(Value::Null),
+                Some([]) if matches!(field.kind, Kind::Json) => return Err(unprinted(field).into()),
                 Some(cell) => {
                     selected::push(&mut row, field, cell).ok_or_else(|| malformed_value(field))?;
                 }
@@ -257,6 +258,16 @@ impl<'a> Cell<'a> {
         }
         Some(())
     }
+}
+
+/// MySQL gives empty text for such a document, with only a warning.
+#[cold]
+fn unprinted(field: &Field) -> Error {
+    Error::Unsupported(format!(
+        "its column {:?} has a document whose text is longer than the server's max_allowed_packet; \
+         raise that",
+        field.name
+    ))
 }
 
 #[cold]

@@ -183,3 +183,18 @@ impl<'a> Row<'a> {
         visited
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The standard library does this, and does not promise it.
+    #[test]
+    fn the_values_of_each_row_reuse_one_vector() {
+        let mut buffers = Buffers::default();
+        let mut row = buffers.start();
+        row.push_wide(7);
+        let place = row.finish(|values| values.as_ptr().addr());
+        assert_eq!(buffers.values.as_ptr().addr(), place);
+    }
+}

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use tjnl_model::Value;
 use tjnl_mysql_binlog::RowsKind;
-use tjnl_mysql_rows::{Dialect, Error, Shape};
+use tjnl_mysql_rows::{Dialect, Error, RowReader, Shape};
 
 use crate::trial::{Logged, on_both, show};
 use crate::{cases, json, values};
@@ -68,6 +68,14 @@ fn a_document_that_is_too_deep_or_shares_its_values_is_refused() {
     for refusal in [nest(9000, 1), nest(90, 2)] {
         assert_eq!(refusal.unwrap_err(), "a value of the column \"c\" is malformed");
     }
+}
+
+#[test]
+fn a_document_that_the_server_could_not_print_is_not_taken_for_empty_text() {
+    let row = ["t", "1", "j", "json", "json", "", ""].map(|cell| Some(cell.to_owned()));
+    let shape = Shape::from_catalog(Dialect::MySql, &[row.to_vec()]).unwrap();
+    let read = RowReader::new(&shape, &[true]).selected([Some(&b""[..])].into_iter(), |_| Ok(()));
+    assert!(read.unwrap_err().to_string().contains("max_allowed_packet"));
 }
 
 fn damage(bytes: &mut Vec<u8>, rng: &mut Rng) {

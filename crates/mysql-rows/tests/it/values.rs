@@ -113,10 +113,12 @@ fn floats(rng: &mut Rng) -> Vec<Case> {
     );
     let doubles = (0..200).map(|_| f64::from_bits(rng.u64(..))).filter(|number| number.is_finite());
     let edges = [f64::MAX, f64::MIN, 5e-324, 0.1 + 0.2, -1.234_567_890_123_456_7e-15, 0.0];
-    let double = edges.into_iter().chain(doubles).fold(
-        Case::new("double").is("double", "double").gives("-1e-300 * 1e-300", Double(-0.0)),
-        |case, number| case.gives(&format!("{number:e}"), Double(number)),
-    );
+    let double = edges
+        .into_iter()
+        .chain(doubles)
+        .fold(Case::new("double").is("double", "double"), |case, number| {
+            case.gives(&format!("{number:e}"), Double(number))
+        });
     vec![
         real,
         double,
@@ -321,6 +323,9 @@ fn special(trial: &Trial) -> Vec<Case> {
             .gives("ST_GeomFromText('POINT(1 2)', 4326)", Binary(&earth)),
         Case::new("json").is("json", "json").keeps(r#"{"a": [1, null]}"#).keeps("null"),
     ]);
+    if trial.dialect == Dialect::MySql {
+        cases.push(Case::new("double").gives("-0e0", Double(-0.0)));
+    }
     if trial.is_mysql_from((9, 0, 0)) {
         let floats = [1.5f32, -2.0].map(f32::to_le_bytes).concat();
         cases.push(
