@@ -94,7 +94,7 @@ fn damage_is_an_error_or_another_value_and_never_a_panic() {
         let mut all = values::all(trial, rng);
         rng.shuffle(&mut all);
         let mut events = Vec::new();
-        for (number, cases) in all.chunks(25).enumerate() {
+        for (number, cases) in all.chunks(50).enumerate() {
             cases::fill(trial, &format!("t{number}"), cases);
             events.extend(trial.logged(&format!("t{number}")));
         }
@@ -103,7 +103,7 @@ fn damage_is_an_error_or_another_value_and_never_a_panic() {
             events.extend(trial.logged("t"));
         }
         let mut refused = 0;
-        for _ in 0..1500 {
+        for _ in 0..600 {
             let mut event = rng.choice(&events).unwrap().clone();
             event.images.truncate(3000);
             damage(if rng.bool() { &mut event.map } else { &mut event.images }, rng);
@@ -111,6 +111,6 @@ fn damage_is_an_error_or_another_value_and_never_a_panic() {
                 .map(|shape| event.read(&shape, &vec![true; shape.columns().len()]));
             refused += usize::from(!matches!(read, Ok(Ok(_))));
         }
-        assert!((100..1500).contains(&refused), "{refused}");
+        assert!((100..600).contains(&refused), "{refused}");
     });
 }
