@@ -5,5 +5,6 @@ mod cases;
 mod charsets;
 mod json;
 mod tables;
+mod texts;
 mod trial;
 mod values;
