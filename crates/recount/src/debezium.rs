@@ -5,7 +5,7 @@ use std::io::BufRead;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use num_bigint::BigInt;
+use num_bigint::{BigInt, Sign};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tjnl_extractor::Manifest;
@@ -65,16 +65,33 @@ pub(crate) fn read(
         let form = forms.of_row(&name, (schema.as_deref(), &table), lsn)?;
         let mut images = Images::new(operation, before, after);
         sheet.add(form, (operation, lsn), |summed, side| {
-            images.value(summed, side)?.map_or(Ok(Cell::LeftOut), |json| cell(json, summed))
+            images.value(summed, side)?.map_or(Ok(Cell::LeftOut), |json| {
+                mysql_cell(json, summed).unwrap_or_else(|| cell(json, summed))
+            })
         })
     })
+}
+
+/// MySQL's BIT is a number that is written as bytes, and its TIME is text that is written as a number.
+fn mysql_cell(json: &str, summed: &Summed) -> Option<Result<Cell>> {
+    let bits = || {
+        let bytes = STANDARD.decode(serde_json::from_str::<String>(json)?);
+        let bytes = bytes.map_err(|_| Error::Malformed("a bit string is not base64"))?;
+        Ok(Cell::scaled(BigInt::from_bytes_le(Sign::Plus, &bytes), 0))
+    };
+    match summed.column.source_type.split('(').next()? {
+        "mysql bit" | "mariadb bit" if json.starts_with('"') => Some(bits()),
+        "mysql time" | "mariadb time" if json != "null" => Some(Ok(Cell::LeftOut)),
+        _ => None,
+    }
 }
 
 fn precise_cell(json: &str, summed: &Summed) -> Result<Cell> {
     let text = || serde_json::from_str::<String>(json);
     match summed.column.column_type {
         _ if json == "null" => Ok(Cell::Null),
-        ColumnType::Decimal(_, scale) => unscaled(&text()?, scale.into()),
+        // MySQL's BIGINT UNSIGNED is a decimal that is written as a plain number.
+        ColumnType::Decimal(_, scale) if json.starts_with('"') => unscaled(&text()?, scale.into()),
         ColumnType::Numeric => {
             let WithScale { scale, value } = serde_json::from_str(json)?;
             unscaled(&value, scale)

@@ -8,7 +8,7 @@ use tjnl_codec::convert::write_text;
 use tjnl_model::time::Timestamp;
 use tjnl_model::{Column, ColumnType, Table, Value};
 
-use super::postgres;
+use super::{mysql, postgres};
 use crate::flat::{self, Fidelity};
 use crate::json::{write_integer, write_string, write_value};
 
@@ -49,10 +49,16 @@ pub(super) struct Encoding {
     second_digits: u32,
     /// What its text holds, if that is a type of PostgreSQL which Debezium does not leave as text.
     postgres: Option<Box<postgres::Type>>,
+    mysql: Option<mysql::Type>,
 }
 
 impl Encoding {
     pub(super) fn of(table: &Table, column: &Column, decimals: DecimalHandling) -> Self {
+        if let Some(declared) = mysql::declaration(&column.source_type) {
+            let (second_digits, mysql) =
+                (mysql::size(declared).min(9), mysql::Type::named(declared));
+            return Self { second_digits, mysql, ..Self::new(column.column_type, "", decimals) };
+        }
         // SQLite, which has no schemas, takes any words as the name of a type.
         let declared = if table.schema().is_some() { &column.source_type[..] } else { "" };
         Self::new(column.column_type, declared, decimals)
@@ -70,11 +76,14 @@ impl Encoding {
             }
             _ => 6,
         };
-        Self { column_type, decimals, second_digits, postgres: postgres.flatten() }
+        Self { column_type, decimals, second_digits, postgres: postgres.flatten(), mysql: None }
     }
 
     /// Appends a known value.
     pub(super) fn write(&self, out: &mut Vec<u8>, value: Value<'_>) -> Result<(), Unfit> {
+        if let Some(kind) = self.mysql.filter(|_| value != Value::Null) {
+            return kind.write(out, value);
+        }
         let (value, fidelity) = flat::fit(value, self.column_type);
         match (self.column_type, value) {
             _ if fidelity == Fidelity::Inexact => return Err(Unfit::OtherKind),

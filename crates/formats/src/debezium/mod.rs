@@ -4,6 +4,7 @@
 //! what a record says, the batch fails.
 
 mod encoding;
+mod mysql;
 mod opening;
 mod postgres;
 
