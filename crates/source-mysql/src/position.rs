@@ -46,7 +46,7 @@ pub(crate) struct Progress {
     pub(crate) waiting: Vec<Waiting>,
     /// Whether sending the tables that are owed has been given up, for now.
     pub(crate) is_stuck: bool,
-    /// Why capture is held.
+    /// The text of the fault that holds capture.
     pub(crate) held: Option<String>,
     /// Why the application's last checkpoint was not taken for one.
     pub(crate) ignored_checkpoint: Option<String>,
@@ -91,6 +91,10 @@ pub(crate) struct Waiting {
 }
 
 impl PreparedRows {
+    pub(crate) fn of_open_group(log: &Log) -> Self {
+        Self { place: log.cursor.place().clone(), group: log.cursor.open_group() }
+    }
+
     /// Opens the log inside the group.
     pub(crate) fn open(&self, site: &Site, naming: &Naming) -> Result<Log, Fault> {
         let mut log = Log::open_to_end(site, naming, &self.place)?;
@@ -124,6 +128,15 @@ impl AskedSnapshot {
 }
 
 impl Progress {
+    /// The position that it makes with this ledger.
+    pub(crate) fn encode_after(&self, ledger: &Ledger) -> Vec<u8> {
+        let mut position = ENVELOPE.begin();
+        position.push(b'\n');
+        position.extend_from_slice(ledger.lines());
+        serde_json::to_writer(&mut position, self).expect("it is plain data");
+        position
+    }
+
     /// Reads no more than this part of a position.
     pub(crate) fn decode(position: &[u8]) -> Result<Self, Fault> {
         serde_json::from_slice(split(position)?.1).map_err(damaged)
@@ -132,11 +145,7 @@ impl Progress {
 
 impl Position {
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let mut position = ENVELOPE.begin();
-        position.push(b'\n');
-        position.extend_from_slice(self.ledger.lines());
-        serde_json::to_writer(&mut position, &self.progress).expect("it is plain data");
-        position
+        self.progress.encode_after(&self.ledger)
     }
 
     pub(crate) fn decode(position: &[u8]) -> Result<Self, Fault> {

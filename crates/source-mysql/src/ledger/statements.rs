@@ -137,6 +137,7 @@ impl Follower<'_> {
                     Debt::because("a RENAME TABLE named it, and may have had no effect"),
                 );
             }
+            self.book.tables.get_mut(taken).into_iter().for_each(|entry| entry.is_vetted = false);
             return;
         }
         let reason = format!("it was renamed to {}", printable(&to.table));

@@ -193,8 +193,8 @@ impl Reading {
             .extend(window.cascaded.clone().into_iter().chain(std::mem::take(&mut window.spoiled)));
         let tables: BTreeSet<_> = job.tables.difference(&left_out).cloned().collect();
         let is_enough = match flow.position.progress.awaits_first_snapshot {
-            true => left_out.is_empty() || job.is_lenient,
-            false => !tables.is_empty(),
+            _ if !job.is_lenient => left_out.is_empty(),
+            is_first => is_first || !tables.is_empty(),
         };
         if !is_enough {
             return Ok(None);

@@ -1,8 +1,10 @@
 //! Opens a read view, and finds between which spots of the log its moment lies.
 
+use std::collections::BTreeSet;
+
 use tjnl_model::Fault;
 use tjnl_mysql_binlog::Xid;
-use tjnl_mysql_connect::{Connection, Flavor};
+use tjnl_mysql_connect::{Connection, Flavor, Server};
 
 use crate::log::{Spot, server};
 use crate::objects;
@@ -11,16 +13,22 @@ use crate::view::prepare_for_view;
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
 
+/// Earlier versions can show an XA transaction before they have logged its commit.
+const LOGS_XA_FIRST: (u16, u16, u16) = (8, 0, 30);
+
 /// What a view shows of the log.
 pub(super) struct Moment {
-    /// It shows every transaction before this.
-    pub(super) shows: Spot,
+    /// It shows every transaction before this, unless that is one of `committing`.
+    shows: Spot,
     /// It shows none after this.
     pub(super) hides: Spot,
-    /// Whether it hides all after `shows` too, as MariaDB's does, save for XA transactions.
-    pub(super) is_exact: bool,
-    /// A table of which it shows all before `hides`, since its writers were kept out meanwhile.
+    /// MariaDB tells where the moment is, but commits XA transactions outside the order of the log.
+    exactly: Option<Spot>,
+    /// The XA transactions that MariaDB had yet to end just before the moment.
+    committing: BTreeSet<Xid>,
+    /// A table whose writers were kept out meanwhile.
     pub(super) locked: Option<String>,
+    server: Server,
 }
 
 /// A session for a view.
@@ -40,31 +48,60 @@ impl Moment {
     ) -> Result<Option<Self>, Fault> {
         // A transaction is logged before it can be seen. They commit in the log's order, so all before this
         // spot can be seen once a later write of ours has returned.
-        let mut shows = server::end(&mut flow.sql)?;
+        let (server, mut shows) = (view.server(), server::end(&mut flow.sql)?);
         objects::touch(&mut flow.sql, &flow.site)?;
-        let is_exact = view.server().flavor == Flavor::MariaDb;
-        if is_exact && is_committing_xa(flow)? {
-            return Ok(None);
+        let lock = to_lock.map(|table| lock(flow, table)).transpose()?.flatten();
+        let mut committing = BTreeSet::new();
+        if server.flavor == Flavor::MariaDb {
+            shows = server::end(&mut flow.sql)?;
+            for row in flow.sql.query("XA RECOVER")? {
+                committing.insert(Xid::from_recovered(
+                    row.parse(0)?,
+                    row.parse(1)?,
+                    row.bytes(3).unwrap_or_default(),
+                ));
+            }
         }
-        let mut lock = to_lock.map(|table| lock(flow, table)).transpose()?.flatten();
         view.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")?;
-        let hides = server::end(lock.as_mut().unwrap_or(&mut flow.sql))?;
+        let hides = server::end(&mut flow.sql)?;
         // If the session has ended, the lock may have gone too early.
         let has_held = lock.is_some_and(|mut session| session.execute("UNLOCK TABLES").is_ok());
-        if is_exact {
-            let status = "SELECT VARIABLE_VALUE FROM information_schema.SESSION_STATUS WHERE VARIABLE_NAME =";
-            let row = view.one(&format!(
-                "SELECT ({status} 'BINLOG_SNAPSHOT_FILE'), ({status} 'BINLOG_SNAPSHOT_POSITION')"
-            ))?;
-            shows = Spot { file: row.text(0)?.to_owned(), offset: row.parse(1)? };
-        }
-        Ok(Some(Self {
-            shows,
-            hides,
-            is_exact,
-            locked: to_lock.filter(|_| has_held).map(str::to_owned),
-        }))
+        let exactly = (server.flavor == Flavor::MariaDb).then(|| exact_spot(view)).transpose()?;
+        let is_behind = flow
+            .xa
+            .recent
+            .iter()
+            .any(|xid| committing.contains(xid) && !flow.xa.prepared.contains_key(xid));
+        let locked = to_lock.filter(|_| has_held).map(str::to_owned);
+        Ok((!is_behind).then_some(Self { shows, hides, exactly, committing, locked, server }))
     }
+
+    /// Whether the view shows a table's changes by a commit that ends at `spot`, if that can be told.
+    pub(super) fn shows(&self, table: &str, spot: &Spot, xid: Option<&Xid>) -> Option<bool> {
+        match (&self.exactly, xid) {
+            (Some(exactly), None) => Some(spot <= exactly),
+            (Some(_), Some(xid)) => {
+                (*spot <= self.shows && !self.committing.contains(xid)).then_some(true)
+            }
+            (None, _) => {
+                (*spot <= self.shows || self.locked.as_deref() == Some(table)).then_some(true)
+            }
+        }
+    }
+
+    /// Whether the view hides a prepared transaction whose commit is not logged before `hides`.
+    pub(super) fn hides_prepared(&self) -> bool {
+        self.server.version >= LOGS_XA_FIRST
+    }
+}
+
+fn exact_spot(view: &mut Connection) -> Result<Spot, Fault> {
+    let status =
+        "SELECT VARIABLE_VALUE FROM information_schema.SESSION_STATUS WHERE VARIABLE_NAME =";
+    let row = view.one(&format!(
+        "SELECT ({status} 'BINLOG_SNAPSHOT_FILE'), ({status} 'BINLOG_SNAPSHOT_POSITION')"
+    ))?;
+    Ok(Spot { file: row.text(0)?.to_owned(), offset: row.parse(1)? })
 }
 
 /// Keeps one table's writers out, unless they keep it busy for a second. They do not wait while this does.
@@ -79,19 +116,4 @@ fn lock(flow: &Flow, table: &str) -> Result<Option<Connection>, Fault> {
         }
         Err(error) => Err(error.into()),
     }
-}
-
-/// MariaDB commits an XA transaction outside the log's order, so one that we have read may not show yet.
-fn is_committing_xa(flow: &mut Flow) -> Result<bool, Fault> {
-    if flow.recent_xids.is_empty() {
-        return Ok(false);
-    }
-    for row in flow.sql.query("XA RECOVER")? {
-        let xid =
-            Xid::from_recovered(row.parse(0)?, row.parse(1)?, row.bytes(3).unwrap_or_default());
-        if flow.recent_xids.contains(&xid) && !flow.prepared.contains_key(&xid) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

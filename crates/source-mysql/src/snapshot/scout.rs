@@ -11,7 +11,7 @@ use super::undo::{Changes, StoredRows};
 use crate::ledger::Children;
 use crate::log::{Ending, Item, Log, Maps, Side, Spot, server};
 use crate::site::dialect;
-use crate::stream::Flow;
+use crate::stream::{Flow, Transaction};
 
 /// The most that is kept of the changes to undo. A table with more waits until the stream has read them.
 const MAX_KEPT_BYTES: usize = 12 << 20;
@@ -60,8 +60,8 @@ struct Collector<'a> {
     window: Window,
     maps: Maps<Target>,
     group: Group,
-    /// What the cascades of each prepared transaction reach.
-    prepared: BTreeMap<Xid, BTreeSet<String>>,
+    /// What remains to be entered of each prepared transaction, if it commits.
+    prepared: BTreeMap<Xid, Group>,
     kept_bytes: usize,
 }
 
@@ -71,15 +71,18 @@ impl Scout {
         wanted: &BTreeSet<String>,
         moment: &Moment,
     ) -> Result<(Self, Window), Fault> {
-        let prepared =
-            flow.prepared.iter().map(|(xid, it)| (xid.clone(), it.reached().clone())).collect();
+        let group = |it: &Transaction| Group { reached: it.reached().clone(), ..Group::default() };
+        let prepared = flow.xa.prepared.iter().map(|(xid, it)| (xid.clone(), group(it))).collect();
         let (window, maps, group) = Default::default();
         let mut collector =
             Collector { flow, wanted, moment, window, maps, group, prepared, kept_bytes: 0 };
         // These may commit before the view's moment, and their rows lie behind the stream.
         for prepared in &flow.position.progress.prepared {
-            let is_wanted =
-                flow.prepared.get(&prepared.xid).is_some_and(|it| !it.tables.is_disjoint(wanted));
+            let is_wanted = flow
+                .xa
+                .prepared
+                .get(&prepared.xid)
+                .is_some_and(|it| !it.tables.is_disjoint(wanted));
             if let Some(rows) = prepared.rows.as_ref().filter(|_| is_wanted) {
                 let mut log = rows.open(&flow.site, &flow.naming)?;
                 while !collector.take_event(&mut log)? {}
@@ -90,6 +93,10 @@ impl Scout {
             && collector.window.spoiled.len() < wanted.len()
         {
             collector.take_event(&mut log)?;
+        }
+        if !moment.hides_prepared() {
+            let rows = collector.prepared.into_values().flat_map(|group| group.rows);
+            collector.window.busy.extend(rows.map(|(name, _)| name));
         }
         Ok((Self { log, named: BTreeSet::new(), has_database_gone: false }, collector.window))
     }
@@ -154,9 +161,7 @@ impl Collector<'_> {
                     }
                 }
             }
-            Item::Savepoint(name) => {
-                drop(self.group.savepoints.insert(name, self.group.rows.len()))
-            }
+            Item::Savepoint(name) => self.group.savepoints.extend([(name, self.group.rows.len())]),
             Item::RollbackTo(name) => match self.group.savepoints.get(&name) {
                 Some(&rows) => self.group.rows.truncate(rows),
                 None => spoiled.clone_from(self.wanted),
@@ -168,8 +173,8 @@ impl Collector<'_> {
             Item::Begin | Item::NextFile | Item::Nothing => {}
         }
         let spot = log.cursor.spot();
-        if let Some(ending) = ending {
-            spoiled.extend(self.end_group(ending, spot));
+        if ending.is_some_and(|ending| !self.end_group(ending, spot)) {
+            spoiled.clone_from(self.wanted);
         }
         for name in spoiled.into_iter().filter(|name| self.wanted.contains(name)) {
             self.window.changes.remove(&name);
@@ -194,34 +199,44 @@ impl Collector<'_> {
         children.chain(named.tables.iter().cloned()).collect()
     }
 
-    /// Gives the tables that the group has spoiled.
-    fn end_group(&mut self, ending: Ending, spot: &Spot) -> BTreeSet<String> {
-        let Group { rows, mut reached, .. } = std::mem::take(&mut self.group);
-        let (mut spoiled, is_xa) = (BTreeSet::new(), matches!(ending, Ending::Prepare(_)));
-        match ending {
-            Ending::Commit => {}
-            Ending::Rollback | Ending::RollbackPrepared(_) => return spoiled,
-            Ending::Prepare(xid) => drop(self.prepared.insert(xid, std::mem::take(&mut reached))),
-            Ending::CommitPrepared(xid) => match self.prepared.remove(&xid) {
-                Some(theirs) => reached = theirs,
-                None => return self.wanted.clone(),
-            },
-        }
-        for child in reached.intersection(self.wanted) {
-            self.window.cascaded.entry(child.clone()).or_insert_with(|| spot.clone());
-        }
-        for (name, stored) in rows {
-            let Some(changes) = self.window.changes.get_mut(&name) else { continue };
-            let is_shown = *spot <= self.moment.shows || self.moment.locked.as_ref() == Some(&name);
-            // A prepared transaction's locks keep its rows as they were, so by key its outcome does not matter.
-            if changes.has_key() || is_shown && !is_xa {
-                changes.push(stored);
-            } else if is_xa {
-                spoiled.insert(name);
-            } else if !self.moment.is_exact {
-                self.window.busy.insert(name);
+    /// Says whether all that the group has committed is known.
+    fn end_group(&mut self, ending: Ending, spot: &Spot) -> bool {
+        let mut group = std::mem::take(&mut self.group);
+        if ending != Ending::Rollback {
+            // By key it does not matter whether the view shows a change. Nor does the outcome of a prepared
+            // transaction, whose locks keep its rows as they were.
+            let changes = &mut self.window.changes;
+            for (name, stored) in std::mem::take(&mut group.rows) {
+                match changes.get_mut(&name) {
+                    Some(changes) if changes.has_key() => changes.push(stored),
+                    _ => group.rows.push((name, stored)),
+                }
             }
         }
-        spoiled
+        match ending {
+            Ending::Commit => self.commit(group, spot, None),
+            Ending::Rollback => {}
+            Ending::Prepare(xid) => self.prepared.extend([(xid, group)]),
+            Ending::RollbackPrepared(xid) => drop(self.prepared.remove(&xid)),
+            Ending::CommitPrepared(xid) => match self.prepared.remove(&xid) {
+                Some(group) => self.commit(group, spot, Some(&xid)),
+                None => return false,
+            },
+        }
+        true
+    }
+
+    /// Enters a transaction's cascades, and its changes to tables with no key.
+    fn commit(&mut self, group: Group, spot: &Spot, xid: Option<&Xid>) {
+        for child in group.reached.intersection(self.wanted) {
+            self.window.cascaded.entry(child.clone()).or_insert_with(|| spot.clone());
+        }
+        for (name, stored) in group.rows {
+            match (self.window.changes.get_mut(&name), self.moment.shows(&name, spot, xid)) {
+                (Some(changes), Some(true)) => changes.push(stored),
+                (Some(_), None) => self.window.busy.extend([name]),
+                _ => {}
+            }
+        }
     }
 }

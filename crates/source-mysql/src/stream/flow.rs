@@ -1,22 +1,22 @@
 //! Reads groups from the log, and enters what each has done in the position.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use tjnl_model::admin::Severity;
 use tjnl_model::source::{Commit, Sink, TxKey};
 use tjnl_model::{Fault, FaultKind};
-use tjnl_mysql_binlog::Xid;
 use tjnl_mysql_connect::Connection;
 use tjnl_mysql_rows::Dialect;
 
 use super::definitions::Surveys;
 use super::rows::Route;
 use super::transaction::{Context, Transaction};
-use crate::ledger::Debt;
+use super::xa::Xa;
+use crate::ledger::{Debt, Ledger};
 use crate::log::{Ending, Item, Log, Maps, Naming, Spot, continuity, gap, server};
 use crate::objects::{self, Registration};
-use crate::position::{Position, Prepared, PreparedRows};
+use crate::position::Position;
 use crate::site::{Site, dialect};
 use crate::{catalog, check};
 
@@ -25,7 +25,6 @@ const BATCH_BYTES: usize = 2 << 20;
 /// How long a batch waits for events that are known to be on their way. Each batch costs a sync.
 const LINGER: Duration = Duration::from_millis(20);
 const DOUBT_EVERY: Duration = Duration::from_secs(5);
-const RECENT_XIDS: usize = 1024;
 
 /// The stream's connections and all that it knows.
 pub(crate) struct Flow {
@@ -35,17 +34,15 @@ pub(crate) struct Flow {
     pub(crate) log: Log,
     /// Its place is that of the last position that was given. The log's cursor has the present one.
     pub(crate) position: Position,
-    pub(crate) prepared: BTreeMap<Xid, Transaction>,
-    /// The last XA transactions that committed.
-    pub(crate) recent_xids: VecDeque<Xid>,
+    pub(crate) xa: Xa,
     pub(super) end_at_opening: Spot,
-    /// While a group that has edited the ledger is open: the position before it, unless that has been given.
-    pub(super) frozen: Option<Option<Vec<u8>>>,
+    /// While a group with DDL is open: the ledger as it was before, which belongs to the cursor's place.
+    pub(super) frozen: Option<Ledger>,
     pub(super) surveys: Surveys,
     pub(super) logs_cascades: bool,
     pub(super) maps: Maps<Route>,
     pub(super) open: Transaction,
-    dialect: Dialect,
+    pub(super) dialect: Dialect,
     last_key: u64,
     /// When the log was last asked about, and where the cursor stood if there was more to read.
     doubted: (Instant, Option<Spot>),
@@ -86,8 +83,7 @@ impl Flow {
         let flow = Self {
             logs_cascades: catalog::logs_cascades(&mut sql)?,
             dialect: dialect(sql.server()),
-            prepared: BTreeMap::new(),
-            recent_xids: VecDeque::new(),
+            xa: Xa::default(),
             frozen: None,
             maps: Maps::default(),
             open: Transaction::new(TxKey(0)),
@@ -107,12 +103,7 @@ impl Flow {
     /// Announces the tables, and gives the sink the rows of the transactions that are prepared.
     pub(super) fn begin(&mut self, sink: &mut dyn Sink) -> Result<(), Fault> {
         self.announce_all(sink)?;
-        self.position
-            .progress
-            .prepared
-            .clone()
-            .iter()
-            .try_for_each(|it| self.read_prepared(it, sink))
+        self.read_prepared(None, sink)
     }
 
     /// Reads until the batch is full, a checkpoint has come, or nothing more has. Says whether it is the last.
@@ -156,12 +147,7 @@ impl Flow {
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
         self.maps.forget();
-        for prepared in self.position.progress.prepared.clone() {
-            if self.prepared.get(&prepared.xid).is_some_and(|it| !it.tables.is_disjoint(tables)) {
-                self.read_prepared(&prepared, sink)?;
-            }
-        }
-        Ok(())
+        self.read_prepared(Some(tables), sink)
     }
 
     /// Fails if the server has written what it does not send. A reader that waits outlasts a reset of the log.
@@ -193,8 +179,7 @@ impl Flow {
             Some(Item::End(ending)) => self.end_group(ending, sink)?,
             Some(Item::Definition { statement, may_be_of_temporary, is_whole_group }) => {
                 if !is_whole_group && self.frozen.is_none() {
-                    self.position.progress.place.clone_from(self.log.cursor.place());
-                    self.frozen = Some(Some(self.position.encode()));
+                    self.frozen = Some(self.position.ledger.clone());
                 }
                 let named = self.define(&statement, may_be_of_temporary, sink)?;
                 if is_whole_group {
@@ -222,36 +207,20 @@ impl Flow {
         match ending {
             Ending::Commit => self.commit(ended, sink)?,
             Ending::Rollback => sink.rollback(ended.key)?,
-            Ending::Prepare(xid) => {
-                let cursor = &self.log.cursor;
-                let rows =
-                    || PreparedRows { place: cursor.place().clone(), group: cursor.open_group() };
-                let prepared = Prepared { xid: xid.clone(), rows: ended.concerns_us.then(rows) };
-                // A transaction that has this id still has ended with no trace, which only a rollback does.
-                self.end_prepared(&xid).map_or(Ok(()), |earlier| sink.rollback(earlier.key))?;
-                self.position.progress.prepared.push(prepared);
-                self.prepared.insert(xid, ended);
-            }
-            Ending::CommitPrepared(xid) => {
-                match self.end_prepared(&xid) {
-                    Some(prepared) => self.commit(prepared, sink)?,
-                    None => self.owe_all(
-                        "an XA transaction that was prepared before capture began has committed",
-                    ),
-                }
-                self.recent_xids.truncate(RECENT_XIDS - 1);
-                self.recent_xids.push_front(xid);
-            }
-            Ending::RollbackPrepared(xid) => {
-                self.end_prepared(&xid).map_or(Ok(()), |prepared| sink.rollback(prepared.key))?;
-            }
+            Ending::Prepare(xid) => self.prepare(xid, ended, sink)?,
+            Ending::CommitPrepared(xid) => self.commit_prepared(xid, sink)?,
+            Ending::RollbackPrepared(xid) => self.roll_back_prepared(&xid, sink)?,
         }
         self.log.cursor.pass_group();
         (self.frozen, self.position.progress.held) = (None, None);
         Ok(())
     }
 
-    fn commit(&mut self, transaction: Transaction, sink: &mut dyn Sink) -> Result<(), Fault> {
+    pub(super) fn commit(
+        &mut self,
+        transaction: Transaction,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Fault> {
         let Transaction { key, effects, reports, .. } = transaction;
         if effects.has_changes || !reports.is_empty() {
             let mut commit = Commit::default();
@@ -266,42 +235,6 @@ impl Flow {
             ledger.owe(child, Debt::of_cascade());
         }
         effects.heard.into_iter().for_each(|heard| self.hear(heard));
-        Ok(())
-    }
-
-    fn end_prepared(&mut self, xid: &Xid) -> Option<Transaction> {
-        self.position.progress.prepared.retain(|prepared| prepared.xid != *xid);
-        self.prepared.remove(xid)
-    }
-
-    fn owe_all(&mut self, reason: &str) {
-        let names: Vec<_> =
-            self.position.ledger.names().filter(|it| self.site.takes(it)).cloned().collect();
-        names.iter().for_each(|name| self.position.ledger.owe(name, Debt::missed(reason)));
-    }
-
-    /// Reads a prepared transaction's rows again, on a connection of their own.
-    fn read_prepared(&mut self, prepared: &Prepared, sink: &mut dyn Sink) -> Result<(), Fault> {
-        self.prepared.remove(&prepared.xid).map_or(Ok(()), |earlier| sink.rollback(earlier.key))?;
-        let mut transaction = Transaction::new(self.new_key());
-        let Self { site, naming, dialect, position, .. } = self;
-        while let Some(rows) = &prepared.rows {
-            let (mut log, maps) = (rows.open(site, naming)?, &mut Maps::default());
-            let is_it = loop {
-                let context =
-                    Context { site, naming, dialect: *dialect, ledger: &mut position.ledger, maps };
-                if let Some(item) = transaction.take(log.next()?.0, context, sink)? {
-                    break matches!(item, Item::End(Ending::Prepare(xid)) if xid == prepared.xid);
-                }
-            };
-            if !is_it {
-                return Err(PreparedRows::lost());
-            } else if !transaction.must_be_read_again() {
-                break;
-            }
-            transaction.start_again(sink)?;
-        }
-        self.prepared.insert(prepared.xid.clone(), transaction);
         Ok(())
     }
 }

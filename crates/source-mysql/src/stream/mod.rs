@@ -8,6 +8,7 @@ mod rows;
 mod schedule;
 mod start;
 mod transaction;
+mod xa;
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,8 @@ pub(crate) use self::flow::Flow;
 use self::hand_over::HandOver;
 use self::schedule::{Schedule, Turn};
 pub(crate) use self::start::start;
-use crate::log::{Spot, fingerprint, server};
+pub(crate) use self::transaction::Transaction;
+use crate::log::{Place, Spot, fingerprint, server};
 use crate::position::Progress;
 use crate::site::Site;
 use crate::snapshot::Snapshot;
@@ -145,29 +147,25 @@ impl Stream {
     /// The position, if it says anything new. `is_wanted` gives one that has only moved, too.
     fn position(&mut self, is_wanted: bool) -> Option<Vec<u8>> {
         let (flow, given) = (&mut self.flow, &mut self.given);
-        if let Some(frozen) = &mut flow.frozen {
-            return frozen.take();
-        }
-        let is_edited = flow.position.ledger.is_edited();
-        let progress = &mut flow.position.progress;
+        let (ledger, progress) =
+            (flow.frozen.as_ref().unwrap_or(&flow.position.ledger), &mut flow.position.progress);
         // A snapshot edits the ledger for each table, and nothing needs that before its end.
         if self.snapshot.is_some() && self.stopped.is_none() && *progress == given.progress {
             return None;
         }
         let place = flow.log.cursor.place();
-        let file = |place: &crate::log::Place| place.spot.as_ref().map(|spot| spot.file.clone());
+        let file = |place: &Place| place.spot.as_ref().map(|spot| spot.file.clone());
         let may_move = is_wanted
             || given.at.elapsed() >= IDLE_ADVANCE
             || file(place) != file(&given.progress.place);
-        let ledger =
-            if is_edited { fingerprint(flow.position.ledger.lines()) } else { given.ledger };
-        let is_news = *progress != given.progress || ledger != given.ledger;
+        let lines = if ledger.is_edited() { fingerprint(ledger.lines()) } else { given.ledger };
+        let is_news = *progress != given.progress || lines != given.ledger;
         if !is_news && (!may_move || *place == progress.place) {
             return None;
         }
         progress.place.clone_from(place);
-        *given = Given { progress: progress.clone(), ledger, at: Instant::now() };
-        Some(flow.position.encode())
+        *given = Given { progress: progress.clone(), ledger: lines, at: Instant::now() };
+        Some(progress.encode_after(ledger))
     }
 }
 
@@ -180,7 +178,7 @@ impl Source for Stream {
         match self.work(&mut batch, sink) {
             Ok(()) => {}
             Err(fault) if fault.kind() == FaultKind::Gap || fault.why_held().is_some() => {
-                self.flow.position.progress.held = fault.why_held().map(str::to_owned);
+                self.flow.position.progress.held = fault.why_held().map(|_| fault.to_string());
                 (self.stopped, batch) = (Some(fault), Batch::default());
                 batch.position = self.position(false);
                 return self.stopped.take_if(|_| batch.position.is_none()).map_or(Ok(batch), Err);

@@ -19,7 +19,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(30);
 const CASCADE_DELAY: Duration = Duration::from_secs(60);
 /// After so many tries in a row have left something owed, nothing waits for the next.
 const MAX_ROUNDS: u32 = 9;
-/// From this try on, a first snapshot takes the tables that it can get, and leaves the others owed.
+/// From this try on, a snapshot takes the tables that it can get, and leaves the others owed.
 const LENIENT_FROM_ROUND: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -168,7 +168,8 @@ impl Schedule {
         if job.tables.is_empty() && job.vacated.is_empty() {
             return Ok(None);
         }
-        let snapshot = Snapshot::begin(flow, job, 0, &mut self.blocked_until)?;
+        let snapshot =
+            Snapshot::begin(flow, Job { is_lenient: true, ..job }, 0, &mut self.blocked_until)?;
         Ok(snapshot.map(|snapshot| Turn::Take(Box::new(snapshot))))
     }
 

@@ -1,9 +1,9 @@
 //! What capture does when the log is not the one that it read: it goes on exactly, or it stops.
 
-use tjnl_model::{Fault, FaultKind};
+use tjnl_model::{Fault, FaultKind, Remedy};
 use tjnl_testkit::mysql::{Kind, Server};
 
-use crate::support::{System, assert_has, on_both};
+use crate::support::{System, assert_has, eventually, on_both};
 
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY)";
 
@@ -40,7 +40,7 @@ fn restart(system: &mut System) -> Vec<String> {
 fn purge(system: &System) {
     system.sql("FLUSH BINARY LOGS");
     let newest = system.sql("SHOW BINARY LOGS");
-    crate::support::eventually(|| {
+    eventually(|| {
         system
             .sql(&format!("FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS; PURGE BINARY LOGS TO '{newest}'"));
         system.db.connect().query("SHOW BINARY LOGS").unwrap().len() == 1
@@ -130,7 +130,7 @@ fn a_failover_goes_on_only_to_a_replica_that_has_all_that_was_read() {
         system.move_to(&db.on(&behind).url());
         insert(&system, 100..140);
         let gap = assert_gap(&mut system, "lacks transactions that capture has read");
-        assert!(gap.remedies().contains(&tjnl_model::Remedy::Recheck));
+        assert!(gap.remedies().contains(&Remedy::Recheck));
 
         system.db = db.on(&whole);
         system.move_to(&db.on(&whole).url());
@@ -154,8 +154,8 @@ fn without_gtids_a_restart_of_the_server_goes_on_and_another_server_is_a_gap() {
     server.restart();
     insert(&system, 3..4);
     assert_eq!(system.run(), ["c t(2)", "c t(3)"]);
-    let other = Server::shared(Kind::MySql).database_named(system.db.name());
-    system.move_to(&other.url());
+    let other = Server::start(Kind::MySql, &options);
+    system.move_to(&other.database_named(system.db.name()).url());
     assert_gap(&mut system, "without GTIDs");
     system.move_to(&system.db.url());
     purge(&system);

@@ -24,7 +24,9 @@ fn started(kind: Kind, scope: Scope) -> System {
 
 #[track_caller]
 fn assert_held(system: &mut System, words: &str) {
-    assert_has(system.try_run().unwrap_err().why_held().unwrap(), words);
+    let hold = system.try_run().unwrap_err();
+    assert!(hold.why_held().is_some(), "{hold}");
+    assert_has(hold, words);
     assert!(!format!("{:?}", system.journal).contains("secret"));
     assert_has(system.status(), words);
 }

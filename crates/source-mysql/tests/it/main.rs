@@ -3,6 +3,7 @@
 mod contract;
 mod gaps;
 mod hidden;
+mod joins;
 mod migrations;
 mod support;
 mod transactions;

@@ -148,7 +148,7 @@ fn a_child_is_sent_anew_by_the_checkpoint_after_a_cascade_and_not_after_other_ch
              CREATE TABLE c (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id) ON UPDATE CASCADE ON DELETE CASCADE);
              INSERT INTO p VALUES (1, 1), (2, 2); INSERT INTO c VALUES (1, 1), (2, 2)",
         );
-        system.set_scope(Scope::new([Definition::new(["c", "g"]).checkpoints(["*"])]));
+        system.set_scope(Scope::new([Definition::new(["c", "g*"]).checkpoints(["*"])]));
         system.set_cascades(Cascades::Resend);
         system.install(|_| {}).unwrap();
         system.sql(

@@ -1,6 +1,8 @@
 //! Transactions that the log does not give as one run of rows and a commit.
 
-use crate::support::{System, on_both};
+use tjnl_testkit::mysql::{Kind, Server};
+
+use crate::support::{System, eventually, on_both};
 
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY)";
 
@@ -14,7 +16,7 @@ fn prepare(system: &System, id: u32) -> String {
 
 /// The session that prepared it may not have gone yet.
 fn end(system: &System, how: &str, xid: &str) {
-    crate::support::eventually(|| system.db.connect().execute(&format!("XA {how} {xid}")).is_ok());
+    eventually(|| system.db.connect().execute(&format!("XA {how} {xid}")).is_ok());
 }
 
 #[test]
@@ -39,10 +41,12 @@ fn an_xa_transaction_comes_at_its_commit_across_openings_and_never_after_a_rollb
 #[test]
 fn an_xa_transaction_from_before_capture_or_its_first_snapshot_is_not_lost() {
     on_both(|kind| {
-        // Its commit has every system of the server send its tables anew.
-        let server = tjnl_testkit::mysql::Server::start(kind, &[]);
+        let server = Server::start(kind, &[]);
         let mut system = System::on(&server, TABLE);
+        let long_before = prepare(&system, 3);
+        system.sql(&"FLUSH BINARY LOGS;".repeat(4));
         let before_capture = prepare(&system, 1);
+        system.sql("FLUSH BINARY LOGS");
         system.install(|options| options.snapshot = true).unwrap();
         let before_snapshot = prepare(&system, 2);
         let mut source = system.open().unwrap();
@@ -52,7 +56,9 @@ fn an_xa_transaction_from_before_capture_or_its_first_snapshot_is_not_lost() {
         drop(source);
         assert_eq!(system.take_lines(), ["t t", "c t(2)"]);
         end(&system, "COMMIT", &before_capture);
-        assert_eq!(system.run(), ["t t; r t(1); r t(2)"]);
+        assert_eq!(system.run(), ["c t(1)"]);
+        end(&system, "COMMIT", &long_before);
+        assert_eq!(system.run(), ["t t; r t(1); r t(2); r t(3)"]);
         assert!(system.journal.table_changes[0].changes_missed);
     });
 }
@@ -73,7 +79,7 @@ fn rows_that_a_savepoint_has_undone_are_dropped_though_the_log_has_them() {
         system.sql(&format!("BEGIN; {}; COMMIT; BEGIN; {}; ROLLBACK", work(10), work(20)));
         assert_eq!(system.run(), ["c t(10); c t(14)"]);
         // MySQL allows no temporary table in XA.
-        if kind == tjnl_testkit::mysql::Kind::MariaDb {
+        if kind == Kind::MariaDb {
             system.sql(&format!("XA START {xid}; {}; XA END {xid}; XA PREPARE {xid}", work(30)));
             assert_eq!(system.run(), [""; 0]);
             end(&system, "COMMIT", &xid);
