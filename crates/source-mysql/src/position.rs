@@ -102,7 +102,7 @@ impl PreparedRows {
             match log.next().map(|(item, _)| item.ends_group()) {
                 Ok(true) => log.cursor.pass_group(),
                 Ok(false) => {}
-                Err(Stop::Ended) => return Err(Self::lost()),
+                Err(Stop::Ended) if self.place.spot.is_none() => return Err(Self::lost()),
                 Err(stop) => return Err(stop.into()),
             }
         }
@@ -270,4 +270,36 @@ fn split(position: &[u8]) -> Result<(&[u8], &[u8]), Fault> {
 fn damaged(why: impl std::fmt::Display) -> Fault {
     Fault::new(FaultKind::Failed, format!("the journal's position is damaged ({why})"))
         .advise_restart()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As version 1 stored it. Every release must read these bytes, so they never change.
+    const STORED_1: &[u8] = include_bytes!("position_1.fixture");
+
+    #[test]
+    fn a_position_of_version_1_is_read_whole() {
+        let position = Position::decode(STORED_1).unwrap();
+        assert_eq!(String::from_utf8(position.encode()).unwrap().as_bytes(), STORED_1);
+        let spots: Vec<_> = position.places().map(|it| it.spot.as_ref().unwrap().offset).collect();
+        assert_eq!(spots, [5_000_000_000, 900]);
+        assert_eq!(position.ledger.last_given("gone").unwrap().unwrap().columns()[0].name, "id");
+        assert_eq!(
+            [3, 4, 5, 6, 7].map(|it| position.has_answered(it)),
+            [true, false, false, true, false]
+        );
+        assert_eq!(position.stale_tables()[0].what, "it uses MyISAM");
+    }
+
+    #[test]
+    fn another_kind_of_position_is_refused_by_name() {
+        let newer = [b"mysql\x02", &STORED_1[6..]].concat();
+        for (bytes, words) in
+            [(&newer[..], "newer"), (b"\x02{}", "not of MySQL"), (&STORED_1[..99], "damaged")]
+        {
+            assert!(Position::decode(bytes).unwrap_err().to_string().contains(words));
+        }
+    }
 }

@@ -81,16 +81,22 @@ pub(crate) fn confirm(sql: &mut Connection, site: &Site, place: &Place) -> Resul
 
 fn has_anchor(site: &Site, place: &Place) -> Result<bool, Fault> {
     let (Some(spot), Some(anchor)) = (&place.spot, place.anchor) else { return Ok(false) };
-    let mut events = probe(server::connect_to(site, &place.server)?, &spot.file, anchor.offset)?;
-    loop {
-        match next_event(&mut events) {
-            Ok(event) if event.end.is_none() || matches!(event.body, Body::Format) => {}
-            Ok(event) => return Ok(fingerprint(event.bytes) == anchor.fingerprint),
-            // In another log, the offset may be in the middle of an event, or at the end.
-            Err(Stop::Ended | Stop::Refused(_) | Stop::Garbled(_)) => return Ok(false),
-            Err(stop @ Stop::Lost(_)) => return Err(stop.into()),
+    // A dump that is killed ends as one does at the end of the log, so that counts only the second time.
+    for _ in 0..2 {
+        let mut events =
+            probe(server::connect_to(site, &place.server)?, &spot.file, anchor.offset)?;
+        loop {
+            match next_event(&mut events) {
+                Ok(event) if event.end.is_none() || matches!(event.body, Body::Format) => {}
+                Ok(event) => return Ok(fingerprint(event.bytes) == anchor.fingerprint),
+                // In another log, the offset may be in the middle of an event, or at the end.
+                Err(Stop::Refused(_) | Stop::Garbled(_)) => return Ok(false),
+                Err(Stop::Ended) => break,
+                Err(stop @ Stop::Lost(_)) => return Err(stop.into()),
+            }
         }
     }
+    Ok(false)
 }
 
 fn by_gtids(

@@ -74,7 +74,7 @@ impl System {
 
     fn renew_admin(&mut self) {
         let admin = MysqlAdmin::new(&self.url, self.owner.clone()).unwrap();
-        self.admin = admin.settings(self.settings.clone());
+        self.admin = admin.settings(self.settings);
     }
 
     /// Runs statements as root in a new session, and returns the first value of the last row.
