@@ -11,6 +11,7 @@ use tjnl_model::{Checkpoint, Fault, FaultKind, count, some_of};
 use crate::catch_up;
 use crate::database::Database;
 use crate::position::{AwaitedTable, Position};
+use crate::remodel::RoomWasMade;
 use crate::resends::Resends;
 use crate::settings::Settings;
 use crate::stop::TableStop;
@@ -153,6 +154,7 @@ impl Applier {
                     self.last_check = self.database.settings.clock.now();
                     return Ok(Some(batch));
                 }
+                Err(fault) if fault.downcast_ref::<RoomWasMade>().is_some() => {}
                 Err(fault) if self.database.behind.is_some() => self.mend_copy(fault)?,
                 Err(fault) => overcome.push(self.await_resend(fault)?),
             }

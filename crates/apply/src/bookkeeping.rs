@@ -7,14 +7,24 @@ use crate::target::{Action, CopiedTable, Rows, Session, TableName, WriteError};
 
 pub(crate) const POSITION_TABLE: &str = "tjnl_position";
 pub(crate) const CATALOG_TABLE: &str = "tjnl_tables";
-/// That of a row in either table. A later version may add columns, and keeps these.
+/// Only a target whose table changes commit by themselves has it.
+pub(crate) const REMODELING_TABLE: &str = "tjnl_remodeling";
+pub(crate) const OWN_TABLES: [&str; 3] = [POSITION_TABLE, CATALOG_TABLE, REMODELING_TABLE];
+/// That of a row in any of them. A later version may add columns, and keeps these.
 pub(crate) const VERSION: i64 = 1;
 
-/// One of the two tables. Its first two columns are its key, and its third is the row's version.
+/// One of those tables. Its first two columns are its key, and its third is the row's version.
 pub(crate) struct OwnTable(CopiedTable);
 
 /// The values of one of its rows, to be taken in order.
 pub(crate) struct Fields<'a>(std::slice::Iter<'a, Value<'a>>);
+
+impl TableName {
+    /// Whether it is the name of one of the applier's own tables.
+    pub fn is_bookkeeping(&self) -> bool {
+        OWN_TABLES.contains(&self.name.as_str())
+    }
+}
 
 impl OwnTable {
     pub(crate) fn new(schema: Option<&str>, name: &str, columns: &[(&str, ColumnType)]) -> Self {
@@ -63,7 +73,19 @@ impl OwnTable {
         }
         let action = if is_new { Action::Insert } else { Action::Update };
         let columns: Vec<_> = (0..values.len()).collect();
-        session.write(&self.0, action, Rows::new(&columns, values)).map_err(|error| match error {
+        self.send(session, action, Rows::new(&columns, values))
+    }
+
+    pub(crate) fn remove(
+        &self,
+        session: &mut dyn Session,
+        key: [Value<'_>; 2],
+    ) -> Result<(), Fault> {
+        self.send(session, Action::Delete, Rows::new(&[0, 1], &key))
+    }
+
+    fn send(&self, session: &mut dyn Session, action: Action, rows: Rows<'_>) -> Result<(), Fault> {
+        session.write(&self.0, action, rows).map_err(|error| match error {
             WriteError::Fault(fault) => fault,
             WriteError::Inexact { why, .. } | WriteError::Rejected { why, .. } => {
                 self.fault(&format!("cannot be written: {why}"))

@@ -1,5 +1,7 @@
 //! Which tables of a target are copies, and of what: the table `tjnl_tables`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 use tjnl_model::ColumnType::{BigInt, Boolean, Text};
 use tjnl_model::{Column, Fault, Table, Value};
@@ -26,6 +28,15 @@ pub struct TableRecord {
     pub(crate) left_columns: Vec<String>,
 }
 
+/// The names that the tables of every copy in a target have taken.
+#[derive(Default)]
+pub(crate) struct Taken {
+    /// By the schema, and the name as the target compares it.
+    holders: BTreeMap<(Option<String>, String), TableRecord>,
+    /// As their sources qualify them.
+    sources: BTreeSet<String>,
+}
+
 /// The column `layout`, as JSON.
 #[derive(Serialize, Deserialize)]
 struct StoredLayout {
@@ -34,12 +45,58 @@ struct StoredLayout {
     left_columns: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct StoredColumn {
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StoredColumn {
     name: String,
     r#type: String,
     key: bool,
     source_type: String,
+}
+
+impl Taken {
+    pub(crate) fn read(session: &mut dyn Session, home: Option<&str>) -> Result<Self, Fault> {
+        let mut taken = Self::default();
+        for record in TableRecord::read_all(session, home)? {
+            taken.add(session, record);
+        }
+        Ok(taken)
+    }
+
+    pub(crate) fn add(&mut self, session: &dyn Session, record: TableRecord) {
+        let TableName { schema, name } = &record.table.name;
+        self.sources.insert(record.source.qualified());
+        self.holders.entry((schema.clone(), session.comparable_name(name))).or_insert(record);
+    }
+
+    pub(crate) fn holder(
+        &self,
+        schema: Option<&str>,
+        comparable_name: &str,
+    ) -> Option<&TableRecord> {
+        self.holders.get(&(schema.map(str::to_owned), comparable_name.to_owned()))
+    }
+
+    pub(crate) fn has_namesake(&self, source: &SourceName) -> bool {
+        self.sources.contains(&source.qualified())
+    }
+}
+
+impl From<&Column> for StoredColumn {
+    fn from(column: &Column) -> Self {
+        Self {
+            name: column.name.clone(),
+            r#type: column.column_type.to_string(),
+            key: column.key,
+            source_type: column.source_type.clone(),
+        }
+    }
+}
+
+impl StoredColumn {
+    pub(crate) fn column(&self) -> Option<Column> {
+        let column = Column::new(&self.name, self.r#type.parse().ok()?);
+        Some(column.key(self.key).source_type(&self.source_type))
+    }
 }
 
 impl TableRecord {
@@ -62,14 +119,8 @@ impl TableRecord {
         home: Option<&str>,
         is_new: bool,
     ) -> Result<(), Fault> {
-        let columns = self.table.source.columns().iter().map(|column| StoredColumn {
-            name: column.name.clone(),
-            r#type: column.column_type.to_string(),
-            key: column.key,
-            source_type: column.source_type.clone(),
-        });
         let layout = StoredLayout {
-            columns: columns.collect(),
+            columns: self.table.source.columns().iter().map(StoredColumn::from).collect(),
             earlier_layouts: self.earlier_layouts.clone(),
             left_columns: self.left_columns.clone(),
         };
@@ -105,11 +156,7 @@ impl TableRecord {
         let is_adopted = fields.flag()?;
         let StoredLayout { columns, earlier_layouts, left_columns } =
             serde_json::from_str(&fields.text()?).ok()?;
-        let column = |stored: StoredColumn| {
-            let column = Column::new(stored.name, stored.r#type.parse().ok()?);
-            Some(column.key(stored.key).source_type(stored.source_type))
-        };
-        let columns = columns.into_iter().map(column).collect::<Option<_>>()?;
+        let columns = columns.iter().map(StoredColumn::column).collect::<Option<_>>()?;
         let layout = Table::new(source.schema.as_deref(), &source.name, columns).ok()?;
         let table = CopiedTable { name, source: layout };
         Some(Self { source, table, is_adopted, writer, earlier_layouts, left_columns })

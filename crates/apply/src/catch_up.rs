@@ -10,6 +10,7 @@ use tjnl_model::{Checkpoint, Fault, FaultKind, count};
 
 use crate::database::Database;
 use crate::position::{AwaitedTable, Position};
+use crate::remodel::RoomWasMade;
 use crate::resends::Resends;
 use crate::stop::TableStop;
 
@@ -50,6 +51,9 @@ pub(crate) fn overcome(
         replay(database, &mut reader, &behind, &up_to(deliverer, &behind, end, later_records))
     {
         database.abort();
+        if fault.downcast_ref::<RoomWasMade>().is_some() {
+            continue;
+        }
         // The changes of a table may have given way to its rows sent anew the first time too.
         let Some(TableStop { table, .. }) = fault.downcast_ref() else { return Err(fault) };
         let mut resends = Resends::default();

@@ -289,6 +289,7 @@ impl Destination for Database {
         position.source_time = batch.last_time.or(position.source_time);
         position.applied_time = Some(settings.clock.now());
         position.write(session, home, &settings.id, batch.is_first)?;
+        session.prepare_commit()?;
 
         let details = Details { queue_id: position.queue_id.clone(), next_message: messages.end };
         let mut summary = summary.clone();

@@ -14,6 +14,7 @@
 //! assert_eq!(rows.iter().last(), Some(&[Value::Int(2), Value::Null][..]));
 //! ```
 
+pub mod remodel;
 pub mod target;
 
 mod applier;
@@ -23,6 +24,7 @@ mod catch_up;
 mod database;
 mod names;
 mod net;
+mod origin;
 mod position;
 mod resends;
 mod schema;
@@ -36,6 +38,7 @@ pub use applier::Applier;
 pub use catalog::TableRecord;
 pub use database::Database;
 pub use names::{CopyId, SourceName};
+pub use origin::Origin;
 pub use position::Position;
 pub use settings::Settings;
 pub use state::CopyState;

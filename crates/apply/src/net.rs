@@ -98,6 +98,11 @@ impl NetChanges {
         Ok(true)
     }
 
+    /// Whether this row's key has a change.
+    pub(crate) fn has(&mut self, values: &[Value<'_>]) -> Result<bool, Fault> {
+        Ok(self.find_row(values)?.1.is_some())
+    }
+
     /// Forgets the change to this row's key, and says whether there was one.
     pub(crate) fn remove(&mut self, values: &[Value<'_>]) -> Result<bool, Fault> {
         let (hash, Some(at)) = self.find_row(values)? else { return Ok(false) };

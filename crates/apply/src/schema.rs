@@ -7,8 +7,8 @@ use tjnl_model::{
     Column, ColumnType, Fault, FaultKind, Operation, Remedy, Table, Value, printable,
 };
 
-use crate::bookkeeping::{CATALOG_TABLE, POSITION_TABLE};
-use crate::catalog::TableRecord;
+use crate::bookkeeping::{CATALOG_TABLE, OWN_TABLES};
+use crate::catalog::{TableRecord, Taken};
 use crate::names::SourceName;
 use crate::settings::Settings;
 use crate::target::{Alteration, CopiedTable, Description, Session, TableName};
@@ -26,16 +26,24 @@ pub(crate) struct Schema<'a> {
 }
 
 impl Schema<'_> {
-    /// Makes the target's table ready for this row. `known` is its record, if it has one.
+    /// Makes the target's table ready for this row. `known` is its record, if it has one. `taken` is
+    /// read when the transaction first needs it.
     pub(crate) fn prepare(
         &mut self,
         known: Option<&TableRecord>,
+        taken: &mut Option<Taken>,
         row: &Row<'_>,
     ) -> Result<(TableRecord, Description), Fault> {
         let is_truncate = row.operation == Operation::Truncate;
         let mut record = match known {
             Some(known) => known.clone(),
-            None => self.new_record(row)?,
+            None => {
+                let read = taken.take().map_or_else(|| Taken::read(self.session, self.home), Ok)?;
+                let taken = taken.insert(read);
+                let record = self.new_record(taken, row)?;
+                taken.add(self.session, record.clone());
+                record
+            }
         };
         self.refuse_feedback(&record.table.name)?;
         let before = record.table.source.clone();
@@ -80,21 +88,14 @@ impl Schema<'_> {
         Err(Fault::new(FaultKind::Config, text))
     }
 
-    fn new_record(&mut self, row: &Row<'_>) -> Result<TableRecord, Fault> {
+    fn new_record(&self, taken: &Taken, row: &Row<'_>) -> Result<TableRecord, Fault> {
         let (source, id) = (SourceName::of(row), &self.settings.id);
         let keeps_schema = self.settings.target.has_schemas() && id.schema.is_none();
         let schema = source.schema.as_deref().filter(|_| keeps_schema).or(self.home);
-        let records = TableRecord::read_all(self.session, self.home)?;
-        let comparable = |name: &str| self.session.comparable_name(name);
-        let has_namesake = records.iter().any(|it| it.source.qualified() == source.qualified());
-        for name in source.candidates(has_namesake) {
-            let holder = records.iter().find(|TableRecord { table, .. }| {
-                table.name.schema.as_deref() == schema
-                    && comparable(&table.name.name) == comparable(&name)
-            });
-            let is_reserved = schema == self.home
-                && [POSITION_TABLE, CATALOG_TABLE].contains(&comparable(&name).as_str());
-            match holder {
+        for name in source.candidates(taken.has_namesake(&source)) {
+            let comparable = self.session.comparable_name(&name);
+            let is_reserved = schema == self.home && OWN_TABLES.contains(&comparable.as_str());
+            match taken.holder(schema, &comparable) {
                 Some(holder) if !holder.is_written_by(id) => return Err(another_queues(holder)),
                 None if !is_reserved => {}
                 _ => continue,

@@ -22,6 +22,9 @@ pub struct Settings {
     pub id: CopyId,
     /// Whether a table that the target has already may be written.
     pub adopt: bool,
+    /// Whether a MySQL source leaves out the rows that its foreign keys' actions change, so that the
+    /// target's must change them.
+    pub cascades: bool,
     /// The capture that must not see what is written, if the system has one.
     pub capture: Option<Owner>,
     /// Opens a reader of the queue. With it, a copy that is behind catches up from what is retained.
@@ -40,6 +43,7 @@ impl Settings {
             target,
             id,
             adopt: false,
+            cascades: false,
             capture: None,
             retained: None,
             clock,

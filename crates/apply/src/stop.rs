@@ -5,7 +5,7 @@ use tjnl_model::{Fault, FaultKind, Remedy, Value, printable};
 
 use crate::catalog::TableRecord;
 use crate::names::SourceName;
-use crate::target::{Action, Rows, TableName, WriteError, explain_referrer};
+use crate::target::{Action, Cascade, Rows, TableName, WriteError, explain_referrer};
 
 const SHOWN_COLUMNS: usize = 8;
 const SHOWN_CHARACTERS: usize = 60;
@@ -62,6 +62,14 @@ impl TableRecord {
                 self.stop(cause, &format!("{in_target}; or correct the value in the source, and"))
             }
             WriteError::Rejected { row, why } => self.stop_as_rejected(&named(row), &why),
+            WriteError::Referred { row, by } if rows.cascade() == Cascade::UnlessUpdate => {
+                let cause = format!(
+                    "{} in table {table} was either deleted or given another key, and the source does \
+                     not say what became of the rows of table {by} that refer to it",
+                    named(row)
+                );
+                self.stop(cause, "In one snapshot with the tables that refer to it,")
+            }
             WriteError::Referred { row, by } => {
                 self.stop_as_referred(&format!("the change to {}", named(row)), &by)
             }

@@ -5,7 +5,8 @@ use tjnl_model::{Fault, Operation, Table, TableId, Value, printable};
 
 use crate::catalog::TableRecord;
 use crate::net::NetChanges;
-use crate::target::{Action, Description, Rows, Session, WriteError};
+use crate::origin::Origin;
+use crate::target::{Action, Cascade, Description, Rows, Session, WriteError};
 
 /// One table under one layout, for one transaction of the target.
 ///
@@ -19,6 +20,8 @@ pub(crate) struct TableWriter {
     places: Option<Vec<Option<usize>>>,
     found: Description,
     has_extra_columns: bool,
+    /// Whether the actions of the target's foreign keys stand in for rows that the source leaves out.
+    cascades: bool,
     /// For a table in the source's order, these are deletes that wait for their transaction's end: by
     /// then the rows that refer to theirs have gone, or an insert has brought the key back.
     waiting: NetChanges,
@@ -66,8 +69,14 @@ impl From<Fault> for Halt {
 }
 
 impl TableWriter {
-    pub(crate) fn new(record: TableRecord, found: Description, layout: &Table) -> Self {
+    pub(crate) fn new(
+        record: TableRecord,
+        found: Description,
+        layout: &Table,
+        cascades: bool,
+    ) -> Self {
         let source = &record.table.source;
+        let is_from_mysql = layout.columns().iter().any(|it| Origin::of(layout, it).0.is_mysql());
         let places = (source.id() != layout.id()).then(|| {
             let place = |name: &String| layout.columns().iter().position(|it| it.name == *name);
             source.columns().iter().map(|column| place(&column.name)).collect()
@@ -76,6 +85,7 @@ impl TableWriter {
             layout: layout.id(),
             places,
             has_extra_columns: found.columns.len() > source.columns().len(),
+            cascades: cascades && found.has_foreign_keys && is_from_mysql,
             found,
             waiting: NetChanges::new(source),
             is_being_replaced: false,
@@ -137,6 +147,30 @@ impl TableWriter {
             self.flush(session)?;
         }
         Ok(())
+    }
+
+    /// Whether a delete waits only for the next record, which tells what it may have been.
+    pub(crate) fn holds_cascade(&self) -> bool {
+        self.cascades && !self.is_being_replaced && self.waiting.len() > 0
+    }
+
+    /// Writes that delete, and lets it cascade. `next` is the transaction's next record, if it has one.
+    pub(crate) fn release_cascade(
+        &mut self,
+        session: &mut dyn Session,
+        next: Option<&Row<'_>>,
+    ) -> Result<(), Fault> {
+        let is_own_insert =
+            |row: &&Row<'_>| row.operation == Operation::Insert && self.record.source.is_of(row);
+        let cascade = match next.filter(is_own_insert) {
+            Some(row) if row.table.id() != self.record.table.source.id() => Cascade::UnlessUpdate,
+            Some(row) if !self.waiting.has(row.values)? => Cascade::UnlessUpdate,
+            _ => Cascade::Allowed,
+        };
+        let record = &self.record;
+        self.waiting.drain(&mut |action, rows| {
+            write(session, record, action, rows.cascading(cascade)).map_err(Halt::into_fault)
+        })
     }
 
     /// Writes what waits, but for the deletes of rows that are referred to. A replacement stays open.
@@ -252,10 +286,15 @@ impl TableWriter {
             _ => value.is_known().then_some((at, value)),
         });
         let (columns, given): (Vec<_>, Vec<_>) = given.unzip();
+        let rows = Rows::new(&columns, &given).cascading(match action {
+            Action::Update if self.cascades => Cascade::Allowed,
+            Action::Delete if self.cascades => Cascade::UnlessUpdate,
+            _ => Cascade::Refused,
+        });
         // A deleted row may hold the unique value that this one takes.
         let must_flush = self.found.has_unique_index || !self.found.has_foreign_keys;
         let outcome = if must_flush { self.flush(session) } else { Ok(()) }
-            .and_then(|()| write(session, &self.record, action, Rows::new(&columns, &given)));
+            .and_then(|()| write(session, &self.record, action, rows));
         if is_back && outcome.is_err() {
             // The next try must find the delete again.
             self.waiting.add(Operation::Delete, values, era)?;

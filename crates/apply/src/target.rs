@@ -36,6 +36,11 @@ pub trait Target: fmt::Display + Send + Sync {
         None
     }
 
+    /// Whether a source that prints as `url` is this very database, as far as the two URLs tell.
+    fn is_named_by(&self, _url: &str) -> bool {
+        false
+    }
+
     /// Where a program finds the password that a stored URL leaves out: `set PGPASSWORD`.
     fn password_advice(&self) -> Option<&str> {
         None
@@ -54,8 +59,11 @@ pub enum Access {
 /// A connection. Every call but `begin`, `is_source_of` and `comparable_name` is made in a
 /// transaction. After an error the session is dropped, which must undo that transaction.
 ///
-/// No call may let a foreign key's action (`CASCADE`, `SET NULL`, `SET DEFAULT`) change a row. It fails
-/// with [`WriteError::Referred`] instead, and after that error alone the session goes on.
+/// No call may let a foreign key's action (`CASCADE`, `SET NULL`, `SET DEFAULT`) change a row, unless its
+/// rows [allow](Rows::cascade) that. It fails with [`WriteError::Referred`] instead, and after that error
+/// alone the session goes on.
+///
+/// Where a table change commits by itself, a [`Remodeler`](crate::remodel::Remodeler) keeps these promises.
 pub trait Session: Send {
     /// Starts a transaction.
     ///
@@ -63,6 +71,11 @@ pub trait Session: Send {
     /// it first waits until no other writing session has a transaction with this `schema`, and then
     /// sees all that those have committed. If that takes too long, the fault is transient.
     fn begin(&mut self, schema: Option<&str>) -> Result<(), Fault>;
+
+    /// Called when all is written, before the intent to commit is stored.
+    fn prepare_commit(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Commits, durably. Foreign keys must hold now, and need not hold after each write.
     fn commit(&mut self) -> Result<(), Fault>;
@@ -185,11 +198,24 @@ pub enum Action {
     Stage,
 }
 
+/// Whether the actions of foreign keys may follow from a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cascade {
+    /// No: the source sends the rows that its own actions change.
+    Refused,
+    /// Yes, as they did in the source.
+    Allowed,
+    /// The delete may as well be the first half of an update that changed the key, or of any update in a
+    /// table with none. Only an action that would have ruled such an update out may follow.
+    UnlessUpdate,
+}
+
 /// Rows that give the same columns. No value is unchanged or not supplied.
 #[derive(Clone, Copy, Debug)]
 pub struct Rows<'a> {
     columns: &'a [usize],
     values: &'a [Value<'a>],
+    cascade: Cascade,
 }
 
 /// Why a write failed. A `row` counts from 0 among those given, and a `column` among the source's.
@@ -239,7 +265,18 @@ impl<'a> Rows<'a> {
     /// `columns` is not empty, and `values` has the rows end to end.
     pub fn new(columns: &'a [usize], values: &'a [Value<'a>]) -> Self {
         assert!(!columns.is_empty() && values.len().is_multiple_of(columns.len()));
-        Self { columns, values }
+        Self { columns, values, cascade: Cascade::Refused }
+    }
+
+    /// The same rows, with another answer to [`cascade`](Self::cascade).
+    #[must_use]
+    pub fn cascading(self, cascade: Cascade) -> Self {
+        Self { cascade, ..self }
+    }
+
+    /// Whether the actions of foreign keys may follow from their write.
+    pub fn cascade(&self) -> Cascade {
+        self.cascade
     }
 
     /// The given columns, as ascending indexes into the source's.
@@ -251,6 +288,34 @@ impl<'a> Rows<'a> {
     pub fn iter(&self) -> std::slice::ChunksExact<'a, Value<'a>> {
         self.values.chunks_exact(self.columns.len())
     }
+}
+
+impl Cascade {
+    /// Whether a delete must fail if a row refers to its own through a foreign key with these actions.
+    /// `is_on_key` is whether that foreign key refers to all the columns of the source's key.
+    pub fn guards_delete(
+        self,
+        acts_on_delete: bool,
+        acts_on_update: bool,
+        is_on_key: bool,
+    ) -> bool {
+        match self {
+            Self::Refused => acts_on_delete,
+            Self::Allowed => false,
+            Self::UnlessUpdate => acts_on_update || acts_on_delete && !is_on_key,
+        }
+    }
+
+    /// Whether an update must fail if it sets off the action of a foreign key.
+    pub fn guards_update(self) -> bool {
+        self == Self::Refused
+    }
+}
+
+/// Whether a table has a key, and `has` says yes to the name of each of its columns.
+pub fn has_key_within(table: &Table, has: impl Fn(&str) -> bool) -> bool {
+    let mut key = table.columns().iter().filter(|column| column.key);
+    table.has_key() && key.all(|column| has(&column.name))
 }
 
 impl fmt::Display for TableName {

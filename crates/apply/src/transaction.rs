@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use tjnl_model::encode::Row;
 use tjnl_model::{Fault, FaultKind, Operation, TableId};
 
-use crate::catalog::TableRecord;
+use crate::catalog::{TableRecord, Taken};
 use crate::names::SourceName;
 use crate::schema::Schema;
 use crate::table_writer::{Halt, Place, TableWriter};
@@ -26,10 +26,13 @@ pub(crate) type Records = BTreeMap<SourceName, TableRecord>;
 pub(crate) struct Transaction {
     writers: Vec<TableWriter>,
     by_name: BTreeMap<SourceName, usize>,
+    taken: Option<Taken>,
     /// Spares most rows the making of a name.
     by_layout: HashMap<TableId, usize>,
     /// The writers that must be finished at the end of the source's transaction.
     open: Vec<usize>,
+    /// The writer whose delete is to cascade, before anything else is written.
+    cascading: Option<usize>,
     /// That of the next row.
     place: Place,
     /// No less than what has come to wait in all writers since they were last flushed.
@@ -45,6 +48,7 @@ impl Transaction {
         records: &mut Records,
         row: &Row<'_>,
     ) -> Result<(), Fault> {
+        self.release_cascade(schema.session, Some(row))?;
         // Not before an insert, which may undo the delete just before it.
         if row.operation != Operation::Insert {
             self.flush_if_full(schema)?;
@@ -60,6 +64,7 @@ impl Transaction {
         self.place.row += 1;
         let writer = &self.writers[at];
         self.waiting_bytes += writer.size_bytes().saturating_sub(before_bytes);
+        self.cascading = writer.holds_cascade().then_some(at);
         self.has_net_changes |= !writer.is_in_source_order();
         if writer.has_open_work() && self.open.last() != Some(&at) && !self.open.contains(&at) {
             self.open.push(at);
@@ -74,6 +79,7 @@ impl Transaction {
         &mut self,
         session: &mut dyn Session,
     ) -> Result<(), Fault> {
+        self.release_cascade(session, None)?;
         self.in_passes(session, TableWriter::finish).map_err(Halt::into_fault)?;
         self.open.clear();
         self.place = Place { transaction: self.place.transaction + 1, row: 0 };
@@ -83,6 +89,14 @@ impl Transaction {
     /// Writes all that waits.
     pub(crate) fn flush(&mut self, session: &mut dyn Session) -> Result<(), Fault> {
         self.try_flush(session).map_err(Halt::into_fault)
+    }
+
+    fn release_cascade(
+        &mut self,
+        session: &mut dyn Session,
+        next: Option<&Row<'_>>,
+    ) -> Result<(), Fault> {
+        self.cascading.take().map_or(Ok(()), |at| self.writers[at].release_cascade(session, next))
     }
 
     fn try_flush(&mut self, session: &mut dyn Session) -> Result<(), Halt> {
@@ -172,9 +186,9 @@ impl Transaction {
             if at < self.writers.len() {
                 self.insist(schema.session, at, TableWriter::finish)?;
             }
-            let (record, found) = schema.prepare(records.get(&name), row)?;
+            let (record, found) = schema.prepare(records.get(&name), &mut self.taken, row)?;
             records.insert(name.clone(), record.clone());
-            let writer = TableWriter::new(record, found, row.table);
+            let writer = TableWriter::new(record, found, row.table, schema.settings.cascades);
             match self.writers.get_mut(at) {
                 Some(earlier) => *earlier = writer,
                 None => self.writers.push(writer),

@@ -1,5 +1,6 @@
 //! Each column of the source beside the one that holds it, and how its values get there.
 
+use tjnl_apply::Origin;
 use tjnl_apply::target::CopiedTable;
 use tjnl_model::{Column, ColumnType, Fault, FaultKind, Table};
 use tjnl_pg_connect::identifier;
@@ -65,7 +66,7 @@ impl PairedColumn {
             quoted_name: identifier(&stored.name),
             kind,
             needs_proof: kind == Kind::Cast && !is_trusted,
-            lacks_decimals: table.schema().is_none() && is_declared,
+            lacks_decimals: Origin::of(table, source).0 == Origin::Sqlite,
         }
     }
 

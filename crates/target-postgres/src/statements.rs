@@ -1,8 +1,10 @@
 //! The statements that write rows. In each, `t` is the table and `v` the rows that are given.
 
-use crate::catalog::StoredTable;
+use tjnl_apply::target::{Cascade, has_key_within};
+
+use crate::catalog::{StoredTable, shortened};
 use crate::kind::Kind;
-use crate::pairing::PairedColumn;
+use crate::pairing::{PairedColumn, PairedTable};
 use crate::referrers::Probe;
 
 /// The columns that some rows give. Each has a parameter: an array, or for one row its value.
@@ -67,8 +69,17 @@ impl<'a> Given<'a> {
     }
 
     /// For the foreign keys that act on a delete. Without a key, what they refer to tells the row.
-    pub(crate) fn delete_probes(self, table: &StoredTable, is_by_key: bool) -> Vec<Probe<'_>> {
-        let keys = table.referrers.iter().filter(|key| key.acts_on_delete);
+    pub(crate) fn delete_probes(
+        self,
+        table: &PairedTable,
+        is_by_key: bool,
+        cascade: Cascade,
+    ) -> Vec<Probe<'_>> {
+        let PairedTable { stored: table, source, .. } = table;
+        let keys = table.referrers.iter().filter(|key| {
+            let is_on_key = has_key_within(source, |name| key.refers_to(shortened(name)));
+            cascade.guards_delete(key.acts_on_delete, key.acts_on_update, is_on_key)
+        });
         keys.map(|key| {
             let same = self.matching(|column| is_by_key || key.refers_to(&column.stored.name));
             Probe {

@@ -109,9 +109,10 @@ impl Write<'_> {
                 return Ok(Some(Setback::Altered));
             }
         }
+        let cascade = self.rows.cascade();
         let probes = match self.action {
-            Action::Update => given.update_probes(stored),
-            Action::Delete => given.delete_probes(stored, self.gives_only_key()),
+            Action::Update if cascade.guards_update() => given.update_probes(stored),
+            Action::Delete => given.delete_probes(self.table, self.gives_only_key(), cascade),
             _ => Vec::new(),
         };
         if let Some(by) = first_in_the_way(probes, |sql| self.execute(client, sql, rows))? {

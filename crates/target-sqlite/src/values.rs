@@ -1,6 +1,7 @@
 //! How values are stored, and read back.
 
 use rusqlite::types::ValueRef;
+use tjnl_apply::Origin;
 use tjnl_codec::convert;
 use tjnl_model::time::Timestamp;
 use tjnl_model::{Column, ColumnType, Table, Value};
@@ -45,9 +46,8 @@ impl Affinity {
     }
 }
 
-/// SQLite is the only source that names its types and has no schemas.
 fn is_from_sqlite(table: &Table, column: &Column) -> bool {
-    table.schema().is_none() && !column.source_type.is_empty()
+    Origin::of(table, column).0 == Origin::Sqlite
 }
 
 /// A lone INTEGER key would be the copy's rowid, which takes only integers. In the source it may be an

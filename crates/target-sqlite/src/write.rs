@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Statement};
-use tjnl_apply::target::{CopiedTable, Rows, WriteError};
-use tjnl_model::{Column, Value};
+use tjnl_apply::target::{CopiedTable, Rows, WriteError, has_key_within};
+use tjnl_model::{Column, Table, Value};
 
 use crate::error::{refusal, write_error};
 use crate::referrers::Referrer;
@@ -16,6 +16,7 @@ use crate::values::{Affinity, stored};
 pub(crate) struct Write<'a> {
     db: &'a Connection,
     shape: &'a Shape,
+    source: &'a Table,
     rows: Rows<'a>,
     /// The given columns, and what each converts its values to.
     columns: Vec<&'a Column>,
@@ -32,7 +33,7 @@ impl<'a> Write<'a> {
         let columns: Vec<_> =
             rows.columns().iter().map(|&at| &table.source.columns()[at]).collect();
         let affinities = columns.iter().map(|column| shape.affinity(column)).collect();
-        Self { db, shape, rows, columns, affinities }
+        Self { db, shape, source: &table.source, rows, columns, affinities }
     }
 
     /// Inserts into the table itself, or into one that has its columns.
@@ -60,7 +61,8 @@ impl<'a> Write<'a> {
 
     pub(crate) fn update(&self) -> Result<(), WriteError> {
         let Shape { sql_name: table, on_conflict, .. } = self.shape;
-        for key in self.shape.referrers.iter().filter(|key| key.acts_on_update) {
+        let is_guarded = self.rows.cascade().guards_update();
+        for key in self.shape.referrers.iter().filter(|key| is_guarded && key.acts_on_update) {
             let is_watched =
                 |it: &Column| !it.key && (key.is_on_generated || key.refers_to(&it.name));
             let differs = self.terms("t.", "IS NOT", " OR ", is_watched);
@@ -76,7 +78,11 @@ impl<'a> Write<'a> {
 
     pub(crate) fn delete(&self) -> Result<(), WriteError> {
         let is_by_key = self.is_by_key();
-        for key in self.shape.referrers.iter().filter(|key| key.acts_on_delete) {
+        let is_guarded = |key: &&Referrer| {
+            let is_on_key = has_key_within(self.source, |name| key.refers_to(name));
+            self.rows.cascade().guards_delete(key.acts_on_delete, key.acts_on_update, is_on_key)
+        };
+        for key in self.shape.referrers.iter().filter(is_guarded) {
             // The columns that a foreign key refers to are unique, so they can stand in for a key.
             let same = self.terms("t.", "=", " AND ", |it| is_by_key || key.refers_to(&it.name));
             let same = if same.is_empty() { "1" } else { &same };

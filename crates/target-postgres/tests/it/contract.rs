@@ -3,9 +3,9 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use tjnl_apply::{CopyId, Settings};
+use tjnl_apply::{Applier, CopyId, Settings};
 use tjnl_extractor::Destination;
-use tjnl_testkit::destination_contract::{Site, check_contract};
+use tjnl_testkit::destination_contract::{CASCADES, Site, TestQueue, check_contract};
 
 use crate::fixture::Database;
 
@@ -39,4 +39,22 @@ fn a_postgres_database_keeps_the_contract() {
         let name = format!("copy{}", made.replace(made.get() + 1));
         Box::new(Schema { database: database.clone(), name })
     });
+}
+
+#[test]
+fn the_actions_of_foreign_keys_run_where_the_source_leaves_their_rows_out() {
+    let database = Database::new("");
+    for case in CASCADES {
+        database
+            .sql(&format!("DROP SCHEMA public CASCADE; CREATE SCHEMA public; {}", case.tables()));
+        let id = CopyId { system: "SYS".into(), queue: "Q".into(), schema: None };
+        let (mut settings, mut queue) =
+            (Settings::new(database.target(), id), TestQueue::default());
+        (settings.adopt, settings.cascades) = (true, true);
+        case.send(&mut queue);
+        let applied = Applier::open(queue.deliverer(), settings).unwrap().apply_batch();
+        let rows =
+            database.rows("TABLE c").replace(",)", ",-)").replace(") (", "; ").replace(',', " ");
+        case.check(applied.map(|_| rows.replace(['(', ')'], "")).map_err(|it| it.to_string()));
+    }
 }

@@ -1,6 +1,7 @@
 //! The actions of the target's foreign keys never change a row.
 
 use tjnl_model::Table;
+use tjnl_testkit::destination_contract::CASCADES;
 
 use crate::rig::{Rig, table};
 
@@ -57,6 +58,16 @@ fn the_cascades_of_the_source_go_through_under_any_buffer() {
         rig.commit(&[(&p, "t"), (&p, "r 3 4"), (&c, "t"), (&c, "r 30 4")]);
         rig.apply();
         assert_eq!([rig.rows("p"), rig.rows("c")], ["3 4", "30 4"]);
+    }
+}
+
+#[test]
+fn the_actions_run_where_the_source_leaves_their_rows_out() {
+    for case in CASCADES {
+        let mut rig = Rig::adopting(&case.tables());
+        rig.settings.cascades = true;
+        case.send(&mut rig.queue);
+        case.check(rig.try_apply().map(|()| rig.rows("c")).map_err(|it| it.to_string()));
     }
 }
 

@@ -7,9 +7,10 @@ use rusqlite::types::ValueRef;
 use tempfile::TempDir;
 use tjnl_apply::target::Connector;
 use tjnl_apply::{Applier, CopyId, Settings};
-use tjnl_model::{Column, Fault, Operation, Table, Value};
+use tjnl_model::{Fault, Table};
 use tjnl_target_sqlite::SqliteConnector;
 use tjnl_testkit::destination_contract::TestQueue;
+pub(crate) use tjnl_testkit::destination_contract::{fed_table, table};
 
 pub(crate) struct Rig {
     pub(crate) queue: TestQueue,
@@ -37,18 +38,12 @@ impl Rig {
         self.dir.path().join("copy.db")
     }
 
-    /// Puts a transaction. Each change is an operation's letter and its values: integers, words, `-` for
-    /// NULL, `=` for unchanged and `?` for not supplied.
     pub(crate) fn commit(&mut self, changes: &[(&Table, &str)]) {
-        let rows: Vec<_> = changes.iter().map(|(table, text)| (*table, parse(text))).collect();
-        let changes =
-            rows.iter().map(|(table, (operation, values))| (*table, *operation, &values[..]));
-        self.queue.commit(&changes.collect::<Vec<_>>());
+        self.queue.script(changes);
     }
 
-    /// Puts a transaction on one table, with semicolons between its changes.
     pub(crate) fn send(&mut self, table: &Table, changes: &str) {
-        self.commit(&changes.split(';').map(|change| (table, change)).collect::<Vec<_>>());
+        self.queue.script(&[(table, changes)]);
     }
 
     pub(crate) fn applier(&self) -> Result<Applier, Fault> {
@@ -82,7 +77,7 @@ impl Rig {
         Connection::open(self.path()).unwrap().execute_batch(sql).unwrap();
     }
 
-    /// The rows of a query, written as [`commit`](Self::commit) takes values, with semicolons between.
+    /// The rows of a query, written as [`TestQueue::script`] takes values, with semicolons between.
     pub(crate) fn query(&self, sql: &str) -> String {
         let db = Connection::open(self.path()).unwrap();
         let mut statement = db.prepare(sql).unwrap();
@@ -104,38 +99,4 @@ impl Rig {
     pub(crate) fn rows(&self, table: &str) -> String {
         self.query(&format!("SELECT * FROM {table} ORDER BY 1, 2"))
     }
-}
-
-/// A table of a database with schemas. Its columns are like `id* bigint, note text`, where `*` marks the
-/// key.
-pub(crate) fn table(name: &str, columns: &str) -> Table {
-    let column = |text: &str| {
-        let (name, kind) = text.trim().split_once(' ').unwrap();
-        let column = Column::new(name.trim_end_matches('*'), kind.parse().unwrap());
-        column.key(name.ends_with('*')).source_type(kind)
-    };
-    let (schema, name) = name.split_once('.').unwrap_or(("public", name));
-    Table::new(Some(schema), name, columns.split(", ").map(column).collect()).unwrap()
-}
-
-/// As [`table`], as the feed describes one.
-pub(crate) fn fed_table(name: &str, columns: &str) -> Table {
-    let columns =
-        table(name, columns).columns().iter().map(|it| it.clone().source_type("")).collect();
-    Table::new(None, name, columns).unwrap()
-}
-
-fn parse(change: &str) -> (Operation, Vec<Value<'_>>) {
-    use Operation::*;
-    let mut words = change.split_whitespace();
-    let letter = words.next().unwrap();
-    let operation =
-        [Insert, Update, Delete, Truncate, Snapshot].into_iter().find(|it| it.letter() == letter);
-    let values = words.map(|word| match word {
-        "-" => Value::Null,
-        "=" => Value::Unchanged,
-        "?" => Value::NotSupplied,
-        _ => word.parse().map_or(Value::Text(word), Value::Int),
-    });
-    (operation.unwrap(), values.collect())
 }

@@ -1,13 +1,17 @@
 //! What every destination must do, and a queue to try one with.
 
+mod cascades;
 mod dying;
 mod queue;
+mod script;
 
 use tjnl_extractor::Destination;
 use tjnl_model::{Column, ColumnType, Operation, Table, Value};
 
 use self::dying::Dying;
+pub use cascades::{CASCADES, Cascading};
 pub use queue::{TestChange, TestQueue};
+pub use script::{fed_table, mysql_table, table};
 
 /// A place that batches go to. The suite inserts rows into the table `numbers (n bigint)`, keyed by `n`.
 pub trait Site {
