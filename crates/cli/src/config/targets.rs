@@ -15,12 +15,15 @@ pub(crate) fn locate_target(url: &str, base: &Path) -> Result<Arc<dyn Target>, F
     let targets = Targets::default();
     #[cfg(feature = "postgres")]
     let targets = targets.register(tjnl_target_postgres::PostgresConnector);
+    #[cfg(feature = "mysql")]
+    let targets = targets.register(tjnl_target_mysql::MysqlConnector);
     #[cfg(feature = "sqlite")]
     let targets = targets.register(tjnl_target_sqlite::SqliteConnector);
     let scheme = url.split_once(':').map(|(scheme, _)| scheme.to_ascii_lowercase());
     let missing_feature = match scheme.as_deref() {
         Some("sqlite") if cfg!(not(feature = "sqlite")) => Some("sqlite"),
         Some("postgres" | "postgresql") if cfg!(not(feature = "postgres")) => Some("postgres"),
+        Some("mysql" | "mariadb") if cfg!(not(feature = "mysql")) => Some("mysql"),
         _ => None,
     };
     match missing_feature {

@@ -1,0 +1,9 @@
+//! Copies in MySQL and in MariaDB. Each test runs on both.
+
+mod adopted;
+mod contract;
+mod crashes;
+mod foreign_keys;
+mod rig;
+mod tables;
+mod values;
