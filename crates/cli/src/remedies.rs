@@ -71,10 +71,9 @@ pub(crate) fn wording(remedy: &Remedy) -> Option<String> {
         Remedy::InputIdOption => option("id"),
         Remedy::ListBatches { queue } => command(&format!("batches {queue}")),
         Remedy::FormatOption => option("format"),
-        Remedy::ChooseCascades => Some(
-            "`cascades` under [mysql] (for a new system --cascades, or else TJNL_CASCADES)"
-                .to_owned(),
-        ),
+        Remedy::ChooseCascades => {
+            Some("--cascades, `cascades` under [mysql], or TJNL_CASCADES".to_owned())
+        }
         Remedy::FollowRun => Some("that --dir, --until and --id".to_owned()),
         _ => None,
     }

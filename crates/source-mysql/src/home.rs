@@ -157,8 +157,8 @@ impl Home {
         statements
     }
 
-    /// `markers` goes first. An application's open transaction can hold up only that, and then nothing
-    /// has changed.
+    /// Where the database goes, that is one statement. Otherwise `markers` goes first: an application's open
+    /// transaction can hold up only that, and then nothing has changed.
     fn drop_all_but(
         &self,
         kept: &Self,
@@ -176,16 +176,19 @@ impl Home {
         // A stamped table outlasts the procedures, so that they are never taken for another's.
         let before_last = objects.len().saturating_sub(1);
         objects.splice(before_last..before_last, procedures);
-        let (home, mut dropped) = (quote_name(site.home()), Vec::new());
+        let home = quote_name(site.home());
+        let describe =
+            |(kind, name): &(&str, &str)| printable(&format!("the {kind} {}.{name}", site.home()));
+        let mut dropped: Vec<_> = objects.iter().map(describe).collect();
         sql.execute(&format!("USE {home}"))?;
-        for (kind, name) in &objects {
-            sql.execute(&format!("DROP {kind} `{name}`"))?;
-            dropped.push(printable(&format!("the {kind} {}.{name}", site.home())));
-        }
         let events = sql.query("SHOW EVENTS").map_or(0, |events| events.len());
         if !kept.exists && objects.len() == self.tables.len() + self.routines.len() + events {
             sql.execute(&format!("DROP DATABASE {home}"))?;
             dropped.push(printable(&format!("the database {}", site.home())));
+        } else {
+            for (kind, name) in &objects {
+                sql.execute(&format!("DROP {kind} `{name}`"))?;
+            }
         }
         Ok(dropped)
     }

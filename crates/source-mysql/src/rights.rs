@@ -63,11 +63,15 @@ pub(crate) fn to_see_every_table(
     sql: &mut Connection,
     site: &Site,
 ) -> Result<Option<Finding>, Fault> {
-    on_database_for(sql, site, &[SELECT])
+    on_database_for(sql, site, SELECT)
 }
 
 pub(crate) fn on_database(sql: &mut Connection, site: &Site) -> Result<Option<Finding>, Fault> {
-    on_database_for(sql, site, &[SELECT, LOCK_TABLES])
+    // A lock needs SELECT too, so it tells nothing more without that.
+    match to_see_every_table(sql, site)? {
+        None => on_database_for(sql, site, LOCK_TABLES),
+        lack => Ok(lack),
+    }
 }
 
 /// `is_made` says that the home has all its objects, as when a DBA has run the script.
@@ -123,13 +127,10 @@ pub(crate) fn as_pattern(database: &str) -> String {
 fn on_database_for(
     sql: &mut Connection,
     site: &Site,
-    probes: &[Probe],
+    probe: Probe,
 ) -> Result<Option<Finding>, Fault> {
-    let lacking = missing(sql, site.database(), probes)?.join(", ");
-    if lacking.is_empty() {
-        return Ok(None);
-    }
-    lack(sql, &lacking, &as_pattern(site.database()), "SELECT, LOCK TABLES").map(Some)
+    let Some(right) = missing(sql, site.database(), &[probe])?.pop() else { return Ok(None) };
+    lack(sql, right, &as_pattern(site.database()), "SELECT, LOCK TABLES").map(Some)
 }
 
 fn missing(

@@ -1,10 +1,14 @@
-//! The tables as a comparison reads them: in one read-only transaction, with no lock on any row.
+//! The tables as a comparison reads them: from a read view, with no lock on any row.
+//!
+//! A transaction keeps the lock on the definition of each table that it has read. A migration would wait
+//! for that, and the application behind the migration. MySQL lets go at a rollback to a savepoint, so there
+//! one transaction reads all tables. MariaDB does not while it logs, so there each table has its own.
 
 use std::collections::BTreeMap;
 
 use tjnl_model::view::{Barrier, View, Visit};
 use tjnl_model::{Fault, FaultKind, Table, TableChange};
-use tjnl_mysql_connect::{Connection, Error};
+use tjnl_mysql_connect::{Connection, Error, Flavor};
 use tjnl_mysql_rows::{RowReader, Shape};
 
 use crate::position::Position;
@@ -14,17 +18,19 @@ use crate::{catalog, objects};
 /// The server's errors for a column and a table that are gone, a wait for a lock, a deadlock, and a table
 /// that is newer than the transaction's view.
 const ALTERED: [u16; 5] = [1054, 1146, 1205, 1213, 1412];
+const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
 
 pub(crate) struct MysqlView {
     site: Site,
-    /// Holds the transaction.
-    frozen: Connection,
+    sql: Connection,
     tables: BTreeMap<String, Entry>,
     table_changes: Vec<TableChange>,
 }
 
 struct Entry {
     table: Table,
+    /// As the catalog spells it. The table's name is folded where the server folds names.
+    name: String,
     shape: Shape,
     estimated_rows: u64,
 }
@@ -50,27 +56,30 @@ impl MysqlView {
             } else if let Some(((table, _), shape)) =
                 position.project(site, &described)?.zip(described.shape)
             {
-                tables
-                    .insert(name, Entry { table, shape, estimated_rows: described.estimated_rows });
+                let entry = Entry { table, name, shape, estimated_rows: described.estimated_rows };
+                tables.insert(entry.table.name().to_owned(), entry);
             }
         }
         prepare_for_view(&mut sql)?;
-        sql.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked")?;
-        Ok(Self { site: site.clone(), frozen: sql, tables, table_changes })
+        let mut view = Self { site: site.clone(), sql, tables, table_changes };
+        if view.is_frozen() {
+            view.sql.execute(&format!("{BEGIN}; SAVEPOINT unlocked"))?;
+        }
+        Ok(view)
     }
 
     /// The first statement takes the table's metadata lock, so the catalog's answer holds for the rows.
     fn read_locked(&mut self, table: &Table, visit: &mut Visit<'_>) -> Result<(), Fault> {
         let unknown = || Fault::new(FaultKind::Failed, format!("{table} is not captured"));
-        let shape = &self.tables.get(table.name()).ok_or_else(unknown)?.shape;
-        let (sql, from) = (&mut self.frozen, self.site.quoted(table.name()));
+        let Entry { name, shape, .. } = self.tables.get(table.name()).ok_or_else(unknown)?;
+        let (sql, from) = (&mut self.sql, self.site.quoted(name));
         let reading = |error: Error| match error.code() {
             Some(code) if ALTERED.contains(&code) => altered(table),
             _ => Fault::from(error).context(format_args!("reading {table}")),
         };
         sql.query(&format!("SELECT 1 FROM {from} LIMIT 0")).map_err(reading)?;
         let columns = shape.columns();
-        let now = catalog::read(sql, &self.site, Some(&[table.name().to_owned()]))?.pop();
+        let now = catalog::read(sql, &self.site, Some(std::slice::from_ref(name)))?.pop();
         let Some(shape) = now.and_then(|it| it.shape).filter(|now| now.columns() == columns) else {
             return Err(altered(table));
         };
@@ -96,7 +105,7 @@ impl View for MysqlView {
     }
 
     fn is_frozen(&self) -> bool {
-        true
+        self.sql.server().flavor == Flavor::MySql
     }
 
     fn estimated_rows(&mut self, table: &Table) -> Option<u64> {
@@ -104,9 +113,12 @@ impl View for MysqlView {
     }
 
     fn read(&mut self, table: &Table, visit: &mut Visit<'_>) -> Result<(), Fault> {
+        if !self.is_frozen() {
+            self.sql.execute(BEGIN)?;
+        }
         self.read_locked(table, visit)?;
-        // Otherwise a migration of this table would wait for the whole comparison.
-        self.frozen.execute("ROLLBACK TO unlocked; SET SESSION character_set_results = utf8mb4")?;
+        self.sql.execute(if self.is_frozen() { "ROLLBACK TO unlocked" } else { "ROLLBACK" })?;
+        self.sql.execute("SET SESSION character_set_results = utf8mb4")?;
         Ok(())
     }
 }
