@@ -1,12 +1,11 @@
 //! Which names one snapshot sends, and what that settles.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use tjnl_model::source::{Change, Commit, Sink, TxKey};
 use tjnl_model::{Fault, Response};
 
 use crate::ledger::{Answer, Debt, Urgency};
-use crate::log::Spot;
 use crate::position::Position;
 use crate::site::Site;
 use crate::stream::Flow;
@@ -19,8 +18,7 @@ pub(crate) struct Job {
     pub(crate) vacated: BTreeSet<String>,
     /// The index of the request that it serves.
     pub(crate) request: Option<usize>,
-    /// Whether it may settle for less, since earlier tries have failed.
-    pub(crate) is_lenient: bool,
+    pub(crate) is_first: bool,
 }
 
 impl Job {
@@ -63,7 +61,7 @@ impl Job {
             tables,
             vacated,
             request,
-            is_lenient: false,
+            is_first: progress.awaits_first_snapshot,
         })
     }
 
@@ -73,7 +71,7 @@ impl Job {
         self,
         flow: &mut Flow,
         key: TxKey,
-        (mut sent, inexact): (BTreeSet<String>, &BTreeMap<String, Spot>),
+        (mut sent, inexact): (BTreeSet<String>, &BTreeSet<String>),
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
         let Position { ledger, progress } = &mut flow.position;
@@ -98,10 +96,7 @@ impl Job {
                 change
             }));
         }
-        inexact
-            .keys()
-            .filter(|name| sent.contains(*name))
-            .for_each(|name| ledger.owe(name, Debt::of_cascade()));
+        inexact.iter().for_each(|name| ledger.owe(name, Debt::of_cascade()));
         if let Some(at) = self.request {
             progress.snapshots[at].tables.retain(|name| !sent.contains(name));
             if progress.snapshots[at].tables.is_empty() {

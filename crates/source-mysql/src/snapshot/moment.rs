@@ -12,6 +12,7 @@ use crate::stream::Flow;
 use crate::view::prepare_for_view;
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
+pub(super) const NO_SUCH_TABLE: u16 = 1146;
 
 /// Earlier versions can show an XA transaction before they have logged its commit.
 const LOGS_XA_FIRST: (u16, u16, u16) = (8, 0, 30);
@@ -27,7 +28,7 @@ pub(super) struct Moment {
     /// The XA transactions that MariaDB had yet to end just before the moment.
     committing: BTreeSet<Xid>,
     /// A table whose writers were kept out meanwhile.
-    pub(super) locked: Option<String>,
+    locked: Option<String>,
     server: Server,
 }
 
@@ -111,9 +112,7 @@ fn lock(flow: &Flow, table: &str) -> Result<Option<Connection>, Fault> {
     session.execute("SET SESSION lock_wait_timeout = 1, wait_timeout = 1")?;
     match session.execute(&format!("LOCK TABLES {} READ", flow.site.quoted(table))) {
         Ok(_) => Ok(Some(session)),
-        Err(error) if matches!(error.code(), Some(LOCK_WAIT_TIMEOUT | super::NO_SUCH_TABLE)) => {
-            Ok(None)
-        }
+        Err(error) if matches!(error.code(), Some(LOCK_WAIT_TIMEOUT | NO_SUCH_TABLE)) => Ok(None),
         Err(error) => Err(error.into()),
     }
 }

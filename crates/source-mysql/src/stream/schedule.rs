@@ -9,7 +9,7 @@ use tjnl_model::source::Sink;
 use super::Flow;
 use crate::ledger::{Answer, Urgency};
 use crate::log::{Spot, server};
-use crate::snapshot::{Job, Outcome, Snapshot};
+use crate::snapshot::{Attempt, Job, Outcome, Snapshot};
 
 /// A migration is many statements, so a table waits until none has come for this long.
 const QUIET: Duration = Duration::from_secs(3);
@@ -37,7 +37,10 @@ pub(super) enum Turn {
 }
 
 pub(super) struct Schedule {
+    /// Counts the tries since anything was asked for, or nothing was owed.
     rounds: u32,
+    /// The fewest tables that one of those tries has left.
+    fewest_left: Option<usize>,
     retry_at: Option<Instant>,
     owed_since: Option<Instant>,
     cascaded_since: Option<Instant>,
@@ -55,6 +58,7 @@ impl Schedule {
     pub(super) fn new() -> Self {
         Self {
             rounds: 0,
+            fewest_left: None,
             retry_at: None,
             owed_since: None,
             cascaded_since: None,
@@ -90,7 +94,7 @@ impl Schedule {
             (progress.waiting.len(), progress.snapshots.iter().filter(|it| !it.is_stuck).count());
         let has_new_checkpoint = awaited.0 > self.awaited.0;
         if has_new_checkpoint || awaited.1 > self.awaited.1 {
-            (self.rounds, self.retry_at) = (0, None);
+            self.start_afresh();
         }
         self.awaited = awaited;
         let must_keep_place = !is_first && progress.waiting.iter().any(|it| it.request.is_none());
@@ -101,7 +105,8 @@ impl Schedule {
             if is_answer_ahead && !must_keep_place {
                 return Ok(Turn::Later);
             }
-            (self.rounds, self.retry_at, self.owed_since, self.chase) = (0, None, None, None);
+            self.start_afresh();
+            (self.owed_since, self.chase) = (None, None);
             self.stop_waiting(flow, false, sink)?;
             return Ok(if is_answer_ahead { Turn::Later } else { Turn::Done });
         };
@@ -128,8 +133,9 @@ impl Schedule {
             return Ok(Turn::Done);
         }
         if is_time && (job.tables.is_empty() || self.is_near_end(flow)?) {
-            let job = Job { is_lenient: self.rounds >= LENIENT_FROM_ROUND, ..job };
-            match Snapshot::begin(flow, job, self.rounds, &mut self.blocked_until)? {
+            let (round, blocked_until) = (self.rounds, &mut self.blocked_until);
+            let is_lenient = round >= LENIENT_FROM_ROUND;
+            match Snapshot::begin(flow, job, Attempt { round, is_lenient, blocked_until })? {
                 Some(snapshot) => return Ok(Turn::Take(Box::new(snapshot))),
                 None => self.end_round(),
             }
@@ -139,12 +145,10 @@ impl Schedule {
 
     pub(super) fn note_outcome(&mut self, outcome: Outcome) {
         (self.last_took, self.cascaded_since) = (outcome.took, None);
-        // Only one table is locked for each, so these tries are no failures.
-        if !outcome.has_sent_locked_table {
-            self.end_round();
-        }
-        if outcome.is_whole {
-            self.retry_at = None;
+        // Busy tables take turns, so a try that leaves fewer than any before it is no failure.
+        match self.fewest_left.is_none_or(|fewest| outcome.left < fewest) {
+            true => (self.fewest_left, self.retry_at) = (Some(outcome.left), None),
+            false => self.end_round(),
         }
     }
 
@@ -168,8 +172,9 @@ impl Schedule {
         if job.tables.is_empty() && job.vacated.is_empty() {
             return Ok(None);
         }
-        let snapshot =
-            Snapshot::begin(flow, Job { is_lenient: true, ..job }, 0, &mut self.blocked_until)?;
+        let attempt =
+            Attempt { round: 0, is_lenient: true, blocked_until: &mut self.blocked_until };
+        let snapshot = Snapshot::begin(flow, job, attempt)?;
         Ok(snapshot.map(|snapshot| Turn::Take(Box::new(snapshot))))
     }
 
@@ -201,6 +206,10 @@ impl Schedule {
             self.chase = Some((end, chases + 1));
         }
         Ok(self.chase.is_none())
+    }
+
+    fn start_afresh(&mut self) {
+        (self.rounds, self.fewest_left, self.retry_at) = (0, None, None);
     }
 
     fn end_round(&mut self) {

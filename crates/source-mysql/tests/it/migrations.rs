@@ -170,3 +170,21 @@ fn a_child_is_sent_anew_by_the_checkpoint_after_a_cascade_and_not_after_other_ch
         assert_eq!(system.journal.stale, []);
     });
 }
+
+#[test]
+fn ddl_on_a_table_that_a_snapshot_has_read_does_not_wait_for_a_large_one_after_it() {
+    on_both(|kind| {
+        let digits = "(SELECT 0 n UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4
+            UNION SELECT 5 UNION SELECT 6 UNION SELECT 7 UNION SELECT 8 UNION SELECT 9)";
+        let large = format!(
+            "CREATE TABLE u (n int, filler char(200)) SELECT a.n, REPEAT('x', 200) filler
+             FROM {digits} a, {digits} b, {digits} c, {digits} d, {digits} e, (SELECT 1 UNION SELECT 2) f"
+        );
+        let mut system = System::new(kind, &format!("{TABLE}; {large}; ANALYZE TABLE u"));
+        system.install(|options| options.snapshot = true).unwrap();
+        let mut source = system.open().unwrap();
+        system.journal.read_until(&mut *source, |seen, _| seen.uncommitted().count() > 9).unwrap();
+        assert_eq!(system.journal.entries, []);
+        system.sql("SET lock_wait_timeout = 5; ALTER TABLE t ADD b int");
+    });
+}
