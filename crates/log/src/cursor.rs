@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tjnl_fs::Open;
 
-use crate::frame::{HEADER_BYTES, Header};
+use crate::frame::{HEADER_BYTES, Header, field};
 use crate::segment::Segment;
 use crate::{Error, Log, Position, Result};
 
@@ -73,6 +73,25 @@ impl Cursor {
         self.start = end;
         self.position = header.position_after(self.position);
         Ok(header)
+    }
+
+    /// The next frame's header and the first `N` bytes of its payload, unchecked, if it is no commit and
+    /// has a payload of at least `least_bytes`. It stays where it is.
+    pub(crate) fn peek<const N: usize>(
+        &mut self,
+        least_bytes: usize,
+        limit: u64,
+    ) -> Result<Option<(Header, [u8; N])>> {
+        self.fill(HEADER_BYTES, limit)?;
+        let header = Header::from_bytes(&self.buffer[self.start..]);
+        if header.is_commit()
+            || header.frame_bytes() < HEADER_BYTES + least_bytes.max(N)
+            || header.position_after(self.position).offset > limit
+        {
+            return Ok(None);
+        }
+        self.fill(HEADER_BYTES + N, limit)?;
+        Ok(Some((header, field(&self.buffer, self.start + HEADER_BYTES))))
     }
 
     /// The payload of the frame that was just read.

@@ -5,10 +5,14 @@ use std::sync::Arc;
 use tjnl_fs::Open;
 
 use crate::cursor::Cursor;
+use crate::frame::HEADER_BYTES;
 use crate::mark::{Mark, MarkFile};
 use crate::recovery::find_last_commit;
 use crate::segment::{self, Segment};
 use crate::{Error, Log, Position, Result};
+
+/// A shorter frame costs less to read than to jump over.
+const SKIMMED_BYTES: usize = 8 << 10;
 
 /// Reads the frames that were committed when it was opened or last refreshed.
 pub struct Reader {
@@ -126,6 +130,25 @@ impl Reader {
         }
         self.share_newest();
         Ok(None)
+    }
+
+    /// Passes over the next frame if it is long, and `accept` makes something of the start of its payload
+    /// and of its length. Those are not checked, and nor is the place where the frame ends. Whoever is to
+    /// rely on any of that must read the frame too.
+    pub fn skim<const N: usize, T>(
+        &mut self,
+        accept: impl FnOnce([u8; N], usize) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let (start, end) = (self.position(), self.mark.end.offset);
+        if start.offset >= end.min(self.stop) {
+            return Ok(None);
+        }
+        let Some((header, bytes)) = self.cursor.peek(SKIMMED_BYTES, end)? else { return Ok(None) };
+        let accepted = accept(bytes, header.frame_bytes() - HEADER_BYTES);
+        if accepted.is_some() {
+            self.cursor.seek(header.position_after(start));
+        }
+        Ok(accepted)
     }
 
     /// Where the frame that [`next_frame`](Self::next_frame) last gave starts.

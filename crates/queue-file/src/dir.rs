@@ -10,7 +10,7 @@ use tjnl_log::{Log, Writer};
 use tjnl_queue::store::{Depth, Stamp};
 use tjnl_queue::{Error, ErrorKind, Name, Queue, Remedy};
 
-use crate::format::{Consumed, Head, decode, decode_attachment, encode};
+use crate::format::{Consumed, Head, decode, encode};
 
 /// Of the logs that hold a state and no frames.
 pub(crate) const STATE_SEGMENT_BYTES: u64 = 64 << 10;
@@ -200,31 +200,8 @@ Error::new(ErrorKind::Gap, text).with_remedies([Remedy::Verify, Remedy::Repair])
         Ok(state::<Head>(&self.messages()?)?.depth(&consumed))
     }
 
-    pub(crate) fn attach(&self, name: &str, content: &[u8]) -> Result<()> {
-        let _turn = self.turn()?;
-        let attachments = self.attachments(0)?;
-        if attachments.iter().all(|attachment| attachment.0 != name) {
-            let mut writer = self.log("attachments", self.segment_bytes)?.writer()?;
-            writer.append(&[&[name.len() as u8], name.as_bytes(), content])?;
-            writer.commit(&encode(&(attachments.len() + 1))?)?;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn attachments(&self, skip: usize) -> Result<Vec<(String, Vec<u8>)>> {
-        let mut reader = self.log("attachments", self.segment_bytes)?.reader()?;
-        let (count, mut all) = (decode::<usize>(&reader.state()?)?, Vec::new());
-        if count <= skip {
-            return Ok(all);
-        }
-        while let Some(frame) = reader.next_frame()? {
-            all.push(decode_attachment(frame).map(|(name, content)| (name, content.to_vec()))?);
-        }
-        if all.len() != count {
-            let dir = self.path.join("attachments");
-            return Err(tjnl_log::Error::Released { dir, position: 0 }.into());
-        }
-        Ok(all.split_off(skip))
+    pub(crate) fn attachments(&self) -> Result<Log> {
+        self.log("attachments", self.segment_bytes)
     }
 
     fn log(&self, name: &str, segment_bytes: u64) -> Result<Log> {
@@ -234,13 +211,17 @@ Error::new(ErrorKind::Gap, text).with_remedies([Remedy::Verify, Remedy::Repair])
 
 /// The state of a log's last commit.
 pub(crate) fn state<T: DeserializeOwned + Default>(log: &Log) -> Result<T> {
+    decode(&encoded_state(log)?)
+}
+
+pub(crate) fn encoded_state(log: &Log) -> Result<Vec<u8>> {
     let mut reader = log.reader_at_end()?;
     loop {
         let end = reader.end();
         match reader.state() {
             // Its writer may have moved on, and deleted that commit.
             Err(_) if reader.refresh()? != end => {}
-            state => return decode(&state?),
+            state => return Ok(state?),
         }
     }
 }

@@ -10,14 +10,21 @@ use tjnl_queue::store::{Bookmark, Boundary, Deliveries, Depth, Entry, Stamp};
 use tjnl_queue::{Address, Name, Queue};
 
 use crate::dir::{Failure, Result};
+use crate::long_state::Chain;
 
 const VERSION: u8 = 1;
+/// Of a consumer's commit that names a [`Chain`], and of no other.
+pub(crate) const CHAIN_VERSION: u8 = 2;
 /// No queue comes near this many messages or bytes, and adding to more could wrap round.
 pub(crate) const MAX_COUNT: u64 = 1 << 62;
 const OUT_OF_RANGE: &str = "a count is out of range";
 
 pub(crate) fn encode(state: &impl Serialize) -> Result<Vec<u8>> {
-    let mut bytes = vec![VERSION];
+    encode_as(VERSION, state)
+}
+
+pub(crate) fn encode_as(version: u8, state: &impl Serialize) -> Result<Vec<u8>> {
+    let mut bytes = vec![version];
     serde_json::to_writer(&mut bytes, state).map_err(|error| Failure::Format(error.to_string()))?;
     Ok(bytes)
 }
@@ -25,7 +32,9 @@ pub(crate) fn encode(state: &impl Serialize) -> Result<Vec<u8>> {
 pub(crate) fn decode<T: DeserializeOwned + Default>(bytes: &[u8]) -> Result<T> {
     match bytes {
         [] => Ok(T::default()),
-        [VERSION, json @ ..] => serde_json::from_slice(json).map_err(|error| error.to_string()),
+        [VERSION | CHAIN_VERSION, json @ ..] => {
+            serde_json::from_slice(json).map_err(|error| error.to_string())
+        }
         [version, ..] => Err(format!("version {version} is newer than this program; upgrade it")),
     }
     .map_err(Failure::Format)
@@ -36,7 +45,7 @@ fn count<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<u64, D::Erro
     if count <= MAX_COUNT { Ok(count) } else { Err(serde::de::Error::custom(OUT_OF_RANGE)) }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Catalog {
     pub(crate) queues: BTreeMap<Name, Queue>,
     pub(crate) addresses: BTreeMap<Name, Address>,
@@ -65,9 +74,9 @@ pub(crate) struct Head {
 impl Head {
     /// Counts a message in, and gives the start of its frame:
     /// `number u64 | bytes of payload before it u64 | stamp`.
-    pub(crate) fn admit(&mut self, stamp: Stamp, payload: &[u8]) -> [u8; 16 + STAMP_BYTES] {
+    pub(crate) fn admit(&mut self, stamp: Stamp, payload: &[u8]) -> [u8; PREFIX_BYTES] {
         self.messages += 1;
-        let mut prefix = [0; 16 + STAMP_BYTES];
+        let mut prefix = [0; PREFIX_BYTES];
         prefix[..8].copy_from_slice(&self.messages.to_le_bytes());
         prefix[8..16].copy_from_slice(&self.bytes.to_le_bytes());
         prefix[16..].copy_from_slice(&encode_stamp(stamp));
@@ -95,7 +104,10 @@ pub(crate) struct Consumed {
     pub(crate) at: Option<Place>,
     pub(crate) skip: Range<u64>,
     pub(crate) taken_from: Option<u64>,
+    /// Empty while there is a `chain`, which [`crate::long_state`] resolves.
     pub(crate) state: Hex,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) chain: Option<Chain>,
     /// Its offsets are those of the log of messages.
     #[serde(default)]
     pub(crate) deliveries: Deliveries,
@@ -147,6 +159,8 @@ impl Place {
 }
 
 const STAMP_BYTES: usize = 10;
+/// What comes before the payload in a message's frame.
+pub(crate) const PREFIX_BYTES: usize = 16 + STAMP_BYTES;
 
 /// `tag u8 | flags u8 | time i64`, which is how a staged message's frame starts.
 pub(crate) fn encode_stamp(stamp: Stamp) -> [u8; STAMP_BYTES] {

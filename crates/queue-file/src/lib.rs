@@ -24,14 +24,18 @@
 //! | `catalog` | none | the queues' definitions, and the addresses |
 //! | `NAME/definition` | none | the queue as it was created, in case the catalog is lost |
 //! | `NAME/messages` | messages | the next number, and each sender's position |
-//! | `NAME/consumer` | none | the cursor, the times of delivery, and the consumer's state |
+//! | `NAME/consumer` | the changes to a long state | the cursor, the times of delivery, and the consumer's state |
 //! | `NAME/receipts` | the consumer's receipts | which of them hold |
 //! | `NAME/attachments` | attachments | their count |
 //! | `NAME/staged/SENDER` | that sender's messages, until their unit is whole | its position |
 
 mod appender;
+mod attachments;
+mod claim;
+mod delta;
 mod dir;
 mod format;
+mod long_state;
 mod reader;
 mod receipts;
 mod repair;

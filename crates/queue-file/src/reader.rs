@@ -1,38 +1,33 @@
-//! Reading a queue's messages by number, and consuming them.
+//! Reading a queue's messages by number.
 
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
-use std::time::Duration;
 
-use tjnl_log::{Log, Position, Writer};
-use tjnl_queue::store::{
-    Bookmark, Boundary, Claim, Deliveries, Reader, Role, Terms, Visit, Want, busy,
-};
+use tjnl_log::{Log, Position};
+use tjnl_queue::store::{Entry, Reader, Visit, Want};
 
-use crate::dir::{Failure, QueueDir, Result, save, take};
-use crate::format::{Consumed, Head, Hex, Place, decode, decode_message};
-use crate::receipts::{self, ReceiptWriter};
-use crate::retention;
+use crate::dir::{Failure, QueueDir, Result};
+use crate::format::{Consumed, Head, PREFIX_BYTES, Place, decode, decode_message};
 
 /// Enough for a consumer that scans ahead while it reads behind.
 const RECENT_SPOTS: usize = 8;
 
 /// A place in the log, with the amount of messages that lie before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct CountedPosition {
-    messages: u64,
-    bytes: u64,
-    position: Position,
+pub(crate) struct CountedPosition {
+    pub(crate) messages: u64,
+    pub(crate) bytes: u64,
+    pub(crate) position: Position,
 }
 
 pub(crate) struct FileReader {
-    dir: QueueDir,
-    log: Log,
+    pub(crate) dir: QueueDir,
+    pub(crate) log: Log,
     reader: tjnl_log::Reader,
     end: CountedPosition,
     /// The log has no index, so a read walks on from the nearest of these: the cursor, and the
     /// places where the last reads stopped.
-    cursor: CountedPosition,
+    pub(crate) cursor: CountedPosition,
     recent: VecDeque<CountedPosition>,
 }
 
@@ -75,11 +70,43 @@ impl FileReader {
 
     /// Leaves the place where it stopped first among the recent ones.
     pub(crate) fn walk(&mut self, numbers: Range<u64>, visit: &mut Visit<'_>) -> Result<()> {
-        let spot = match numbers.start > self.cursor.messages {
-            true => self.nearest(numbers.start, self.cursor),
-            false => self.search(numbers.start)?,
-        };
-        self.walk_from(spot, numbers, visit)
+        let spot = self.start_for(numbers.start)?;
+        self.walk_from(spot, numbers, false, visit)
+    }
+
+    /// As [`walk`](Self::walk), but of a long message it reads only the start, unchecked. Whoever takes
+    /// the message reads and checks all of it then. The last is checked here, since what its header says
+    /// can keep it from being taken.
+    pub(crate) fn skim(&mut self, numbers: Range<u64>, visit: &mut Visit<'_>) -> Result<()> {
+        let (spot, recent, mut next) = (self.start_for(numbers.start)?, self.recent.clone(), 0);
+        let skimmed = self.walk_from(spot, numbers.clone(), true, &mut |entry, payload| {
+            next = entry.number + 1;
+            visit(entry, payload)
+        });
+        if skimmed.is_err() {
+            // A wrong length leads astray, so only a walk that checks all can say where the damage is.
+            self.recent = recent;
+            let pass = &mut |_, _: &[u8]| ControlFlow::Continue(());
+            self.walk_from(spot, numbers.start..next.max(numbers.start), false, pass)?;
+        }
+        skimmed
+    }
+
+    fn start_for(&mut self, number: u64) -> Result<CountedPosition> {
+        match number > self.cursor.messages {
+            true => Ok(self.nearest(number, self.cursor)),
+            false => self.search(number),
+        }
+    }
+
+    /// Passes over the next message if it is long, and plainly the one that follows `spot`.
+    fn skim_message(&mut self, spot: CountedPosition) -> Result<Option<Entry>> {
+        Ok(self.reader.skim(|prefix: [u8; PREFIX_BYTES], frame_bytes| {
+            let (entry, bytes_before, _) = decode_message(&prefix).ok()?;
+            let follows = (entry.number, bytes_before) == (spot.messages + 1, spot.bytes);
+            let payload_bytes = (frame_bytes - PREFIX_BYTES) as u32;
+            (follows && !entry.stamp.is_gap()).then_some(Entry { payload_bytes, ..entry })
+        })?)
     }
 
     /// The last known place before message `number`, if that lies beyond `least`.
@@ -143,14 +170,20 @@ impl FileReader {
         &mut self,
         mut spot: CountedPosition,
         numbers: Range<u64>,
+        may_skim: bool,
         visit: &mut Visit<'_>,
     ) -> Result<()> {
-        let mut before = spot;
+        let (mut before, mut is_checked) = (spot, true);
         self.reader.seek(spot.position)?;
-        while spot.messages + 1 < numbers.end
-            && let Some(frame) = self.reader.next_frame()?
-        {
-            let (entry, bytes_before, payload) = decode_message(frame)?;
+        while spot.messages + 1 < numbers.end {
+            let skimmed = if may_skim { self.skim_message(spot)? } else { None };
+            let (entry, bytes_before, payload) = match skimmed {
+                Some(entry) => (entry, spot.bytes, &[][..]),
+                None => match self.reader.next_frame()? {
+                    Some(frame) => decode_message(frame)?,
+                    None => break,
+                },
+            };
             if entry.number >= numbers.end {
                 spot.bytes = bytes_before;
                 break;
@@ -158,11 +191,15 @@ impl FileReader {
             let wanted = entry.number >= numbers.start;
             let stop = wanted && visit(entry, payload).is_break();
             let (messages, bytes) = (entry.number, bytes_before + u64::from(entry.payload_bytes));
-            before = spot;
+            (before, is_checked) = (spot, skimmed.is_none());
             spot = CountedPosition { messages, bytes, position: self.reader.position() };
             if stop {
                 break;
             }
+        }
+        if !is_checked {
+            self.reader.seek(before.position)?;
+            self.reader.next_frame()?;
         }
         self.recent.retain(|known| *known != spot && *known != before);
         self.recent.push_front(before);
@@ -172,7 +209,7 @@ impl FileReader {
     }
 
     /// The place before message `number`.
-    fn locate(&mut self, number: u64) -> Result<CountedPosition> {
+    pub(crate) fn locate(&mut self, number: u64) -> Result<CountedPosition> {
         self.walk(number..number, &mut |_, _| ControlFlow::Break(()))?;
         Ok(CountedPosition { messages: number - 1, ..self.recent[0] })
     }
@@ -188,6 +225,7 @@ impl Reader for FileReader {
         self.refresh().or_else(|failure| self.dir.run(|| Err(failure)))
     }
 
+    /// It checks whatever it passes, since a status relies on that to find damage.
     fn read(
         &mut self,
         numbers: Range<u64>,
@@ -195,90 +233,5 @@ impl Reader for FileReader {
         visit: &mut Visit<'_>,
     ) -> tjnl_queue::Result<()> {
         self.walk_beside_sweeps(numbers, visit).or_else(|failure| self.dir.run(|| Err(failure)))
-    }
-}
-
-pub(crate) struct FileClaim {
-    reader: FileReader,
-    log: Log,
-    writer: Writer,
-    /// What the last commit says of the cursor, and of the times of delivery.
-    cursor: Boundary,
-    deliveries: Deliveries,
-    /// The size of the receipts when it was last looked at, or `None` if it is time for a look.
-    receipt_bytes: Option<u64>,
-}
-
-impl FileClaim {
-    pub(crate) fn open(dir: &QueueDir) -> Result<(Box<dyn Claim>, Bookmark)> {
-        let log = dir.consumer()?;
-        let writer = take(&log, || busy(&dir.name, Role::Consumer))?;
-        let consumed: Consumed = decode(writer.state())?;
-        let reader = FileReader::open(dir, &consumed)?;
-        let (bookmark, cursor, deliveries) =
-            (consumed.bookmark(), consumed.cursor(), consumed.deliveries);
-        let claim = Self { reader, log, writer, cursor, deliveries, receipt_bytes: None };
-        Ok((Box::new(claim), bookmark))
-    }
-
-    fn release(&mut self, consumed: &Consumed, terms: Terms) -> Result<()> {
-        let FileReader { dir, log, .. } = &self.reader;
-        let receipt_bytes = match self.receipt_bytes {
-            Some(bytes) => bytes,
-            None => receipts::prune(dir, || retention::retained(dir, consumed, terms))?,
-        };
-        self.receipt_bytes = Some(receipt_bytes);
-        Ok(log.release_before(retention::floor(consumed, terms, receipt_bytes))?)
-    }
-}
-
-impl Reader for FileClaim {
-    fn end(&mut self) -> tjnl_queue::Result<u64> {
-        self.reader.end()
-    }
-
-    fn read(
-        &mut self,
-        numbers: Range<u64>,
-        _: Want,
-        visit: &mut Visit<'_>,
-    ) -> tjnl_queue::Result<()> {
-        self.reader.walk(numbers, visit).or_else(|failure| self.reader.dir.run(|| Err(failure)))
-    }
-}
-
-impl Claim for FileClaim {
-    fn save(&mut self, bookmark: &Bookmark, terms: Terms) -> tjnl_queue::Result<()> {
-        self.reader.dir.clone().run(|| {
-            let cursor = self.reader.locate(bookmark.cursor)?;
-            let boundary = Boundary { number: bookmark.cursor, offset: cursor.position.offset() };
-            self.deliveries.note(std::mem::replace(&mut self.cursor, boundary), boundary, terms);
-            let consumed = Consumed {
-                messages: cursor.messages,
-                bytes: cursor.bytes,
-                at: Some(cursor.position.into()),
-                skip: bookmark.skip.clone(),
-                taken_from: bookmark.taken_from,
-                state: Hex(bookmark.state.clone()),
-                deliveries: self.deliveries.clone(),
-            };
-            save(&self.log, &mut self.writer, &consumed)?;
-            self.reader.cursor = cursor;
-            self.release(&consumed, terms)
-        })
-    }
-
-    fn keep_receipt(&mut self, number: u64, cursor: u64, bytes: &[u8]) -> tjnl_queue::Result<()> {
-        self.reader.dir.run(|| {
-            // It is not kept open: a run with many queues would run out of files.
-            if ReceiptWriter::open(&self.reader.dir)?.keep(number, cursor, bytes)? {
-                self.receipt_bytes = None;
-            }
-            Ok(())
-        })
-    }
-
-    fn wait(&mut self, _: Duration) -> tjnl_queue::Result<bool> {
-        Ok(false)
     }
 }

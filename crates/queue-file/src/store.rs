@@ -2,7 +2,7 @@
 
 use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use tjnl_fs::{Access, Fs, Lock};
 use tjnl_log::{DEFAULT_SEGMENT_BYTES, Log};
@@ -13,12 +13,14 @@ use tjnl_queue::store::{
 use tjnl_queue::{Address, ErrorKind, Name, Queue, SenderStatus};
 
 use crate::appender::DirectAppender;
-use crate::dir::{QueueDir, Result, STATE_SEGMENT_BYTES, save, state};
+use crate::attachments::Attachments;
+use crate::claim::FileClaim;
+use crate::dir::{QueueDir, Result, STATE_SEGMENT_BYTES, encoded_state, save, state};
 use crate::format::{Catalog, Consumed, Staged, decode};
-use crate::reader::{FileClaim, FileReader};
+use crate::reader::FileReader;
 use crate::room::{Reserve, RoomyFs};
 use crate::stage::StagedAppender;
-use crate::{receipts, retention};
+use crate::{long_state, receipts, retention};
 
 /// A queue store in a directory. Segments are deleted once their messages' retention is over.
 #[derive(Clone, Debug)]
@@ -27,6 +29,15 @@ pub struct FileStore {
     pub(crate) dir: PathBuf,
     pub(crate) segment_bytes: u64,
     reserve: Arc<Reserve>,
+    attachments: Arc<Attachments>,
+    last_catalog: Arc<Mutex<ParsedCatalog>>,
+}
+
+/// Each stage looks its queue up at each turn, and parsing all queues for that is too dear.
+#[derive(Debug, Default)]
+struct ParsedCatalog {
+    encoded: Vec<u8>,
+    catalog: Arc<Catalog>,
 }
 
 impl FileStore {
@@ -35,7 +46,8 @@ impl FileStore {
         let dir = dir.into();
         let reserve = Arc::new(Reserve::new(fs, dir.clone()));
         let fs = Arc::new(RoomyFs(reserve.clone()));
-        Self { fs, dir, segment_bytes: DEFAULT_SEGMENT_BYTES, reserve }
+        let (attachments, last_catalog) = Default::default();
+        Self { fs, dir, segment_bytes: DEFAULT_SEGMENT_BYTES, reserve, attachments, last_catalog }
     }
 
     /// Its file system, for a program's other writers. A write that finds the store's disk full, or
@@ -59,11 +71,16 @@ impl FileStore {
         work().map_err(|failure| failure.at(&self.dir))
     }
 
-    fn catalog(&self) -> Result<Catalog> {
-        match Log::open(self.fs.clone(), &self.dir.join("catalog")) {
-            Err(tjnl_log::Error::NotFound(_)) => Ok(Catalog::default()),
-            log => state(&log?),
+    fn catalog(&self) -> Result<Arc<Catalog>> {
+        let encoded = match Log::open(self.fs.clone(), &self.dir.join("catalog")) {
+            Err(tjnl_log::Error::NotFound(_)) => Vec::new(),
+            log => encoded_state(&log?)?,
+        };
+        let mut last = self.last_catalog.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.encoded != encoded {
+            *last = ParsedCatalog { catalog: Arc::new(decode(&encoded)?), encoded };
         }
+        Ok(last.catalog.clone())
     }
 
     /// Held briefly to change the catalog or to take a role, so that no role is taken on a queue
@@ -105,8 +122,10 @@ impl FileStore {
     ) -> tjnl_queue::Result<T> {
         let _lock = self.run(|| {
             let lock = self.lock()?;
-            find(&mut self.catalog()?, queue)?;
-            Ok(lock)
+            match self.catalog()?.queues.get(&queue.name) {
+                Some(found) if found.id == queue.id => Ok(lock),
+                _ => Err(missing(&queue.name).into()),
+            }
         })?;
         self.in_queue(queue, open)
     }
@@ -167,7 +186,11 @@ impl Store for FileStore {
     }
 
     fn queues(&self) -> tjnl_queue::Result<Vec<Queue>> {
-        self.run(|| Ok(self.catalog()?.queues.into_values().collect()))
+        self.run(|| Ok(self.catalog()?.queues.values().cloned().collect()))
+    }
+
+    fn queue(&self, name: &Name) -> tjnl_queue::Result<Option<Queue>> {
+        self.run(|| Ok(self.catalog()?.queues.get(name).cloned()))
     }
 
     fn create(&self, queue: &Queue) -> tjnl_queue::Result<bool> {
@@ -230,7 +253,7 @@ impl Store for FileStore {
     }
 
     fn addresses(&self) -> tjnl_queue::Result<Vec<Address>> {
-        self.run(|| Ok(self.catalog()?.addresses.into_values().collect()))
+        self.run(|| Ok(self.catalog()?.addresses.values().cloned().collect()))
     }
 
     fn set_address(&self, name: &Name, address: Option<&Address>) -> tjnl_queue::Result<()> {
@@ -243,8 +266,8 @@ impl Store for FileStore {
         self.run(|| self.edit(change).map(drop))
     }
 
-    fn attach(&self, queue: &Queue, name: &str, content: &[u8]) -> tjnl_queue::Result<()> {
-        self.in_queue(queue, |dir| dir.attach(name, content))
+    fn attach(&self, queue: &Queue, attachments: &[(String, Vec<u8>)]) -> tjnl_queue::Result<()> {
+        self.in_queue(queue, |dir| self.attachments.add(dir, attachments))
     }
 
     fn attachments(
@@ -252,7 +275,7 @@ impl Store for FileStore {
         queue: &Queue,
         skip: usize,
     ) -> tjnl_queue::Result<Vec<(String, Vec<u8>)>> {
-        self.in_queue(queue, |dir| dir.attachments(skip))
+        self.in_queue(queue, |dir| self.attachments.list(dir, skip))
     }
 
     fn appender(
@@ -281,7 +304,7 @@ impl Store for FileStore {
         self.in_queue(queue, |dir| {
             let consumer = dir.consumer()?;
             loop {
-                let consumed: Consumed = state(&consumer)?;
+                let consumed = long_state::read(&consumer)?;
                 match contents(dir, &consumed) {
                     // The consumer may have moved on meanwhile, and deleted what was being read.
                     Err(_) if state::<Consumed>(&consumer)?.messages != consumed.messages => {}

@@ -82,7 +82,7 @@ impl Reader for PgReader {
         want: Want,
         visit: &mut Visit<'_>,
     ) -> tjnl_queue::Result<()> {
-        let statement = if want == Want::Headers { &self.headers } else { &self.payloads };
+        let statement = if want != Want::Payloads { &self.headers } else { &self.payloads };
         let (mut next, end, mut limit) =
             (numbers.start as i64, numbers.end as i64, PAGE_MESSAGES.start);
         self.session.run(|client| {
@@ -92,7 +92,7 @@ impl Reader for PgReader {
                 next = last.get::<i64>(0)? + 1;
                 limit = (2 * rows.len() as i64).clamp(PAGE_MESSAGES.start, PAGE_MESSAGES.end);
                 for row in &rows {
-                    let payload = if want == Want::Headers { &[] } else { row.get::<&[u8]>(5)? };
+                    let payload = if want != Want::Payloads { &[] } else { row.get::<&[u8]>(5)? };
                     if visit(entry(row)?, payload).is_break() {
                         return Ok(());
                     }

@@ -144,14 +144,16 @@ impl Store for PostgresStore {
         self.run(None, |client, system| catalog::set_address(client, system, name, address))
     }
 
-    fn attach(&self, queue: &Queue, name: &str, content: &[u8]) -> Result<()> {
+    fn attach(&self, queue: &Queue, new: &[(String, Vec<u8>)]) -> Result<()> {
         self.in_queue(queue, |client, Tables { attachments, write, own, .. }| {
-            client.batch_execute(&format!(
-                "SELECT FROM {write} WHERE {own} FOR UPDATE;
-                 INSERT INTO {attachments} SELECT coalesce(max(ordinal), 0) + 1, '{name}', {}
-                 FROM {attachments} ON CONFLICT (name) DO NOTHING",
-                bytes(content)
-            ))
+            new.iter().try_for_each(|(name, content)| {
+                client.batch_execute(&format!(
+                    "SELECT FROM {write} WHERE {own} FOR UPDATE;
+                     INSERT INTO {attachments} SELECT coalesce(max(ordinal), 0) + 1, '{name}', {}
+                     FROM {attachments} ON CONFLICT (name) DO NOTHING",
+                    bytes(content)
+                ))
+            })
         })
     }
 

@@ -116,6 +116,7 @@ pub trait Consumer: Send {
 
     /// Visits the headers from message `from`, which is not below the cursor, to the last that is
     /// committed now, or until `visit` breaks. A missing number is an error, never passed over.
+    /// Damage to a long message may show only when it is [read](Self::read).
     fn scan(&mut self, from: u64, visit: &mut dyn FnMut(Header) -> ControlFlow<()>) -> Result<()>;
 
     /// Visits messages that a scan has shown, in flat memory, until `visit` breaks.

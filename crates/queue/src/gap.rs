@@ -32,7 +32,7 @@ pub(crate) fn find(
     let start = taken_from.unwrap_or(from);
     let mut search = Search { next: start, unit_start: start, gap: None, notes: Vec::new() };
     let mut flow = ControlFlow::Continue(());
-    reader.read(from..end, Want::Headers, &mut |entry, _| {
+    reader.read(from..end, Want::CheckedHeaders, &mut |entry, _| {
         flow = search.see(entry);
         flow
     })?;

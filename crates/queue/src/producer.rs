@@ -88,8 +88,10 @@ impl QueueProducer {
     pub(crate) fn commit_or_forget(&mut self, position: Option<&[u8]>) -> Result<()> {
         self.guarded(|this| {
             // First, so that no crash leaves a message without them. Alone they do no harm.
-            for (name, content) in std::mem::take(&mut this.attaching) {
-                this.handle.keeper.attach(&this.handle.kept, &name, &content)?;
+            if !this.attaching.is_empty() {
+                this.handle
+                    .keeper
+                    .attach(&this.handle.kept, &std::mem::take(&mut this.attaching))?;
             }
             this.appender.commit(position)?;
             this.position = position.map(<[u8]>::to_vec);

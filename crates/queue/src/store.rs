@@ -53,8 +53,9 @@ pub trait Store: Send + Sync + 'static {
     /// Adds, replaces or removes an address.
     fn set_address(&self, name: &Name, address: Option<&Address>) -> Result<()>;
 
-    /// Keeps an attachment, unless the queue has one of that name.
-    fn attach(&self, queue: &Queue, name: &str, content: &[u8]) -> Result<()>;
+    /// Keeps each of these names with its content, in order, unless the queue has one of that name. A
+    /// failure may leave some of them.
+    fn attach(&self, queue: &Queue, attachments: &[(String, Vec<u8>)]) -> Result<()>;
 
     /// The attachments in the order of their arrival, but for the first `skip`.
     fn attachments(&self, queue: &Queue, skip: usize) -> Result<Vec<(String, Vec<u8>)>>;
@@ -165,15 +166,17 @@ pub trait Reader: Send {
     fn end(&mut self) -> Result<u64>;
 
     /// Visits those of these messages that exist, in order and in flat memory. The range lies below
-    /// an [`end`](Self::end). With [`Want::Headers`] the payloads may be empty.
+    /// an [`end`](Self::end). Unless they are wanted, the payloads may be empty.
     fn read(&mut self, numbers: Range<u64>, want: Want, visit: &mut Visit<'_>) -> Result<()>;
 }
 
 /// What a read is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
-    /// Entries alone.
+    /// Entries alone, to plan a read of the payloads. Damage to any but the last may show only then.
     Headers,
+    /// Entries alone, to be acted on as they are.
+    CheckedHeaders,
     /// Payloads too.
     Payloads,
 }

@@ -1,7 +1,7 @@
 //! Writing a queue's directory anew, from what a survey found.
 
+use tjnl_log::Writer;
 use tjnl_log::salvage::Piece;
-use tjnl_log::{Log, Writer};
 use tjnl_queue::Queue;
 use tjnl_queue::store::{Boundary, Stamp, lost_position};
 
@@ -23,8 +23,7 @@ pub(super) fn queue(old: &Survey, new: &QueueDir, queue: &Queue, senders: &[Stri
 }
 
 fn attachments(old: &Survey, new: &QueueDir) -> Result<()> {
-    let log = Log::open(new.fs.clone(), &new.path.join("attachments"))?;
-    let (mut writer, mut count) = (log.segment_bytes(new.segment_bytes).writer()?, 0_usize);
+    let (mut writer, mut count) = (new.attachments()?.writer()?, 0_usize);
     old.attachments.log.walk(&mut |piece| {
         if let Piece::Frame(_, frame) = piece {
             count += 1;

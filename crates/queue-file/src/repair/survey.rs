@@ -15,7 +15,7 @@ use tjnl_queue::{Kind, Queue};
 use super::{Condition, Loss};
 use crate::dir::{Failure, QueueDir, Result, STATE_SEGMENT_BYTES};
 use crate::format::{Consumed, Head, Hex, MAX_COUNT, Staged, decode, decode_message};
-use crate::receipts;
+use crate::{long_state, receipts};
 
 /// A message with no payload takes this much of a log.
 const LEAST_MESSAGE_BYTES: u64 = 34;
@@ -86,9 +86,7 @@ impl Survey {
         let mut found = Condition { queue: Some(dir.name.clone()), ..Condition::default() };
         let definition = Part::<Option<Queue>>::open(fs, &path.join("definition"), bytes)?;
         found.damage = definition.damage()?;
-        let consumer =
-            Part::<Consumed>::open(fs, &path.join("consumer"), STATE_SEGMENT_BYTES.min(bytes))?;
-        found.damage.extend(consumer.damage()?);
+        let consumer = survey_consumer(dir, &mut found)?;
         let messages = Part::<Head>::open(fs, &path.join("messages"), bytes)?;
         let mut tally = tally(&messages, consumer.state.as_ref(), &mut found.damage)?;
         let attachments = Part::open(fs, &path.join("attachments"), bytes)?;
@@ -214,6 +212,20 @@ fn tally(
         Ok::<_, Failure>(())
     })?);
     Ok(tally)
+}
+
+fn survey_consumer(dir: &QueueDir, found: &mut Condition) -> Result<Part<Consumed>> {
+    let (path, bytes) = (dir.path.join("consumer"), STATE_SEGMENT_BYTES.min(dir.segment_bytes));
+    let mut part = Part::<Consumed>::open(&dir.fs, &path, bytes)?;
+    let mut damage = part.damage()?;
+    if let Some(consumed) = part.state.take() {
+        part.state = long_state::salvage(&part.log, consumed)?;
+        if part.state.is_none() && damage.is_empty() {
+            damage.push(Damage::new(path, 0, "its oldest file is missing"));
+        }
+    }
+    found.damage.extend(damage);
+    Ok(part)
 }
 
 fn survey_receipts(dir: &QueueDir, found: &mut Condition) -> Result<Option<Salvage>> {

@@ -1,7 +1,9 @@
 //! The file store against the contract and the model, and what only files can suffer.
 
+mod costs;
 mod crashes;
 mod files;
+mod long_states;
 mod retention;
 
 use std::cell::Cell;

@@ -3,8 +3,8 @@
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, UNIX_EPOCH};
 
 use tjnl_fs::{Access, Action, Fs, RealFs, SimFs, Supervisor, Verdict};
@@ -105,6 +105,36 @@ fn a_reader_that_a_sweep_overtakes_sees_numbers_missing() {
     reader.read(1..6, Want::Payloads, &mut visit).unwrap();
     assert_eq!(numbers, [1, 5]);
     assert_eq!(queues.status("q").unwrap().retained_from, 5);
+}
+
+#[test]
+fn a_reader_opens_whenever_the_others_move_on_and_delete_what_it_has_found() {
+    for moment in 0.. {
+        let fs = SimFs::new(1);
+        let queues = manager(fs.clone(), "/queues", 1).retention(Retention::NONE);
+        queues.ensure_local("q").unwrap();
+        let mut ends = (queues.producer("q", "s").unwrap(), queues.consumer("q").unwrap());
+        let mut move_on = move || {
+            put(&mut *ends.0, "a");
+            // It cannot delete anything while the reader has a lock.
+            let _ = ends.1.acknowledge(ends.1.cursor() + 1, b"");
+        };
+        move_on();
+        let (move_on, left) = (Mutex::new(move_on), Arc::new(AtomicI64::new(moment)));
+        let countdown = left.clone();
+        let rival = move |_: Action, path: &Path| {
+            if path.starts_with("/queues/Q/messages") && countdown.fetch_sub(1, SeqCst) == 0 {
+                move_on.lock().unwrap()();
+            }
+            Verdict::Proceed
+        };
+        let opened = manager(fs.supervised(Arc::new(rival)), "/queues", 1).reader("q");
+        opened.unwrap_or_else(|error| panic!("at moment {moment}: {error}"));
+        if left.load(SeqCst) >= 0 {
+            assert!(moment > 10);
+            break;
+        }
+    }
 }
 
 /// Refuses every write until so many segments have been removed.

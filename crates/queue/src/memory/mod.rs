@@ -2,7 +2,7 @@
 
 mod past;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -149,11 +149,12 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    fn attach(&self, queue: &Queue, name: &str, content: &[u8]) -> Result<()> {
+    fn attach(&self, queue: &Queue, attachments: &[(String, Vec<u8>)]) -> Result<()> {
         self.with(queue, |state, _| {
-            if state.attachments.iter().all(|attachment| attachment.0 != name) {
-                state.attachments.push((name.to_owned(), content.to_vec()));
-            }
+            let mut names: HashSet<_> = state.attachments.iter().map(|it| &it.0).collect();
+            let new: Vec<_> =
+                attachments.iter().filter(|it| names.insert(&it.0)).cloned().collect();
+            state.attachments.extend(new);
             Ok(())
         })
     }

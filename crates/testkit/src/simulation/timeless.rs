@@ -29,7 +29,7 @@ impl<S: Store> Store for Timeless<S> {
         fn delete(&self, queue: &Queue, verdict: &Verdict<'_>) -> ();
         fn addresses(&self) -> Vec<Address>;
         fn set_address(&self, name: &Name, address: Option<&Address>) -> ();
-        fn attach(&self, queue: &Queue, name: &str, content: &[u8]) -> ();
+        fn attach(&self, queue: &Queue, attachments: &[(String, Vec<u8>)]) -> ();
         fn attachments(&self, queue: &Queue, skip: usize) -> Vec<(String, Vec<u8>)>;
         fn claim(&self, queue: &Queue) -> (Box<dyn Claim>, Bookmark);
         fn reader(&self, queue: &Queue) -> Box<dyn Reader>;
