@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use tjnl_model::{Checkpoint, Fault};
 use tjnl_queue::Manager;
 
-use crate::compose::{Outline, compose};
+use crate::compose::{Outline, hand_over};
 use crate::destination::{Intent, Progress};
 use crate::error::Error;
 use crate::lineage::Lineage;
@@ -166,8 +166,8 @@ impl Archive {
             before_ledgers: 0,
         };
         let outline = Outline { summary, messages, lineage };
-        let prepared = compose(outline, &progress, self.reader.supply(&mut |_| ()), to);
-        prepared.map_err(|fault| match fault.downcast_ref() {
+        let batch = hand_over(outline, &progress, self.reader.supply(&mut |_| ()), to);
+        batch.and_then(|batch| to.prepare(&batch)).map_err(|fault| match fault.downcast_ref() {
             Some(Error::Swept(_) | Error::Lacking(_)) => self.lacks(first.batch).into(),
             _ => fault,
         })

@@ -5,7 +5,7 @@ use std::ops::Range;
 use tjnl_model::Fault;
 
 use crate::decode::Decoder;
-use crate::destination::{Batch, Destination, Intent, Progress};
+use crate::destination::{Batch, Destination, Progress};
 use crate::layouts::Layouts;
 use crate::lineage::Lineage;
 use crate::manifest::Summary;
@@ -25,17 +25,6 @@ pub(crate) struct Supply<'a> {
     pub(crate) layouts: &'a mut Layouts,
     /// Is told the number of each message.
     pub(crate) observer: &'a mut dyn FnMut(u64),
-}
-
-/// Has `to` begin, take and prepare a batch whose lineage is known.
-pub(crate) fn compose(
-    outline: Outline,
-    progress: &Progress<'_>,
-    supply: Supply<'_>,
-    to: &mut dyn Destination,
-) -> Result<Intent, Fault> {
-    let batch = hand_over(outline, progress, supply, to)?;
-    to.prepare(&batch)
 }
 
 /// Has `to` begin and take the batch.

@@ -3,8 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::{RawValue, to_raw_value};
 use tjnl_model::time::Timestamp;
 use tjnl_model::{Checkpoint, Fault};
 use tjnl_queue::QueueId;
@@ -46,6 +48,7 @@ pub(crate) struct State {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) delivered_to: Option<u64>,
     /// The last checkpoints, oldest first. Of those without an id, only the last of each name.
+    #[serde(serialize_with = "write_passed")]
     passed: Vec<Passed>,
     #[serde(default)]
     pub(crate) forgotten: Forgotten,
@@ -79,6 +82,14 @@ struct Passed {
     last: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     stale: Option<StaleTables>,
+    /// The rest as JSON, once it has been stored. All are stored again twice for each batch.
+    #[serde(skip)]
+    json: OnceLock<Box<RawValue>>,
+}
+
+fn write_passed<S: Serializer>(all: &[Passed], to: S) -> std::result::Result<S::Ok, S::Error> {
+    let encode = |passed: &Passed| to_raw_value(passed).expect("it is plain data");
+    to.collect_seq(all.iter().map(|passed| passed.json.get_or_init(|| encode(passed))))
 }
 
 /// A batch whose extent is fixed, and that is not yet consumed.
@@ -115,6 +126,8 @@ pub struct History {
     pub last_checkpoint_time: Option<Timestamp>,
     /// A batch that an extraction is publishing, or was when it was interrupted.
     pub unsettled: Option<PathBuf>,
+    /// How many of the last batches have yet to be [announced](crate::Announcer).
+    pub unannounced: u64,
 }
 
 impl History {
@@ -124,6 +137,7 @@ impl History {
         Ok(Self {
             batches: state.batches,
             records: state.records,
+            unannounced: state.announced.map_or(0, |last| state.batches.saturating_sub(last)),
             last_batch: state.last_path,
             last_destination: state.last_kind,
             last_batch_time: state.batch_time.and_then(|seconds| Timestamp::new(seconds, 0)),
@@ -233,9 +247,21 @@ impl State {
         let (first, id) = (self.period_start(&name), summary.checkpoint_id.clone());
         self.passed.retain(|passed| passed.id.is_some() || passed.name != name);
         let stale = StaleTables::of(&summary.stale_tables);
-        self.passed.push(Passed { name, id, first, last: summary.batch, stale });
-        let newest_first = self.passed.iter_mut().rev().filter_map(|passed| passed.stale.as_mut());
-        newest_first.skip(NAMING_CHECKPOINTS).for_each(|stale| stale.names.clear());
+        self.passed.push(Passed {
+            name,
+            id,
+            first,
+            last: summary.batch,
+            stale,
+            json: OnceLock::new(),
+        });
+        let newest_first = self.passed.iter_mut().rev().filter(|passed| passed.stale.is_some());
+        for Passed { stale, json, .. } in newest_first.skip(NAMING_CHECKPOINTS) {
+            if let Some(stale) = stale.as_mut().filter(|stale| !stale.names.is_empty()) {
+                stale.names.clear();
+                json.take();
+            }
+        }
         if self.passed.len() > REMEMBERED_CHECKPOINTS {
             // Hourly checkpoints must not push out the only monthly one.
             let has_successor =
@@ -270,8 +296,10 @@ impl State {
 
     /// The [start](Self::period_start) for each name that has been passed.
     fn period_starts(&self) -> BTreeSet<u64> {
-        let by_name = self.passed.iter().map(|passed| (&passed.name, passed.last + 1));
-        by_name.collect::<HashMap<_, _>>().into_values().collect()
+        // Neighbours mostly have one name, and of those only the last counts.
+        let runs = self.passed.chunk_by(|a, b| a.name == b.name).filter_map(<[_]>::last);
+        let by_name: HashMap<_, _> = runs.map(|passed| (&passed.name, passed.last + 1)).collect();
+        by_name.into_values().collect()
     }
 
     /// The first batch after the last checkpoint of this name.

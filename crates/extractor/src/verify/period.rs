@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use tjnl_model::{Checkpoint, printable};
+use tjnl_model::{Checkpoint, some_of};
 
 use super::PeriodCheck;
 use super::batch::Check;
@@ -16,9 +16,6 @@ use crate::manifest::Manifest;
 use crate::places::numbered;
 use crate::shelf::Shelf;
 use crate::tally::{Listing, PeriodTotals, Stretch};
-
-/// How many runs of batches, or names of tables, a message lists.
-const MAX_LISTED: usize = 20;
 
 /// What a directory has of one queue.
 struct Shelved {
@@ -121,7 +118,7 @@ impl Shelved {
              extracted, or was moved away. The batches that are there: {}",
             self.queue.escape_debug(),
             goal.name(),
-            some_of(runs.iter().map(words).collect())
+            some_of(runs.iter().map(words), runs.len() as u64)
         )
     }
 
@@ -262,19 +259,12 @@ fn confirmed(
 }
 
 fn report_stale(check: &mut Check<'_>, path: &Path, end: &Manifest) {
-    let names: Vec<_> = end.summary.stale_tables.iter().map(|name| printable(name)).collect();
+    let names = &end.summary.stale_tables;
     if !names.is_empty() {
-        let names = some_of(names);
+        let names = some_of(names, names.len() as u64);
         check.report(
             path,
             format!("ends a period whose replay does not give these stale tables: {names}"),
         );
     }
-}
-
-fn some_of(mut items: Vec<String>) -> String {
-    let more = items.len().saturating_sub(MAX_LISTED);
-    items.truncate(MAX_LISTED);
-    items.extend((more > 0).then(|| format!("and {more} more")));
-    items.join(", ")
 }
