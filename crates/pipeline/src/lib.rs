@@ -40,6 +40,11 @@ const POLL: Duration = Duration::from_millis(50);
 /// The same, once it has had nothing to do for [`DOZE_AFTER`]. Waking is most of what an idle run costs.
 const DOZING_POLL: Duration = Duration::from_millis(250);
 const DOZE_AFTER: Duration = Duration::from_secs(2);
+/// With more stages than this, each that has no input looks less often, so that all of them together
+/// cost no more. The first of each role keeps its pace.
+const CROWD: usize = 25;
+/// No stage in a crowd waits longer than this.
+const LONGEST_POLL: Duration = Duration::from_secs(2);
 /// A state that lasts less says nothing: a stage that is blocked for less is only faster than the
 /// next, and one that works for less may be about to fail again.
 const STEADY: Duration = Duration::from_secs(1);

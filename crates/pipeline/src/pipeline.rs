@@ -112,8 +112,30 @@ impl<'a> Pipeline<'a> {
         open: impl FnMut() -> Result<Box<dyn Stage>, Fault> + Send + 'a,
         observer: impl FnMut(State<'_>) + Send + 'a,
     ) {
+        self.add_for_queue(role, name, None, open, observer);
+    }
+
+    /// As [`add_observed`](Self::add_observed). A stage that fills or takes from just one `queue` is not
+    /// woken by the progress of other queues' stages.
+    pub fn add_for_queue(
+        &mut self,
+        role: Role,
+        name: impl Into<String>,
+        queue: Option<&str>,
+        open: impl FnMut() -> Result<Box<dyn Stage>, Fault> + Send + 'a,
+        observer: impl FnMut(State<'_>) + Send + 'a,
+    ) {
         let (name, open, observer) = (name.into(), Box::new(open), Box::new(observer));
-        self.workers.push(Worker { role, name, open, observer, blocked: false, progressed: false });
+        let queue = queue.map(str::to_ascii_uppercase);
+        self.workers.push(Worker {
+            role,
+            name,
+            queue,
+            open,
+            observer,
+            blocked: false,
+            progressed: false,
+        });
     }
 
     /// Whether it has no stage.
@@ -151,7 +173,8 @@ impl<'a> Pipeline<'a> {
         let (stages, woken): (Vec<_>, Vec<_>) = (self.workers.iter())
             .map(|worker| {
                 let (wake, woken) = crossbeam_channel::bounded(1);
-                (StageHandle { role: worker.role, wake, done: AtomicBool::new(false) }, woken)
+                let (role, queue) = (worker.role, worker.queue.clone());
+                (StageHandle { role, queue, wake, done: AtomicBool::new(false) }, woken)
             })
             .unzip();
         let shared = SharedRun {

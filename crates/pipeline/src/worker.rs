@@ -10,7 +10,9 @@ use tjnl_model::{Fault, FaultKind};
 
 use crate::recovery::Recovery;
 use crate::retry::{Decision, Situation, decide};
-use crate::{DOZE_AFTER, DOZING_POLL, Failure, POLL, Role, STEADY, State, Stop};
+use crate::{
+    CROWD, DOZE_AFTER, DOZING_POLL, Failure, LONGEST_POLL, POLL, Role, STEADY, State, Stop,
+};
 
 pub(crate) type Open<'a> = Box<dyn FnMut() -> Result<Box<dyn Stage>, Fault> + Send + 'a>;
 
@@ -18,6 +20,7 @@ pub(crate) type Open<'a> = Box<dyn FnMut() -> Result<Box<dyn Stage>, Fault> + Se
 pub(crate) struct Worker<'a> {
     pub(crate) role: Role,
     pub(crate) name: String,
+    pub(crate) queue: Option<String>,
     pub(crate) open: Open<'a>,
     pub(crate) observer: Box<dyn FnMut(State<'_>) + Send + 'a>,
     pub(crate) blocked: bool,
@@ -36,6 +39,7 @@ pub(crate) struct SharedRun<'a> {
 /// What one thread shows the others of its stage.
 pub(crate) struct StageHandle {
     pub(crate) role: Role,
+    pub(crate) queue: Option<String>,
     pub(crate) wake: Sender<()>,
     pub(crate) done: AtomicBool,
 }
@@ -134,7 +138,7 @@ impl Worker<'_> {
             }
             if step == Step::Progress {
                 (self.progressed, last_progress) = (true, Instant::now());
-                context.wake_downstream();
+                context.wake_after_progress();
             }
             // The distributors are still at work, and a source is costly to open for another round.
             let yields = if self.role == Role::Capture { stuck } else { self.blocked };
@@ -145,7 +149,10 @@ impl Worker<'_> {
             if step != Step::Progress
                 && let Wait::PollAfter(pause) = stage.wait(poll)?
             {
-                let _ = context.woken.recv_timeout(pause.min(poll));
+                let is_at_ease =
+                    step == Step::Idle && pause >= poll && history.last_message.is_empty();
+                let pause = if is_at_ease { context.in_crowd(poll) } else { pause.min(poll) };
+                let _ = context.woken.recv_timeout(pause);
             }
         }
         Ok(())
@@ -170,8 +177,34 @@ impl ThreadContext<'_> {
             || self.own.role <= Role::Distribute && alike == 1
     }
 
-    fn wake_downstream(&self) {
-        for stage in self.shared.stages.iter().filter(|stage| stage.role > self.own.role) {
+    /// Whether it is the first of its role, which watches for input and for a stop on behalf of the rest.
+    fn is_lookout(&self) -> bool {
+        let first = self.shared.stages.iter().find(|stage| stage.role == self.own.role);
+        first.is_some_and(|first| std::ptr::eq(first, self.own))
+    }
+
+    /// How long to wait where a stage in a small run would wait for `poll`.
+    fn in_crowd(&self, poll: Duration) -> Duration {
+        match self.shared.stages.len() {
+            stages if stages <= CROWD || self.is_lookout() => poll,
+            stages => poll.mul_f64(stages as f64 / CROWD as f64).min(LONGEST_POLL),
+        }
+    }
+
+    fn wake_after_progress(&self) {
+        let StageHandle { role, queue, .. } = self.own;
+        // All distributors read one journal, which another process may be writing.
+        let has_news_for_peers =
+            *role == Role::Distribute && self.shared.stages.len() > CROWD && self.is_lookout();
+        self.wake(|other| {
+            let is_apart = queue.is_some() && other.queue.is_some() && other.queue != *queue;
+            other.role > *role && !is_apart || other.role == *role && has_news_for_peers
+        });
+    }
+
+    fn wake(&self, is_concerned: impl Fn(&StageHandle) -> bool) {
+        let others = self.shared.stages.iter().filter(|stage| !std::ptr::eq(*stage, self.own));
+        for stage in others.filter(|stage| is_concerned(stage)) {
             let _ = stage.wake.try_send(());
         }
     }
@@ -196,6 +229,7 @@ impl ThreadContext<'_> {
             Some(_) if aborted_before => {}
             Some(_) => tracing::error!("{failure}"),
         }
+        self.wake(|_| true);
     }
 }
 
@@ -203,6 +237,9 @@ impl Drop for ThreadContext<'_> {
     fn drop(&mut self) {
         self.shared.aborted.fetch_or(std::thread::panicking(), SeqCst);
         self.own.done.store(true, SeqCst);
-        self.wake_downstream();
+        let at_work = self.shared.stages.iter().filter(|stage| !stage.done.load(SeqCst));
+        // Only the earliest role that is still at work can end now, unless all must.
+        let next = at_work.map(|stage| stage.role).min().filter(|&next| next > self.own.role);
+        self.wake(|stage| self.must_stop() || Some(stage.role) == next);
     }
 }

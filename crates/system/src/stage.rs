@@ -59,7 +59,7 @@ impl System {
         for Opener { id, open, backlog, is_recorded } in stages {
             let mut recorder = is_recorded.then(|| Recorder::new(&id, self));
             let mut observer = backlog.map(|backlog| self.host.observer.stage(&id.title, backlog));
-            pipeline.add_observed(id.role, id.title, open, move |state| {
+            pipeline.add_for_queue(id.role, id.title, id.queue.as_deref(), open, move |state| {
                 recorder.iter_mut().for_each(|recorder| recorder.observe(state));
                 observer.iter_mut().for_each(|observer| observer(state));
             });

@@ -169,3 +169,38 @@ fn a_role_that_is_taken_at_the_start_stops_every_stage() {
     pipeline.add(Role::Extract, "second", || Err(Fault::new(FaultKind::Busy, "taken")));
     assert_eq!(pipeline.run().unwrap_err().to_string(), "second: taken");
 }
+
+/// Adds a stage that never has anything to do, and gives the count of its steps.
+fn idler(pipeline: &mut Pipeline<'_>, role: Role, queue: &str) -> Store {
+    let steps = store(0);
+    let count = steps.clone();
+    let step = move || {
+        count.fetch_add(1, SeqCst);
+        Ok(Step::Idle)
+    };
+    let open = move || Ok(Box::new(Steps(step.clone())) as _);
+    pipeline.add_for_queue(role, queue, Some(queue), open, |_| ());
+    steps
+}
+
+#[test]
+fn in_a_crowd_a_stage_is_woken_only_for_its_own_queue_and_looks_less_often() {
+    let (stop, start) = (Stop::default(), Instant::now());
+    let mut pipeline = Pipeline::new(stop.clone());
+    let idlers: Vec<_> =
+        (0..100).map(|number| idler(&mut pipeline, Role::Extract, &format!("Q{number}"))).collect();
+    // Polls alone would take minutes to get this far.
+    let own = idlers[1].clone();
+    let step = move || {
+        if own.load(SeqCst) > 1000 && start.elapsed().as_millis() > 500 {
+            stop.request();
+        }
+        std::thread::yield_now();
+        Ok(Step::Progress)
+    };
+    let open = move || Ok(Box::new(Steps(step.clone())) as _);
+    pipeline.add_for_queue(Role::Distribute, "busy", Some("q1"), open, |_| ());
+    assert_eq!(pipeline.run().unwrap(), Ending::Stopped);
+    let polls = start.elapsed().as_millis() as u32 / 200 + 1;
+    assert!(idlers[2..].iter().all(|steps| steps.load(SeqCst) <= polls));
+}
