@@ -15,9 +15,9 @@ use tjnl_model::{Fault, Guard, Outline, Treatment};
 use crate::error::Result;
 use crate::notes::{self, Kind, note};
 use crate::objects::Names;
-use crate::renew::drop_trigger;
 use crate::schema::{Schema, text};
 use crate::sql::{self, ident, literal};
+use crate::trigger_edits::TriggerEdits;
 
 /// A column, and a pattern that excludes it or did so under an earlier name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +42,9 @@ pub(crate) struct Exclusions {
     /// Whether the database holds just this.
     pub(crate) is_stored: bool,
 }
+
+/// The tables that have come since the triggers were last renewed, with their columns.
+type NewTables<'t> = [(&'t String, &'t Vec<String>)];
 
 /// What was stored when the triggers were last renewed.
 struct StoredExclusions {
@@ -73,10 +76,12 @@ impl Exclusions {
             })
         });
         let lost: Vec<_> = lost.map(|(_, exclusion)| exclusion).collect();
-        let known: Vec<_> = witnesses.values().chain(lost.iter().copied()).collect();
+        let mut known = BTreeMap::<_, Vec<_>>::new();
+        for exclusion in witnesses.values().chain(lost.iter().copied()) {
+            known.entry(exclusion.table.to_ascii_lowercase()).or_default().push(exclusion);
+        }
         for (table, columns) in &this.columns {
-            let known: Vec<_> =
-                known.iter().filter(|it| it.table.eq_ignore_ascii_case(table)).collect();
+            let known = known.get(&table.to_ascii_lowercase()).map_or(&[][..], Vec::as_slice);
             for column in columns {
                 let same = known.iter().filter(|it| it.column.eq_ignore_ascii_case(column));
                 let remembered: Vec<_> = same.map(|it| it.pattern.clone()).collect();
@@ -99,13 +104,11 @@ impl Exclusions {
         this.matched.extend(witnesses.values().map(|exclusion| exclusion.pattern.clone()));
         this.unmatched = scope.unmatched_exclusions(all, &mut this.matched);
 
-        let successors =
-            lost.iter().map(|exclusion| (*exclusion, this.successors(exclusion, &earlier)));
-        let ousted = lost.iter().map(|exclusion| (*exclusion, this.ousted(exclusion, &earlier)));
-        let copies = earlier
-            .exclusions
-            .iter()
-            .map(|exclusion| (exclusion, this.copies(exclusion, &earlier)));
+        let new: Vec<_> =
+            this.columns.iter().filter(|(table, _)| !earlier.tables.contains(*table)).collect();
+        let successors = lost.iter().map(|it| (*it, this.successors(it, &earlier, &new)));
+        let ousted = lost.iter().map(|it| (*it, it.ousted(&earlier, &new)));
+        let copies = earlier.exclusions.iter().map(|it| (it, it.copies(&earlier, &new)));
         let doubt = successors.chain(ousted).chain(copies).find_map(|(exclusion, suspects)| {
             this.unsettled(scope, &earlier, &exclusion.pattern, &suspects)
         });
@@ -163,17 +166,19 @@ impl Exclusions {
     /// Notes the exclusions, and gives each a witness.
     pub(crate) fn store(&self, db: &Connection, names: &Names) -> Result<()> {
         if !self.is_stored {
-            self.witnesses.iter().try_for_each(|name| drop_trigger(db, name))?;
+            let mut edits = TriggerEdits::dropping(&self.witnesses);
             for (number, Exclusion { table, column, pattern }) in self.exclusions.iter().enumerate()
             {
-                db.execute_batch(&format!(
-                    "CREATE TRIGGER main.{} BEFORE UPDATE OF {} ON {} WHEN 0 BEGIN SELECT {}; END",
+                let sql = format!(
+                    "CREATE TRIGGER {} BEFORE UPDATE OF {} ON {} WHEN 0 BEGIN SELECT {}; END",
                     names.witness(number),
                     ident(column),
                     ident(table),
                     literal(pattern)
-                ))?;
+                );
+                edits.create(table, sql);
             }
+            edits.apply(db)?;
         }
         let exclusions =
             self.exclusions.iter().map(|it| note(&[&it.table, &it.column, &it.pattern]));
@@ -189,9 +194,13 @@ impl Exclusions {
     }
 
     /// The columns that an excluded one with no witness may have become.
-    fn successors(&self, exclusion: &Exclusion, earlier: &StoredExclusions) -> Vec<(&str, &str)> {
-        let tables = self.new_tables(earlier).into_iter();
-        let elsewhere = tables.flat_map(|(t, all)| all.iter().map(move |c| (&**t, &**c)));
+    fn successors<'t>(
+        &'t self,
+        exclusion: &Exclusion,
+        earlier: &StoredExclusions,
+        new: &NewTables<'t>,
+    ) -> Vec<(&'t str, &'t str)> {
+        let elsewhere = new.iter().flat_map(|&(t, all)| all.iter().map(move |c| (&**t, &**c)));
         let Some((table, now)) = self.columns.get_key_value(&exclusion.table) else {
             return elsewhere.collect();
         };
@@ -200,39 +209,6 @@ impl Exclusions {
             elsewhere.filter(|(_, column)| column.eq_ignore_ascii_case(&exclusion.column));
         let candidates = candidates(&exclusion.column, earlier.columns_of(exclusion), now);
         candidates.into_iter().map(|column| (table.as_str(), column)).chain(namesakes).collect()
-    }
-
-    /// What it may have become in a new table that has most of its table's columns, if a column of its
-    /// name there is another. A match of that name says nothing about these.
-    fn ousted(&self, exclusion: &Exclusion, earlier: &StoredExclusions) -> Vec<(&str, &str)> {
-        let (before, mut found) = (earlier.columns_of(exclusion), Vec::new());
-        for (table, now) in self.new_tables(earlier) {
-            let shared = before.iter().filter(|column| has(now, column)).count();
-            if has(now, &exclusion.column) && shared * 2 > before.len() {
-                let columns = candidates(&exclusion.column, before, now).into_iter();
-                found.extend(columns.map(|column| (table.as_str(), column)));
-            }
-        }
-        found
-    }
-
-    /// Its likenesses in new tables that look like the scaffolding of a rebuild, or like a backup.
-    fn copies(&self, exclusion: &Exclusion, earlier: &StoredExclusions) -> Vec<(&str, &str)> {
-        let (before, mut found) = (earlier.columns_of(exclusion), Vec::new());
-        let original = outline(&exclusion.table, before);
-        for (table, now) in self.new_tables(earlier) {
-            if outline(table, now).looks_like_copy_of(&original) {
-                let namesake = now.iter().find(|it| it.eq_ignore_ascii_case(&exclusion.column));
-                let columns = namesake.map(String::as_str).into_iter();
-                let columns = columns.chain(candidates(&exclusion.column, before, now));
-                found.extend(columns.map(|column| (table.as_str(), column)));
-            }
-        }
-        found
-    }
-
-    fn new_tables(&self, earlier: &StoredExclusions) -> Vec<(&String, &Vec<String>)> {
-        self.columns.iter().filter(|(table, _)| !earlier.tables.contains(*table)).collect()
     }
 
     /// A suspect that `pattern` would keep from some queue, unless it is known which one of its table
@@ -262,6 +238,43 @@ impl Exclusions {
 impl Exclusion {
     fn new(table: &str, column: &str, pattern: String) -> Self {
         Self { table: table.to_owned(), column: column.to_owned(), pattern }
+    }
+
+    /// What it may have become in a new table that has most of its table's columns, if a column of its
+    /// name there is another. A match of that name says nothing about these.
+    fn ousted<'t>(
+        &self,
+        earlier: &StoredExclusions,
+        new: &NewTables<'t>,
+    ) -> Vec<(&'t str, &'t str)> {
+        let (before, mut found) = (earlier.columns_of(self), Vec::new());
+        for &(table, now) in new {
+            let shared = before.iter().filter(|column| has(now, column)).count();
+            if has(now, &self.column) && shared * 2 > before.len() {
+                let columns = candidates(&self.column, before, now).into_iter();
+                found.extend(columns.map(|column| (table.as_str(), column)));
+            }
+        }
+        found
+    }
+
+    /// Its likenesses in new tables that look like the scaffolding of a rebuild, or like a backup.
+    fn copies<'t>(
+        &self,
+        earlier: &StoredExclusions,
+        new: &NewTables<'t>,
+    ) -> Vec<(&'t str, &'t str)> {
+        let (before, mut found) = (earlier.columns_of(self), Vec::new());
+        let original = outline(&self.table, before);
+        for &(table, now) in new {
+            if outline(table, now).looks_like_copy_of(&original) {
+                let namesake = now.iter().find(|it| it.eq_ignore_ascii_case(&self.column));
+                let columns = namesake.map(String::as_str).into_iter();
+                let columns = columns.chain(candidates(&self.column, before, now));
+                found.extend(columns.map(|column| (table.as_str(), column)));
+            }
+        }
+        found
     }
 
     fn exposure(&self) -> Fault {

@@ -53,6 +53,7 @@ mod table_changes;
 mod tail;
 mod tool_run;
 mod tools;
+mod trigger_edits;
 mod triggers;
 mod types;
 mod unpinned;

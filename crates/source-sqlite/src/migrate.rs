@@ -15,9 +15,10 @@ use tjnl_model::{TableChange, printable};
 use crate::error::{Error, Result};
 use crate::log::{self, Op, WIDTH};
 use crate::objects::VIEW;
-use crate::renew::{self, renew};
+use crate::renew::renew;
 use crate::sql::{self, Token, ident, join};
 use crate::survey::{Setup, Survey, WantedTable};
+use crate::trigger_edits::TriggerEdits;
 use crate::{align, table_changes};
 
 /// What a migration did.
@@ -246,8 +247,8 @@ impl Runner<'_> {
         let mut query = self.db.prepare(query)?;
         let triggers: Vec<String> =
             query.query_map([table], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        let mut ours = triggers.iter().filter(|name| self.setup.names.captures_with(name));
-        ours.try_for_each(|name| renew::drop_trigger(self.db, name))
+        let ours = triggers.iter().filter(|name| self.setup.names.captures_with(name));
+        TriggerEdits::dropping(ours).apply(self.db)
     }
 
     /// Runs a statement that may make a table disappear.

@@ -5,9 +5,9 @@ use rusqlite::{Connection, OptionalExtension};
 use crate::connection;
 use crate::error::{Error, Result};
 use crate::log::{self, Op, RowId};
-use crate::renew::drop_trigger;
 use crate::schema::text;
 use crate::sql::{self, ident};
+use crate::trigger_edits::TriggerEdits;
 
 /// The version of these tables and of the log's rows. Format 1 lacks the last two tables.
 const FORMAT: i64 = 2;
@@ -246,7 +246,7 @@ pub(crate) fn free_application(db: &Connection, names: &Names) -> Result<()> {
     };
     if !orphans()?.is_empty() {
         let write = connection::write(db)?;
-        orphans()?.iter().try_for_each(|name| drop_trigger(db, name))?;
+        TriggerEdits::dropping(&orphans()?).apply(db)?;
         write.commit()?;
         tracing::warn!(
             "a table of tjnl's was dropped, so its triggers are removed: writes can go on"
@@ -280,9 +280,12 @@ pub(crate) fn drop_capture(db: &Connection, names: &Names) -> Result<Vec<String>
 }
 
 fn drop_objects(db: &Connection, all: &[(String, String)]) -> Result<Vec<String>> {
-    db.execute_batch(&sql::join(all, ";", |(kind, name)| format!("DROP {kind} {}", ident(name))))?;
-
     let (triggers, others): (Vec<_>, Vec<_>) = all.iter().partition(|(kind, _)| kind == "trigger");
+    TriggerEdits::dropping(triggers.iter().map(|(_, name)| name)).apply(db)?;
+    db.execute_batch(&sql::join(&others, ";", |(kind, name)| {
+        format!("DROP {kind} {}", ident(name))
+    }))?;
+
     let mut dropped: Vec<_> = others.iter().map(|(kind, name)| format!("{kind} {name}")).collect();
     if !triggers.is_empty() {
         dropped.push(format!("{} triggers", triggers.len()));

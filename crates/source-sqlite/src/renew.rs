@@ -6,8 +6,8 @@ use crate::catalog::{self, SeenTable};
 use crate::error::Result;
 use crate::objects;
 use crate::schema::Schema;
-use crate::sql::{self, ident};
 use crate::survey::Survey;
+use crate::trigger_edits::TriggerEdits;
 use crate::triggers::{self, Trigger};
 
 /// Renews the triggers that need it. The caller holds the write lock that it took the survey under,
@@ -19,10 +19,9 @@ pub(crate) fn renew(db: &Connection, survey: &Survey<'_>) -> Result<()> {
     db.execute_batch(&format!("DROP TABLE IF EXISTS {}", names.held))?;
     db.execute_batch(&triggers::held_table(names, identity_columns))?;
 
-    let wanted_on = |table: &str| survey.wanted.iter().find(|wanted| wanted.shape.name == table);
     let mut work = Vec::new();
     for entry in survey.schema.user_tables() {
-        let wanted = wanted_on(&entry.table.name).map_or(&[][..], |wanted| &wanted.triggers);
+        let wanted = survey.wanted_on(&entry.table.name).map_or(&[][..], |wanted| &wanted.triggers);
         let in_order = wanted.is_empty() || survey.is_in_order(entry);
         if !in_order || !survey.has_exactly(&entry.table.name, wanted) {
             work.push((entry, wanted));
@@ -31,36 +30,27 @@ pub(crate) fn renew(db: &Connection, survey: &Survey<'_>) -> Result<()> {
     let cap = survey.setup.max_log_rows.map(|rows| triggers::cap(names, rows));
     work.extend(survey.schema.table(&names.log).map(|entry| (entry, cap.as_slice())));
 
-    // A renamed table has taken its triggers' names along, so all drops come first.
-    for trigger in work.iter().flat_map(|(entry, _)| survey.ours(entry)) {
-        drop_trigger(db, &trigger.name)?;
-    }
-    for (entry, wanted) in work.iter().filter(|(_, wanted)| !wanted.is_empty()) {
-        wanted.iter().try_for_each(|Trigger { sql, .. }| create_trigger(db, sql))?;
+    // A renamed table has taken its triggers' names along, so it matters that all drops come first.
+    let mut edits = TriggerEdits::default();
+    for (entry, wanted) in work {
+        let table = &entry.table.name;
+        survey.ours(entry).for_each(|trigger| edits.drop(&trigger.name));
+        wanted.iter().for_each(|Trigger { sql, .. }| edits.create(table, sql));
         // The newest trigger runs first, and ours must see what these have done to the table.
-        for trigger in entry.app_triggers(true) {
-            drop_trigger(db, &trigger.name)?;
-            create_trigger(db, &trigger.sql)?;
+        for trigger in entry.app_triggers(true).filter(|_| !wanted.is_empty()) {
+            edits.drop(&trigger.name);
+            edits.create(table, &trigger.sql);
         }
     }
+    edits.apply(db)?;
 
     for wanted in survey.wanted.iter().filter(|w| !survey.catalog.layouts.contains_key(&w.layout)) {
         catalog::add_layout(db, names, wanted.layout, &wanted.table)?;
     }
     db.execute(&format!("DELETE FROM {}", names.tables), [])?;
     for entry in Schema::read(db)?.user_tables() {
-        let layout = wanted_on(&entry.table.name).map(|wanted| wanted.layout);
+        let layout = survey.wanted_on(&entry.table.name).map(|wanted| wanted.layout);
         catalog::remember(db, names, &entry.table.name, &SeenTable::new(names, entry, layout))?;
     }
     Ok(())
-}
-
-/// Names the schema, or a migration's temporary table of the same name would get the trigger.
-fn create_trigger(db: &Connection, sql: &str) -> Result<()> {
-    let name = sql::tokens(sql).nth(2).map_or(0, |name| name.start);
-    Ok(db.execute(&format!("CREATE TRIGGER main.{}", &sql[name..]), []).map(drop)?)
-}
-
-pub(crate) fn drop_trigger(db: &Connection, name: &str) -> Result<()> {
-    Ok(db.execute_batch(&format!("DROP TRIGGER main.{}", ident(name)))?)
 }

@@ -1,6 +1,6 @@
 //! What the user's schema holds.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rusqlite::{Connection, Row};
 use tjnl_model::Column;
@@ -24,6 +24,7 @@ pub(crate) struct Object {
 #[derive(Debug)]
 pub(crate) struct SchemaTable {
     pub(crate) table: Object,
+    has_rowid: bool,
     pub(crate) unique_indexes: Vec<Object>,
     pub(crate) triggers: Vec<Object>,
 }
@@ -39,37 +40,50 @@ pub(crate) struct Schema {
 
 impl Schema {
     pub(crate) fn read(db: &Connection) -> Result<Self> {
-        let shadows: HashSet<String> = db
-            .prepare("SELECT name FROM pragma_table_list WHERE type = 'shadow'")?
-            .query_map([], |row| row.get(0))?
-            .collect::<Result<_, _>>()?;
+        let tables_where = |condition: &str| -> Result<HashSet<String>> {
+            let query =
+                format!("SELECT name FROM pragma_table_list WHERE schema = 'main' AND {condition}");
+            Ok(db.prepare(&query)?.query_map([], |row| text(row, 0))?.collect::<Result<_, _>>()?)
+        };
+        let (shadows, without_rowid) = (tables_where("type = 'shadow'")?, tables_where("wr")?);
         let mut query = db.prepare(
             "SELECT rowid, name, sql, type, tbl_name FROM main.sqlite_schema \
-             WHERE sql IS NOT NULL ORDER BY type <> 'table', rowid",
+             WHERE sql IS NOT NULL AND (type = 'table') = ? ORDER BY rowid",
         )?;
-        let mut rows = query.query([])?;
         let mut schema = Self::default();
-        while let Some(row) = rows.next()? {
-            let object = Object { rank: row.get(0)?, name: text(row, 1)?, sql: text(row, 2)? };
-            let (kind, key) = (text(row, 3)?, text(row, 4)?.to_ascii_lowercase());
-            let second_word_is = |word| sql::tokens(&object.sql).nth(1).is_some_and(|t| t.is(word));
-            match (kind.as_str(), schema.tables.get_mut(&key)) {
-                ("view", _) if belongs_to_tjnl(&object.name) => {}
-                ("view", _) => schema.others.push((object.name, "a view")),
-                ("table", _) if second_word_is("VIRTUAL") => {
-                    schema.others.push((object.name, "a virtual table"));
+        // Tables come first. To sort for that would send the text of every trigger through a file.
+        for are_tables in [true, false] {
+            let mut rows = query.query([are_tables])?;
+            while let Some(row) = rows.next()? {
+                let object = Object { rank: row.get(0)?, name: text(row, 1)?, sql: text(row, 2)? };
+                let (kind, key) = (text(row, 3)?, text(row, 4)?.to_ascii_lowercase());
+                let second_word_is =
+                    |word| sql::tokens(&object.sql).nth(1).is_some_and(|t| t.is(word));
+                match (kind.as_str(), schema.tables.get_mut(&key)) {
+                    ("view", _) if belongs_to_tjnl(&object.name) => {}
+                    ("view", _) => schema.others.push((object.name, "a view")),
+                    ("table", _) if second_word_is("VIRTUAL") => {
+                        schema.others.push((object.name, "a virtual table"));
+                    }
+                    ("table", _) if shadows.contains(&object.name) => {
+                        schema.others.push((object.name, "the storage of a virtual table"));
+                    }
+                    ("table", _) => {
+                        let has_rowid = !without_rowid.contains(&object.name);
+                        let entry = SchemaTable {
+                            table: object,
+                            has_rowid,
+                            unique_indexes: vec![],
+                            triggers: vec![],
+                        };
+                        schema.tables.insert(key, entry);
+                    }
+                    ("index", Some(on)) if second_word_is("UNIQUE") => {
+                        on.unique_indexes.push(object)
+                    }
+                    ("trigger", Some(on)) => on.triggers.push(object),
+                    _ => {}
                 }
-                ("table", _) if shadows.contains(&object.name) => {
-                    schema.others.push((object.name, "the storage of a virtual table"));
-                }
-                ("table", _) => {
-                    let entry =
-                        SchemaTable { table: object, unique_indexes: vec![], triggers: vec![] };
-                    schema.tables.insert(key, entry);
-                }
-                ("index", Some(on)) if second_word_is("UNIQUE") => on.unique_indexes.push(object),
-                ("trigger", Some(on)) => on.triggers.push(object),
-                _ => {}
             }
         }
         Ok(schema)
@@ -153,13 +167,11 @@ pub(crate) struct Term {
 }
 
 impl Shape {
-    pub(crate) fn read(db: &Connection, entry: &SchemaTable, actions: &[Action]) -> Result<Self> {
+    pub(crate) fn read(db: &Connection, entry: &SchemaTable, actions: &Actions) -> Result<Self> {
         let name = entry.table.name.clone();
         let fields = read_fields(db, &entry.table)?;
         let (primary, unique_indexes) = read_unique_indexes(db, entry)?;
-        let query = "SELECT wr FROM pragma_table_list(?) WHERE schema = 'main'";
-        let has_rowid =
-            !db.prepare_cached(query)?.query_row([&name], |row| row.get::<_, bool>(0))?;
+        let has_rowid = entry.has_rowid;
 
         let keys = || fields.iter().map(|field| &field.column).filter(|column| column.key);
         let is_free =
@@ -179,8 +191,8 @@ impl Shape {
         };
 
         let mut cascading = Vec::new();
-        for action in actions.iter().filter(|a| a.on_update && a.parent.eq_ignore_ascii_case(&name))
-        {
+        let actions = actions.0.get(&name.to_ascii_lowercase());
+        for action in actions.into_iter().flatten().filter(|action| action.on_update) {
             let referenced = |column: &&Column| match &action.parent_column {
                 Some(name) => column.name.eq_ignore_ascii_case(name),
                 None => column.key,
@@ -190,8 +202,7 @@ impl Shape {
         }
         cascading.sort();
         cascading.dedup();
-        let is_reentrant =
-            actions.iter().any(|a| a.child == name || a.parent.eq_ignore_ascii_case(&name));
+        let is_reentrant = actions.is_some();
         Ok(Self { name, fields, rowid_names, identity, unique_indexes, is_reentrant, cascading })
     }
 }
@@ -266,25 +277,28 @@ fn read_unique_indexes(
 
 /// One column of a foreign key whose action changes the child.
 #[derive(Debug)]
-pub(crate) struct Action {
-    child: String,
-    parent: String,
+struct Action {
     parent_column: Option<String>,
     on_update: bool,
 }
 
-pub(crate) fn read_actions(db: &Connection, schema: &Schema) -> Result<Vec<Action>> {
+/// By name in lower case, each table at either end of such a key, with the actions that it sets off.
+#[derive(Debug, Default)]
+pub(crate) struct Actions(HashMap<String, Vec<Action>>);
+
+pub(crate) fn read_actions(db: &Connection, schema: &Schema) -> Result<Actions> {
     let mut query = db.prepare(
         "SELECT \"table\", \"to\", on_update NOT IN ('NO ACTION', 'RESTRICT') AS acts \
          FROM pragma_foreign_key_list(?, 'main') WHERE acts OR on_delete NOT IN ('NO ACTION', 'RESTRICT')",
     )?;
-    let mut actions = Vec::new();
+    let mut actions = Actions::default();
     for child in schema.user_tables().map(|entry| &entry.table.name) {
-        let found = query.query_map([child], |row| {
-            let (parent, parent_column) = (text(row, 0)?, text(row, 1).ok());
-            Ok(Action { child: child.clone(), parent, parent_column, on_update: row.get(2)? })
-        })?;
-        actions.extend(found.collect::<Result<Vec<_>, _>>()?);
+        let mut rows = query.query([child])?;
+        while let Some(row) = rows.next()? {
+            let action = Action { parent_column: text(row, 1).ok(), on_update: row.get(2)? };
+            actions.0.entry(child.to_ascii_lowercase()).or_default();
+            actions.0.entry(text(row, 0)?.to_ascii_lowercase()).or_default().push(action);
+        }
     }
     Ok(actions)
 }

@@ -135,7 +135,9 @@ impl Snapshot {
         request: &Request,
     ) -> Result<Vec<Scan>> {
         let in_place = connection::is_wal(db)?;
-        let scan = |table: &Table| match survey.wanted.iter().find(|wanted| wanted.table == *table)
+        let scan = |table: &Table| match survey
+            .wanted_on(table.name())
+            .filter(|it| it.table == *table)
         {
             Some(wanted) => Scan::new(db, wanted, in_place),
             None => Err(Error::Config(format!(

@@ -56,6 +56,7 @@ pub(crate) struct Survey<'a> {
     pub(crate) setup: &'a Setup,
     pub(crate) schema: Schema,
     pub(crate) catalog: Catalog,
+    /// In the order of their names in lower case.
     pub(crate) wanted: Vec<WantedTable>,
     /// What the scope takes and capture cannot.
     pub(crate) findings: Vec<Finding>,
@@ -118,6 +119,13 @@ impl<'a> Survey<'a> {
         let findings = refused.iter().map(|(name, what)| refusal(scope, name, what)).collect();
         let migration = tool_run::begun_at(db, &setup.names)?;
         Ok(Self { setup, schema, catalog, wanted, findings, uncaptured, exclusions, migration })
+    }
+
+    /// The table of just this name, if it is to be captured.
+    pub(crate) fn wanted_on(&self, name: &str) -> Option<&WantedTable> {
+        let lower = |wanted: &WantedTable| wanted.shape.name.to_ascii_lowercase();
+        let at = self.wanted.binary_search_by_key(&name.to_ascii_lowercase(), lower).ok()?;
+        Some(&self.wanted[at]).filter(|wanted| wanted.shape.name == name)
     }
 
     /// Whether there is a table of just this name.
@@ -232,7 +240,7 @@ impl<'a> Survey<'a> {
                 format!("has a new trigger, {:?}, that can keep ours from running", trigger.name);
             return Some(Drift::Blinding(cause));
         }
-        let wanted = self.wanted.iter().find(|wanted| wanted.shape.name == name);
+        let wanted = self.wanted_on(name);
         if wanted.is_none() && !entry.is_legible() {
             return Some(Drift::Blinding("has a definition that is no longer UTF-8".into()));
         }

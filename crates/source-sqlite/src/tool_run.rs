@@ -20,9 +20,9 @@ use crate::file_group;
 use crate::log;
 use crate::notes::{self, Kind, note};
 use crate::objects::Names;
-use crate::renew::drop_trigger;
 use crate::sql::ident;
 use crate::survey::{Setup, Survey};
+use crate::trigger_edits::TriggerEdits;
 
 const EVENTS: [&str; 3] = ["insert", "update", "delete"];
 
@@ -57,19 +57,22 @@ pub(crate) fn begin(db: &Connection, setup: &Setup) -> Result<File> {
     let (names, survey) = (&setup.names, Survey::take(db, setup)?);
     let Names { held, prefix, .. } = names;
     db.execute_batch(&format!("DELETE FROM {held}"))?;
+    let mut edits = TriggerEdits::default();
     for entry in survey.schema.user_tables() {
         let Some((layout, _)) = survey.catalog.captured(&entry.table.name) else { continue };
-        survey.ours(entry).try_for_each(|trigger| drop_trigger(db, &trigger.name))?;
+        survey.ours(entry).for_each(|trigger| edits.drop(&trigger.name));
         // No trigger of the application can keep a BEFORE trigger from running and the row too.
         for event in EVENTS {
-            db.execute_batch(&format!(
-                "CREATE TRIGGER main.{prefix}{layout}_watch_{event} BEFORE {event} ON {} \
+            let sql = format!(
+                "CREATE TRIGGER {prefix}{layout}_watch_{event} BEFORE {event} ON {} \
                  WHEN NOT EXISTS (SELECT 1 FROM {held} WHERE layout = {layout}) \
                  BEGIN INSERT INTO {held} (layout) VALUES ({layout}); END",
                 ident(&entry.table.name)
-            ))?;
+            );
+            edits.create(&entry.table.name, sql);
         }
     }
+    edits.apply(db)?;
     // A running capture looks at the notes only when the schema has changed.
     db.execute_batch(&format!("CREATE INDEX {prefix}0_watched ON {held} (layout)"))?;
     let seq = log::mark(db, names)?.seq;

@@ -111,3 +111,29 @@ fn a_database_reached_through_a_link_has_exact_commits() {
     rig.app.run("INSERT INTO t VALUES (1); INSERT INTO t VALUES (2);");
     assert_eq!(rig.drain(), ["c t(1)", "c t(2)"]);
 }
+
+#[test]
+fn many_tables_take_few_statements_and_are_captured_migrated_and_left_as_they_were() {
+    let tables: String =
+        (0..100).map(|n| format!("CREATE TABLE t{n} (id PRIMARY KEY, pin);")).collect();
+    let mut rig = Rig::bare(&format!(
+        "{WAL} BEGIN; {tables} CREATE TRIGGER own BEFORE INSERT ON T7 BEGIN DELETE FROM t8; END; COMMIT"
+    ));
+    let before = rig.app.run("SELECT type, name, lower(tbl_name), sql FROM sqlite_schema;");
+    rig.scope(Scope::new([Definition::everything().exclude_columns(["pin"])]));
+    rig.install(&Install::default());
+    // The application's connection has been open all along.
+    rig.app.run("INSERT INTO t8 VALUES (1, 2); INSERT INTO t7 VALUES (3, 4);");
+    assert_eq!(rig.entries().join("; ").replace("merged: ", ""), "c t8(1); d t8(1); c t7(3)");
+    rig.tool("ALTER TABLE t0 RENAME pin TO code").unwrap();
+    rig.app.run("INSERT INTO t0 VALUES (5, 6);");
+    assert!(rig.entries().concat().contains("t0(5)"));
+    rig.stop();
+    rig.app.run("ALTER TABLE t0 RENAME code TO pin;");
+    rig.admin.detach().unwrap();
+    assert_eq!(rig.app.run("SELECT type, name, lower(tbl_name), sql FROM sqlite_schema;"), before);
+    assert_eq!(rig.app.run("PRAGMA integrity_check;").trim(), "ok");
+    // Each statement that changes the schema reads all of it, and raises this by one.
+    let statements: u32 = rig.app.run("PRAGMA schema_version;").trim().parse().unwrap();
+    assert!(statements < 300, "{statements}");
+}
