@@ -1,6 +1,6 @@
 //! Looks at the catalog whenever it has changed, and gives each look a place in the stream.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use tjnl_model::{Fault, FaultKind};
@@ -27,6 +27,8 @@ pub(crate) struct CatalogWatch {
     pub(crate) sql: Wire,
     pub(crate) keeper: PublicationKeeper,
     pub(crate) latest: Arc<Catalog>,
+    /// The last catalog in which no table was found to inherit a hidden column.
+    pub(crate) checked_for_heirs: Weak<Catalog>,
     /// When `latest` last came to say something else.
     pub(crate) changed_at: Instant,
     /// The latest moment at which the catalog was still as `latest` says.
@@ -58,6 +60,7 @@ impl CatalogWatch {
             seen: latest.heading.snapshot.clone(),
             changed_at: Instant::now(),
             next_probe: Instant::now() + PROBE_EVERY,
+            checked_for_heirs: Weak::new(),
             placed: None,
             latest_is_placed: false,
             has_news: false,

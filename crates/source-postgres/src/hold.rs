@@ -1,6 +1,8 @@
 //! Holds capture for the operator: where `on_table_change` says so, and where `exclude_columns` may
 //! not do what it was meant to.
 
+use std::sync::Arc;
+
 use tjnl_model::admin::Severity;
 use tjnl_model::scope::Scope;
 use tjnl_model::{Fault, Remedy, Response, TableChange};
@@ -16,7 +18,12 @@ use crate::{check, discrepancies, likeness};
 /// Fails if capture must wait. It is tried again, so that a running one goes on once it may.
 pub(crate) fn check(watch: &mut CatalogWatch, position: &PostgresPosition) -> Result<(), Fault> {
     let (catalog, scope) = (watch.latest.clone(), &watch.installation.scope);
-    likeness::refuse_in_catalog(&mut watch.sql, scope, &position.ledger, &catalog)?;
+    // Any change to inheritance has the catalog read anew.
+    if !watch.checked_for_heirs.ptr_eq(&Arc::downgrade(&catalog)) {
+        likeness::refuse_heirs(&mut watch.sql, scope, &catalog)?;
+        watch.checked_for_heirs = Arc::downgrade(&catalog);
+    }
+    likeness::refuse_copies(scope, &position.ledger, &catalog)?;
     if !scope.may_hold() {
         return Ok(());
     }

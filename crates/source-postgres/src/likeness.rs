@@ -32,6 +32,16 @@ pub(crate) fn refuse_in_catalog(
     ledger: &Ledger,
     catalog: &Catalog,
 ) -> Result<(), Fault> {
+    refuse_heirs(sql, scope, catalog)?;
+    refuse_copies(scope, ledger, catalog)
+}
+
+/// Fails if any table inherits a hidden column.
+pub(crate) fn refuse_heirs(
+    sql: &mut dyn Sql,
+    scope: &Scope,
+    catalog: &Catalog,
+) -> Result<(), Fault> {
     if scope.guards().next().is_none() {
         return Ok(());
     }
@@ -44,6 +54,15 @@ pub(crate) fn refuse_in_catalog(
             .refuse_unguarded(child.column(row.text(3)), &guards)
             .map_err(|hold| hold.context(format!("{child} inherits from {ancestor}")))?;
     }
+    Ok(())
+}
+
+/// Fails if a table that is about to join may be a copy.
+pub(crate) fn refuse_copies(
+    scope: &Scope,
+    ledger: &Ledger,
+    catalog: &Catalog,
+) -> Result<(), Fault> {
     let is_new =
         |it: &&CatalogTable| ledger.get(it.oid).is_none() && check::is_candidate(scope, it);
     let mut new = catalog.tables.iter().filter(is_new);
@@ -57,6 +76,10 @@ pub(crate) fn refuse_copy(
     ledger: &Ledger,
     table: &CatalogTable,
 ) -> Result<(), Fault> {
+    // This spares a walk through the ledger for each table that joins.
+    if scope.guards().next().is_none() {
+        return Ok(());
+    }
     // A table or a partition that joins again has its own exclusions, which follow its columns by number.
     let is_its_own = |form: &Form| form.members.contains_key(&table.oid);
     if ledger.departed(table.oid).is_some() || guarded_forms(ledger).any(is_its_own) {

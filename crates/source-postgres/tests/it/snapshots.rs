@@ -1,5 +1,5 @@
 use tjnl_model::Checkpoint;
-use tjnl_model::admin::Admin;
+use tjnl_model::admin::{Admin, SnapshotRequest};
 
 use crate::fixture::{System, assert_has, eventually};
 
@@ -81,4 +81,32 @@ fn a_checkpoint_waits_for_the_first_snapshot_even_across_a_crash() {
     system.journal.read_until(&mut *source, |_, batch| batch.snapshot.is_some()).unwrap();
     drop((source, open));
     assert_eq!(system.run(), ["t t; r t(1); r t(2)", "checkpoint DAYEND"]);
+}
+
+#[test]
+fn a_request_is_pending_though_a_commit_that_overtook_it_has_been_read() {
+    let mut system = System::started(T);
+    let (mut source, name) = (system.open().unwrap(), system.slot());
+    let mut other = system.client();
+    // The request now waits between its message and its commit.
+    other
+        .batch_execute(&format!(
+            "ALTER FUNCTION {name}.emit RENAME TO emit_at_once;
+             CREATE FUNCTION {name}.emit(marker text) RETURNS pg_lsn LANGUAGE plpgsql AS $$
+             DECLARE place pg_lsn := {name}.emit_at_once(marker);
+             BEGIN PERFORM pg_advisory_xact_lock(7); RETURN place; END $$;
+             SELECT pg_advisory_lock(7)"
+        ))
+        .unwrap();
+    let System { admin, journal, .. } = &mut system;
+    std::thread::scope(|threads| {
+        threads.spawn(|| admin.snapshot(&SnapshotRequest::default()).unwrap());
+        let waits = "SELECT FROM pg_locks JOIN pg_database d ON d.oid = database
+                     WHERE locktype = 'advisory' AND NOT granted AND datname = current_database()";
+        eventually(|| !other.query(waits, &[]).unwrap().is_empty());
+        other.batch_execute("INSERT INTO t VALUES (2)").unwrap();
+        journal.read_until(&mut *source, |journal, _| journal.changes().count() == 1).unwrap();
+        drop(other);
+    });
+    assert!(admin.lag(journal.position.as_ref().unwrap()).unwrap().snapshot_pending);
 }
