@@ -103,7 +103,7 @@ impl Capture {
         self
     }
 
-    /// Sets what may be passed over. `observer` is told when an exception ends.
+    /// Sets what may be passed over. `observer` is told what comes of it, and must store that.
     #[must_use]
     pub fn exceptions(
         mut self,
@@ -194,7 +194,12 @@ impl Capture {
         let mut batch = source.read(&mut self.assembler)?;
         let (snapshot, open_changes) = (batch.snapshot, self.assembler.open_changes());
         let progress = Progress { snapshot, open_changes, ..self.assembler.progress };
-        // Before the commit: a crash between the two must not leave a table awaited, with no snapshot to come.
+        // Before the commit: a crash between the two must not leave a loss that nothing tells of, nor a
+        // table awaited with no snapshot to come.
+        let missed = std::mem::take(&mut self.assembler.allowance.newly_missed);
+        if !missed.is_empty() {
+            (self.settlement_observer)(Settlement::Missed(&missed))?;
+        }
         let arrived = std::mem::take(&mut self.assembler.allowance.arrived);
         if !arrived.is_empty() {
             (self.settlement_observer)(Settlement::Arrived(&arrived))?;
@@ -220,7 +225,7 @@ impl Capture {
             if self.assembler.lift_bars() {
                 (self.settlement_observer)(Settlement::BarsExpired)?;
             }
-            batch.stale_tables.extend(self.assembler.allowance.stale_tables().cloned());
+            batch.stale_tables.extend(self.assembler.allowance.exceptions.stale_tables());
             (self.stale_observer)(&batch.stale_tables);
         }
         Ok(if batch.idle && batch.position.is_none() { Step::Idle } else { Step::Progress })

@@ -1,6 +1,6 @@
 //! The changes that capture may keep from a queue, because a table is being sent to it anew.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use tjnl_model::journal::JournalWrite;
 use tjnl_model::source::Commit;
@@ -17,6 +17,8 @@ pub struct Exceptions {
     /// Tables of which a snapshot has been asked for. Until it comes, a change that the queue's filter
     /// cannot judge is passed over, where it would otherwise hold capture for good.
     pub awaited: BTreeSet<QueueTable>,
+    /// The awaited tables of which changes have been passed over, so that a replay does not give them.
+    pub missed: BTreeSet<QueueTable>,
     /// Tables, or columns of them, that were hidden under a name which neither the source nor a rule has
     /// now. Rows that still bear the name are passed over, until capture has caught up.
     pub barred: BTreeSet<(QueueTable, Option<String>)>,
@@ -25,9 +27,11 @@ pub struct Exceptions {
     pub present: BTreeSet<TableId>,
 }
 
-/// What has ended an exception.
+/// What has come of an exception.
 #[derive(Clone, Copy, Debug)]
 pub enum Settlement<'a> {
+    /// Changes to these awaited tables have been passed over.
+    Missed(&'a [QueueTable]),
     /// These awaited tables have come.
     Arrived(&'a [QueueTable]),
     /// The source has no more rows from before the bars.
@@ -38,8 +42,10 @@ pub enum Settlement<'a> {
 #[derive(Default)]
 pub(crate) struct Allowance {
     pub(crate) exceptions: Exceptions,
-    /// What has been passed over, and has not been sent anew since.
-    missed: BTreeMap<QueueTable, TableChange>,
+    /// What each queue has been told that it misses, and has not been sent anew since.
+    reported: BTreeSet<QueueTable>,
+    /// Those that this batch has added to [`Exceptions::missed`].
+    pub(crate) newly_missed: Vec<QueueTable>,
     /// Those that were awaited, and that the journal has been given.
     pub(crate) arrived: Vec<QueueTable>,
 }
@@ -66,7 +72,7 @@ impl Allowance {
 
     /// Whether a truncate could settle anything.
     pub(crate) fn is_waiting(&self) -> bool {
-        !self.exceptions.awaited.is_empty() || !self.missed.is_empty()
+        !self.exceptions.awaited.is_empty() || !self.reported.is_empty()
     }
 
     /// Tells each of these queues, once, that it misses changes to a table.
@@ -77,19 +83,22 @@ impl Allowance {
         (journal, now): (&mut dyn JournalWrite, Timestamp),
     ) -> Result<(), Fault> {
         for queue in queues {
-            if self.missed.contains_key(&of(queue, table)) {
+            let name = of(queue, table);
+            if !self.reported.insert(name.clone()) {
                 continue;
             }
-            let what = "changes were passed over, since its masks or its filter could not be applied to them";
-            let mut change = TableChange::new(table.schema(), table.name(), what);
-            (change.changes_missed, change.by_policy) = (true, false);
+            let change = passed_over(&name);
             tracing::warn!("for queue {queue}, {change}");
             let mut commit = Commit::default();
             (commit.time, commit.only_queue) = (Some(now), Some(queue.clone()));
-            commit.table_changes = vec![change.clone()];
+            commit.table_changes = vec![change];
             journal.begin(&commit)?;
             journal.chunk(&[], true)?;
-            self.missed.insert(of(queue, table), change);
+            if self.exceptions.awaited.contains(&name)
+                && self.exceptions.missed.insert(name.clone())
+            {
+                self.newly_missed.push(name);
+            }
         }
         Ok(())
     }
@@ -103,16 +112,24 @@ impl Allowance {
                 && names.contains(&(schema.as_deref(), table))
         };
         self.arrived.extend(self.exceptions.awaited.extract_if(.., is_it));
-        self.missed.retain(|name, _| !is_it(name));
+        self.exceptions.missed.retain(|name| !is_it(name));
+        self.reported.retain(|name| !is_it(name));
     }
+}
 
-    /// The awaited tables of which changes have been passed over, and that have yet to come.
-    pub(crate) fn stale_tables(&self) -> impl Iterator<Item = &TableChange> {
-        self.missed
-            .iter()
-            .filter(|(name, _)| self.exceptions.awaited.contains(*name))
-            .map(|(_, it)| it)
+impl Exceptions {
+    /// What is wrong with each of the [`missed`](Self::missed) tables.
+    pub fn stale_tables(&self) -> impl Iterator<Item = TableChange> {
+        self.missed.intersection(&self.awaited).map(passed_over)
     }
+}
+
+fn passed_over((_, schema, table): &QueueTable) -> TableChange {
+    let what =
+        "changes were passed over, since its masks or its filter could not be applied to them";
+    let mut change = TableChange::new(schema.as_deref(), table, what);
+    (change.changes_missed, change.by_policy) = (true, false);
+    change
 }
 
 fn of(queue: &str, table: &Table) -> QueueTable {

@@ -59,10 +59,16 @@ impl System {
         let system = self.clone();
         Ok(capture.audience(self.audience()?).exceptions(exceptions, move |settlement| {
             system.edit_rule_notes(|notes| match settlement {
+                Settlement::Missed(tables) => {
+                    // Their snapshots may have been withdrawn since this capture learnt of them.
+                    notes.awaited.extend(tables.iter().cloned());
+                    notes.missed.extend(tables.iter().cloned());
+                }
                 Settlement::Arrived(tables) => {
                     for table in tables {
                         notes.awaited.remove(table);
                         notes.owed.remove(table);
+                        notes.missed.remove(table);
                     }
                 }
                 Settlement::BarsExpired => notes.barred.clear(),

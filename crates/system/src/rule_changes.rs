@@ -46,15 +46,18 @@ impl System {
         writer: &mut JournalWriter,
         mut admin: Option<&mut dyn Admin>,
     ) -> Result<Exceptions, Fault> {
-        let mut changes = self.rule_changes(journal)?;
-        if let Some(admin) = &mut admin
-            && self.has_masks_new_to(journal)?
-        {
-            self.add_masked_renames(journal, &present_tables(&mut **admin, writer)?, &mut changes)?;
+        let (mut changes, notes) = (self.rule_changes(journal)?, self.rule_notes()?);
+        let has_new_masks = admin.is_some() && self.has_masks_new_to(journal)?;
+        let is_quiet = changes.is_empty() && notes.barred.is_empty() && notes.missed.is_empty();
+        let mut present = Vec::new();
+        if let Some(admin) = admin.as_mut().filter(|_| has_new_masks || !is_quiet) {
+            present = present_tables(&mut **admin, writer)?;
+            if has_new_masks {
+                self.add_masked_renames(journal, &present, &mut changes)?;
+            }
         }
         if !changes.is_empty() {
             if let Some(admin) = &mut admin {
-                let present = present_tables(&mut **admin, writer)?;
                 present.iter().try_for_each(|table| self.check_rules_fit(table))?;
                 decide(&mut changes, &present, &self.rule_notes()?)?;
                 let resent = changes.iter().filter(|change| change.is_resent);
@@ -65,11 +68,22 @@ impl System {
             }
             self.journal_rule_changes(writer, &changes)?;
         }
-        self.edit_rule_notes(|notes| notes.is_accepted = false)?;
+        // No snapshot will come of a table that is gone, or that its queue no longer takes.
+        let names: BTreeSet<_> = present.iter().map(|it| (it.schema(), it.name())).collect();
+        let may_come = |(queue, schema, table): &QueueTable| {
+            let takes_it = |it: &Distribution| {
+                it.queue.as_str().eq_ignore_ascii_case(queue)
+                    && it.options.definition.has_table(schema.as_deref(), table)
+            };
+            names.contains(&(schema.as_deref(), table))
+                && self.config.distributions.iter().any(takes_it)
+        };
+        self.edit_rule_notes(|notes| {
+            notes.is_accepted = false;
+            notes.missed.retain(|it| notes.awaited.contains(it) && may_come(it));
+        })?;
         let mut exceptions = self.rule_notes()?.into_exceptions();
-        if let Some(admin) = admin.filter(|_| !exceptions.barred.is_empty()) {
-            exceptions.present = present_tables(admin, writer)?.iter().map(Table::id).collect();
-        }
+        exceptions.present = present.iter().map(Table::id).collect();
         Ok(exceptions)
     }
 

@@ -15,7 +15,7 @@ use crate::system::System;
 
 const VERSION: u32 = 1;
 
-/// [`Exceptions`] says what `awaited` and `barred` are.
+/// [`Exceptions`] says what `awaited`, `missed` and `barred` are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RuleNotes {
     version: u32,
@@ -23,6 +23,8 @@ pub(crate) struct RuleNotes {
     /// The awaited tables whose snapshots a change of rules has asked for, and not an operator.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) owed: BTreeSet<QueueTable>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) missed: BTreeSet<QueueTable>,
     pub(crate) barred: BTreeSet<(QueueTable, Option<String>)>,
     /// The operator has accepted the table changes, and capture has yet to act on that.
     pub(crate) is_accepted: bool,
@@ -32,7 +34,13 @@ impl RuleNotes {
     pub(crate) fn into_exceptions(self) -> Exceptions {
         let mut exceptions = Exceptions::default();
         (exceptions.awaited, exceptions.barred) = (self.awaited, self.barred);
+        exceptions.missed = self.missed;
         exceptions
+    }
+
+    /// The tables that stay wrong without their snapshots, so that those cannot be withdrawn.
+    pub(crate) fn needed(&self) -> BTreeSet<QueueTable> {
+        self.missed.intersection(&self.awaited).chain(&self.owed).cloned().collect()
     }
 
     fn parse(bytes: &[u8]) -> Option<Self> {

@@ -50,9 +50,9 @@ impl System {
     pub fn withdraw_snapshots(&self) -> Result<(), Fault> {
         let mut admin = self.admin(&self.started_journal()?)?.ok_or_else(feed_has_no_snapshots)?;
         if admin.withdraw_snapshots()? {
-            // Without these, a copy would stay as it was under the earlier rules.
-            request_snapshots(&mut *admin, &self.rule_notes()?.owed)?;
-            return self.edit_rule_notes(|notes| notes.awaited.clone_from(&notes.owed));
+            // Without these, a copy would stay as it was under the earlier rules, or lack what was passed over.
+            request_snapshots(&mut *admin, &self.rule_notes()?.needed())?;
+            return self.edit_rule_notes(|notes| notes.awaited = notes.needed());
         }
         Err(usage("this source cannot withdraw a snapshot")
             .advise(Remedy::Run, |run| format!("; {run} takes those that were asked for")))

@@ -1,5 +1,6 @@
 //! Capture: what reaches the journal of a source's events, and when the source is acknowledged.
 
+mod exceptions;
 mod pressure;
 mod reports;
 

@@ -23,7 +23,7 @@ impl<F: FnMut(&mut dyn Sink) -> Result<Batch, Fault> + Send> Source for Reading<
     }
 }
 
-fn capture_of(
+pub(crate) fn capture_of(
     fs: &SimFs,
     read: impl FnMut(&mut dyn Sink) -> Result<Batch, Fault> + Send + 'static,
 ) -> (Journal, Capture) {

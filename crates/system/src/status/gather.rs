@@ -9,7 +9,7 @@ use tjnl_fs::{Fs, Kind};
 use tjnl_journal::{Journal, Status};
 use tjnl_model::admin::{Finding, Lag, Severity};
 use tjnl_model::journal::{Entry, JournalRead};
-use tjnl_model::{Fault, printable};
+use tjnl_model::{Fault, Remedy, TableChange, count, printable, some_of};
 
 use super::health::HealthLimits;
 use super::report::{Capture, Disk, Queue, Report, Stage, Target, Time};
@@ -173,6 +173,7 @@ impl Capture {
             capture.findings.retain(|finding| !finding.is_part_of(&gap));
             capture.findings.insert(0, Remark::from(&Finding::new(Severity::Lack, gap)));
         }
+        capture.findings.extend(missed_tables(system).as_ref().map(Remark::from));
         capture.journal_max_bytes = system.config.max_journal_bytes;
         if let Some(status) = status {
             (capture.running, capture.journal_full) = (status.capturing, status.full);
@@ -211,6 +212,7 @@ impl Queue {
         // A queue that another kind of consumer reads has no batches.
         let history = History::parse(&status.consumer_state).unwrap_or_default();
         (self.batches, self.records) = (history.batches, history.records);
+        self.batches_owed_to_hooks = history.unannounced;
         self.was_applied = history.last_destination.as_deref() == Some(tjnl_apply::Database::KIND);
         self.last_batch = history.last_batch.map(|path| path.display().to_string());
         self.last_batch_time = history.last_batch_time.map(Time::from);
@@ -234,6 +236,10 @@ impl Queue {
             unsettled.map(|path| {
                 let job = if is_applied { "applying" } else { "extraction" };
                 format!("{} was interrupted; the next {job} settles it", printable(path))
+            }),
+            (self.batches_owed_to_hooks > 0 && !self.extracting).then(|| {
+                let batches = count(self.batches_owed_to_hooks, "batch");
+                format!("the hooks of queue {name} have yet to run for {batches}; the next extraction runs them")
             }),
         ]
         .into_iter()
@@ -267,6 +273,23 @@ impl Disk {
         }
         disks
     }
+}
+
+/// The tables whose changes capture has passed over, and that have yet to be sent anew.
+fn missed_tables(system: &System) -> Option<Finding> {
+    // Capture itself fails on notes that cannot be read.
+    let stale: Vec<_> = system.rule_notes().ok()?.into_exceptions().stale_tables().collect();
+    let names = some_of(stale.iter().map(TableChange::qualified_name), stale.len() as u64);
+    let text = format!(
+        "a replay does not give {names} until a snapshot has come: {}",
+        stale.first()?.what
+    );
+    let remedy = format!(
+        "{} takes one that was asked for, and {} asks again",
+        Remedy::Run,
+        Remedy::SnapshotOfTable
+    );
+    Some(Finding::new(Severity::Lack, text).remedy(remedy))
 }
 
 /// A system makes its store when it first needs it. One that is named alone must be there, or a

@@ -124,6 +124,8 @@ pub struct Queue {
     pub last_checkpoint_time: Option<Time>,
     /// A batch whose publishing was interrupted.
     pub unsettled: Option<String>,
+    /// How many published batches its hooks have yet to deal with.
+    pub batches_owed_to_hooks: u64,
     /// Why the queue cannot be read.
     pub error: Option<String>,
     #[serde(skip)]

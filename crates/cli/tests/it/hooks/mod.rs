@@ -99,8 +99,11 @@ fn a_job_runs_them_too_and_those_that_fail_stay_owed() {
     site.ok("tjnl run --once --only distribute");
     site.run("tjnl extract Q --dir out").exits(1).says("The batch is published");
     assert!(status(&site).contains("on_batch of batch 1"));
+    let owed = || site.run("tjnl status").stdout;
+    assert!(owed().contains("the hooks of queue Q have yet to run for 2 batches"));
     site.write("mended", "");
     site.run("tjnl extract Q --dir out").exits(3);
+    assert!(!owed().contains("yet to run"));
     assert_eq!(log(&site), ["batch 1", "DAY mon", "batch 2"]);
 }
 

@@ -110,8 +110,19 @@ fn capture_holds_where_a_filter_lacks_old_values_or_its_column() {
     shop.sql("UPDATE t SET tenant = 15 - tenant");
     assert_held(&shop, "lacks the old value of \"tenant\"");
     shop.sql("ALTER TABLE t REPLICA IDENTITY FULL");
-    shop.site.ok("tjnl snapshot t");
+    // An open transaction keeps the snapshot back, while the changes before it are passed over.
+    let mut open = Cluster::shared().client("postgres");
+    open.batch_execute("BEGIN; SELECT pg_current_xact_id()").unwrap();
+    let is_stale =
+        |shop: &Shop| shop.site.run("tjnl status").stdout.contains("does not give public.t");
+    let snapshot = shop.site.spawn("tjnl snapshot t");
+    eventually("the changes are passed over", || is_stale(&shop));
+    drop(snapshot);
+    shop.site.ok("tjnl snapshot --cancel");
+    assert!(is_stale(&shop));
+    drop(open);
     shop.site.ok("tjnl run --once");
+    assert!(!is_stale(&shop));
     assert_eq!(shop.replayed("A", &TABLES), [r#"{"id":2}"#]);
 
     shop.sql("ALTER TABLE t DROP tenant");
