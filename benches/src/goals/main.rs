@@ -1,6 +1,7 @@
 //! Measures the `tjnl` command against its goals. `docs/performance.md` describes the method.
 
 mod bench;
+mod counters;
 mod debezium;
 mod outputs;
 mod peers;

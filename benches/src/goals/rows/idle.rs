@@ -2,30 +2,21 @@
 
 use std::fs;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::bench::Bench;
+use crate::counters::Counters;
 use crate::process::{Process, run};
 use crate::report::{Line, count};
 use crate::server::Server;
 use crate::system::{Format, System};
 use crate::workload::insert_orders;
 
-/// The unit of the times in `/proc`.
-const TICK: Duration = Duration::from_millis(10);
-
 struct Running {
     name: &'static str,
     process: Process,
     system: System,
-}
-
-struct Counters {
-    at: Instant,
-    cpu: Duration,
-    written_bytes: u64,
 }
 
 pub(super) fn measure(bench: &Bench) -> Result<Vec<Line>> {
@@ -84,15 +75,6 @@ impl Running {
     }
 
     fn counters(&self) -> Result<Counters> {
-        let read = |name| fs::read_to_string(format!("/proc/{}/{name}", self.process.id()));
-        let (stat, io) = (read("stat")?, read("io")?);
-        let after_name = stat.rsplit_once(") ").context("no process name in /proc")?.1;
-        let user_and_system = after_name.split(' ').skip(11).take(2).map(str::parse::<u32>);
-        let written = io.lines().find_map(|line| line.strip_prefix("write_bytes: "));
-        Ok(Counters {
-            at: Instant::now(),
-            cpu: TICK * user_and_system.sum::<Result<u32, _>>()?,
-            written_bytes: written.context("no write_bytes in /proc")?.parse()?,
-        })
+        Counters::of(self.process.id())
     }
 }

@@ -3,6 +3,7 @@
 mod backlog;
 mod bucket;
 mod copies;
+mod growth;
 mod idle;
 mod in_process;
 mod latency;
@@ -64,6 +65,8 @@ pub(crate) enum Row {
     Latency,
     /// What `tjnl run` uses while nothing changes
     Idle,
+    /// Ten times the tables, schema changes, checkpoints or queues; idle with 100 queues
+    Growth,
     /// Opening a store of 10 GB, beside one of 1 GB
     Opening,
 }
@@ -97,6 +100,7 @@ impl Row {
             Self::Decoding => in_process::decoding(bench),
             Self::Latency => latency::measure(bench),
             Self::Idle => idle::measure(bench),
+            Self::Growth => growth::measure(bench),
             Self::Opening => opening::measure(bench),
         }
     }
