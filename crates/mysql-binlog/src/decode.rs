@@ -31,7 +31,7 @@ impl Decoder {
     pub(crate) fn format(&self) -> Result<Format, Error> {
         match self.format {
             Some(format) => Ok(format),
-            None => Err(Error::Unsupported("an opening")),
+            None => Err(Error::NoFormat),
         }
     }
 

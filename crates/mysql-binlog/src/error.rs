@@ -30,6 +30,9 @@ pub enum Error {
     /// The log is written with a feature that this version does not know.
     #[error("the binary log uses {0} that this version cannot read")]
     Unsupported(&'static str),
+    /// The input does not start where a file or a server's dump does.
+    #[error("the binary log has an event before its format is described")]
+    NoFormat,
     /// An event is longer than any that a server sends to a replica.
     #[error("an event in the binary log is {bytes} bytes long, and the limit is 1 GiB")]
     TooLong {

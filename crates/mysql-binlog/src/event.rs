@@ -7,7 +7,7 @@ use crate::{Group, Gtids, Query, Xid};
 pub struct Event<'a> {
     /// When its statement began, in seconds since 1970.
     pub seconds: u32,
-    /// The offset in its file at which the next event starts.
+    /// The offset in its file at which the next event starts. It wraps around at 4 GiB.
     ///
     /// It is `None` where the server gives none, as MariaDB 11.4 does inside a transaction, and for
     /// an event that is in no file, such as a heartbeat. Of the events in a compressed transaction

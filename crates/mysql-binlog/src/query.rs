@@ -104,19 +104,25 @@ impl<'a> Query<'a> {
     }
 
     /// Whether the server wrote the text in UTF-8, though the event gives the client's character
-    /// set. It does for savepoints, and for the definition that stands for `CREATE TABLE … SELECT`
-    /// or for the copy of a temporary table. Its `DROP TABLE` is in the client's character set.
+    /// set. It does for savepoints, and for the definition that it logs for `CREATE TABLE … SELECT`,
+    /// for the copy of a temporary table, and for a table to which it adds the key `my_row_id`. Its
+    /// `DROP TABLE` is in the client's character set.
     fn is_servers_utf8(&self) -> bool {
         if self.text.starts_with(b"SAVEPOINT ") || self.text.starts_with(b"ROLLBACK TO ") {
             return true;
         }
+        if !self.text.starts_with(b"CREATE ") {
+            return false;
+        }
+        let Some((opening, columns)) =
+            str::from_utf8(self.text).ok().and_then(|text| text.split_once(" (\n  "))
+        else {
+            return false;
+        };
         // A client can send the same layout, but its statement commits by itself and has an id.
         let has_id = self.variable(MYSQL_DDL_XID).or(self.variable(MARIADB_DDL_XID)).is_some();
-        let first_line = self.text.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        first_line.starts_with(b"CREATE ")
-            && first_line.ends_with(b" (")
-            && (!has_id || self.origin.is_thread_specific)
-            && str::from_utf8(self.text).is_ok()
+        let has_added_key = columns.trim_start_matches(['`', '"']).starts_with("my_row_id");
+        !opening.contains('\n') && (!has_id || self.origin.is_thread_specific || has_added_key)
     }
 
     /// The value of a status variable. None can be found after one whose length is not known.

@@ -77,8 +77,9 @@ impl Charset {
         match self {
             Charset::Utf8 => str::from_utf8(name).ok().map(str::to_owned),
             Charset::Encoded(encoding) => {
-                let name = encoding.decode_without_bom_handling_and_without_replacement(name)?;
-                name.chars().all(is_agreed).then(|| name.into_owned())
+                let text = encoding.decode_without_bom_handling_and_without_replacement(name)?;
+                let has_sign = text.chars().any(|it| is_disputed_sign(encoding, it));
+                (!has_sign && !has_disputed_letter(encoding, name)).then(|| text.into_owned())
             }
             Charset::Unmapped | Charset::Unknown => {
                 // The Swedish seven-bit set has letters in the place of these signs.
@@ -89,8 +90,37 @@ impl Charset {
     }
 }
 
-/// Whether the servers map a character as the Encoding Standard does. They differ on some signs
-/// and on what vendors added, and agree on letters.
-fn is_agreed(character: char) -> bool {
-    character.is_ascii() || character.is_alphanumeric()
+/// The servers map many signs in other ways than the Encoding Standard does, so signs are taken only
+/// from the two commonest sets. In several sets, a no-break space also ends a bare name.
+fn is_disputed_sign(encoding: &'static Encoding, character: char) -> bool {
+    if encoding == encoding_rs::WINDOWS_1252 {
+        character == '\u{A0}'
+    } else if encoding == encoding_rs::SHIFT_JIS {
+        "＼～∥－￠￡￢".contains(character)
+    } else {
+        !character.is_ascii() && !character.is_alphanumeric()
+    }
+}
+
+/// Whether a name has a letter that the Encoding Standard took from a vendor or a later edition,
+/// where the servers have something else. A test tries every character of one and two bytes.
+fn has_disputed_letter(encoding: &'static Encoding, name: &[u8]) -> bool {
+    use encoding_rs::{BIG5, EUC_JP, GB18030, KOI8_U, WINDOWS_1254};
+
+    let mut bytes = name.iter().copied();
+    while let Some(lead) = bytes.find(|byte| !byte.is_ascii()) {
+        let trail = if encoding.is_single_byte() { None } else { bytes.next() };
+        let is_disputed = match (lead, trail) {
+            (0xA1 | 0xA2 | 0xC7 | 0xC8, _) | (0xC6, Some(0xA1..)) if encoding == BIG5 => true,
+            (0x8F | 0xF5.., _) if encoding == EUC_JP => true,
+            (0xFE, _) if encoding == GB18030 => true,
+            (0xAE | 0xBE, _) if encoding == KOI8_U => true,
+            (..=0x9F, _) => encoding == WINDOWS_1254,
+            _ => false,
+        };
+        if is_disputed {
+            return true;
+        }
+    }
+    false
 }

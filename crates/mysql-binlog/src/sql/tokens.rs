@@ -3,7 +3,6 @@
 //! Tokens are made as they are asked for, so a long statement takes no memory, and the body of a
 //! routine is never looked at.
 
-use super::Charset;
 use super::lexer::{Lexer, Syntax, Token};
 use crate::Name;
 
@@ -131,13 +130,18 @@ impl<'a> Tokens<'a> {
     pub(super) fn identifier(&mut self) -> Option<String> {
         let charset = self.lexer.syntax.charset;
         match self.next()? {
-            // Several one-byte character sets take a no-break space for a space.
-            Token::Word(word) => {
-                charset.decode(word).filter(|it| charset == Charset::Utf8 || !it.contains('\u{A0}'))
-            }
+            Token::Word(word) => charset.decode(word),
             Token::Quoted { closing, inside } => {
                 let quote = char::from(closing).to_string();
-                Some(charset.decode(inside)?.replace(&quote.repeat(2), &quote))
+                let name = charset.decode(inside)?;
+                // The servers undo doubled quotes byte by byte, and so garble a name if the second
+                // byte of a character looks like one. MySQL does so only if there is one to undo.
+                let quotes = name.matches(&quote).count();
+                let has_lookalike = inside.iter().filter(|&&byte| byte == closing).count() > quotes;
+                let is_followed = inside.iter().rev().skip(1).any(|&byte| byte == closing);
+                let is_undone = quotes > 0 || self.lexer.syntax.is_mariadb;
+                let is_garbled = has_lookalike && is_followed && is_undone;
+                (!is_garbled).then(|| name.replace(&quote.repeat(2), &quote))
             }
             _ => None,
         }
