@@ -182,12 +182,12 @@ fn after_failure(statement: Statement) -> Statement {
             alterations.push(failed);
             Statement::Alter(name, alterations)
         }
-        Statement::Create(creation) => Statement::Writes { names: vec![creation.name] },
-        Statement::Drop(names) => Statement::Writes { names },
+        Statement::Create(creation) => Statement::Unclear { names: vec![creation.name] },
+        Statement::Drop(names) => Statement::Unclear { names },
         Statement::Rename(pairs) => {
-            Statement::Writes { names: pairs.into_iter().flat_map(<[_; 2]>::from).collect() }
+            Statement::Unclear { names: pairs.into_iter().flat_map(<[_; 2]>::from).collect() }
         }
-        Statement::DropDatabase(_) => Statement::NOT_UNDERSTOOD,
+        Statement::DropDatabase(_) => Statement::UNCLEAR,
         statement => statement,
     }
 }

@@ -47,7 +47,13 @@ pub enum Statement {
     Alter(Name, Vec<Alteration>),
     /// It is known to touch no row of a base table.
     Harmless,
-    /// It may change rows that the log does not give. All that is not understood is this.
+    /// It defines tables and fires no trigger, but it failed part of the way, is not understood, or
+    /// repairs several. A table may have been made, dropped, renamed or altered in any way.
+    Unclear {
+        /// All the tables that it may touch, or none if they are not all known.
+        names: Vec<Name>,
+    },
+    /// It may write rows that the log does not give. All else that is not understood is this.
     Writes {
         /// Its targets, or none if they are not all known. A target may be a view, or have
         /// triggers, and the text does not show which other tables those write to.
@@ -125,6 +131,7 @@ pub enum Alteration {
 
 impl Statement {
     pub(crate) const NOT_UNDERSTOOD: Statement = Statement::Writes { names: Vec::new() };
+    pub(crate) const UNCLEAR: Statement = Statement::Unclear { names: Vec::new() };
 }
 
 impl Alteration {

@@ -11,6 +11,9 @@ const PRIMARY_KEY: &str = "its primary key was changed";
 const REDEFINED: &str = "a column was redefined";
 const ENGINE: &str = "its engine was changed";
 const VERSIONING: &str = "its system versioning or a period was changed";
+/// New lists need not cover the old ones, and an exchange without validation can leave a row in a
+/// partition that it does not fit. The server drops such rows, and reports no error.
+const REBUILT: &str = "partitions were rebuilt, which drops rows that fit none";
 const NOT_UNDERSTOOD: &str = "it was altered in a way that may change its rows";
 
 /// Clauses that leave rows alone, and have no argument.
@@ -45,21 +48,17 @@ const HARMLESS_OPTIONS: &str = "ALGORITHM LOCK AUTO_INCREMENT AUTOEXTEND_SIZE AV
     TRANSACTIONAL";
 
 /// Clauses that keep every row: they fail if a row would have no partition. They end the statement.
-const KEEPS_ROWS: &[&str] = &[
-    "PARTITION BY",
-    "ADD PARTITION",
-    "COALESCE PARTITION",
-    "ANALYZE PARTITION",
-    "CHECK PARTITION",
-    "OPTIMIZE PARTITION",
-    "REBUILD PARTITION",
-];
+const KEEPS_ROWS: &[&str] =
+    &["PARTITION BY", "ANALYZE PARTITION", "CHECK PARTITION", "OPTIMIZE PARTITION"];
 
 /// Clauses that change rows and end the statement, with what people are told of them.
 const CHANGES_ROWS: &[(&str, &str)] = &[
     ("DROP PARTITION", "a partition was dropped"),
     ("TRUNCATE PARTITION", "a partition was truncated"),
     ("REPAIR PARTITION", "a partition was repaired"),
+    ("REBUILD PARTITION", REBUILT),
+    ("REORGANIZE PARTITION", REBUILT),
+    ("COALESCE PARTITION", REBUILT),
     ("DISCARD", "its tablespace was discarded"),
     ("IMPORT", "a tablespace was imported"),
 ];
@@ -196,7 +195,7 @@ impl<'a> Clauses<'a> {
     /// Reads a clause on partitions or tablespaces if one comes next. It takes the rest of the text.
     fn partition_clause(&mut self) -> Option<bool> {
         let tokens = &mut self.tokens;
-        let reorganizes = tokens.eat("REORGANIZE PARTITION");
+        let adds = tokens.eat("ADD PARTITION");
         if let Some((_, reason)) = CHANGES_ROWS.iter().find(|(phrase, _)| tokens.eat(phrase)) {
             self.note(reason);
         } else if tokens.eat_any(&["EXCHANGE PARTITION", "CONVERT PARTITION"]) {
@@ -205,18 +204,21 @@ impl<'a> Clauses<'a> {
             self.found.push(Alteration::MovesRows(tokens.table()?));
         } else if tokens.eat("CONVERT TABLE") {
             self.found.push(Alteration::MovesRows(tokens.table()?));
-        } else if !reorganizes && !tokens.eat_any(KEEPS_ROWS) {
+        } else if !adds && !tokens.eat_any(KEEPS_ROWS) {
             return Some(false);
         }
+        let mut has_values = false;
         while !self.tokens.is_at_end() {
-            if definition::engine(&mut self.tokens) == Some(false) {
-                self.note(ENGINE);
-            } else if reorganizes && self.tokens.eat_any(&["VALUES IN", "DEFAULT"]) {
-                // New ranges must cover the old ones. New lists need not, and rows then vanish.
-                self.note("partitions by list were reorganized, which drops rows that fit none");
-            } else if !self.tokens.is_at_end() {
-                self.tokens.next()?;
+            has_values |= self.tokens.is_at_any(&["VALUES"]);
+            match definition::engine(&mut self.tokens) {
+                Some(true) => {}
+                Some(false) => self.note(ENGINE),
+                None => _ = self.tokens.next()?,
             }
+        }
+        // A new range or list starts empty. A new partition by hash takes rows from the others.
+        if adds && !has_values {
+            self.note(REBUILT);
         }
         Some(true)
     }

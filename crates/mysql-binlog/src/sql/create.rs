@@ -49,7 +49,7 @@ pub(super) fn temporary_table(tokens: &mut Tokens<'_>) -> Option<Statement> {
 
 /// Where the query starts that fills the table, if there is one. Its keywords are reserved, and a
 /// definition can hold no query.
-fn filling_query(mut tokens: Tokens<'_>) -> Option<Option<Tokens<'_>>> {
+pub(super) fn filling_query(mut tokens: Tokens<'_>) -> Option<Option<Tokens<'_>>> {
     while !tokens.is_at_end() {
         if tokens.eat_any(&["VALUES LESS THAN", "VALUES IN"]) {
             continue;

@@ -22,11 +22,15 @@ use tokens::Tokens;
 
 /// Reads a text under the `sql_mode` that its event gives, if it gives one.
 pub(crate) fn read(text: &[u8], database: &str, syntax: Syntax, mode: Option<u64>) -> Statement {
-    if syntax.charset == Charset::Unknown && !text.is_ascii() {
-        return Statement::NOT_UNDERSTOOD;
-    }
     let tokens = |mode| Tokens::new(text, database, Syntax { mode, ..syntax });
-    let under = |mode| verbs::statement(&mut tokens(mode)).unwrap_or(Statement::NOT_UNDERSTOOD);
+    let doubt =
+        |only_defines| if only_defines { Statement::UNCLEAR } else { Statement::NOT_UNDERSTOOD };
+    if syntax.charset == Charset::Unknown && !text.is_ascii() {
+        return doubt(verbs::is_redefinition(tokens(0)));
+    }
+    let only_defines = |mode| verbs::only_defines(tokens(mode));
+    let under =
+        |mode| verbs::statement(&mut tokens(mode)).unwrap_or_else(|| doubt(only_defines(mode)));
     if let Some(mode) = mode
         && !sets_own_mode(tokens(mode), text)
     {
@@ -34,10 +38,10 @@ pub(crate) fn read(text: &[u8], database: &str, syntax: Syntax, mode: Option<u64
     }
     let quoting = ANSI_QUOTES | NO_BACKSLASH_ESCAPES;
     let plain = mode.unwrap_or(0) & !quoting;
+    let modes = [0, ANSI_QUOTES, NO_BACKSLASH_ESCAPES, quoting].map(|bits| plain | bits);
     let statement = under(plain);
-    let others = [ANSI_QUOTES, NO_BACKSLASH_ESCAPES, quoting];
-    let is_unambiguous = others.iter().all(|bits| under(plain | bits) == statement);
-    if is_unambiguous { statement } else { Statement::NOT_UNDERSTOOD }
+    let is_unambiguous = modes[1..].iter().all(|&mode| under(mode) == statement);
+    if is_unambiguous { statement } else { doubt(modes.into_iter().all(only_defines)) }
 }
 
 /// MariaDB parses `SET STATEMENT sql_mode = … FOR` under the session's mode, and logs the new one.

@@ -162,6 +162,8 @@ impl<'a> Tokens<'a> {
     }
 
     pub(super) fn table_in(&mut self, database: &str) -> Option<Name> {
+        // MariaDB still takes a dot with no database before it.
+        self.eat_symbol(b'.');
         let first = self.identifier()?;
         if self.eat_symbol(b'.') {
             return Some(Name { database: first, table: self.identifier()? });

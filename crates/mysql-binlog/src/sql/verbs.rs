@@ -54,11 +54,7 @@ const TABLES: &[&str] = &["TABLE", "TABLES"];
 
 /// What the statement does, if it is understood.
 pub(super) fn statement(tokens: &mut Tokens<'_>) -> Option<Statement> {
-    while tokens.eat("SET STATEMENT") {
-        while !tokens.eat("FOR") {
-            tokens.skip()?;
-        }
-    }
+    skip_settings(tokens)?;
     if tokens.is_at_end() || tokens.eat_any(HARMLESS) {
         return Some(Statement::Harmless);
     }
@@ -81,6 +77,34 @@ pub(super) fn statement(tokens: &mut Tokens<'_>) -> Option<Statement> {
         b"DELETE" => writes::delete(tokens),
         _ => None,
     }
+}
+
+/// Whether the statement can only define things, even if the rest of it is not understood.
+pub(super) fn only_defines(mut tokens: Tokens<'_>) -> bool {
+    if skip_settings(&mut tokens).is_none() {
+        return false;
+    }
+    if !tokens.eat("CREATE") {
+        return is_redefinition(tokens);
+    }
+    tokens.eat("OR REPLACE");
+    tokens.eat_any(&["TABLE", "TEMPORARY TABLE"]);
+    matches!(create::filling_query(tokens), Some(None))
+}
+
+/// These run no query, whatever follows their first word.
+pub(super) fn is_redefinition(tokens: Tokens<'_>) -> bool {
+    tokens.is_at_any(&["ALTER", "DROP", "RENAME", "TRUNCATE", "REPAIR"])
+}
+
+/// Passes over the settings that MariaDB lets one statement have.
+fn skip_settings(tokens: &mut Tokens<'_>) -> Option<()> {
+    while tokens.eat("SET STATEMENT") {
+        while !tokens.eat("FOR") {
+            tokens.skip()?;
+        }
+    }
+    Some(())
 }
 
 /// The server writes these itself, always in one form.
@@ -204,6 +228,6 @@ fn repair(tokens: &mut Tokens<'_>) -> Option<Statement> {
     tokens.expect_end()?;
     Some(match <[_; 1]>::try_from(names) {
         Ok([name]) => Statement::Alter(name, vec![Alteration::because("it was repaired")]),
-        Err(names) => Statement::Writes { names },
+        Err(names) => Statement::Unclear { names },
     })
 }

@@ -70,10 +70,11 @@ fn a_statement_that_failed_may_have_had_any_part_of_its_effect() {
     let doubt = "alter t, (a statement that changes it failed part of the way)";
     assert_eq!(failed.words(b"TRUNCATE t"), doubt);
     assert_eq!(failed.words(b"ALTER TABLE t FORCE"), doubt);
-    assert_eq!(failed.words(b"DROP TABLE t, u"), "writes t u");
-    assert_eq!(failed.words(b"RENAME TABLE t TO u"), "writes t u");
-    assert_eq!(failed.words(b"CREATE OR REPLACE TABLE t (a INT)"), "writes t");
-    assert_eq!(failed.words(b"DROP DATABASE shop"), "writes");
+    assert_eq!(failed.words(b"DROP TABLE t, u"), "unclear t u");
+    assert_eq!(failed.words(b"RENAME TABLE t TO u"), "unclear t u");
+    assert_eq!(failed.words(b"CREATE OR REPLACE TABLE t (a INT)"), "unclear t");
+    assert_eq!(failed.words(b"DROP DATABASE shop"), "unclear");
+    assert_eq!(failed.words(b"CREATE TABLE t SELECT 1"), "writes t");
     assert_eq!(failed.words(b"GRANT ALL ON *.* TO a"), "harmless");
 }
 
@@ -92,13 +93,13 @@ fn a_renamed_table_may_be_temporary_if_it_is_marked_or_on_mariadb() {
 fn without_the_sessions_settings_only_what_they_cannot_alter_is_read() {
     let unknown_variable = Logged { variables: &[99], ..Logged::MYSQL };
     assert_eq!(unknown_variable.words(b"ALTER TABLE t DROP a, COMMENT 'x'"), "alter t, drop a");
-    assert_eq!(unknown_variable.words(br"ALTER TABLE t COMMENT '\', DROP a # '"), "writes");
-    assert_eq!(unknown_variable.words("TRUNCATE é".as_bytes()), "writes");
+    assert_eq!(unknown_variable.words(br"ALTER TABLE t COMMENT '\', DROP a # '"), "unclear");
+    assert_eq!(unknown_variable.words("TRUNCATE é".as_bytes()), "unclear");
     let unknown_collation = Logged { collation: 9999, ..Logged::MYSQL };
-    assert_eq!(unknown_collation.words(b"ALTER TABLE t COMMENT '\x95\\', DROP a # '"), "writes");
+    assert_eq!(unknown_collation.words(b"ALTER TABLE t COMMENT '\x95\\', DROP a # '"), "unclear");
     let latin1 = Logged { collation: 8, ..Logged::MYSQL };
-    assert_eq!(latin1.words(b"TRUNCATE t\xa0"), "writes");
-    assert_eq!(Query::new("", b"TRUNCATE t").statement(), Statement::Writes { names: vec![] });
+    assert_eq!(latin1.words(b"TRUNCATE t\xa0"), "unclear");
+    assert_eq!(Query::new("", b"TRUNCATE t").statement(), Statement::Unclear { names: vec![] });
 }
 
 #[test]
@@ -106,8 +107,8 @@ fn a_name_that_the_server_garbles_is_not_understood() {
     let mysql = Logged { collation: 28, ..Logged::MYSQL };
     let mariadb = Logged { is_mariadb: true, ..mysql };
     assert_eq!(mysql.words(b"TRUNCATE `a\x81\x60bc`"), "truncate a乣bc");
-    assert_eq!(mysql.words(b"TRUNCATE `a\x81\x60b``c`"), "writes");
-    assert_eq!(mariadb.words(b"TRUNCATE `a\x81\x60bc`"), "writes");
+    assert_eq!(mysql.words(b"TRUNCATE `a\x81\x60b``c`"), "unclear");
+    assert_eq!(mariadb.words(b"TRUNCATE `a\x81\x60bc`"), "unclear");
     assert_eq!(mariadb.words(b"TRUNCATE a\x81\x60bc"), "truncate a乣bc");
 }
 
