@@ -10,7 +10,7 @@ use crate::harness::{Ran, Running};
 const PAGE: &str = include_str!("../../../../../docs/warehouse.md");
 
 /// The blocks in this language, before the recipe for other warehouses and in it.
-fn blocks<const BEFORE: usize, const IN: usize>(
+pub(super) fn blocks<const BEFORE: usize, const IN: usize>(
     language: &str,
 ) -> ([&'static str; BEFORE], [&'static str; IN]) {
     let of = |text: &'static str| -> Vec<_> {
@@ -22,7 +22,7 @@ fn blocks<const BEFORE: usize, const IN: usize>(
 }
 
 impl Pair {
-    fn shell(&self, script: &str) -> Ran {
+    pub(super) fn shell(&self, script: &str) -> Ran {
         // Not the build's own directory, whose other programs would hide those of the system.
         let ours = self.site.path("bin");
         if std::fs::create_dir(&ours).is_ok() {

@@ -3,6 +3,8 @@
 mod books;
 mod guards;
 mod guide;
+#[cfg(feature = "mysql")]
+mod mysql;
 mod types;
 
 use tjnl_testkit::postgres::{Client, Cluster};

@@ -5,7 +5,7 @@ use tjnl_testkit::sqlite::Shell;
 use super::{Pair, remedy, rows};
 
 /// A value of each built-in type, and of some with modifiers.
-const SAMPLES: &[(&str, &str)] = &[
+pub(super) const SAMPLES: &[(&str, &str)] = &[
     ("\"char\"", "x"),
     ("bit(3)", "101"),
     ("bit varying(9)", "10"),
