@@ -49,7 +49,7 @@ const ALLOWED: &[(&str, May)] = &[
         "source-mysql",
         May::Use(&["endpoint", "model", "mysql-binlog", "mysql-connect", "mysql-rows"]),
     ),
-    ("target-mysql", May::Use(&["endpoint", "model", "apply", "mysql-connect"])),
+    ("target-mysql", May::Use(&["endpoint", "model", "apply", "mysql-connect", "mysql-rows"])),
     ("target-postgres", May::Use(&["endpoint", "model", "apply", "pg-connect"])),
     (
         "pipeline",

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tjnl_apply::{Applier, CopyId, Database, Settings};
 use tjnl_distributor::SenderPosition;
+use tjnl_distributor::UpdateMode;
 use tjnl_extractor::cut::Stop;
 use tjnl_extractor::{Deliverer, RangeReader, Summary};
 use tjnl_model::journal::{Entry, JournalRead};
@@ -97,8 +98,23 @@ impl System {
                 application.queue
             )));
         }
+        let splits_updates =
+            distribution.is_some_and(|it| it.options.update == UpdateMode::DeleteInsert);
+        if splits_updates && self.config.copies_cascade {
+            return Err(usage(format!(
+                "queue {} has each update as a delete and an insert, so a copy cannot tell which deletes \
+                 are to cascade; for a copy, distribute to another queue",
+                application.queue
+            )));
+        }
         // A job that only applies needs neither the source's variables nor its password.
-        let source_file = self.config.source().ok().flatten().and_then(|source| source.file());
+        let source = self.config.source().ok().flatten();
+        if source.is_some_and(|source| target.is_named_by(&source.to_string())) {
+            return Err(usage(format!(
+                "{target} is the source, so the copy would feed back into itself; choose another database"
+            )));
+        }
+        let source_file = source.and_then(|source| source.file());
         if source_file
             .zip(target.file())
             .is_some_and(|(one, other)| self.host.fs.is_same_place(one, other))
@@ -109,6 +125,7 @@ impl System {
         }
         let mut settings = Settings::new(target.clone(), self.copy_id(application));
         settings.adopt = *adopt;
+        settings.cascades = self.config.copies_cascade;
         settings.capture = self.journal()?.map(|journal| self.owner(journal.id()));
         settings.clock = self.host.clock.clone();
         let (queues, queue) = (self.queues.clone(), application.queue.clone());

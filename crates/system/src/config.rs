@@ -47,6 +47,8 @@ pub struct Config {
     pub extractions: Vec<Extraction>,
     /// The queues that a run applies to databases.
     pub applications: Vec<Application>,
+    /// Whether MySQL sources send nothing for their cascades, so that a copy's foreign keys must cascade.
+    pub copies_cascade: bool,
     /// Where the queues are kept, and which are received from elsewhere.
     pub queues: Queues,
     /// The file that all this was read from, for messages to name.
@@ -196,6 +198,7 @@ impl Config {
             distributions: Vec::new(),
             extractions: Vec::new(),
             applications: Vec::new(),
+            copies_cascade: false,
             queues: Queues {
                 store: None,
                 retention: Default::default(),

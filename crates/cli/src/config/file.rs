@@ -116,6 +116,7 @@ pub(crate) fn parse(text: &Text) -> Result<Config, Fault> {
     queues::set(&mut config, file.queue_store, file.sweep_every, file.receive, text)?;
     config.extractions = extract::check(file.extract, &config, text)?;
     config.applications = apply::check(file.apply, &config.extractions, text)?;
+    config.copies_cascade = file.mysql.ignores_cascades();
     let sources = sources::known(&file.sqlite, &file.postgres, &file.mysql, &file.mssql, text)?;
     if let Some(url) = &file.source {
         let source = text.expand(url).and_then(|expanded| {

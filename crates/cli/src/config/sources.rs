@@ -35,7 +35,6 @@ pub(super) struct Postgres {
 /// `[mysql]`, which is for MariaDB too.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[cfg_attr(not(feature = "mysql"), expect(dead_code))]
 pub(super) struct Mysql {
     cascades: Option<Word<Cascades>>,
 }
@@ -104,6 +103,10 @@ impl Postgres {
 }
 
 impl Mysql {
+    pub(super) fn ignores_cascades(&self) -> bool {
+        matches!(self.cascades, Some(Word(Cascades::Ignore)))
+    }
+
     #[cfg(feature = "mysql")]
     fn connector(&self) -> impl Connector + use<> {
         use tjnl_source_mysql as source;
