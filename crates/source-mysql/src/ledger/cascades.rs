@@ -107,7 +107,14 @@ impl Ledger {
     ) -> Option<Children> {
         let family = self.family(site)?;
         let of_delete = family.reach(site, parent, |key| key.on_delete);
-        let of_update = family.reach(site, parent, |key| key.on_update);
+        // A system-versioned table logs a delete as an update.
+        let shape =
+            shape.filter(|_| !self.book.tables.get(parent).is_some_and(|entry| entry.is_opaque));
+        let of_update = family.reach(
+            site,
+            parent,
+            if shape.is_some() { |key| key.on_update } else { |_| true },
+        );
         if of_delete.is_empty() && of_update.is_empty() {
             return None;
         }

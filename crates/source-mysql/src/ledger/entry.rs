@@ -1,5 +1,7 @@
 //! What the ledger has of one table.
 
+use std::ops::Not;
+
 use serde::{Deserialize, Serialize};
 use tjnl_model::{Column, ColumnType, Fault, Table};
 
@@ -15,6 +17,12 @@ pub(super) struct Entry {
     pub(super) hints: Vec<(String, String)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) cascades: Vec<Cascade>,
+    /// Whether its rows events may not mean what they say, as those of a system-versioned table.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) is_opaque: bool,
+    /// Whether it has a stored generated column, which a rebuild works out anew under its session's settings.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) has_stored_generated: bool,
     /// Whether the stream delivers its changes. Those of a table that waits to join are dropped.
     pub(super) is_captured: bool,
     /// Whether it is known to be no copy of a table with hidden columns.

@@ -13,6 +13,9 @@ use super::{Book, Debt, Ledger};
 use crate::catalog::Described;
 use crate::site::Site;
 
+/// MySQL can put this key before the columns that a statement lists.
+const GENERATED_KEY: &str = "my_row_id";
+
 /// The names of a table's columns, and the guards that have matched each.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Guarded {
@@ -134,9 +137,28 @@ impl Book {
         else {
             return;
         };
-        let before = entry.columns.clone();
+        let mut before = entry.columns.clone();
         entry.columns.names = names.to_vec();
         entry.columns.learn(scope, name);
+        // A new name in a hidden column's place may be that column, even if another has taken its old one.
+        let is_new = |name: &&String| !before.has(name) && *name != GENERATED_KEY;
+        let is_displaced =
+            |(old, now): &(&String, &String)| !before.of(old).is_empty() && is_new(now);
+        let displaced: Vec<_> = before
+            .names
+            .iter()
+            .zip(names)
+            .filter(is_displaced)
+            .map(|(old, _)| old.clone())
+            .collect();
+        // No column's name ends in a space, so those have no namesake now.
+        before.rename(|old| {
+            Some(if displaced.iter().any(|it| it == old) {
+                format!("{old} ")
+            } else {
+                old.to_owned()
+            })
+        });
         if before.guards.keys().any(|column| !entry.columns.has(column)) {
             entry.is_vetted = false;
             self.note_departure(name, &before);
@@ -199,13 +221,18 @@ impl Ledger {
     /// Fits the ledger to a scope that may have been edited.
     pub(crate) fn fit_to_scope(&mut self, site: &Site) {
         let (scope, book) = (&site.owner.scope, self.edit_family());
-        book.debts.retain(|name, _| site.takes(name));
-        let mut debts = Vec::new();
+        let left = book.debts.extract_if(.., |name, _| !site.takes(name));
+        book.out_of_scope.extend(left.filter_map(|(name, debt)| Some((name, debt.vacated?))));
+        let returned = book.out_of_scope.extract_if(.., |name, _| site.takes(name));
+        let mut debts: Vec<_> = returned
+            .map(|(name, layout)| (name, Debt::of_joining().vacating(Some(layout))))
+            .collect();
         for (name, entry) in &mut book.tables {
             let left_out = std::mem::take(&mut entry.columns.left_out);
             entry.columns.learn(scope, name);
             if !site.takes(name) {
-                (entry.is_captured, entry.given) = (false, None);
+                entry.is_captured = false;
+                book.out_of_scope.extend(entry.given.take().map(|layout| (name.clone(), layout)));
             } else if !entry.is_captured {
                 debts.extend(
                     (!book.debts.contains_key(name)).then(|| (name.clone(), Debt::of_joining())),

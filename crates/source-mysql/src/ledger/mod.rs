@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::cascades::Children;
 use self::cascades::Family;
 pub(crate) use self::debts::{Answer, Debt, Urgency};
-use self::entry::Entry;
+use self::entry::{Entry, Layout};
 use self::guards::Guarded;
 pub(crate) use self::guards::Projected;
 pub(crate) use self::statements::{Emptied, Terms};
@@ -39,6 +39,8 @@ struct Book {
     debts: BTreeMap<String, Debt>,
     /// The last table with hidden columns that each name has lost. Its successor is laid beside it.
     departed: BTreeMap<String, Guarded>,
+    /// The last layout of each name that has left the scope. A copy has its rows still.
+    out_of_scope: BTreeMap<String, Layout>,
     /// The guards that have ever matched a column.
     matched_guards: BTreeSet<String>,
 }
@@ -46,10 +48,11 @@ struct Book {
 /// One line of a position. The journal stores only those that are new.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line<N, E, D, G, M> {
+enum Line<N, E, D, G, L, M> {
     Table(N, E),
     Debt(N, D),
     Departed(N, G),
+    OutOfScope(N, L),
     MatchedGuards(M),
 }
 
@@ -61,6 +64,7 @@ impl Ledger {
                 Line::Table(name, entry) => drop(book.tables.insert(name, entry)),
                 Line::Debt(name, debt) => drop(book.debts.insert(name, debt)),
                 Line::Departed(name, columns) => drop(book.departed.insert(name, columns)),
+                Line::OutOfScope(name, layout) => drop(book.out_of_scope.insert(name, layout)),
                 Line::MatchedGuards(guards) => book.matched_guards = guards,
             }
         }
@@ -69,9 +73,10 @@ impl Ledger {
 
     pub(crate) fn lines(&self) -> &[u8] {
         self.lines.get_or_init(|| {
-            let Book { tables, debts, departed, matched_guards } = &self.book;
+            let Book { tables, debts, departed, out_of_scope, matched_guards } = &self.book;
             let lines = (tables.iter().map(|(name, entry)| Line::Table(name, entry)))
                 .chain(departed.iter().map(|(name, columns)| Line::Departed(name, columns)))
+                .chain(out_of_scope.iter().map(|(name, layout)| Line::OutOfScope(name, layout)))
                 .chain([Line::MatchedGuards(matched_guards)])
                 .chain(debts.iter().map(|(name, debt)| Line::Debt(name, debt)));
             let mut bytes = Vec::new();

@@ -8,7 +8,12 @@ use super::entry::Entry;
 use super::guards::{Guarded, is_same};
 use super::{Book, Debt, Ledger};
 use crate::log::Naming;
+use crate::settings::Cascades;
 use crate::site::Site;
+
+const FOREIGN_PARENT: &str = "a cascade from another database may have reached it";
+const UNCLEAR: &str =
+    "a DDL statement that failed part of the way, or is not understood, may have changed it";
 
 /// A name that a statement has left with no rows, which a truncate in its place says exactly.
 pub(crate) struct Emptied {
@@ -48,6 +53,11 @@ impl Ledger {
             let table = name.map(|name| self.last_given(&name)).transpose()?.flatten();
             return Ok(table.into_iter().map(|table| Emptied { table, report: None }).collect());
         }
+        // What is done to a parent in another database is not followed, so its children cannot be trusted.
+        let leaving = moved_out(naming, statement);
+        let orphans: Vec<_> =
+            leaving.iter().flat_map(|parent| self.descendants(site, parent)).collect();
+        orphans.iter().for_each(|child| self.owe(child, Debt::missed(FOREIGN_PARENT)));
         let mut follower =
             Follower { book: self.edit_family(), site, naming, terms, emptied: Vec::new() };
         match statement {
@@ -66,6 +76,16 @@ impl Ledger {
                 pairs.iter().for_each(|(from, to)| follower.rename(from, to))
             }
             Statement::Alter(name, alterations) => follower.alter(name, alterations),
+            Statement::Unclear { names } if names.is_empty() => {
+                let names: Vec<_> = follower.book.tables.keys().cloned().collect();
+                names.iter().for_each(|name| follower.doubt(name, UNCLEAR));
+            }
+            Statement::Unclear { names } => {
+                names
+                    .iter()
+                    .filter_map(|name| naming.table(name))
+                    .for_each(|name| follower.doubt(&name, UNCLEAR));
+            }
             _ => {}
         }
         Ok(follower.emptied)
@@ -82,9 +102,10 @@ impl Follower<'_> {
             creation.like.as_ref().and_then(|like| self.book.tables.get(&self.naming.table(like)?));
         let names = like.map_or(&creation.columns, |like| &like.columns.names);
         let mut entry = Entry { columns: Guarded::new(names.clone()), ..Entry::default() };
+        entry.has_stored_generated = like.is_some_and(|like| like.has_stored_generated);
         entry.hints = like.map(|like| like.hints.clone()).unwrap_or_default();
         self.drop_table(&name, "it was replaced")?;
-        self.add_cascades(&mut entry, &creation.cascades);
+        let has_foreign_parent = !self.add_cascades(&mut entry, &creation.cascades);
         let is_taken = self.site.takes(&name);
         // A work table may be altered before it takes its original's place, so the guards go along now. A
         // copy that is captured itself is held instead, until the operator has said what it may show.
@@ -98,6 +119,9 @@ impl Follower<'_> {
         entry.is_captured = is_taken && !self.terms.awaits_first_snapshot;
         if is_taken && (creation.may_have_rows || !entry.is_captured) {
             self.book.owe(&name, Debt::of_joining());
+        }
+        if is_taken && has_foreign_parent {
+            self.book.owe(&name, Debt::missed(FOREIGN_PARENT));
         }
         self.book.tables.insert(name, entry);
         Ok(())
@@ -179,16 +203,23 @@ impl Follower<'_> {
             match alteration {
                 Alteration::RenameTable(to) => self.rename(altered, to),
                 Alteration::MovesRows(other) => {
-                    // It may have come into being, or have gone. The catalog tells which.
-                    if let Some(other) =
-                        self.naming.table(other).filter(|other| self.site.takes(other))
-                    {
-                        self.book.tables.entry(other.clone()).or_default().is_vetted = false;
-                        self.book.owe(&other, Debt::because("it exchanged rows with a partition"));
+                    if let Some(other) = self.naming.table(other) {
+                        self.doubt(&other, "it exchanged rows with a partition");
                     }
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// A table of this name may have changed in any way, or have come or gone. The catalog will tell.
+    fn doubt(&mut self, name: &str, reason: &str) {
+        let is_known = self.book.tables.contains_key(name);
+        let entry = self.book.tables.entry(name.to_owned()).or_default();
+        (entry.logged, entry.listed) = (None, None);
+        if self.site.takes(name) {
+            self.book
+                .owe(name, if is_known { Debt::because(reason) } else { Debt::missed(reason) });
         }
     }
 
@@ -212,6 +243,11 @@ impl Follower<'_> {
             .filter_map(|(old, hint)| Some((new_name(old)?, hint.clone())))
             .collect();
         let mut debts: Vec<_> = (!is_known).then(Debt::of_joining).into_iter().collect();
+        debts.extend(
+            entry
+                .has_stored_generated
+                .then(|| Debt::because("its generated columns may have been worked out anew")),
+        );
         for alteration in alterations {
             let column = |name: &str, what| Some(format!("its column {name:?} was {what}"));
             let reason = match alteration {
@@ -234,7 +270,9 @@ impl Follower<'_> {
                     column(from, "renamed")
                 }
                 Alteration::AddCascade(reference) => {
-                    self.add_cascades(&mut entry, std::slice::from_ref(reference));
+                    let is_followed =
+                        self.add_cascades(&mut entry, std::slice::from_ref(reference));
+                    debts.extend((!is_followed).then(|| Debt::missed(FOREIGN_PARENT)));
                     None
                 }
                 Alteration::MovesRows(_) => {
@@ -254,12 +292,32 @@ impl Follower<'_> {
             .for_each(|debt| self.book.owe(name, debt));
     }
 
-    fn add_cascades(&self, entry: &mut Entry, references: &[Reference]) {
-        let unlogged = references.iter().filter(|_| !self.terms.logs_cascades);
-        unite(
-            &mut entry.cascades,
-            unlogged.filter_map(|reference| Cascade::of(self.naming, reference)),
-        );
+    /// Says whether they can all be followed, which one from another database cannot.
+    fn add_cascades(&self, entry: &mut Entry, references: &[Reference]) -> bool {
+        if self.terms.logs_cascades {
+            return true;
+        }
+        let cascades: Vec<_> =
+            references.iter().filter_map(|it| Cascade::of(self.naming, it)).collect();
+        let has_all = cascades.len() == references.len();
+        unite(&mut entry.cascades, cascades);
+        has_all || self.site.settings.cascades == Some(Cascades::Ignore)
+    }
+}
+
+/// The tables that a statement moves to another database.
+fn moved_out(naming: &Naming, statement: &Statement) -> Vec<String> {
+    let leaves = |from: &Name, to: &Name| naming.table(from).filter(|_| naming.table(to).is_none());
+    match statement {
+        Statement::Rename(pairs) => {
+            pairs.iter().filter_map(|(from, to)| leaves(from, to)).collect()
+        }
+        Statement::Alter(from, alterations) => (alterations.iter())
+            .filter_map(
+                |it| if let Alteration::RenameTable(to) = it { leaves(from, to) } else { None },
+            )
+            .collect(),
+        _ => Vec::new(),
     }
 }
 

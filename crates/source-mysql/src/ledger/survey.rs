@@ -61,6 +61,11 @@ impl Ledger {
         }
     }
 
+    /// Notes that the server will not read a table. The next survey has it tried again.
+    pub(crate) fn note_unreadable(&mut self, name: &str, why: impl std::fmt::Display) {
+        self.edit().obstruct(name, Some(format!("it cannot be read: {why}")));
+    }
+
     /// The shape of a table map, with the types that only the catalog tells.
     pub(crate) fn with_hints(&self, name: &str, shape: Shape) -> Shape {
         shape.with_hints(self.book.tables.get(name).map_or(&[], |entry| &entry.hints))
@@ -187,8 +192,10 @@ impl Book {
     fn note_problem(&mut self, site: &Site, name: &str, found: &Described) {
         let entry = self.tables.get_mut(name).expect("the caller has found it");
         entry.hints = found.shape.as_ref().map(Shape::hints).unwrap_or_default();
+        entry.is_opaque = found.problem.as_ref().is_some_and(|problem| problem.stops_rows);
+        entry.has_stored_generated = found.has_stored_generated;
         if site.takes(name) {
-            entry.is_captured &= !found.problem.as_ref().is_some_and(|problem| problem.stops_rows);
+            entry.is_captured &= !entry.is_opaque;
             self.obstruct(
                 name,
                 found

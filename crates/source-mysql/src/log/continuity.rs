@@ -8,7 +8,7 @@ use tjnl_mysql_binlog::Body;
 use tjnl_mysql_connect::Connection;
 
 use super::place::{fingerprint, ordinal};
-use super::{Log, Naming, Place, Spot, Stop, gap, next_event, probe, server};
+use super::{Item, Log, Naming, Place, Spot, Stop, gap, next_event, probe, server};
 use crate::position::Position;
 use crate::site::Site;
 
@@ -137,10 +137,20 @@ fn by_gtids(
             None => {}
         }
     }
-    match Log::open_to_end(site, naming, &moved)?.next() {
-        Ok(_) | Err(Stop::Ended) => Ok(moved),
-        Err(Stop::Refused(_)) => Err(purged(place)),
-        Err(stop) => Err(stop.into()),
+    // MariaDB refuses only when it comes to the hole.
+    let mut log = Log::open_to_end(site, naming, &moved)?;
+    loop {
+        match log.next() {
+            Ok((Item::Begin, _)) | Err(Stop::Ended) => return Ok(moved),
+            Ok(_) => {}
+            Err(Stop::Refused(_)) if is_same => return Err(purged(place)),
+            Err(Stop::Refused(_)) => {
+                return Err(wrong(
+                    "and its binary log lacks transactions that capture has yet to read",
+                ));
+            }
+            Err(stop) => return Err(stop.into()),
+        }
     }
 }
 

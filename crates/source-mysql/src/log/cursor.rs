@@ -154,7 +154,9 @@ impl Cursor {
                 self.move_place(anchor());
                 Item::Nothing
             }
-            Body::StatementData => Item::Unlogged(as_text("a LOAD DATA")),
+            Body::StatementData => {
+                Item::Unlogged(as_text(&format!("a LOAD DATA, just before {},", self.at)))
+            }
             _ => {
                 if self.group.is_none() && event.end.is_some() {
                     self.move_place(None);
@@ -229,10 +231,12 @@ impl Cursor {
             Statement::Savepoint(name) => Item::Savepoint(name),
             Statement::RollbackTo(name) => Item::RollbackTo(name),
             Statement::Writes { names } if self.may_write_ours(query, &names) => {
-                let table = names.first().map(|name| printable(&name.table));
-                Item::Unlogged(as_text(
-                    &table.map_or("a statement".into(), |it| format!("a write to {it}")),
-                ))
+                let table = names
+                    .first()
+                    .map(|name| printable(&format!("{}.{}", name.database, name.table)));
+                let what =
+                    table.map_or("a statement".into(), |table| format!("a write to {table}"));
+                Item::Unlogged(as_text(&format!("{what}, just before {},", self.at)))
             }
             Statement::Begin
             | Statement::XaStart(_)
@@ -242,6 +246,15 @@ impl Cursor {
                 true => Item::End(Ending::Commit),
                 false => Item::Nothing,
             },
+            Statement::Unclear { names }
+                if names.is_empty() && !self.may_write_ours(query, &names) =>
+            {
+                if is_whole_group {
+                    Item::End(Ending::Commit)
+                } else {
+                    Item::Nothing
+                }
+            }
             statement => {
                 let may_be_of_temporary = query.may_name_temporary_table();
                 Item::Definition { statement, may_be_of_temporary, is_whole_group }

@@ -29,7 +29,7 @@ pub(crate) struct Naming {
 pub(crate) struct Named {
     /// Those of the captured database.
     pub(crate) tables: BTreeSet<String>,
-    /// Whether it drops that database.
+    /// Whether it may touch any of them.
     pub(crate) has_all_tables: bool,
     pub(crate) has_one_of_ours: bool,
 }
@@ -71,7 +71,7 @@ impl Naming {
             Statement::Truncate(name) | Statement::Create(Creation { name, .. }) => {
                 names.push(name)
             }
-            Statement::Drop(tables) => names.extend(tables),
+            Statement::Drop(tables) | Statement::Unclear { names: tables } => names.extend(tables),
             Statement::Rename(pairs) => {
                 names.extend(pairs.iter().flat_map(|(from, to)| [from, to]))
             }
@@ -87,7 +87,8 @@ impl Naming {
         }
         let is_ours = |name: &&Name| self.side(&name.database) == Some(Side::Home);
         Named {
-            has_all_tables: dropped == Some(Side::Source),
+            has_all_tables: dropped == Some(Side::Source)
+                || matches!(statement, Statement::Unclear { names } if names.is_empty()),
             has_one_of_ours: dropped == Some(Side::Home) || names.iter().any(is_ours),
             tables: names.into_iter().filter_map(|name| self.table(name)).collect(),
         }

@@ -55,11 +55,16 @@ pub(crate) fn committed(sql: &mut Connection) -> Result<Gtids, Fault> {
 /// Whether it has committed all these groups.
 pub(crate) fn has_all(sql: &mut Connection, groups: &Gtids) -> Result<bool, Fault> {
     let theirs = gtids(sql, "gtid_binlog_state")?;
-    Ok(match sql.server().flavor {
-        Flavor::MySql => theirs.covers(groups),
-        // A replica that was made later knows nothing of a domain's earlier servers.
-        Flavor::MariaDb => theirs.covers(&parse(&groups.to_mariadb_state())?),
-    })
+    if sql.server().flavor == Flavor::MySql {
+        return Ok(theirs.covers(groups));
+    }
+    // A replica's log knows nothing from before the replica was made. So only each domain's latest counts,
+    // and a domain that has been idle since is had if the replica started at just that.
+    let replicated = gtids(sql, "gtid_slave_pos")?.to_mariadb_state();
+    let latest = groups.to_mariadb_state();
+    let unreplicated =
+        latest.split(',').filter(|gtid| replicated.split(',').all(|theirs| theirs != *gtid));
+    Ok(theirs.covers(&parse(&unreplicated.collect::<Vec<_>>().join(","))?))
 }
 
 pub(crate) fn folds_case(sql: &mut Connection) -> Result<bool, Fault> {

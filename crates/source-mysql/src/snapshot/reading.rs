@@ -150,12 +150,18 @@ impl Reading {
         self.has_locks = self.keeps_locks;
         let from = format!("FROM {}", flow.site.quoted(name));
         match self.view.query(&format!("SELECT 1 {from} LIMIT 1")) {
-            Err(error) if error.code() == Some(NO_SUCH_TABLE) && found.is_none() => {}
-            Err(error)
-                if error.code().is_some_and(|it| it == NO_SUCH_TABLE || NOT_NOW.contains(&it)) =>
-            {
+            Err(error) if error.code().is_some_and(|it| NOT_NOW.contains(&it)) => {
                 return Ok(Found::NotNow);
             }
+            Err(error) if error.code().is_some() && !error.is_transient() => match found {
+                // It is no base table, if it is anything.
+                None => {}
+                Some(_) if error.code() == Some(NO_SUCH_TABLE) => return Ok(Found::NotNow),
+                Some(_) => {
+                    flow.position.ledger.note_unreadable(name, error);
+                    return Ok(Found::NotNow);
+                }
+            },
             probed => drop(probed?),
         }
         // With that lock held, the log has every statement that makes it another table than it was.

@@ -49,7 +49,8 @@ struct Target {
 #[derive(Default)]
 struct Group {
     rows: Vec<(String, StoredRows)>,
-    savepoints: BTreeMap<String, usize>,
+    /// How many events came before each, unless several of that name differ in it.
+    savepoints: BTreeMap<String, Option<usize>>,
     reached: BTreeSet<String>,
 }
 
@@ -161,10 +162,14 @@ impl Collector<'_> {
                     }
                 }
             }
-            Item::Savepoint(name) => self.group.savepoints.extend([(name, self.group.rows.len())]),
+            Item::Savepoint(name) => {
+                let rows = Some(self.group.rows.len());
+                let known = self.group.savepoints.entry(name).or_insert(rows);
+                *known = rows.filter(|_| *known == rows);
+            }
             Item::RollbackTo(name) => match self.group.savepoints.get(&name) {
-                Some(&rows) => self.group.rows.truncate(rows),
-                None => spoiled.clone_from(self.wanted),
+                Some(&Some(rows)) => self.group.rows.truncate(rows),
+                _ => spoiled.clone_from(self.wanted),
             },
             Item::Definition { statement, .. } => spoiled = self.altered_by(&statement),
             Item::Unlogged(_) => spoiled.clone_from(self.wanted),

@@ -113,8 +113,9 @@ impl Flow {
             self.open.reports.extend(report);
         }
         if !matches!(statement, Statement::Truncate(_)) {
-            let present =
-                named.tables.iter().filter(|name| site.takes(name) && ledger.has_table(name));
+            let matters =
+                |name: &&String| site.takes(name) || !ledger.descendants(site, name).is_empty();
+            let present = named.tables.iter().filter(|name| ledger.has_table(name)).filter(matters);
             for (name, found) in
                 read_catalog(sql, (site, naming), Some(&present.cloned().collect()))?
             {
@@ -150,7 +151,9 @@ impl Flow {
         }
         let is_quiet = surveys.changed_at.is_some_and(|at| at.elapsed() >= SURVEY_AFTER);
         if is_idle && is_quiet && surveys.under_way.is_none() && !surveys.named.is_empty() {
-            let names = std::mem::take(&mut surveys.named);
+            let (mut names, ledger) = (std::mem::take(&mut surveys.named), &position.ledger);
+            // What keeps a child from being captured may lie in its parent.
+            names.extend(ledger.debts().keys().filter(|name| ledger.is_obstructed(name)).cloned());
             let found = read_catalog(&mut self.sql, (site, naming), Some(&names))?;
             surveys.under_way =
                 Some(Survey { names: Some(names), found, spot: server::end(&mut self.sql)? });

@@ -221,7 +221,7 @@ impl Flow {
         transaction: Transaction,
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
-        let Transaction { key, effects, reports, .. } = transaction;
+        let Transaction { key, effects, reports, tables, is_in_doubt, .. } = transaction;
         if effects.has_changes || !reports.is_empty() {
             let mut commit = Commit::default();
             (commit.time, commit.table_changes) = (self.log.cursor.commit_time(), reports);
@@ -233,6 +233,12 @@ impl Flow {
             effects.reached.iter().filter(|child| ledger.has_table(child)).collect::<Vec<_>>()
         {
             ledger.owe(child, Debt::of_cascade());
+        }
+        for name in tables.iter().filter(|_| is_in_doubt) {
+            ledger.owe(
+                name,
+                Debt::missed("the log does not tell which savepoint a transaction went back to"),
+            );
         }
         effects.heard.into_iter().for_each(|heard| self.hear(heard));
         Ok(())

@@ -3,7 +3,7 @@
 //! A server leaves undone rows in the log once the transaction has made a temporary table or written a
 //! MyISAM one. A sink cannot take rows back. So such a group is read to its end, and then once more.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use tjnl_model::source::{Sink, TxKey};
@@ -35,8 +35,11 @@ pub(crate) struct Transaction {
     pub(super) concerns_us: bool,
     /// Counts its rows events.
     events: u64,
-    /// A fingerprint of each savepoint's name, and the count there. A release is not logged.
-    savepoints: Vec<(u64, u64)>,
+    /// By a fingerprint of a name, the counts at its first savepoint and at its last. A release is not logged.
+    savepoints: HashMap<u64, (u64, u64)>,
+    /// Whether it went back to a name that several savepoints had. The later may have been a trigger's own,
+    /// which replaces nothing, and the log does not tell.
+    pub(super) is_in_doubt: bool,
     /// The rows events that are undone, in order.
     undone: Vec<Range<u64>>,
     is_second_reading: bool,
@@ -51,7 +54,8 @@ impl Transaction {
             tables: BTreeSet::new(),
             concerns_us: false,
             events: 0,
-            savepoints: Vec::new(),
+            savepoints: HashMap::new(),
+            is_in_doubt: false,
             undone: Vec::new(),
             is_second_reading: false,
         }
@@ -86,7 +90,8 @@ impl Transaction {
             }
             Item::Savepoint(_) | Item::RollbackTo(_) if self.is_second_reading => {}
             Item::Savepoint(name) => {
-                self.savepoints.push((fingerprint(name.as_bytes()), self.events))
+                self.savepoints.entry(fingerprint(name.as_bytes())).or_insert((self.events, 0)).1 =
+                    self.events;
             }
             Item::RollbackTo(name) => self.undo(fingerprint(name.as_bytes()))?,
             Item::Begin | Item::Nothing => {}
@@ -102,18 +107,22 @@ impl Transaction {
     /// Takes back all that the sink has of it, to be read from its start.
     pub(super) fn start_again(&mut self, sink: &mut dyn Sink) -> Result<(), Fault> {
         let undone = std::mem::take(&mut self.undone);
-        *self = Self { undone, is_second_reading: true, ..Self::new(self.key) };
+        *self = Self {
+            undone,
+            is_in_doubt: self.is_in_doubt,
+            is_second_reading: true,
+            ..Self::new(self.key)
+        };
         sink.rollback(self.key)
     }
 
     fn undo(&mut self, name: u64) -> Result<(), Fault> {
-        let Some(at) = self.savepoints.iter().rposition(|(other, _)| *other == name) else {
+        let Some(&(first, from)) = self.savepoints.get(&name) else {
             return Err(gap(
                 "the binary log has a rollback to a savepoint, and not that savepoint",
             ));
         };
-        self.savepoints.truncate(at + 1);
-        let from = self.savepoints[at].1;
+        self.is_in_doubt |= first < from;
         self.undone.truncate(self.undone.partition_point(|range| range.start < from));
         self.undone.extend((from < self.events).then_some(from..self.events));
         Ok(())

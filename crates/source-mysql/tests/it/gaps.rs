@@ -224,3 +224,30 @@ fn changes_that_the_log_does_not_hold_whole_are_gaps_after_all_that_came_before(
         assert_eq!(system.run(), [""; 0]);
     });
 }
+
+/// A replica that is made from a dump has no log of what came before.
+#[test]
+fn a_younger_replica_of_mariadb_serves_despite_an_idle_domain_unless_its_log_has_a_hole() {
+    let primary = Server::start(Kind::MariaDb, &[]);
+    let mut system = started(&primary);
+    system.sql("SET gtid_domain_id = 7; INSERT INTO t VALUES (1)");
+    let replica = primary.replica();
+    let db = system.db.clone();
+    let start_log_here = || {
+        replica.catch_up_with(&primary);
+        replica.execute("STOP REPLICA; RESET MASTER; START REPLICA");
+    };
+    start_log_here();
+    insert(&system, 2..3);
+    assert_eq!(system.run(), ["c t(1)", "c t(2)"]);
+    insert(&system, 3..4);
+    replica.catch_up_with(&primary);
+    system.move_to(&db.on(&replica).url());
+    assert!(!system.status().contains("another server"), "{}", system.status());
+
+    start_log_here();
+    insert(&system, 4..5);
+    replica.catch_up_with(&primary);
+    replica.promote();
+    assert_gap(&mut system, "lacks transactions that capture has yet to read");
+}

@@ -74,6 +74,9 @@ fn a_copy_or_an_unlogged_rename_holds_capture_until_a_pattern_names_it() {
         system.set_scope(excluding(&["users.pin", "backup.pin", "users.code"]));
         assert_eq!(system.run(), ["c users(2,c)", "t users; r users(1,b); r users(2,c)"]);
 
+        system.sql("SET sql_log_bin = 0; ALTER TABLE backup RENAME COLUMN pin TO old, ADD pin int");
+        assert_held(&mut system, "\"old\" of backup");
+
         system.set_scope(excluding(&["users.pin", "backup.pin", "users.code", "users.tpyo"]));
         assert_held(&mut system, "tpyo");
     });

@@ -188,3 +188,76 @@ fn ddl_on_a_table_that_a_snapshot_has_read_does_not_wait_for_a_large_one_after_i
         system.sql("SET lock_wait_timeout = 5; ALTER TABLE t ADD b int");
     });
 }
+
+#[test]
+fn a_name_that_returns_to_the_scope_is_truncated_though_its_table_is_another() {
+    on_both(|kind| {
+        let mut system = System::started(kind, &format!("{TABLE}; CREATE TABLE u (n int)"));
+        system.set_scope(Scope::new([Definition::new(["u"])]));
+        system.sql("DROP TABLE t");
+        assert_eq!(system.run(), [""; 0]);
+        system.set_scope(Scope::everything());
+        system.sql("CREATE TABLE t AS SELECT 5 n");
+        assert!(system.run().iter().any(|line| line.starts_with("t t")));
+    });
+}
+
+#[test]
+fn cascades_that_cannot_be_followed_and_rebuilds_that_may_alter_values_send_the_table() {
+    on_both(|kind| {
+        let mut system = System::new(
+            kind,
+            "CREATE TABLE p (id int PRIMARY KEY); INSERT INTO p VALUES (1), (2), (3), (4);
+             CREATE TABLE c (p int, CONSTRAINT f FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE);
+             INSERT INTO c SELECT id FROM p",
+        );
+        system.set_scope(Scope::new([Definition::new(["c"])]));
+        system.set_cascades(Cascades::Resend);
+        system.install(|_| {}).unwrap();
+        let other = format!("{}_other", system.db.name());
+        let mut cases = vec![
+            format!(
+                "CREATE DATABASE {other}; RENAME TABLE p TO {other}.p; DELETE FROM {other}.p WHERE id = 4;
+                 RENAME TABLE {other}.p TO p"
+            ),
+            format!(
+                "CREATE TABLE {other}.q (id int PRIMARY KEY) SELECT id FROM p;
+                 ALTER TABLE c ADD CONSTRAINT g FOREIGN KEY (p) REFERENCES {other}.q (id) ON DELETE CASCADE;
+                 DELETE FROM {other}.q WHERE id = 3; ALTER TABLE c DROP FOREIGN KEY g"
+            ),
+        ];
+        if kind == Kind::MariaDb {
+            cases
+                .push("ALTER TABLE p ADD SYSTEM VERSIONING; DELETE FROM p WHERE id = 2".to_owned());
+        }
+        for (statements, gone) in cases.iter().zip([4, 3, 2]) {
+            system.sql(statements);
+            let lines = system.run().join("; ");
+            assert!(lines.contains(&format!("d c({gone})")) || lines.starts_with("t c"), "{lines}");
+            assert!(!lines.contains(&format!("r c({gone})")) && system.stale.is_empty(), "{lines}");
+        }
+        system.sql("DROP TABLE c; CREATE TABLE c (t timestamp NULL, d int AS (DAY(t)) STORED); INSERT INTO c (t) VALUES ('2020-01-01 23:00')");
+        system.run();
+        system.sql("SET time_zone = '+05:00'; ALTER TABLE c FORCE, ALGORITHM = COPY");
+        assert_has(&system.run()[0], ",2)");
+    });
+}
+
+#[test]
+fn ddl_that_fails_or_leaves_a_table_unreadable_is_no_gap_and_spares_the_other_tables() {
+    on_both(|kind| {
+        let mut system = System::started(
+            kind,
+            &format!("{TABLE}; CREATE TABLE u (n int); CREATE TABLE x (n int)"),
+        );
+        system.sql("CREATE VIEW v AS SELECT n FROM x; DROP TABLE x; RENAME TABLE v TO w");
+        system.sql("ALTER TABLE u DISCARD TABLESPACE; INSERT INTO t VALUES (2, 2)");
+        assert_eq!(system.run(), ["t x", "c t(2,2)"]);
+        assert_has(&system.stale[0], "u: it cannot be read");
+        if kind == Kind::MariaDb {
+            system.db.connect().execute("CREATE OR REPLACE TABLE t (a int, a int)").unwrap_err();
+            assert_eq!(system.run(), ["t t"]);
+        }
+        system.sql("DROP TABLE u");
+    });
+}

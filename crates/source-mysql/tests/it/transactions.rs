@@ -72,7 +72,7 @@ fn rows_that_a_savepoint_has_undone_are_dropped_though_the_log_has_them() {
             let [a, b, c, d, e, f] = [0, 1, 2, 3, 4, 5].map(insert);
             format!(
                 "{a}; SAVEPOINT p; {b}; CREATE TEMPORARY TABLE scratch{first} (n int); SAVEPOINT q; {c};
-                 ROLLBACK TO q; {d}; ROLLBACK TO P; {e}; SAVEPOINT p; {f}; ROLLBACK TO p"
+                 ROLLBACK TO q; {d}; ROLLBACK TO P; {e}; SAVEPOINT r; {f}; ROLLBACK TO r"
             )
         };
         let xid = format!("'{}'", system.db.name());
@@ -85,5 +85,21 @@ fn rows_that_a_savepoint_has_undone_are_dropped_though_the_log_has_them() {
             end(&system, "COMMIT", &xid);
             assert_eq!(system.run(), ["c t(30); c t(34)"]);
         }
+    });
+}
+
+#[test]
+fn a_savepoint_that_may_be_a_triggers_own_has_the_table_sent_anew() {
+    on_both(|kind| {
+        let mut system = System::new(kind, &format!("{TABLE}; CREATE TABLE g (n int)"));
+        system.sql("CREATE TRIGGER keep AFTER INSERT ON g FOR EACH ROW SAVEPOINT a");
+        system.install(|_| {}).unwrap();
+        system.sql(
+            "BEGIN; INSERT INTO t VALUES (1); CREATE TEMPORARY TABLE scratch (n int); SAVEPOINT a;
+             INSERT INTO t VALUES (2); INSERT INTO g VALUES (1); INSERT INTO t VALUES (3);
+             CREATE TEMPORARY TABLE more (n int); ROLLBACK TO a; COMMIT",
+        );
+        let lines = system.run();
+        assert!(lines == ["c t(1)"] || lines.last().unwrap().ends_with("t t; r t(1)"), "{lines:?}");
     });
 }
