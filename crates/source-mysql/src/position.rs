@@ -34,6 +34,8 @@ pub(crate) struct Progress {
     pub(crate) place: Place,
     /// Counts the transactions and checkpoints that have been delivered.
     pub(crate) deliveries: u64,
+    /// The count of them that the server is known to have stored.
+    pub(crate) told: u64,
     /// The number of the last request that has been read.
     pub(crate) last_request: u64,
     /// Nothing is delivered before the snapshot that was asked for at the start.

@@ -9,6 +9,7 @@ use tjnl_mysql_connect::Connection;
 
 use super::place::{fingerprint, ordinal};
 use super::{Item, Log, Naming, Place, Spot, Stop, gap, next_event, probe, server};
+use crate::objects;
 use crate::position::Position;
 use crate::site::Site;
 
@@ -27,12 +28,32 @@ pub(crate) fn needed(
     let naming = position.naming(site);
     let places = position.places().map(|place| locate(sql, site, &naming, place));
     let spots: Vec<_> = places.map(|place| Ok(place?.spot)).collect::<Result<_, Fault>>()?;
+    check_tables(sql, site, &position.progress.place.server, position.progress.told)?;
     let files = server::files(sql)?;
     let after = |spot| server::bytes_after(&files, spot);
     Ok(Needed {
         pending_bytes: spots.first().and_then(Option::as_ref).map(after),
         oldest_file: spots.into_iter().min().flatten().map(|spot| spot.file),
     })
+}
+
+/// Fails if the tables of the server that was `told` of so many deliveries have gone back behind its log.
+/// Another server may merely lack that last write of ours.
+pub(crate) fn check_tables(
+    sql: &mut Connection,
+    site: &Site,
+    server: &str,
+    told: u64,
+) -> Result<(), Fault> {
+    let has_forgotten =
+        objects::registration(sql, site)?.is_some_and(|stored| stored.handed_over < told);
+    match has_forgotten && server::identity(sql)? == server {
+        true => Err(gap(
+            "the server's tables are older than its binary log, as after its data directory was restored \
+             from a backup, or a power cut took back commits",
+        )),
+        false => Ok(()),
+    }
 }
 
 /// The same place, in the terms of the server that answers now.

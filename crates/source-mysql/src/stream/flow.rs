@@ -54,11 +54,13 @@ impl Flow {
         let (naming, mut sql) = (position.naming(&site), site.connect()?);
         let findings = check::server(&mut sql, &site)?;
         let progress = &mut position.progress;
+        let last_server = progress.place.server.clone();
         let rows = progress.prepared.iter_mut().filter_map(|prepared| prepared.rows.as_mut());
         for place in [&mut progress.place].into_iter().chain(rows.map(|rows| &mut rows.place)) {
             *place = continuity::locate(&mut sql, &site, &naming, place)?;
         }
         let registration = objects::require(&mut sql, &site, &progress.installation)?;
+        continuity::check_tables(&mut sql, &site, &last_server, progress.told)?;
         if registration.handed_over > progress.deliveries {
             return Err(gap(
                 "the database has handed over changes that the journal lacks, as after the state directory \

@@ -46,6 +46,11 @@ impl HandOver {
         self.synced = Counts::of(progress);
     }
 
+    /// How many deliveries the database knows of.
+    pub(super) fn told(&self) -> u64 {
+        self.told.deliveries
+    }
+
     pub(super) fn has_told(&self, progress: &Progress) -> bool {
         self.told == Counts::of(progress)
     }

@@ -147,6 +147,7 @@ impl Stream {
     /// The position, if it says anything new. `is_wanted` gives one that has only moved, too.
     fn position(&mut self, is_wanted: bool) -> Option<Vec<u8>> {
         let (flow, given) = (&mut self.flow, &mut self.given);
+        flow.position.progress.told = self.hand_over.told();
         let (ledger, progress) =
             (flow.frozen.as_ref().unwrap_or(&flow.position.ledger), &mut flow.position.progress);
         // A snapshot edits the ledger for each table, and nothing needs that before its end.

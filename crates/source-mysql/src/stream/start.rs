@@ -31,6 +31,7 @@ pub(crate) fn start(
         }
         previous => afresh(&mut sql, site, previous, registration, options)?,
     };
+    position.progress.told = registration.handed_over;
     position.progress.installation.clone_from(&registration.installation);
     let mut installed = Installed::default();
     installed.tables = position.ledger.names().filter(|name| site.takes(name)).cloned().collect();
@@ -45,7 +46,10 @@ fn can_go_on(
     previous: &Position,
     now: &Registration,
 ) -> Result<bool, Fault> {
-    match continuity::needed(sql, site, previous) {
+    // The registration is new, and so has been told nothing.
+    let mut previous = previous.clone();
+    previous.progress.told = 0;
+    match continuity::needed(sql, site, &previous) {
         Ok(_) => {
             Ok(previous.deliveries() >= now.handed_over
                 && previous.last_request() <= now.last_request)
@@ -105,6 +109,7 @@ fn afresh(
         folds_case,
         place,
         deliveries: registration.handed_over,
+        told: 0,
         last_request: registration.last_request,
         awaits_first_snapshot: options.snapshot,
         prepared: Vec::new(),

@@ -176,6 +176,14 @@ fn a_journal_from_a_backup_is_a_gap_and_a_restart_with_no_gap_loses_nothing() {
             .install(|options| (options.restart, options.previous_position) = (true, newer))
             .unwrap();
         assert_eq!(system.run(), ["c t(2)"]);
+
+        // So it is where the tables are put back, and the log stays.
+        system.sql(&format!(
+            "SET sql_log_bin = 0; UPDATE {}.systems SET handed_over = 0",
+            system.home()
+        ));
+        assert_has(system.status(), "older than its binary log");
+        assert_gap(&mut system, "older than its binary log");
     });
 }
 
