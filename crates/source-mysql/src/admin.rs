@@ -16,6 +16,7 @@ use crate::position::Position;
 use crate::requests::{self, Request};
 use crate::settings::Settings;
 use crate::site::Site;
+use crate::table_checks::Exclusions;
 use crate::view::{MysqlBarrier, MysqlView};
 use crate::{catalog, check, install, lag, objects, rights, stream, table_checks};
 
@@ -68,7 +69,9 @@ impl MysqlAdmin {
 
 impl Admin for MysqlAdmin {
     fn check(&mut self) -> Result<Vec<Finding>, Fault> {
-        check::all(&mut self.site.connect_without_rights()?, &self.site)
+        // Only `install` is told of an earlier position, so it judges the exclusions.
+        let sql = &mut self.site.connect_without_rights()?;
+        check::all(sql, &self.site, Exclusions::MayBeRemembered)
     }
 
     fn namesakes(&mut self) -> Result<Vec<Finding>, Fault> {

@@ -23,6 +23,8 @@ pub(crate) struct Described {
     pub(crate) problem: Option<Problem>,
     /// The foreign keys whose actions change it, unless the server logs what they do.
     pub(crate) cascades: Vec<Reference>,
+    /// Whether some generated column is stored, and so may be worked out anew when the table is rebuilt.
+    pub(crate) has_stored_generated: bool,
     pub(crate) estimated_rows: u64,
 }
 
@@ -76,6 +78,13 @@ pub(crate) fn read(
     let quoted: Option<Vec<_>> = names.map(|names| names.iter().map(|it| quote_text(it)).collect());
     let query = Shape::catalog_query(dialect, &quote_text(site.database()), quoted.as_deref());
     let mut columns = grouped(sql, &query)?;
+    let query = format!(
+        "SELECT table_name FROM information_schema.columns
+         WHERE table_schema = {}{} AND extra LIKE '%STORED GENERATED%'",
+        quote_text(site.database()),
+        and_named(names)
+    );
+    let stored_generated = grouped(sql, &query)?;
     let graph = match logs_cascades(sql)? {
         true => CascadeGraph::default(),
         false => CascadeGraph::read(sql, site, names)?,
@@ -100,6 +109,7 @@ pub(crate) fn read(
             shape: shape.ok(),
             problem: problem.or_else(|| cascade_problem(site, &graph, &entry.name)),
             cascades: graph.reaching(&entry.name).to_vec(),
+            has_stored_generated: stored_generated.contains_key(&entry.name),
             estimated_rows: entry.estimated_rows,
             name: entry.name,
         });

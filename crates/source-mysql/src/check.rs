@@ -7,6 +7,7 @@ use tjnl_mysql_connect::{Connection, Flavor, Server};
 
 use crate::home::Home;
 use crate::site::Site;
+use crate::table_checks::Exclusions;
 use crate::variables::Variables;
 use crate::{objects, rights, table_checks};
 
@@ -15,7 +16,11 @@ const ADVISED_RETENTION_SECONDS: u64 = 3 * 86_400;
 const ON_MANAGED_SERVERS: &str = "-- on a managed server, set it in the parameter group instead";
 
 /// Everything that `install` needs. It changes nothing.
-pub(crate) fn all(sql: &mut Connection, site: &Site) -> Result<Vec<Finding>, Fault> {
+pub(crate) fn all(
+    sql: &mut Connection,
+    site: &Site,
+    exclusions: Exclusions,
+) -> Result<Vec<Finding>, Fault> {
     if let Some(lack) = version(sql.server()) {
         return Ok(vec![lack]);
     }
@@ -40,7 +45,7 @@ pub(crate) fn all(sql: &mut Connection, site: &Site) -> Result<Vec<Finding>, Fau
         None => {}
     }
     if rights::to_see_every_table(sql, site)?.is_none() {
-        findings.extend(table_checks::all(sql, site)?);
+        findings.extend(table_checks::all(sql, site, exclusions)?);
     }
     Ok(findings)
 }

@@ -11,6 +11,7 @@ use crate::home::{self, Home};
 use crate::objects::{self, Registration};
 use crate::position::Position;
 use crate::site::Site;
+use crate::table_checks::Exclusions;
 use crate::{check, rights, stream};
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
@@ -18,19 +19,29 @@ const LOCK_WAIT_TIMEOUT: u16 = 1205;
 pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault> {
     let sql = &mut site.connect_without_rights()?;
     home::lock(sql, site)?;
-    check::refuse(&check::all(sql, site)?)?;
+    let previous = options.previous_position.as_deref().and_then(|it| Position::decode(it).ok());
+    let exclusions = match previous {
+        Some(_) => Exclusions::MayBeRemembered,
+        None => Exclusions::MustMatch,
+    };
+    check::refuse(&check::all(sql, site, exclusions)?)?;
     let (home, before) = (Home::read(sql, site)?, objects::registration(sql, site)?);
-    let installed = next_registration(before.as_ref(), options).and_then(|registration| {
-        home.complete(sql, site)?;
-        objects::register(sql, site, &registration)?;
-        stream::start(site, &registration, options)
-    });
+    let installed =
+        next_registration(before.as_ref(), previous, options).and_then(|registration| {
+            home.complete(sql, site)?;
+            objects::register(sql, site, &registration)?;
+            stream::start(site, &registration, options)
+        });
     if installed.is_err()
         && let Err(fault) = undo(sql, site, &home, before.as_ref())
     {
         tracing::warn!("what was made in {:?} could not be removed again: {fault}", site.home());
     }
-    installed
+    // Capture has not begun, so there is nothing to hold, and trying again would not help.
+    installed.map_err(|fault| match fault.why_held() {
+        Some(why) => Fault::new(FaultKind::Failed, why.to_owned()),
+        None => fault,
+    })
 }
 
 /// Says what it has removed.
@@ -56,13 +67,13 @@ pub(crate) fn detach(site: &Site) -> Result<Vec<String>, Fault> {
 
 fn next_registration(
     before: Option<&Registration>,
+    previous: Option<Position>,
     options: &Install,
 ) -> Result<Registration, Fault> {
     if let Some(before) = before.filter(|_| !options.restart) {
         return Ok(before.clone());
     }
     // A restored server has forgotten numbers that the journal's position holds.
-    let previous = options.previous_position.as_deref().and_then(|it| Position::decode(it).ok());
     let numbers = [before.map(|it| it.last_request), previous.map(|it| it.last_request())];
     let last_request = numbers.into_iter().flatten().max().unwrap_or(0);
     Ok(Registration { installation: objects::random_id()?, last_request, handed_over: 0 })

@@ -15,7 +15,21 @@ use crate::site::Site;
 /// Statements such as `GRANT` change the tables of these with no row events.
 const SERVER_DATABASES: [&str; 4] = ["information_schema", "mysql", "performance_schema", "sys"];
 
-pub(crate) fn all(sql: &mut Connection, site: &Site) -> Result<Vec<Finding>, Fault> {
+/// Whether an exclusion that matches no column is a lack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exclusions {
+    /// Capture starts for the first time, so such a pattern is a slip.
+    MustMatch,
+    /// It may have followed its column through a rename, which only the journal's position can tell.
+    /// Advice to take it out would then let the values through.
+    MayBeRemembered,
+}
+
+pub(crate) fn all(
+    sql: &mut Connection,
+    site: &Site,
+    exclusions: Exclusions,
+) -> Result<Vec<Finding>, Fault> {
     let listed = catalog::list(sql, site)?;
     if let Some(lack) = database(sql, site, &listed)? {
         return Ok(vec![lack]);
@@ -29,7 +43,9 @@ pub(crate) fn all(sql: &mut Connection, site: &Site) -> Result<Vec<Finding>, Fau
     let columns = tables.iter().flat_map(|table| {
         table.column_names.iter().map(|column| (None, table.name.as_str(), column.as_str()))
     });
-    findings.extend(site.owner.scope.unmatched_exclusions(columns, &mut BTreeSet::new()));
+    let mut idle = site.owner.scope.unmatched_exclusions(columns, &mut BTreeSet::new());
+    idle.retain(|finding| finding.severity != Lack || exclusions == Exclusions::MustMatch);
+    findings.extend(idle);
     Ok(findings)
 }
 
