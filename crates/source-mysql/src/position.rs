@@ -40,6 +40,8 @@ pub(crate) struct Progress {
     pub(crate) last_request: u64,
     /// Nothing is delivered before the snapshot that was asked for at the start.
     pub(crate) awaits_first_snapshot: bool,
+    /// Whether cascades were ignored when the stream was last opened.
+    pub(crate) ignores_cascades: bool,
     /// The XA transactions that have no outcome yet.
     pub(crate) prepared: Vec<Prepared>,
     pub(crate) snapshots: Vec<AskedSnapshot>,

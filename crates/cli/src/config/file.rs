@@ -117,7 +117,9 @@ pub(crate) fn parse(text: &Text) -> Result<Config, Fault> {
     config.extractions = extract::check(file.extract, &config, text)?;
     config.applications = apply::check(file.apply, &config.extractions, text)?;
     config.copies_cascade = file.mysql.ignores_cascades();
-    let sources = sources::known(&file.sqlite, &file.postgres, &file.mysql, &file.mssql, text)?;
+    let mut mysql = file.mysql;
+    mysql.has_copy = !config.applications.is_empty();
+    let sources = sources::known(&file.sqlite, &file.postgres, &mysql, &file.mssql, text)?;
     if let Some(url) = &file.source {
         let source = text.expand(url).and_then(|expanded| {
             sources.locate(&expanded, text.dir()).map_err(|fault| text.error(url.span(), fault))

@@ -37,6 +37,10 @@ pub(super) struct Postgres {
 #[serde(deny_unknown_fields)]
 pub(super) struct Mysql {
     cascades: Option<Word<Cascades>>,
+    /// Whether the system keeps a copy in a database.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "mysql"), allow(dead_code))]
+    pub(super) has_copy: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -116,6 +120,8 @@ impl Mysql {
             Cascades::Resend => source::Cascades::Resend,
             Cascades::Ignore => source::Cascades::Ignore,
         });
+        // A copy may have to wait for the child, as when a key that a cascade freed is used again.
+        settings.cascade_delay = self.has_copy.then_some(std::time::Duration::from_secs(1));
         source::MysqlConnector::default().settings(settings)
     }
 

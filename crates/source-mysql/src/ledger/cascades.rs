@@ -7,8 +7,8 @@ use tjnl_model::{Fault, Value};
 use tjnl_mysql_binlog::{Reference, Rows, RowsKind};
 use tjnl_mysql_rows::{RowReader, Shape};
 
-use super::Ledger;
 use super::guards::is_same;
+use super::{Debt, Ledger};
 use crate::log::Naming;
 use crate::settings::Cascades;
 use crate::site::Site;
@@ -41,6 +41,13 @@ impl Cascade {
         let Reference { parent, parent_columns, on_delete, on_update } = reference;
         let (parent, parent_columns) = (naming.table(parent)?, parent_columns.clone());
         Some(Self { parent, parent_columns, on_delete: *on_delete, on_update: *on_update })
+    }
+
+    /// Whether following this key shows all that `other` does.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self.parent == other.parent
+            && (self.on_delete || !other.on_delete)
+            && (self.on_update || !other.on_update)
     }
 
     pub(super) fn with_parent(&self, parent: &str) -> Self {
@@ -79,6 +86,23 @@ impl Ledger {
     /// The tables in scope that any change to this one may reach.
     pub(crate) fn descendants(&self, site: &Site, parent: &str) -> BTreeSet<String> {
         self.family(site).map(|family| family.reach(site, parent, |_| true)).unwrap_or_default()
+    }
+
+    /// Owes every table in scope that a cascade can reach.
+    pub(crate) fn owe_children(&mut self, site: &Site, reason: &str) {
+        let keys = self.family(site).into_iter().flat_map(|family| family.0.values().flatten());
+        let children: Vec<_> =
+            keys.map(|(child, _)| child.clone()).filter(|it| site.takes(it)).collect();
+        children.iter().for_each(|child| self.owe(child, Debt::missed(reason)));
+    }
+
+    /// Owes a table that a cascade may have reached unseen, and those that descend from it.
+    pub(super) fn owe_with_descendants(&mut self, site: &Site, name: &str, reason: &str) {
+        let own =
+            Some(name.to_owned()).filter(|name| site.takes(name) && self.family(site).is_some());
+        for name in self.descendants(site, name).into_iter().chain(own) {
+            self.owe(&name, Debt::missed(reason));
+        }
     }
 
     fn family(&self, site: &Site) -> Option<&Family> {

@@ -53,11 +53,17 @@ impl Ledger {
             let table = name.map(|name| self.last_given(&name)).transpose()?.flatten();
             return Ok(table.into_iter().map(|table| Emptied { table, report: None }).collect());
         }
-        // What is done to a parent in another database is not followed, so its children cannot be trusted.
-        let leaving = moved_out(naming, statement);
-        let orphans: Vec<_> =
-            leaving.iter().flat_map(|parent| self.descendants(site, parent)).collect();
-        orphans.iter().for_each(|child| self.owe(child, Debt::missed(FOREIGN_PARENT)));
+        // What is done to a parent in another database is not followed.
+        for parent in moved_out(naming, statement) {
+            self.descendants(site, &parent)
+                .iter()
+                .for_each(|child| self.owe(child, Debt::missed(FOREIGN_PARENT)));
+        }
+        if let Some(child) =
+            given_foreign_parent(naming, statement).filter(|_| !terms.logs_cascades)
+        {
+            self.owe_with_descendants(site, &child, FOREIGN_PARENT);
+        }
         let mut follower =
             Follower { book: self.edit_family(), site, naming, terms, emptied: Vec::new() };
         match statement {
@@ -270,9 +276,7 @@ impl Follower<'_> {
                     column(from, "renamed")
                 }
                 Alteration::AddCascade(reference) => {
-                    let is_followed =
-                        self.add_cascades(&mut entry, std::slice::from_ref(reference));
-                    debts.extend((!is_followed).then(|| Debt::missed(FOREIGN_PARENT)));
+                    self.add_cascades(&mut entry, std::slice::from_ref(reference));
                     None
                 }
                 Alteration::MovesRows(_) => {
@@ -303,6 +307,13 @@ impl Follower<'_> {
         unite(&mut entry.cascades, cascades);
         has_all || self.site.settings.cascades == Some(Cascades::Ignore)
     }
+}
+
+/// The table to which a statement adds a key that cascades from another database.
+fn given_foreign_parent(naming: &Naming, statement: &Statement) -> Option<String> {
+    let Statement::Alter(name, alterations) = statement else { return None };
+    let is_foreign = |it: &Alteration| matches!(it, Alteration::AddCascade(key) if naming.table(&key.parent).is_none());
+    naming.table(name).filter(|_| alterations.iter().any(is_foreign))
 }
 
 /// The tables that a statement moves to another database.

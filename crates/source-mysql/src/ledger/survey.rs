@@ -84,8 +84,8 @@ impl Ledger {
             book.vacate(name, "it has gone");
             return Ok(());
         };
-        let is_taken = site.takes(name);
-        if !book.tables.contains_key(name) {
+        let (is_taken, is_known) = (site.takes(name), book.tables.contains_key(name));
+        if !is_known {
             let is_captured = is_taken && newcomers == Newcomers::Flow;
             book.tables.insert(name.to_owned(), Entry { is_captured, ..Entry::default() });
             if is_taken && !is_captured {
@@ -93,7 +93,10 @@ impl Ledger {
             }
         }
         let entry = book.tables.get_mut(name).expect("it was put there");
-        entry.cascades = found.cascades.iter().filter_map(|it| Cascade::of(naming, it)).collect();
+        let keys: Vec<_> = found.cascades.iter().filter_map(|it| Cascade::of(naming, it)).collect();
+        let has_new_key =
+            is_known && keys.iter().any(|key| !entry.cascades.iter().any(|it| it.covers(key)));
+        entry.cascades = keys;
         let digest = found.shape.as_ref().map(|shape| digest(&shape.columns())).transpose()?;
         let has_changed = match std::mem::replace(&mut entry.listed, digest) {
             Some(earlier) => Some(earlier) != digest,
@@ -107,6 +110,13 @@ impl Ledger {
         }
         book.set_columns(&site.owner.scope, name, &found.column_names);
         book.note_problem(site, name, found);
+        if has_new_key {
+            self.owe_with_descendants(
+                site,
+                name,
+                "a foreign key that cascades to it was found late",
+            );
+        }
         Ok(())
     }
 

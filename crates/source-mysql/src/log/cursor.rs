@@ -71,6 +71,7 @@ struct OpenGroup {
     /// By its latest.
     committed_micros: i64,
     is_transaction: bool,
+    lacks_xid: bool,
     /// Its event that is least likely to recur.
     anchor: Option<Anchor>,
 }
@@ -110,6 +111,11 @@ impl Cursor {
         self.group.as_ref().map(|group| Timestamp::from_micros(group.committed_micros))
     }
 
+    /// Whether the group that has just ended was committed by no engine that has transactions.
+    pub(crate) fn lacks_xid(&self) -> bool {
+        self.group.as_ref().is_some_and(|group| group.lacks_xid)
+    }
+
     /// Moves the place past the group that has just ended.
     pub(crate) fn pass_group(&mut self) {
         let Some(OpenGroup { gtid, micros, anchor, .. }) = self.group.take() else { return };
@@ -137,7 +143,14 @@ impl Cursor {
                 let anchor = on_mysql.then(anchor).flatten();
                 let is_transaction = !on_mysql && !group.is_standalone;
                 let (gtid, committed_micros) = (group.gtid, micros);
-                let group = OpenGroup { gtid, micros, committed_micros, is_transaction, anchor };
+                let group = OpenGroup {
+                    gtid,
+                    micros,
+                    committed_micros,
+                    is_transaction,
+                    lacks_xid: false,
+                    anchor,
+                };
                 return match self.group.replace(group) {
                     Some(_) => Item::Unlogged("a transaction in the binary log has no end".into()),
                     None => Item::Begin,
@@ -224,7 +237,10 @@ impl Cursor {
             !group.is_transaction
         });
         match statement {
-            Statement::Commit => Item::End(Ending::Commit),
+            Statement::Commit => {
+                self.group.iter_mut().for_each(|group| group.lacks_xid = true);
+                Item::End(Ending::Commit)
+            }
             Statement::Rollback => Item::End(Ending::Rollback),
             Statement::XaCommit(xid) => Item::End(Ending::CommitPrepared(xid)),
             Statement::XaRollback(xid) => Item::End(Ending::RollbackPrepared(xid)),

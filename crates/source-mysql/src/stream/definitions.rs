@@ -16,6 +16,7 @@ use crate::catalog::{self, Described};
 use crate::ledger::{Emptied, Newcomers, Terms};
 use crate::log::{Naming, Spot, server};
 use crate::objects;
+use crate::settings::Cascades;
 use crate::site::Site;
 
 /// MySQL logs a statement a moment before its catalog shows it.
@@ -72,6 +73,10 @@ impl Flow {
         let found = &self.surveys.under_way.as_ref().expect("one is taken at the opening").found;
         let ledger = &mut self.position.ledger;
         ledger.fit_to_scope(&self.site);
+        let ignores = self.site.settings.cascades == Some(Cascades::Ignore);
+        if std::mem::replace(&mut self.position.progress.ignores_cascades, ignores) {
+            ledger.owe_children(&self.site, "cascades to it were ignored");
+        }
         ledger.check_guards(&self.site.owner.scope, found.values())?;
         for name in ledger.names().cloned().collect::<Vec<_>>() {
             if let Some(table) = found.get(&name) {
@@ -113,14 +118,13 @@ impl Flow {
             self.open.reports.extend(report);
         }
         if !matches!(statement, Statement::Truncate(_)) {
-            let matters =
-                |name: &&String| site.takes(name) || !ledger.descendants(site, name).is_empty();
-            let present = named.tables.iter().filter(|name| ledger.has_table(name)).filter(matters);
+            let present = named.tables.iter().filter(|name| ledger.has_table(name));
             for (name, found) in
                 read_catalog(sql, (site, naming), Some(&present.cloned().collect()))?
             {
                 if named.tables.contains(&name) {
                     ledger.glance(site, &name, &found);
+                    ledger.add_cascades(naming, &name, &found);
                     ledger
                         .announcement(site, &name, Some(&found))?
                         .map_or(Ok(()), |it| sink.table(&it))?;

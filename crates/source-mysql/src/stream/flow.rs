@@ -242,6 +242,9 @@ impl Flow {
                 Debt::missed("the log does not tell which savepoint a transaction went back to"),
             );
         }
+        for name in tables.iter().filter(|_| self.log.cursor.lacks_xid()) {
+            ledger.owe(name, Debt::for_all("it was written under another engine than InnoDB"));
+        }
         effects.heard.into_iter().for_each(|heard| self.hear(heard));
         Ok(())
     }

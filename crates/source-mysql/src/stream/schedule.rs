@@ -15,7 +15,7 @@ use crate::snapshot::{Attempt, Job, Outcome, Snapshot};
 const QUIET: Duration = Duration::from_secs(3);
 /// It waits no longer than this, however many come.
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
-/// The child of a cascade waits for a checkpoint this long, or ten times as long as a snapshot took.
+/// The child of a cascade waits for a checkpoint this long by default, or ten times as long as a snapshot took.
 const CASCADE_DELAY: Duration = Duration::from_secs(60);
 /// After so many tries in a row have left something owed, nothing waits for the next.
 const MAX_ROUNDS: u32 = 9;
@@ -97,7 +97,7 @@ impl Schedule {
             self.start_afresh();
         }
         self.awaited = awaited;
-        let must_keep_place = !is_first && progress.waiting.iter().any(|it| it.request.is_none());
+        let must_keep_place = progress.waiting.iter().any(|it| it.request.is_none());
         let urgency = self.least_urgency(flow, is_needed || awaited.0 > 0);
         let Some(job) = Job::next(&flow.position, &flow.site, urgency) else {
             let is_answer_ahead =
@@ -110,10 +110,7 @@ impl Schedule {
             self.stop_waiting(flow, false, sink)?;
             return Ok(if is_answer_ahead { Turn::Later } else { Turn::Done });
         };
-        if has_new_checkpoint
-            && !is_first
-            && let Some(turn) = self.take_in_place(flow, job.clone())?
-        {
+        if has_new_checkpoint && let Some(turn) = self.take_in_place(flow, job.clone())? {
             return Ok(turn);
         }
         let has_given_up = self.rounds >= MAX_ROUNDS && !is_first;
@@ -159,21 +156,30 @@ impl Schedule {
             ledger.debts().values().any(|debt| debt.urgency == Urgency::ByCheckpoint);
         self.cascaded_since =
             has_cascades.then(|| self.cascaded_since.unwrap_or_else(Instant::now));
-        let is_overdue = self
-            .cascaded_since
-            .is_some_and(|at| at.elapsed() >= CASCADE_DELAY.max(10 * self.last_took));
+        let is_overdue = self.cascaded_since.is_some_and(|at| {
+            at.elapsed()
+                >= flow
+                    .site
+                    .settings
+                    .cascade_delay
+                    .unwrap_or(CASCADE_DELAY)
+                    .max(10 * self.last_took)
+        });
         if is_needed || is_overdue { Urgency::ByCheckpoint } else { Urgency::Soon }
     }
 
     /// Tries to send what is owed as it was at a checkpoint, before the stream reads on.
     fn take_in_place(&mut self, flow: &mut Flow, mut job: Job) -> Result<Option<Turn>, Fault> {
         self.blocked_until.retain(|_, spot| !flow.log.cursor.has_reached(spot));
+        let all = job.tables.len();
         job.tables.retain(|name| !self.blocked_until.contains_key(name));
-        if job.tables.is_empty() && job.vacated.is_empty() {
+        let is_lenient = !job.is_first;
+        if job.tables.len() < all
+            && (!is_lenient || job.tables.is_empty() && job.vacated.is_empty())
+        {
             return Ok(None);
         }
-        let attempt =
-            Attempt { round: 0, is_lenient: true, blocked_until: &mut self.blocked_until };
+        let attempt = Attempt { round: 0, is_lenient, blocked_until: &mut self.blocked_until };
         let snapshot = Snapshot::begin(flow, job, attempt)?;
         Ok(snapshot.map(|snapshot| Turn::Take(Box::new(snapshot))))
     }

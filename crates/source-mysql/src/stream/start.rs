@@ -103,7 +103,9 @@ fn afresh(
         ledger.announcement(site, name, Some(found))?;
     }
     ledger.check_guards(&site.owner.scope, catalog.values())?;
-    let (snapshots, waiting) = earlier.map(|it| (it.snapshots, it.waiting)).unwrap_or_default();
+    let (snapshots, mut waiting) = earlier.map(|it| (it.snapshots, it.waiting)).unwrap_or_default();
+    // The place of an application's checkpoint has gone with the gap.
+    waiting.retain(|waiting| waiting.request.is_some());
     let progress = Progress {
         installation: String::new(),
         folds_case,
@@ -112,6 +114,7 @@ fn afresh(
         told: 0,
         last_request: registration.last_request,
         awaits_first_snapshot: options.snapshot,
+        ignores_cascades: false,
         prepared: Vec::new(),
         snapshots,
         withdrawn: Vec::new(),

@@ -261,3 +261,41 @@ fn ddl_that_fails_or_leaves_a_table_unreadable_is_no_gap_and_spares_the_other_ta
         system.sql("DROP TABLE u");
     });
 }
+
+#[test]
+fn a_checkpoint_before_the_first_snapshot_keeps_its_place() {
+    on_both(|kind| {
+        for (later, expected, stale) in [
+            ("INSERT INTO t VALUES (2, 2)", ["t t; r t(1,1)", "checkpoint DAY"], 0),
+            ("TRUNCATE t", ["checkpoint DAY", "t t"], 1),
+        ] {
+            let mut system = System::new(kind, TABLE);
+            system.install(|options| options.snapshot = true).unwrap();
+            system.sql(&format!("{}; {later}", checkpoint(&system)));
+            assert_eq!(system.run()[..2], expected);
+            assert_eq!(system.journal.stale.len(), stale);
+        }
+    });
+}
+
+#[test]
+fn cascades_that_were_ignored_and_rows_that_an_engine_never_kept_are_made_good() {
+    on_both(|kind| {
+        let mut system = System::new(
+            kind,
+            "CREATE TABLE p (id int PRIMARY KEY); INSERT INTO p VALUES (1);
+             CREATE TABLE c (p int, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE); INSERT INTO c VALUES (1)",
+        );
+        system.set_cascades(Cascades::Ignore);
+        system.install(|_| {}).unwrap();
+        system.sql("DELETE FROM p");
+        let was_logged = system.run() != ["d p(1)"];
+        system.set_cascades(Cascades::Resend);
+        assert_eq!(system.run(), if was_logged { &[][..] } else { &["t c"] });
+        system.sql(
+            "SET default_storage_engine = MEMORY; CREATE TABLE m (n int); INSERT INTO m VALUES (1);
+             ALTER TABLE m ENGINE = InnoDB",
+        );
+        assert_eq!(system.run(), ["c m(1)", "t m; r m(1)"]);
+    });
+}
