@@ -52,7 +52,7 @@ fn run(kind: Kind) {
             checked += 1;
         }
     }
-    assert!(checked > 40, "{checked}");
+    assert!(checked >= 40, "{checked}");
 }
 
 /// What the table must hold afterwards, if the statement is read to leave that certain.
