@@ -42,6 +42,7 @@ pub(super) const WRITES: &[&str] = &[
     "UPDATE {child} SET {reference} = {parent_id} WHERE id % 2 = 0;
      DELETE FROM {parent} WHERE id = {parent_id}",
     "UPDATE {parent} SET id = {new_id} WHERE id = {parent_id}",
+    "REPLACE INTO {parent} (id) VALUES ({parent_id})",
     "SAVEPOINT s{n}; INSERT INTO {table} {rows}; ROLLBACK TO s{n}",
     "SAVEPOINT a; DELETE FROM {table} WHERE id = {id}; SAVEPOINT b; DELETE FROM {table};
      ROLLBACK TO B; RELEASE SAVEPOINT a",
