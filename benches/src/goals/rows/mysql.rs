@@ -73,7 +73,8 @@ pub(super) fn one_transaction(bench: &Bench, kind: Kind) -> Result<Vec<Line>> {
     };
     let compress = match kind {
         Kind::MySql => "SET binlog_transaction_compression = ON;",
-        Kind::MariaDb => "SET GLOBAL log_bin_compress = ON;",
+        // By default it leaves rows of under 256 bytes as they are.
+        Kind::MariaDb => "SET GLOBAL log_bin_compress = ON, GLOBAL log_bin_compress_min_len = 10;",
     };
     let (plain, plain_bytes) = drain("plain", "")?;
     let (compressed, compressed_bytes) = drain("compressed", compress)?;

@@ -84,6 +84,7 @@ fn try_faults(kind: Kind) {
     }
     site.ok("tjnl compare SERVER");
     site.ok("tjnl compare FILE");
+    println!("{kind:?}, seed {seed}: {} transactions", application.commits.load(Relaxed));
 }
 
 fn cause_faults(

@@ -4,8 +4,8 @@
 //! `TJNL_TEST_SEED` picks the seed, and `TJNL_TEST_ROUNDS` how many faults there are.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use fastrand::Rng;
 use rusqlite::Connection;
@@ -15,6 +15,7 @@ use tjnl_testkit::{Replayer, Row};
 
 use crate::copies::{rows, sections};
 use crate::harness::{Site, eventually, json_lines};
+use crate::replay::setting;
 
 const ACCOUNTS: u32 = 4000;
 const TOTAL: i64 = ACCOUNTS as i64 * 100;
@@ -95,7 +96,6 @@ impl Drop for StopOnDrop<'_> {
 
 #[test]
 fn the_files_and_the_copies_equal_the_tables_after_kills_and_crashes() {
-    let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
     let mut rng = Rng::with_seed(setting("TJNL_TEST_SEED", 1));
     let cluster =
         Cluster::start_with(&["deadlock_timeout = 20ms", "logical_decoding_work_mem = 64kB"]);

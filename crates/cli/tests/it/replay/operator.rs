@@ -35,6 +35,7 @@ impl<S: Source> Operator<S> {
         self.run_once();
         assert_eq!(self.checkpoints_seen, self.system.next_id());
         self.system.assert_healthy();
+        println!("seed {}: {} checkpoints; {tallies:?}", self.seed, self.checkpoints_seen);
         for tally in tallies {
             assert!(tally.succeeded * 2 > tally.tried, "too few statements succeed: {tally:?}");
         }
