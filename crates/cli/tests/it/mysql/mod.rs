@@ -6,6 +6,7 @@ mod differential;
 mod forms;
 mod random_ddl;
 mod swaps;
+mod types;
 
 use serde_json::{Map, Value};
 use tjnl_testkit::mysql::{Connection, Database, Kind, Server};
