@@ -40,6 +40,8 @@ pub(crate) struct Progress {
     pub(crate) last_request: u64,
     /// Nothing is delivered before the snapshot that was asked for at the start.
     pub(crate) awaits_first_snapshot: bool,
+    /// Whether the server logged cascades at the place. A backlog may be from before an upgrade.
+    pub(crate) logs_cascades: bool,
     /// Whether cascades were ignored when the stream was last opened.
     pub(crate) ignores_cascades: bool,
     /// The XA transactions that have no outcome yet.
@@ -248,7 +250,7 @@ impl Position {
             None => TableChange::new(None, name, "its snapshot was asked for"),
         };
         if !self.ledger.is_obstructed(name) {
-            change.what += ". It could not be sent yet: it stays locked, keeps changing, or is written \
+            change.what += ". It could not be sent yet: it stays locked or keeps changing, cascades never pause, or it is written \
                             all the time and needs a primary key";
         }
         change

@@ -129,10 +129,11 @@ impl Barrier for MysqlBarrier {
     }
 }
 
-/// Has a session's next transaction show one moment, for however many hours its reader pauses.
+/// Has a session's next transaction show one moment, for however long its reader pauses between
+/// tables. One that stalls inside a table is cut off, since DDL would wait for it.
 pub(crate) fn prepare_for_view(sql: &mut Connection) -> Result<(), Fault> {
     sql.execute(
-        "SET SESSION lock_wait_timeout = 2
+        "SET SESSION lock_wait_timeout = 2, net_write_timeout = 120
              /*M! , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */;
          SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
     )?;

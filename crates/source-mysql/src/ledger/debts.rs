@@ -149,7 +149,12 @@ impl Ledger {
 
     /// Takes a name off the debts, and gives the report of why it was there.
     pub(crate) fn settle(&mut self, name: &str) -> Option<TableChange> {
-        self.edit().debts.remove(name).map(|debt| debt.report(name))
+        let book = self.edit();
+        let debt = book.debts.remove(name)?;
+        if let Some(entry) = book.tables.get_mut(name).filter(|entry| entry.given.is_none()) {
+            entry.given.clone_from(&debt.vacated);
+        }
+        Some(debt.report(name))
     }
 
     /// Enters a table that a snapshot has sent to every queue. Its changes flow from here on.

@@ -4,11 +4,11 @@
 //! place on the same server is proved by its anchor, and one on another by GTIDs and its last group.
 
 use tjnl_model::{Fault, printable};
-use tjnl_mysql_binlog::Body;
-use tjnl_mysql_connect::Connection;
+use tjnl_mysql_binlog::{Body, Gtid};
+use tjnl_mysql_connect::{Connection, Flavor};
 
 use super::place::{fingerprint, ordinal};
-use super::{Item, Log, Naming, Place, Spot, Stop, gap, next_event, probe, server};
+use super::{Item, Log, Naming, Place, Side, Spot, Stop, gap, next_event, probe, server};
 use crate::objects;
 use crate::position::Position;
 use crate::site::Site;
@@ -149,7 +149,15 @@ fn by_gtids(
             Err(stop) => return Err(stop.into()),
         }
         match log.cursor.open_group().filter(|group| group.gtid == last.gtid) {
-            Some(group) if group == *last => return Ok(moved),
+            Some(group) if group == *last => {
+                let is_mariadb = sql.server().flavor == Flavor::MariaDb;
+                return match is_mariadb && has_strays(site, naming, &moved, log.cursor.spot())? {
+                    true => {
+                        Err(wrong("and it has transactions of its own from before capture's place"))
+                    }
+                    false => Ok(moved),
+                };
+            }
             Some(_) => {
                 return Err(wrong(
                     "and it has another transaction under the last GTID that capture read",
@@ -173,6 +181,35 @@ fn by_gtids(
             Err(stop) => return Err(stop.into()),
         }
     }
+}
+
+/// MariaDB passes over all of a domain up to our GTID, whichever server wrote it. So this looks in the file
+/// that has our last group, up to that, for one that writes our tables and would never be read.
+fn has_strays(site: &Site, naming: &Naming, place: &Place, last: &Spot) -> Result<bool, Fault> {
+    let domain = |gtid: &Gtid| gtid.to_string().split('-').next().map(str::to_owned);
+    let (read, ours) = (place.gtids(), place.last.as_ref().and_then(|last| domain(&last.gtid)));
+    let start = Spot { offset: Spot::FIRST_OFFSET.into(), ..last.clone() };
+    let mut log = Log::open_to_end(site, naming, &Place { spot: Some(start), ..place.clone() })?;
+    // What a replica wrote before it began to replicate, such as a dump that it loaded, is no stray.
+    let (mut has_joined, mut is_stray) = (false, false);
+    while log.cursor.spot() < last {
+        let (item, _) = log.next()?;
+        let (begins, ends) = (matches!(item, Item::Begin), item.ends_group());
+        let writes_ours = match &item {
+            Item::Map(map) => naming.side(map.database) == Some(Side::Source),
+            Item::Definition { statement, .. } => naming.named_by(statement).has_any_table(),
+            item => matches!(item, Item::Unlogged(_)),
+        };
+        if is_stray && writes_ours {
+            return Ok(true);
+        } else if ends {
+            log.cursor.pass_group();
+        } else if let Some(group) = log.cursor.open_group().filter(|_| begins) {
+            has_joined |= read.contains(&group.gtid);
+            is_stray = has_joined && !read.contains(&group.gtid) && domain(&group.gtid) == ours;
+        }
+    }
+    Ok(false)
 }
 
 fn purged(place: &Place) -> Fault {

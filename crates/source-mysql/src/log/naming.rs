@@ -34,6 +34,11 @@ pub(crate) struct Named {
     pub(crate) has_one_of_ours: bool,
 }
 
+/// A server folds each letter alone, and to one letter.
+fn lower(name: &str) -> String {
+    name.chars().flat_map(|letter| letter.to_lowercase().next()).collect()
+}
+
 impl Named {
     pub(crate) fn has_any_table(&self) -> bool {
         self.has_all_tables || !self.tables.is_empty()
@@ -43,12 +48,16 @@ impl Named {
 impl Naming {
     /// `folds_case` is the server's `lower_case_table_names`.
     pub(crate) fn new(site: &Site, folds_case: bool) -> Self {
-        let fold = |name: &str| if folds_case { name.to_lowercase() } else { name.to_owned() };
+        let fold = |name: &str| if folds_case { lower(name) } else { name.to_owned() };
         Self { folds_case, source: fold(site.database()), home: fold(site.home()) }
     }
 
+    pub(crate) fn folds_case(&self) -> bool {
+        self.folds_case
+    }
+
     pub(crate) fn fold<'a>(&self, name: &'a str) -> Cow<'a, str> {
-        if self.folds_case { name.to_lowercase().into() } else { name.into() }
+        if self.folds_case { lower(name).into() } else { name.into() }
     }
 
     pub(crate) fn side(&self, database: &str) -> Option<Side> {

@@ -47,9 +47,15 @@ pub(crate) fn bytes_after(files: &[Spot], spot: &Spot) -> u64 {
     later.map(|end| end.offset - if end.file == spot.file { spot.offset } else { 0 }).sum()
 }
 
-/// The groups that it has committed. From MariaDB, the latest of each domain.
+/// The groups that it has committed.
 pub(crate) fn committed(sql: &mut Connection) -> Result<Gtids, Fault> {
-    gtids(sql, "gtid_binlog_pos")
+    let mut all = gtids(sql, "gtid_binlog_state")?;
+    if sql.server().flavor == Flavor::MariaDb {
+        // That list need not say which is the latest of each domain.
+        let latest = gtids(sql, "gtid_binlog_pos")?.to_mariadb_state();
+        latest.split(',').filter_map(|gtid| gtid.parse().ok()).for_each(|gtid| all.add(&gtid));
+    }
+    Ok(all)
 }
 
 /// Whether it has committed all these groups.

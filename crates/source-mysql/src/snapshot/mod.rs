@@ -18,6 +18,7 @@ use tjnl_model::Fault;
 use tjnl_model::source::{Sink, SnapshotProgress, TxKey};
 
 pub(crate) use self::job::Job;
+pub(crate) use self::moment::View;
 pub(crate) use self::reading::Attempt;
 use self::reading::{Found, Reading};
 use crate::requests::{self, Request};
@@ -124,8 +125,12 @@ impl Snapshot {
         if reading.must_end_before(self.catalog.get(&name)) {
             let rest = std::mem::take(&mut reading.tables);
             drop(reading);
-            let attempt =
-                Attempt { round: 0, is_lenient: true, blocked_until: &mut BTreeMap::new() };
+            let attempt = Attempt {
+                view: None,
+                round: 0,
+                is_lenient: true,
+                blocked_until: &mut BTreeMap::new(),
+            };
             self.reading = Reading::open(flow, &rest, attempt)?;
             return Ok(());
         }

@@ -32,21 +32,30 @@ pub(super) struct Moment {
     server: Server,
 }
 
-/// A session for a view.
-pub(super) fn connect(flow: &Flow) -> Result<Connection, Fault> {
-    let mut view = server::connect_to(&flow.site, &flow.log.cursor.place().server)?;
-    prepare_for_view(&mut view)?;
-    view.execute("SET SESSION character_set_results = binary")?;
-    Ok(view)
+/// A read view that no table has been read from.
+pub(crate) struct View {
+    pub(super) session: Connection,
+    pub(super) moment: Moment,
+}
+
+impl View {
+    pub(crate) fn open(flow: &mut Flow, to_lock: Option<&str>) -> Result<Self, Fault> {
+        let mut session = server::connect_to(&flow.site, &flow.log.cursor.place().server)?;
+        prepare_for_view(&mut session)?;
+        // If we are frozen between two statements, the server ends the session, and its locks go.
+        session.execute("SET SESSION character_set_results = binary, wait_timeout = 600")?;
+        let moment = Moment::open(flow, &mut session, to_lock)?;
+        Ok(Self { session, moment })
+    }
+
+    /// The latest place as of which it can give tables, and the one that leaves the least to undo.
+    pub(crate) fn latest(&self) -> &Spot {
+        &self.moment.shows
+    }
 }
 
 impl Moment {
-    /// Gives `None` if the view may lack a transaction that the stream has read.
-    pub(super) fn open(
-        flow: &mut Flow,
-        view: &mut Connection,
-        to_lock: Option<&str>,
-    ) -> Result<Option<Self>, Fault> {
+    fn open(flow: &mut Flow, view: &mut Connection, to_lock: Option<&str>) -> Result<Self, Fault> {
         // A transaction is logged before it can be seen. They commit in the log's order, so all before this
         // spot can be seen once a later write of ours has returned.
         let (server, mut shows) = (view.server(), server::end(&mut flow.sql)?);
@@ -68,13 +77,20 @@ impl Moment {
         // If the session has ended, the lock may have gone too early.
         let has_held = lock.is_some_and(|mut session| session.execute("UNLOCK TABLES").is_ok());
         let exactly = (server.flavor == Flavor::MariaDb).then(|| exact_spot(view)).transpose()?;
-        let is_behind = flow
-            .xa
-            .recent
-            .iter()
-            .any(|xid| committing.contains(xid) && !flow.xa.prepared.contains_key(xid));
         let locked = to_lock.filter(|_| has_held).map(str::to_owned);
-        Ok((!is_behind).then_some(Self { shows, hides, exactly, committing, locked, server }))
+        Ok(Self { shows, hides, exactly, committing, locked, server })
+    }
+
+    /// Whether the view surely shows every transaction that the stream has read.
+    pub(super) fn covers(&self, flow: &Flow) -> bool {
+        let is_unsure =
+            |xid: &Xid| self.committing.contains(xid) && !flow.xa.prepared.contains_key(xid);
+        *flow.log.cursor.spot() <= self.shows && !flow.xa.recent.iter().any(is_unsure)
+    }
+
+    /// Whether the view surely shows nothing that was written by a group which ends at `spot`.
+    pub(super) fn is_before(&self, spot: &Spot) -> bool {
+        self.exactly.as_ref().is_some_and(|exactly| spot > exactly)
     }
 
     /// Whether the view shows a table's changes by a commit that ends at `spot`, if that can be told.

@@ -8,7 +8,7 @@ use tjnl_model::{Fault, Table};
 use tjnl_mysql_connect::{Connection, Flavor};
 use tjnl_mysql_rows::RowReader;
 
-use super::moment::{self, Moment, NO_SUCH_TABLE};
+use super::moment::{NO_SUCH_TABLE, View};
 use super::scout::{Scout, Window};
 use super::undo::Undo;
 use crate::catalog::Described;
@@ -59,6 +59,8 @@ pub(super) enum Found {
 
 /// One try to read some tables.
 pub(crate) struct Attempt<'a> {
+    /// A view that the stream has come to. Without one, a view is opened.
+    pub(crate) view: Option<View>,
     /// Counts the tries before it, so that busy tables take turns.
     pub(crate) round: u32,
     /// Whether it settles for some of the tables.
@@ -80,21 +82,18 @@ impl Reading {
         if server::bytes_after(&server::files(&mut flow.sql)?, &place) > MAX_WINDOW_BYTES {
             return Ok(None);
         }
-        let (mut view, mut to_lock) = (moment::connect(flow)?, None);
+        let View { session: mut view, mut moment } =
+            attempt.view.map_or_else(|| View::open(flow, None), Ok)?;
+        let mut has_locked = false;
         let (scout, window) = loop {
-            let Some(moment) = Moment::open(flow, &mut view, to_lock.as_deref())? else {
+            if !moment.covers(flow) {
                 return Ok(None);
-            };
+            }
             let (scout, window) = Scout::read_window(flow, wanted, &moment)?;
             // To wait for one table while holding another could deadlock the application, so they take turns.
-            match window
-                .busy
-                .iter()
-                .cycle()
-                .nth(attempt.round as usize)
-                .filter(|_| to_lock.is_none())
-            {
-                Some(busy) => to_lock = Some(busy.clone()),
+            let busy = window.busy.iter().cycle().nth(attempt.round as usize);
+            match busy.filter(|_| !std::mem::replace(&mut has_locked, true)) {
+                Some(busy) => View { session: view, moment } = View::open(flow, Some(busy))?,
                 None => break (scout, window),
             }
         };
@@ -148,7 +147,7 @@ impl Reading {
         // On MySQL, this lets go of the lock on the last table's definition.
         self.view.execute("ROLLBACK TO between_tables")?;
         self.has_locks = self.keeps_locks;
-        let from = format!("FROM {}", flow.site.quoted(name));
+        let from = format!("FROM {}", flow.site.quoted(found.as_ref().map_or(name, |it| &it.name)));
         match self.view.query(&format!("SELECT 1 {from} LIMIT 1")) {
             Err(error) if error.code().is_some_and(|it| NOT_NOW.contains(&it)) => {
                 return Ok(Found::NotNow);

@@ -30,7 +30,7 @@ pub(super) struct Window {
     pub(super) changes: BTreeMap<String, Changes>,
     /// The tables whose changes cannot be undone, and where the first such one is.
     pub(super) spoiled: BTreeMap<String, Spot>,
-    /// Those that a cascade may have changed, and where.
+    /// Those that a cascade may have changed, and where the last such one is.
     pub(super) cascaded: BTreeMap<String, Spot>,
     /// Those with no key that were written while the view was opened.
     pub(super) busy: BTreeSet<String>,
@@ -207,6 +207,9 @@ impl Collector<'_> {
     /// Says whether all that the group has committed is known.
     fn end_group(&mut self, ending: Ending, spot: &Spot) -> bool {
         let mut group = std::mem::take(&mut self.group);
+        if self.moment.is_before(spot) {
+            group = Group::default();
+        }
         if ending != Ending::Rollback {
             // By key it does not matter whether the view shows a change. Nor does the outcome of a prepared
             // transaction, whose locks keep its rows as they were.
@@ -234,7 +237,7 @@ impl Collector<'_> {
     /// Enters a transaction's cascades, and its changes to tables with no key.
     fn commit(&mut self, group: Group, spot: &Spot, xid: Option<&Xid>) {
         for child in group.reached.intersection(self.wanted) {
-            self.window.cascaded.entry(child.clone()).or_insert_with(|| spot.clone());
+            self.window.cascaded.insert(child.clone(), spot.clone());
         }
         for (name, stored) in group.rows {
             match (self.window.changes.get_mut(&name), self.moment.shows(&name, spot, xid)) {

@@ -46,10 +46,17 @@ pub(crate) fn read_catalog(
     (site, naming): (&Site, &Naming),
     names: Option<&BTreeSet<String>>,
 ) -> Result<Catalog, Fault> {
-    let names: Option<Vec<_>> = names.map(|names| names.iter().cloned().collect());
-    if names.as_ref().is_some_and(Vec::is_empty) {
-        return Ok(Catalog::new());
-    }
+    let names: Option<Vec<_>> = match names {
+        Some(names) if names.is_empty() => return Ok(Catalog::new()),
+        // The catalog may have letters that are not folded.
+        Some(names) if naming.folds_case() => {
+            let listed = catalog::list(sql, site)?.into_iter().map(|table| table.name);
+            let unfolded = listed
+                .filter(|name| naming.fold(name) != *name && names.contains(&*naming.fold(name)));
+            Some(unfolded.chain(names.iter().cloned()).collect())
+        }
+        names => names.map(|names| names.iter().cloned().collect()),
+    };
     let tables = catalog::read(sql, site, names.as_deref())?;
     Ok(tables.into_iter().map(|table| (naming.fold(&table.name).into_owned(), table)).collect())
 }
@@ -108,8 +115,11 @@ impl Flow {
             return Ok(named.tables);
         }
         let awaits_first_snapshot = position.progress.awaits_first_snapshot;
-        let terms =
-            Terms { awaits_first_snapshot, logs_cascades: self.logs_cascades, may_be_of_temporary };
+        let terms = Terms {
+            awaits_first_snapshot,
+            logs_cascades: position.progress.logs_cascades,
+            may_be_of_temporary,
+        };
         let ledger = &mut position.ledger;
         for Emptied { table, report } in ledger.follow((site, naming), terms, statement)? {
             sink.change(self.open.key, &table, Change::Truncate)?;
@@ -151,6 +161,7 @@ impl Flow {
                     Newcomers::Join,
                 )?;
             }
+            position.progress.logs_cascades = self.logs_cascades;
             self.maps.forget();
         }
         let is_quiet = surveys.changed_at.is_some_and(|at| at.elapsed() >= SURVEY_AFTER);

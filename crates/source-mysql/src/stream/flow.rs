@@ -39,6 +39,7 @@ pub(crate) struct Flow {
     /// While a group with DDL is open: the ledger as it was before, which belongs to the cursor's place.
     pub(super) frozen: Option<Ledger>,
     pub(super) surveys: Surveys,
+    /// Whether the server does so now.
     pub(super) logs_cascades: bool,
     pub(super) maps: Maps<Route>,
     pub(super) open: Transaction,
@@ -58,6 +59,12 @@ impl Flow {
         let rows = progress.prepared.iter_mut().filter_map(|prepared| prepared.rows.as_mut());
         for place in [&mut progress.place].into_iter().chain(rows.map(|rows| &mut rows.place)) {
             *place = continuity::locate(&mut sql, &site, &naming, place)?;
+        }
+        if progress.place.server != last_server {
+            tracing::warn!(
+                "another server answers, and has all that capture has read, so capture goes on there. Only a \
+                 comparison can prove that the two held the same rows"
+            );
         }
         let registration = objects::require(&mut sql, &site, &progress.installation)?;
         continuity::check_tables(&mut sql, &site, &last_server, progress.told)?;
@@ -82,8 +89,10 @@ impl Flow {
         let (surveys, end_at_opening) = Surveys::of_all(&mut sql, &site, &naming)?;
         let mut log = Log::open(&site, &naming, &progress.place)?;
         log.cursor.settles_at = Some(all_read_before);
+        let logs_cascades = catalog::logs_cascades(&mut sql)?;
+        progress.logs_cascades &= logs_cascades;
         let flow = Self {
-            logs_cascades: catalog::logs_cascades(&mut sql)?,
+            logs_cascades,
             dialect: dialect(sql.server()),
             xa: Xa::default(),
             frozen: None,
@@ -108,11 +117,12 @@ impl Flow {
         self.read_prepared(None, sink)
     }
 
-    /// Reads until the batch is full, a checkpoint has come, or nothing more has. Says whether it is the last.
-    /// What lies before `awaited` is known to be on its way.
+    /// Reads until the batch is full, a checkpoint has come, it has reached `stop`, or nothing more has come.
+    /// Says whether it is the last. What lies before `awaited` is known to be on its way.
     pub(super) fn follow(
         &mut self,
         awaited: Option<&Spot>,
+        stop: Option<&Spot>,
         sink: &mut dyn Sink,
     ) -> Result<bool, Fault> {
         let (mut bytes, waiting) = (0, self.position.progress.waiting.len());
@@ -120,6 +130,7 @@ impl Flow {
             let cursor = &self.log.cursor;
             let is_between = cursor.is_between_groups();
             if bytes >= 2 * BATCH_BYTES
+                || stop.is_some_and(|spot| cursor.has_reached(spot))
                 || is_between
                     && (bytes >= BATCH_BYTES || self.position.progress.waiting.len() > waiting)
             {
@@ -214,8 +225,8 @@ impl Flow {
             Ending::RollbackPrepared(xid) => self.roll_back_prepared(&xid, sink)?,
         }
         self.log.cursor.pass_group();
-        (self.frozen, self.position.progress.held) = (None, None);
-        Ok(())
+        self.position.progress.held = None;
+        self.frozen.take().map_or(Ok(()), |_| self.heed_policy(None, sink))
     }
 
     pub(super) fn commit(

@@ -105,7 +105,8 @@ impl Stream {
                 Goal::Reach { spot, .. } => Some(spot),
                 _ => None,
             };
-            batch.idle = self.flow.follow(goal.max(self.schedule.awaited()), sink)?;
+            batch.idle =
+                self.flow.follow(goal.max(self.schedule.awaited()), self.schedule.stop(), sink)?;
         }
         self.settle(batch, sink)
     }

@@ -9,7 +9,7 @@ use tjnl_model::source::Sink;
 use super::Flow;
 use crate::ledger::{Answer, Urgency};
 use crate::log::{Spot, server};
-use crate::snapshot::{Attempt, Job, Outcome, Snapshot};
+use crate::snapshot::{Attempt, Job, Outcome, Snapshot, View};
 
 /// A migration is many statements, so a table waits until none has come for this long.
 const QUIET: Duration = Duration::from_secs(3);
@@ -23,9 +23,8 @@ const MAX_ROUNDS: u32 = 9;
 const LENIENT_FROM_ROUND: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// A snapshot undoes what the stream has yet to read, so the stream first gets this near to the log's end.
+/// A view keeps the server from purging old rows, so the stream first reads a backlog that is longer than this.
 const NEAR_BYTES: u64 = 1 << 20;
-const MAX_CHASES: u32 = 5;
 
 /// What the stream is to do next.
 pub(super) enum Turn {
@@ -45,8 +44,10 @@ pub(super) struct Schedule {
     owed_since: Option<Instant>,
     cascaded_since: Option<Instant>,
     last_took: Duration,
-    /// The log's end when it was last too far off, and how often it has been.
-    chase: Option<(Spot, u32)>,
+    /// The log's end when that was too far off for a view.
+    chase: Option<Spot>,
+    /// The view of the next snapshot, which the stream is on its way to.
+    view: Option<View>,
     /// How many checkpoints, and how many snapshots, somebody waited for at the last turn.
     awaited: (usize, usize),
     /// Where the log has what keeps a table from being read as of any earlier place.
@@ -64,6 +65,7 @@ impl Schedule {
             cascaded_since: None,
             last_took: Duration::ZERO,
             chase: None,
+            view: None,
             awaited: (0, 0),
             blocked_until: BTreeMap::new(),
             is_pressing: false,
@@ -72,7 +74,12 @@ impl Schedule {
 
     /// Where the stream must get to before the next snapshot.
     pub(super) fn awaited(&self) -> Option<&Spot> {
-        self.chase.as_ref().map(|(spot, _)| spot)
+        self.stop().or(self.chase.as_ref())
+    }
+
+    /// Where it must not read on before the next turn.
+    pub(super) fn stop(&self) -> Option<&Spot> {
+        self.view.as_ref().map(View::latest)
     }
 
     /// Whether somebody waits for its next turn.
@@ -93,20 +100,21 @@ impl Schedule {
         let awaited =
             (progress.waiting.len(), progress.snapshots.iter().filter(|it| !it.is_stuck).count());
         let has_new_checkpoint = awaited.0 > self.awaited.0;
-        if has_new_checkpoint || awaited.1 > self.awaited.1 {
+        let must_keep_place = progress.waiting.iter().any(|it| it.request.is_none());
+        if has_new_checkpoint && !must_keep_place || awaited.1 > self.awaited.1 {
             self.start_afresh();
         }
         self.awaited = awaited;
-        let must_keep_place = progress.waiting.iter().any(|it| it.request.is_none());
         let urgency = self.least_urgency(flow, is_needed || awaited.0 > 0);
         let Some(job) = Job::next(&flow.position, &flow.site, urgency) else {
             let is_answer_ahead =
                 flow.position.ledger.debts().values().any(|it| it.answer == Answer::Asked);
             if is_answer_ahead && !must_keep_place {
+                self.view = None;
                 return Ok(Turn::Later);
             }
             self.start_afresh();
-            (self.owed_since, self.chase) = (None, None);
+            (self.owed_since, self.chase, self.view) = (None, None, None);
             self.stop_waiting(flow, false, sink)?;
             return Ok(if is_answer_ahead { Turn::Later } else { Turn::Done });
         };
@@ -127,12 +135,16 @@ impl Schedule {
         let is_time =
             (self.is_pressing || is_quiet) && self.retry_at.is_none_or(|at| at <= Instant::now());
         if has_given_up && is_needed {
+            self.view = None;
             return Ok(Turn::Done);
         }
-        if is_time && (job.tables.is_empty() || self.is_near_end(flow)?) {
-            let (round, blocked_until) = (self.rounds, &mut self.blocked_until);
+        if (is_time || self.view.is_some())
+            && (job.tables.is_empty() || self.has_come_to_view(flow)?)
+        {
+            let (view, round, blocked_until) =
+                (self.view.take(), self.rounds, &mut self.blocked_until);
             let is_lenient = round >= LENIENT_FROM_ROUND;
-            match Snapshot::begin(flow, job, Attempt { round, is_lenient, blocked_until })? {
+            match Snapshot::begin(flow, job, Attempt { view, round, is_lenient, blocked_until })? {
                 Some(snapshot) => return Ok(Turn::Take(Box::new(snapshot))),
                 None => self.end_round(),
             }
@@ -156,15 +168,9 @@ impl Schedule {
             ledger.debts().values().any(|debt| debt.urgency == Urgency::ByCheckpoint);
         self.cascaded_since =
             has_cascades.then(|| self.cascaded_since.unwrap_or_else(Instant::now));
-        let is_overdue = self.cascaded_since.is_some_and(|at| {
-            at.elapsed()
-                >= flow
-                    .site
-                    .settings
-                    .cascade_delay
-                    .unwrap_or(CASCADE_DELAY)
-                    .max(10 * self.last_took)
-        });
+        let delay =
+            flow.site.settings.cascade_delay.unwrap_or(CASCADE_DELAY).max(10 * self.last_took);
+        let is_overdue = self.cascaded_since.is_some_and(|at| at.elapsed() >= delay);
         if is_needed || is_overdue { Urgency::ByCheckpoint } else { Urgency::Soon }
     }
 
@@ -179,7 +185,8 @@ impl Schedule {
         {
             return Ok(None);
         }
-        let attempt = Attempt { round: 0, is_lenient, blocked_until: &mut self.blocked_until };
+        let attempt =
+            Attempt { view: None, round: 0, is_lenient, blocked_until: &mut self.blocked_until };
         let snapshot = Snapshot::begin(flow, job, attempt)?;
         Ok(snapshot.map(|snapshot| Turn::Take(Box::new(snapshot))))
     }
@@ -198,20 +205,23 @@ impl Schedule {
         flow.release_checkpoints(sink)
     }
 
-    fn is_near_end(&mut self, flow: &mut Flow) -> Result<bool, Fault> {
+    /// Opens a view once the stream is near the log's end, and says whether the stream has read up to it.
+    fn has_come_to_view(&mut self, flow: &mut Flow) -> Result<bool, Fault> {
         let cursor = &flow.log.cursor;
         if cursor.place().spot.is_none()
             || self.awaited().is_some_and(|spot| !cursor.has_reached(spot))
         {
             return Ok(false);
         }
-        let (end, chases) =
-            (server::end(&mut flow.sql)?, self.chase.take().map_or(0, |(_, chases)| chases));
-        let is_near = chases > 0 && cursor.spot().is_within(NEAR_BYTES, &end);
-        if !is_near && !cursor.has_reached(&end) && chases < MAX_CHASES {
-            self.chase = Some((end, chases + 1));
+        if self.view.is_none() {
+            let end = server::end(&mut flow.sql)?;
+            if self.chase.take().is_none() && !cursor.spot().is_within(NEAR_BYTES, &end) {
+                self.chase = Some(end);
+                return Ok(false);
+            }
+            self.view = Some(View::open(flow, None)?);
         }
-        Ok(self.chase.is_none())
+        Ok(self.stop().is_some_and(|spot| flow.log.cursor.has_reached(spot)))
     }
 
     fn start_afresh(&mut self) {

@@ -114,6 +114,7 @@ fn afresh(
         told: 0,
         last_request: registration.last_request,
         awaits_first_snapshot: options.snapshot,
+        logs_cascades: crate::catalog::logs_cascades(sql)?,
         ignores_cascades: false,
         prepared: Vec::new(),
         snapshots,

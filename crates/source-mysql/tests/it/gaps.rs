@@ -259,3 +259,24 @@ fn a_younger_replica_of_mariadb_serves_despite_an_idle_domain_unless_its_log_has
     replica.promote();
     assert_gap(&mut system, "lacks transactions that capture has yet to read");
 }
+
+#[test]
+fn a_write_to_a_replica_before_a_failover_arrives_or_is_a_gap() {
+    on_both(|kind| {
+        let primary = Server::start(kind, &[]);
+        let mut system = started(&primary);
+        let replica = primary.replica();
+        let there = system.db.on(&replica);
+        there.execute("INSERT INTO t VALUES (99)");
+        insert(&system, 1..4);
+        assert_eq!(system.run().len(), 3);
+        replica.catch_up_with(&primary);
+        replica.promote();
+        there.execute("INSERT INTO t VALUES (4)");
+        system.move_to(&there.url());
+        match kind {
+            Kind::MySql => assert_eq!(system.run(), ["c t(99)", "c t(4)"]),
+            Kind::MariaDb => drop(assert_gap(&mut system, "transactions of its own")),
+        }
+    });
+}

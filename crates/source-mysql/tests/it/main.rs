@@ -1,9 +1,11 @@
 //! The MySQL source against real servers of both kinds, as a role with only the rights that it needs.
 
+mod cascades;
 mod contract;
 mod gaps;
 mod hidden;
 mod joins;
 mod migrations;
+mod snapshots;
 mod support;
 mod transactions;
