@@ -106,7 +106,8 @@ impl Decoder {
             INCIDENT => value(header, incident(input))?,
             HEARTBEAT | HEARTBEAT_V2 => Body::Heartbeat,
             BEGIN_LOAD | APPEND_BLOCK | EXECUTE_LOAD | DELETE_FILE => Body::StatementData,
-            STOP | INTEGER_VARIABLE | RANDOM_SEED | USER_VARIABLE | IGNORABLE | ROWS_QUERY
+            STOP => Body::Stop,
+            INTEGER_VARIABLE | RANDOM_SEED | USER_VARIABLE | IGNORABLE | ROWS_QUERY
             | TRANSACTION_CONTEXT | VIEW_CHANGE | ANNOTATE_ROWS | CHECKPOINT => Body::Other,
             // A server decrypts the events that it sends.
             START_ENCRYPTION => Body::Other,

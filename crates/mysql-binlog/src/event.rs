@@ -58,6 +58,8 @@ pub enum Body<'a> {
     Incident(String),
     /// A part of a `LOAD DATA` that is logged as a statement and its file.
     StatementData,
+    /// The server has shut down. A file that ends in neither this nor a rotation was cut short by a crash.
+    Stop,
     /// An event that has no effect on rows.
     Other,
 }

@@ -46,7 +46,12 @@ pub(crate) fn body(body: &Body<'_>, database: &str) -> Option<String> {
         Body::XaPrepare { xid, is_one_phase: true } => format!("one phase {xid}"),
         Body::Incident(reason) => format!("incident: {reason}"),
         Body::StatementData => "data".to_owned(),
-        Body::Format | Body::Rotate { .. } | Body::Heartbeat | Body::Earlier(_) | Body::Other => {
+        Body::Format
+        | Body::Rotate { .. }
+        | Body::Heartbeat
+        | Body::Earlier(_)
+        | Body::Stop
+        | Body::Other => {
             return None;
         }
     })

@@ -100,6 +100,31 @@ pub(crate) fn confirm(sql: &mut Connection, site: &Site, place: &Place) -> Resul
     }
 }
 
+/// Fails with a gap if the server will not send what follows `spot`, which a reader has come to from `place`.
+pub(crate) fn check_way_on(
+    sql: &mut Connection,
+    (site, naming): (&Site, &Naming),
+    place: &Place,
+    spot: &Spot,
+) -> Result<(), Fault> {
+    let mut log = Log::open_to_end(site, naming, &locate(sql, site, naming, place)?)?;
+    loop {
+        match log.next().map(|(item, _)| item.ends_group()) {
+            Ok(true) if log.cursor.spot() > spot => return Ok(()),
+            Ok(true) => log.cursor.pass_group(),
+            Ok(false) => {}
+            Err(Stop::Ended) => return Ok(()),
+            Err(Stop::Refused(error)) => {
+                return Err(gap(format!(
+                    "the server cannot send its binary log after {spot}: {error}"
+                ))
+                .offer_recheck());
+            }
+            Err(stop) => return Err(stop.into()),
+        }
+    }
+}
+
 fn has_anchor(site: &Site, place: &Place) -> Result<bool, Fault> {
     let (Some(spot), Some(anchor)) = (&place.spot, place.anchor) else { return Ok(false) };
     // A dump that is killed ends as one does at the end of the log, so that counts only the second time.

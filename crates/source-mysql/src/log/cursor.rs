@@ -30,8 +30,8 @@ pub(crate) enum Item<'a> {
     Unlogged(String),
     /// The log goes on in another file.
     NextFile,
-    /// The server died while it wrote the group that is open, which therefore never committed.
-    Abandoned,
+    /// The same, where the server died and did not close the last. A group that is open never committed.
+    Crash,
     Nothing,
 }
 
@@ -62,6 +62,8 @@ pub(crate) struct Cursor {
     /// While the place has no spot: where no group that was read on another server can follow.
     pub(crate) settles_at: Option<Spot>,
     group: Option<OpenGroup>,
+    /// Whether the server has ended this file by shutting down.
+    is_closed: bool,
 }
 
 struct OpenGroup {
@@ -79,7 +81,15 @@ struct OpenGroup {
 impl Cursor {
     pub(crate) fn new(flavor: Flavor, naming: &Naming, place: Place) -> Self {
         let at = place.spot.clone().unwrap_or_default();
-        Self { flavor, naming: naming.clone(), place, at, settles_at: None, group: None }
+        Self {
+            flavor,
+            naming: naming.clone(),
+            place,
+            at,
+            settles_at: None,
+            group: None,
+            is_closed: false,
+        }
     }
 
     /// The place after the last group that was passed.
@@ -135,7 +145,12 @@ impl Cursor {
         let item = match event.body {
             Body::Rows(rows) => return Item::Rows(rows),
             Body::TableMap(map) => return Item::Map(map),
-            Body::Rotate { file, offset } => return self.rotate(file, offset),
+            Body::Rotate { file, offset } => return self.rotate(file, offset, event.end.is_some()),
+            // The place stays before it, so that the next reader sees it too.
+            Body::Stop => {
+                self.is_closed = true;
+                return Item::Nothing;
+            }
             Body::Begin(group) => {
                 let micros = group.committed_micros.unwrap_or(i64::from(seconds) * 1_000_000);
                 let on_mysql = self.flavor == Flavor::MySql;
@@ -199,16 +214,18 @@ impl Cursor {
         }
     }
 
-    fn rotate(&mut self, file: &str, offset: u64) -> Item<'static> {
+    /// A rotation that `is_logged` closes its file. The server makes up another at the start of each.
+    fn rotate(&mut self, file: &str, offset: u64, is_logged: bool) -> Item<'static> {
         if self.at.file == file {
             return Item::Nothing;
         }
         let is_first = self.at.file.is_empty();
+        let is_closed = std::mem::take(&mut self.is_closed) || is_logged;
         self.at = Spot { file: file.to_owned(), offset };
         match self.group.take() {
-            Some(_) => Item::Abandoned,
             None if is_first => Item::Nothing,
-            None => Item::NextFile,
+            None if is_closed => Item::NextFile,
+            _ => Item::Crash,
         }
     }
 

@@ -22,8 +22,8 @@ pub(crate) use self::naming::{Naming, Side};
 pub(crate) use self::place::{LastGroup, Place, Spot, as_text, fingerprint};
 use crate::site::Site;
 
-/// The server's code for a log that it cannot send from where it was asked to.
-const CANNOT_SEND: u16 = 1236;
+/// The server's codes for a log that it cannot send from where it was asked to, and for a missing file.
+const CANNOT_SEND: [u16; 2] = [1236, 29];
 
 type StartDump = fn(Connection, DumpFrom<'_>) -> Result<Dump, tjnl_mysql_connect::Error>;
 
@@ -138,7 +138,9 @@ impl From<tjnl_mysql_binlog::Error> for Stop {
         match error {
             tjnl_mysql_binlog::Error::Input(error) => {
                 match tjnl_mysql_connect::Error::from(error) {
-                    error if error.code() == Some(CANNOT_SEND) => Self::Refused(error),
+                    error if error.code().is_some_and(|code| CANNOT_SEND.contains(&code)) => {
+                        Self::Refused(error)
+                    }
                     error => Self::Lost(error),
                 }
             }
@@ -153,7 +155,6 @@ impl From<Stop> for Fault {
             Stop::Ended => {
                 Self::new(FaultKind::Transient, "the server stopped sending its binary log")
             }
-            // The next opening finds out whether it is a gap, and which.
             Stop::Refused(error) => Self::new(FaultKind::Transient, error),
             Stop::Lost(error) => error.into(),
             Stop::Garbled(error) => {

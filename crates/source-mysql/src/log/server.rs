@@ -73,6 +73,12 @@ pub(crate) fn has_all(sql: &mut Connection, groups: &Gtids) -> Result<bool, Faul
     Ok(theirs.covers(&parse(&unreplicated.collect::<Vec<_>>().join(","))?))
 }
 
+/// Whether a power cut leaves its log and its tables with the same transactions.
+pub(crate) fn is_durable(sql: &mut Connection) -> Result<bool, Fault> {
+    let query = "SELECT @@sync_binlog = 1 AND @@innodb_flush_log_at_trx_commit IN (1, 3)";
+    Ok(sql.one(query)?.parse::<u8>(0)? == 1)
+}
+
 pub(crate) fn folds_case(sql: &mut Connection) -> Result<bool, Fault> {
     Ok(sql.one("SELECT @@lower_case_table_names")?.parse::<u8>(0)? != 0)
 }

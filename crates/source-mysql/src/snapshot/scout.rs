@@ -174,7 +174,7 @@ impl Collector<'_> {
             Item::Definition { statement, .. } => spoiled = self.altered_by(&statement),
             Item::Unlogged(_) => spoiled.clone_from(self.wanted),
             Item::End(how) => ending = Some(how),
-            Item::Abandoned => ending = Some(Ending::Rollback),
+            Item::Crash => spoiled.clone_from(self.wanted),
             Item::Begin | Item::NextFile | Item::Nothing => {}
         }
         let spot = log.cursor.spot();

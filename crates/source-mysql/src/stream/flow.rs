@@ -14,7 +14,7 @@ use super::rows::Route;
 use super::transaction::{Context, Transaction};
 use super::xa::Xa;
 use crate::ledger::{Debt, Ledger};
-use crate::log::{Ending, Item, Log, Maps, Naming, Spot, continuity, gap, server};
+use crate::log::{Ending, Item, Log, Maps, Naming, Spot, Stop, continuity, gap, server};
 use crate::objects::{self, Registration};
 use crate::position::Position;
 use crate::site::{Site, dialect};
@@ -185,7 +185,10 @@ impl Flow {
 
     fn take_event(&mut self, sink: &mut dyn Sink) -> Result<usize, Fault> {
         let Self { site, naming, dialect, position, maps, log, open, .. } = self;
-        let (item, length) = log.next()?;
+        let (item, length) = match log.next() {
+            Err(Stop::Refused(error)) => return Err(self.explain_refusal(error)),
+            next => next?,
+        };
         let context =
             Context { site, naming, dialect: *dialect, ledger: &mut position.ledger, maps };
         match open.take(item, context, sink)? {
@@ -204,10 +207,34 @@ impl Flow {
             Some(Item::NextFile) => {
                 continuity::confirm(&mut self.sql, &self.site, self.log.cursor.place())?
             }
-            Some(Item::Abandoned) => self.end_group(Ending::Rollback, sink)?,
+            Some(Item::Crash) => {
+                continuity::confirm(&mut self.sql, &self.site, self.log.cursor.place())?;
+                self.end_group(Ending::Rollback, sink)?;
+                if !server::is_durable(&mut self.sql)? {
+                    self.owe_all("the server crashed, and does not sync both its log and its tables at each commit");
+                }
+            }
             _ => {}
         }
         Ok(length)
+    }
+
+    /// A refusal that comes again at the same spot is of a file that is torn or missing.
+    fn explain_refusal(&mut self, error: tjnl_mysql_connect::Error) -> Fault {
+        let (place, spot) = (self.log.cursor.place(), self.log.cursor.spot());
+        match continuity::check_way_on(&mut self.sql, (&self.site, &self.naming), place, spot) {
+            Ok(()) => Stop::Refused(error).into(),
+            Err(fault) => fault,
+        }
+    }
+
+    /// Has every table sent anew, since any may have changed unseen.
+    pub(super) fn owe_all(&mut self, reason: &str) {
+        let ledger = &mut self.position.ledger;
+        for name in ledger.names().filter(|name| self.site.takes(name)).cloned().collect::<Vec<_>>()
+        {
+            ledger.owe(&name, Debt::missed(reason));
+        }
     }
 
     fn end_group(&mut self, ending: Ending, sink: &mut dyn Sink) -> Result<(), Fault> {

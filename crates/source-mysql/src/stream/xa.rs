@@ -11,7 +11,6 @@ use tjnl_mysql_binlog::Xid;
 
 use super::Flow;
 use super::transaction::{Context, Transaction};
-use crate::ledger::Debt;
 use crate::log::{Ending, Item, Log, Maps, Place, Spot, server};
 use crate::position::{Prepared, PreparedRows};
 
@@ -115,16 +114,7 @@ impl Flow {
             Err(fault) if fault.kind() == FaultKind::Gap => self.roll_back_prepared(xid, sink)?,
             read => return read,
         }
-        let ledger = &mut self.position.ledger;
-        for name in ledger.names().filter(|name| self.site.takes(name)).cloned().collect::<Vec<_>>()
-        {
-            ledger.owe(
-                &name,
-                Debt::missed(
-                    "an XA transaction that was prepared before capture began has committed",
-                ),
-            );
-        }
+        self.owe_all("an XA transaction that was prepared before capture began has committed");
         Ok(())
     }
 

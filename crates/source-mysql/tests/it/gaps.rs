@@ -1,24 +1,24 @@
 //! What capture does when the log is not the one that it read: it goes on exactly, or it stops.
 
-use tjnl_model::{Fault, FaultKind, Remedy};
+use tjnl_model::{Fault, FaultKind};
 use tjnl_testkit::mysql::{Kind, Server};
 
 use crate::support::{System, assert_has, eventually, on_both};
 
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY)";
 
-fn started(server: &Server) -> System {
+pub(crate) fn started(server: &Server) -> System {
     let mut system = System::on(server, TABLE);
     system.install(|_| {}).unwrap();
     system
 }
 
-fn insert(system: &System, ids: std::ops::Range<u32>) {
+pub(crate) fn insert(system: &System, ids: std::ops::Range<u32>) {
     system.sql(&ids.map(|id| format!("INSERT INTO t VALUES ({id});")).collect::<String>());
 }
 
 #[track_caller]
-fn assert_gap(system: &mut System, words: &str) -> Fault {
+pub(crate) fn assert_gap(system: &mut System, words: &str) -> Fault {
     let fault = system.try_run().unwrap_err();
     assert_eq!(fault.kind(), FaultKind::Gap, "{fault}");
     assert_has(&fault, words);
@@ -111,40 +111,13 @@ fn a_reset_under_a_running_capture_stops_it() {
 }
 
 #[test]
-fn a_failover_goes_on_only_to_a_replica_that_has_all_that_was_read() {
-    on_both(|kind| {
-        let primary = Server::start(kind, &[]);
-        let mut system = started(&primary);
-        let (whole, behind) = (primary.replica(), primary.replica());
-        behind.promote();
-        whole.execute("FLUSH NO_WRITE_TO_BINLOG BINARY LOGS");
-        system.sql("XA START 'x'; INSERT INTO t VALUES (9); XA END 'x'; XA PREPARE 'x'");
-        insert(&system, 1..3);
-        assert_eq!(system.run(), ["c t(1)", "c t(2)"]);
-        insert(&system, 3..4);
-        whole.catch_up_with(&primary);
-        whole.promote();
-
-        let db = system.db.clone();
-        system.db = db.on(&behind);
-        system.move_to(&db.on(&behind).url());
-        insert(&system, 100..140);
-        let gap = assert_gap(&mut system, "lacks transactions that capture has read");
-        assert!(gap.remedies().contains(&Remedy::Recheck));
-
-        system.db = db.on(&whole);
-        system.move_to(&db.on(&whole).url());
-        assert_eq!(system.run(), ["c t(3)"]);
-        system.sql("XA COMMIT 'x'");
-        system.request(&[], None).unwrap();
-        assert_eq!(system.run(), ["c t(9)", "t t; r t(1); r t(2); r t(3); r t(9)"]);
-        assert!(!system.status().contains("Lack"), "{}", system.status());
-    });
-}
-
-#[test]
 fn without_gtids_a_restart_of_the_server_goes_on_and_another_server_is_a_gap() {
-    let options = ["--gtid-mode=OFF", "--enforce-gtid-consistency=OFF"];
+    let options = [
+        "--gtid-mode=OFF",
+        "--enforce-gtid-consistency=OFF",
+        "--sync-binlog=1",
+        "--innodb-flush-log-at-trx-commit=1",
+    ];
     let server = Server::start(Kind::MySql, &options);
     let mut system = started(&server);
     insert(&system, 1..2);
@@ -233,50 +206,29 @@ fn changes_that_the_log_does_not_hold_whole_are_gaps_after_all_that_came_before(
     });
 }
 
-/// A replica that is made from a dump has no log of what came before.
 #[test]
-fn a_younger_replica_of_mariadb_serves_despite_an_idle_domain_unless_its_log_has_a_hole() {
-    let primary = Server::start(Kind::MariaDb, &[]);
-    let mut system = started(&primary);
-    system.sql("SET gtid_domain_id = 7; INSERT INTO t VALUES (1)");
-    let replica = primary.replica();
-    let db = system.db.clone();
-    let start_log_here = || {
-        replica.catch_up_with(&primary);
-        replica.execute("STOP REPLICA; RESET MASTER; START REPLICA");
-    };
-    start_log_here();
-    insert(&system, 2..3);
-    assert_eq!(system.run(), ["c t(1)", "c t(2)"]);
-    insert(&system, 3..4);
-    replica.catch_up_with(&primary);
-    system.move_to(&db.on(&replica).url());
-    assert!(!system.status().contains("another server"), "{}", system.status());
-
-    start_log_here();
-    insert(&system, 4..5);
-    replica.catch_up_with(&primary);
-    replica.promote();
-    assert_gap(&mut system, "lacks transactions that capture has yet to read");
-}
-
-#[test]
-fn a_write_to_a_replica_before_a_failover_arrives_or_is_a_gap() {
+fn a_crash_that_may_have_cut_unread_log_sends_the_tables_and_a_missing_file_is_a_gap() {
     on_both(|kind| {
-        let primary = Server::start(kind, &[]);
-        let mut system = started(&primary);
-        let replica = primary.replica();
-        let there = system.db.on(&replica);
-        there.execute("INSERT INTO t VALUES (99)");
-        insert(&system, 1..4);
-        assert_eq!(system.run().len(), 3);
-        replica.catch_up_with(&primary);
-        replica.promote();
-        there.execute("INSERT INTO t VALUES (4)");
-        system.move_to(&there.url());
-        match kind {
-            Kind::MySql => assert_eq!(system.run(), ["c t(99)", "c t(4)"]),
-            Kind::MariaDb => drop(assert_gap(&mut system, "transactions of its own")),
-        }
+        let server = Server::start(kind, &[]);
+        let mut system = started(&server);
+        let newest = |system: &System| server.data_dir().join(system.sql("SHOW BINARY LOGS"));
+        insert(&system, 1..2);
+        server.restart();
+        assert_eq!(system.run(), ["c t(1)"]);
+
+        let file = newest(&system);
+        let length = file.metadata().unwrap().len();
+        insert(&system, 2..3);
+        server.kill();
+        std::fs::File::options().write(true).open(file).unwrap().set_len(length).unwrap();
+        server.restart();
+        assert_eq!(system.run(), ["t t; r t(1); r t(2)"]);
+        assert!(system.journal.table_changes[0].changes_missed);
+
+        system.sql("FLUSH BINARY LOGS; INSERT INTO t VALUES (3)");
+        let file = newest(&system);
+        system.sql("FLUSH BINARY LOGS");
+        std::fs::remove_file(file).unwrap();
+        assert_gap(&mut system, "cannot send its binary log");
     });
 }

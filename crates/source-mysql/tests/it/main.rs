@@ -2,6 +2,7 @@
 
 mod cascades;
 mod contract;
+mod failovers;
 mod gaps;
 mod hidden;
 mod joins;
