@@ -17,6 +17,10 @@ pub enum Origin {
     Other,
 }
 
+pub(crate) fn is_from_mysql(table: &Table) -> bool {
+    table.columns().iter().any(|column| Origin::of(table, column).0.is_mysql())
+}
+
 impl Origin {
     /// Whether it is MySQL or MariaDB.
     pub fn is_mysql(self) -> bool {

@@ -10,6 +10,7 @@ use tjnl_model::{
 use crate::bookkeeping::{CATALOG_TABLE, OWN_TABLES};
 use crate::catalog::{TableRecord, Taken};
 use crate::names::SourceName;
+use crate::origin::is_from_mysql;
 use crate::settings::Settings;
 use crate::target::{Alteration, CopiedTable, Description, Session, TableName};
 
@@ -50,6 +51,9 @@ impl Schema<'_> {
         record.follow(row)?;
         let found = match self.session.describe(&record.table.name)? {
             None if known.is_none() || is_truncate => {
+                if self.settings.cascades && !self.settings.adopt && is_from_mysql(row.table) {
+                    return Err(cannot_cascade(&record.table.name));
+                }
                 record.is_adopted = false;
                 record.left_columns.clear();
                 self.session.create_table(&record.table)?;
@@ -299,6 +303,19 @@ fn not_ours(table: &TableName) -> Fault {
     .advise(Remedy::AdoptOption, |adopt| {
         format!(
             ". Choose another target or schema; or, to make it a copy of the source's, use {adopt}"
+        )
+    })
+}
+
+fn cannot_cascade(table: &TableName) -> Fault {
+    failed(format!(
+        "the source sends nothing for its cascades, and table {table} would be made with no foreign \
+         key to cascade in the target, so nothing was written"
+    ))
+    .advise(Remedy::AdoptOption, |adopt| {
+        format!(
+            ". Have capture send child tables anew; or make the tables with the source's foreign \
+             keys, and use {adopt}"
         )
     })
 }

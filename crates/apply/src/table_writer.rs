@@ -5,7 +5,7 @@ use tjnl_model::{Fault, Operation, Table, TableId, Value, printable};
 
 use crate::catalog::TableRecord;
 use crate::net::NetChanges;
-use crate::origin::Origin;
+use crate::origin::is_from_mysql;
 use crate::target::{Action, Cascade, Description, Rows, Session, WriteError};
 
 /// One table under one layout, for one transaction of the target.
@@ -76,7 +76,6 @@ impl TableWriter {
         cascades: bool,
     ) -> Self {
         let source = &record.table.source;
-        let is_from_mysql = layout.columns().iter().any(|it| Origin::of(layout, it).0.is_mysql());
         let places = (source.id() != layout.id()).then(|| {
             let place = |name: &String| layout.columns().iter().position(|it| it.name == *name);
             source.columns().iter().map(|column| place(&column.name)).collect()
@@ -85,7 +84,7 @@ impl TableWriter {
             layout: layout.id(),
             places,
             has_extra_columns: found.columns.len() > source.columns().len(),
-            cascades: cascades && found.has_foreign_keys && is_from_mysql,
+            cascades: cascades && found.has_foreign_keys && is_from_mysql(layout),
             found,
             waiting: NetChanges::new(source),
             is_being_replaced: false,

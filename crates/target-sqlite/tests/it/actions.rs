@@ -72,6 +72,14 @@ fn the_actions_run_where_the_source_leaves_their_rows_out() {
 }
 
 #[test]
+fn where_the_actions_must_run_no_table_is_made_unless_tables_are_adopted() {
+    let mut rig = Rig::new();
+    rig.settings.cascades = true;
+    CASCADES[0].send(&mut rig.queue);
+    rig.stops("table p would be made with no foreign key");
+}
+
+#[test]
 fn a_tree_is_deleted_from_its_leaves_and_never_beyond_what_the_source_deleted() {
     let mut rig =
         Rig::adopting("CREATE TABLE t (id INTEGER PRIMARY KEY, up REFERENCES t ON DELETE CASCADE)");
