@@ -34,6 +34,12 @@ pub trait Admin: Send {
     /// Looks at all that `install` needs, and changes nothing.
     fn check(&mut self) -> Result<Vec<Finding>, Fault>;
 
+    /// As [`check`](Self::check), before a restart. The last position may know what the database does not,
+    /// such as a pattern that still hides a column under its new name.
+    fn check_restart(&mut self, _previous_position: &[u8]) -> Result<Vec<Finding>, Fault> {
+        self.check()
+    }
+
     /// What other journals have installed under this system's name, whether or not they still run. It
     /// changes nothing. Until this value is dropped, two that were told of none cannot both install.
     fn namesakes(&mut self) -> Result<Vec<Finding>, Fault> {

@@ -79,13 +79,22 @@ impl PostgresAdmin {
         objects::ensure(&mut sql, &self.installation)?;
         Ok(sql)
     }
+
+    fn findings(&self, previous: Option<&PostgresPosition>) -> Result<Vec<Finding>, Fault> {
+        let survey =
+            install::survey(&mut self.installation.client()?, &self.installation, previous)?;
+        let limits = survey.for_snapshots.into_iter().map(|f| check::at_most(Severity::Warning, f));
+        Ok(survey.findings.into_iter().chain(limits).collect())
+    }
 }
 
 impl Admin for PostgresAdmin {
     fn check(&mut self) -> Result<Vec<Finding>, Fault> {
-        let survey = install::survey(&mut self.installation.client()?, &self.installation)?;
-        let limits = survey.for_snapshots.into_iter().map(|f| check::at_most(Severity::Warning, f));
-        Ok(survey.findings.into_iter().chain(limits).collect())
+        self.findings(None)
+    }
+
+    fn check_restart(&mut self, previous_position: &[u8]) -> Result<Vec<Finding>, Fault> {
+        self.findings(PostgresPosition::decode(previous_position).ok().as_ref())
     }
 
     fn namesakes(&mut self) -> Result<Vec<Finding>, Fault> {

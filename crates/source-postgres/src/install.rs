@@ -1,6 +1,5 @@
 //! Makes and removes the publication, the slot and our schema.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use tjnl_model::admin::{Finding, Install, Installed, Severity};
@@ -16,7 +15,7 @@ use crate::lsn::Lsn;
 use crate::objects::{self, Notice};
 use crate::position::PostgresPosition;
 use crate::publication::{self, Plan};
-use crate::{check, continuity, marker, review};
+use crate::{check, continuity, likeness, marker, review};
 
 /// Ends a wait for a table's lock before it holds up the application, which queues behind us.
 const BRIEF_LOCKS: &str = "SET LOCAL lock_timeout = '3s'";
@@ -42,7 +41,12 @@ impl Survey {
     }
 }
 
-pub(crate) fn survey(sql: &mut dyn Sql, installation: &Installation) -> Result<Survey, Fault> {
+/// `previous` is the position before a restart.
+pub(crate) fn survey(
+    sql: &mut dyn Sql,
+    installation: &Installation,
+    previous: Option<&PostgresPosition>,
+) -> Result<Survey, Fault> {
     let server = check::server(sql, installation)?;
     let (mut findings, mut for_snapshots) = (server.findings.clone(), server.for_snapshots.clone());
     findings.extend(check::namesakes(sql, installation)?);
@@ -50,7 +54,8 @@ pub(crate) fn survey(sql: &mut dyn Sql, installation: &Installation) -> Result<S
     findings.extend(check::patterns(&installation.scope, &tables));
     findings.extend(tables.iter().flat_map(|t| check::table(&installation.scope, &server.role, t)));
     tables.retain(|table| check::is_candidate(&installation.scope, table));
-    findings.extend(check::exclusions(&installation.scope, &tables, &mut BTreeSet::new()));
+    let mut matched = previous.map(|it| it.matched_exclusions.clone()).unwrap_or_default();
+    findings.extend(check::exclusions(&installation.scope, &tables, &mut matched));
     findings.extend(objects::notes(sql, installation)?);
     let owned = tables.iter().filter(|table| table.is_owned);
     for_snapshots.extend(owned.filter_map(|table| check::unreadable(&server.role, table)));
@@ -59,7 +64,9 @@ pub(crate) fn survey(sql: &mut dyn Sql, installation: &Installation) -> Result<S
 
 pub(crate) fn install(installation: &Installation, options: &Install) -> Result<Installed, Fault> {
     let sql = &mut installation.client()?;
-    let survey = survey(sql, installation)?;
+    let previous = options.previous_position.as_deref().filter(|_| options.restart);
+    let before = previous.and_then(|previous| PostgresPosition::decode(previous).ok());
+    let survey = survey(sql, installation, before.as_ref())?;
     let stops = if options.mend { Severity::Lack } else { Severity::Mendable };
     let for_snapshots = survey.for_snapshots.iter().filter(|_| options.snapshot);
     check::refuse(survey.findings.iter().filter(|f| f.severity >= stops).chain(for_snapshots))?;
@@ -67,7 +74,6 @@ pub(crate) fn install(installation: &Installation, options: &Install) -> Result<
 
     let mut installed = Installed::default();
     installed.tables = survey.tables.iter().map(CatalogTable::to_string).collect();
-    let previous = options.previous_position.as_deref().filter(|_| options.restart);
     if let Some(previous) = previous
         && !options.has_gap
         && can_go_on(installation, previous)?
@@ -79,6 +85,16 @@ pub(crate) fn install(installation: &Installation, options: &Install) -> Result<
             return Ok(installed);
         }
         tracing::info!("the old slot is dropped, and the snapshot follows what was captured of it");
+    }
+
+    if let Some(before) = &before {
+        let is_same_cluster = before.system_id == server.system_id;
+        likeness::refuse_at_restart(
+            &installation.scope,
+            &before.ledger,
+            is_same_cluster,
+            &survey.tables,
+        )?;
     }
 
     // A slot that a killed start was still making has confirmed nothing, and is about to vanish.
@@ -99,12 +115,12 @@ pub(crate) fn install(installation: &Installation, options: &Install) -> Result<
         timeline: server.timeline,
         lsn: continuity::slot(sql, installation)?.ok_or_else(vanished)?.confirmed,
         first_snapshot: options.snapshot,
+        matched_exclusions: before.iter().flat_map(|it| it.matched_exclusions.clone()).collect(),
         ..PostgresPosition::default()
     };
-    let previous = previous.and_then(|previous| PostgresPosition::decode(previous).ok());
-    open_ledger(sql, installation, &mut position, previous.as_ref())?;
-    if let Some(previous) = &previous {
-        inherit_names(&mut position, previous, installation);
+    open_ledger(sql, installation, &mut position, before.as_ref())?;
+    if let Some(before) = &before {
+        inherit_names(&mut position, before, installation);
     }
     position.ledger.seal();
     installed.position = position.encode();

@@ -1,6 +1,9 @@
 //! Holds capture at a table that has a hidden column's values, and that no pattern hides them in: a copy
 //! that a rebuild has made, or a table that inherits the column.
 
+use std::collections::BTreeSet;
+
+use tjnl_model::admin::Severity;
 use tjnl_model::scope::Scope;
 use tjnl_model::{Fault, Outline};
 
@@ -85,6 +88,29 @@ pub(crate) fn refuse_copy(
     if ledger.departed(table.oid).is_some() || guarded_forms(ledger).any(is_its_own) {
         return Ok(());
     }
+    refuse_by_names(scope, ledger, table)
+}
+
+/// While a pattern matches no name, only a column's identity hides it. So this fails if a table that
+/// `ledger`, from before a restart, does not know by its oid may hold such a column.
+pub(crate) fn refuse_at_restart(
+    scope: &Scope,
+    ledger: &Ledger,
+    is_same_cluster: bool,
+    tables: &[CatalogTable],
+) -> Result<(), Fault> {
+    let unmatched = check::exclusions(scope, tables, &mut BTreeSet::new());
+    if unmatched.iter().all(|finding| finding.severity != Severity::Lack) {
+        return Ok(());
+    }
+    tables.iter().try_for_each(|table| match is_same_cluster {
+        true if ledger.get(table.oid).is_some() => Ok(()),
+        true => refuse_copy(scope, ledger, table),
+        false => refuse_by_names(scope, ledger, table),
+    })
+}
+
+fn refuse_by_names(scope: &Scope, ledger: &Ledger, table: &CatalogTable) -> Result<(), Fault> {
     let name = Name::of(table);
     let outline = |is_counted: &dyn Fn(&CatalogColumn) -> bool| {
         let columns = table.columns.iter().filter(|it| is_counted(it));

@@ -127,7 +127,7 @@ impl System {
             if previous.is_some() && !restart {
                 return Err(started_already());
             }
-            result.findings = check_database(&mut **admin, mend)?;
+            result.findings = check_database(&mut **admin, previous.as_deref(), mend)?;
         }
         let missed = match restart {
             true => cause_of_missed_changes(&journal, admin.as_deref_mut(), previous.as_deref())?,
@@ -177,8 +177,15 @@ impl System {
 }
 
 /// Logs what the source finds, and fails if that stands in the way.
-fn check_database(admin: &mut dyn Admin, mend: bool) -> Result<Vec<Remark>, Fault> {
-    let mut findings = admin.check()?;
+fn check_database(
+    admin: &mut dyn Admin,
+    previous: Option<&[u8]>,
+    mend: bool,
+) -> Result<Vec<Remark>, Fault> {
+    let mut findings = match previous {
+        Some(position) => admin.check_restart(position)?,
+        None => admin.check()?,
+    };
     for finding in findings.iter_mut().filter(|it| mend && it.severity == Severity::Mendable) {
         finding.severity = Severity::Note;
         finding.message += &format!("; {} runs:", Remedy::MendOption);

@@ -236,3 +236,28 @@ fn a_rebuild_that_keeps_the_names_needs_no_operator() {
     assert_eq!(shop.replayed("A", &TABLES), sorted([row]));
     assert_nowhere(&shop.site.path(""), &["SECRET"]);
 }
+
+#[test]
+fn a_restart_goes_on_hiding_a_column_that_was_renamed_or_dropped() {
+    const RESTART: &str = "tjnl init --restart --snapshot";
+    let excluding = |patterns| reader("A", &format!("exclude_columns = [{patterns}]"));
+    for kind in [Kind::Postgres, Kind::Sqlite] {
+        let mut shop = Shop::start(kind, T, &excluding("'t.v', 't.tenant'"));
+        shop.sql("ALTER TABLE t RENAME v TO w; ALTER TABLE t DROP tenant");
+        shop.site.ok("tjnl run --once");
+        for _ in 0..2 {
+            shop.site.ok(RESTART);
+            shop.site.ok("tjnl run --once");
+        }
+        shop.sql(
+            "CREATE TABLE n (id int PRIMARY KEY, x text); INSERT INTO n SELECT * FROM t;
+             DROP TABLE t; ALTER TABLE n RENAME TO t",
+        );
+        shop.site.run(RESTART).exits(1).says("the column \"x\"");
+        shop.configure(&excluding("'t.v', 't.tenant', 't.x'"));
+        shop.site.ok(RESTART);
+        shop.site.ok("tjnl run --once");
+        assert_eq!(shop.replayed("A", &TABLES), [r#"{"id":1}"#, r#"{"id":2}"#]);
+        assert_nowhere(&shop.site.path("out"), &["SECRET"]);
+    }
+}
