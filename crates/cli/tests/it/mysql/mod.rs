@@ -5,6 +5,7 @@ mod blanks;
 mod differential;
 mod forms;
 mod random_ddl;
+mod setup;
 mod swaps;
 mod types;
 

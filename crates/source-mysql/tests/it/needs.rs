@@ -1,0 +1,228 @@
+//! Each thing that capture needs: its lack is found, nothing is changed, and the printed statement mends it.
+
+use tjnl_model::admin::{Admin, Finding, Severity};
+use tjnl_model::scope::{Definition, Scope};
+use tjnl_source_mysql::Cascades;
+use tjnl_testkit::mysql::{Kind, Server};
+
+use crate::support::{System, assert_has, lines_of, on_both};
+
+const T: &str = "CREATE TABLE t (id int PRIMARY KEY, v text)";
+
+impl System {
+    fn findings(&mut self, severity: Severity) -> Vec<Finding> {
+        let mut findings = self.admin.check().unwrap();
+        findings.retain(|finding| finding.severity == severity);
+        findings
+    }
+
+    /// Asserts that there is one lack, that it holds `words`, and that an installation changes nothing.
+    #[track_caller]
+    fn lacks(&mut self, words: &str) -> Finding {
+        let mut lacks = self.findings(Severity::Lack);
+        assert_eq!(lacks.len(), 1, "{words}: {}", lines_of(&lacks));
+        assert_has(lines_of(&lacks), words);
+        assert_has(self.install(|_| {}).unwrap_err(), &lacks[0].message);
+        assert_eq!(self.sql(&format!("SHOW DATABASES LIKE '{}'", self.home())), "");
+        lacks.remove(0)
+    }
+
+    /// Runs a remedy as it is printed, comments and all.
+    #[track_caller]
+    fn mend(&self, finding: &Finding) {
+        self.sql(&format!("{}\nDO 0", finding.remedy.as_ref().unwrap()));
+    }
+
+    #[track_caller]
+    fn lacks_nothing(&mut self) {
+        assert_eq!(lines_of(&self.findings(Severity::Lack)), "");
+    }
+}
+
+#[test]
+fn each_setting_is_found_and_its_statement_mends_it() {
+    on_both(|kind| {
+        let server = Server::start(kind, &[]);
+        let mut system = System::on(&server, T);
+        assert!(!lines_of(&system.admin.check().unwrap()).contains("while the server was running"));
+        let wrong = [
+            "binlog_format = 'MIXED'",
+            "binlog_row_image = 'NOBLOB'",
+            "binlog_row_metadata = 'MINIMAL'",
+            "read_only = ON",
+            "binlog_order_commits = OFF",
+        ];
+        for setting in &wrong[..kind.pick(5, 4)] {
+            server.execute(&format!("SET GLOBAL {setting}"));
+            let lack = system.lacks(setting.split(' ').next().unwrap());
+            assert_has(lack.remedy.as_ref().unwrap(), kind.pick("SET PERSIST", "[mysqld]"));
+            system.mend(&lack);
+        }
+        system.lacks_nothing();
+
+        server.execute("SET GLOBAL sync_binlog = 0, GLOBAL binlog_expire_logs_seconds = 3600");
+        let warnings = system.findings(Severity::Warning);
+        assert_has(lines_of(&warnings), "sync_binlog is 0");
+        assert_has(lines_of(&warnings), "after 3600 seconds");
+        warnings[..2].iter().for_each(|warning| system.mend(warning));
+        let left = system.findings(Severity::Warning);
+        assert_eq!(left.len(), 1, "{}", lines_of(&left));
+        assert_has(&left[0].message, "changed while the server was running");
+
+        // A setting that is changed later shows in the status, and no request is written under it.
+        system.install(|_| {}).unwrap();
+        server.execute("SET GLOBAL binlog_format = 'STATEMENT'");
+        assert_has(system.status(), "Lack: binlog_format is STATEMENT");
+        assert_has(system.request(&[], None).unwrap_err(), "binlog_format");
+    });
+}
+
+#[test]
+fn what_only_a_restart_mends_names_its_line_of_the_option_file() {
+    on_both(|kind| {
+        let mut options = vec!["--binlog-do-db=shop", "--log-slave-updates=OFF"];
+        options.extend(kind.pick(Some("--gtid-mode=OFF"), None));
+        let server = Server::start(kind, &options);
+        let mut system = System::on(&server, T);
+        let lack = system.lacks("take out every binlog_do_db");
+        assert_has(lack.message, &format!("[{:?}, {:?}]", system.db.name(), system.home()));
+        let warnings = lines_of(&system.findings(Severity::Warning));
+        assert_eq!(warnings.contains("gtid_mode is OFF"), kind == Kind::MySql);
+
+        // It is told to replicate from itself, and does not begin.
+        let port = server.port();
+        server.execute(&kind.pick(
+            format!("CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {port}"),
+            format!(
+                "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {port};
+                 GRANT SLAVE MONITOR ON *.* TO {}",
+                system.db.name()
+            ),
+        ));
+        assert_has(lines_of(&system.findings(Severity::Lack)), "_updates = ON; then restart");
+
+        server.restart_with(&["--skip-log-bin", "--skip-slave-start"]);
+        assert_has(lines_of(&system.findings(Severity::Lack)), "add the line log_bin");
+    });
+}
+
+#[test]
+fn each_right_is_found_and_its_grant_mends_it() {
+    on_both(|kind| {
+        let mut system = System::new(kind, T);
+        let (name, home) = (system.db.name().to_owned(), system.home());
+        let on_server = ["REPLICATION SLAVE", "REPLICATION CLIENT"].map(|right| (right, "*"));
+        let on_database = ["SELECT", "LOCK TABLES", "SELECT, LOCK TABLES"].map(|it| (it, &*name));
+        let on_home = ["SELECT", "INSERT", "UPDATE", "DELETE", "EXECUTE", "CREATE", "DROP"];
+        let on_home = on_home.into_iter().chain(["CREATE ROUTINE", "ALTER ROUTINE"]);
+        let on_home = on_home.map(|right| (right, &*home));
+        for (right, on) in on_server.into_iter().chain(on_database).chain(on_home) {
+            system.sql(&format!("REVOKE {right} ON {on}.* FROM {name}"));
+            let lack = system.lacks(right.split(',').next().unwrap());
+            system.mend(&lack);
+        }
+        system.lacks_nothing();
+
+        // A right on each table that exists would still hide the next one.
+        system.sql(&format!("REVOKE SELECT ON {name}.* FROM {name}; GRANT SELECT ON t TO {name}"));
+        system.lacks("lacks SELECT on");
+    });
+}
+
+#[test]
+fn rights_that_come_through_a_role_suffice_for_the_procedure_too() {
+    on_both(|kind| {
+        let mut system = System::new(kind, T);
+        let (name, home) = (system.db.name().to_owned(), system.home());
+        system.sql(&format!(
+            "REVOKE ALL PRIVILEGES, GRANT OPTION FROM {name}; CREATE ROLE r_{name};
+             GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO r_{name};
+             GRANT SELECT, LOCK TABLES ON {name}.* TO r_{name}; GRANT ALL ON {home}.* TO r_{name};
+             GRANT r_{name} TO {name}"
+        ));
+        assert_eq!(system.findings(Severity::Lack).len(), 4, "the role is not active yet");
+        system.sql(&format!("SET DEFAULT ROLE r_{name} {} {name}", kind.pick("TO", "FOR")));
+        system.lacks_nothing();
+        system.install(|_| {}).unwrap();
+        system.sql(&format!("CALL {home}.checkpoint('DAY', NULL)"));
+        assert_eq!(system.run(), ["checkpoint DAY"]);
+    });
+}
+
+#[test]
+fn tables_that_cannot_be_captured_are_refused_by_name() {
+    on_both(|kind| {
+        let mut system =
+            System::new(kind, &format!("{T}; CREATE TABLE m (id int) ENGINE = MyISAM"));
+        let lack = system.lacks("m cannot be captured: its engine is MyISAM");
+        system.mend(&lack);
+        if kind == Kind::MariaDb {
+            system.sql("CREATE TABLE odd (id int, row_start timestamp(6), row_end timestamp(6))");
+            system.lacks("odd cannot be captured: its columns row_start and row_end");
+            system.sql("DROP TABLE odd; CREATE SEQUENCE s");
+            assert_has(
+                lines_of(&system.findings(Severity::Note)),
+                "s is passed over: it is a sequence",
+            );
+            system.sql("ALTER TABLE t ADD SYSTEM VERSIONING");
+            let lack = system.lacks("system versioning");
+            system.mend(&lack);
+        }
+        system.sql("CREATE VIEW w AS SELECT 1; CREATE TABLE _t_gho LIKE t");
+        let notes = lines_of(&system.findings(Severity::Note));
+        assert_has(&notes, "w is passed over: it is a view");
+        assert_has(&notes, "_t_gho is passed over: a migration tool");
+
+        let qualified = format!("{}.t", system.db.name());
+        for (definition, words) in [
+            (Definition::new(["w"]), "w cannot be captured: it is a view"),
+            (Definition::new(["tt"]), "there is no table \"tt\""),
+            (Definition::new([qualified]), "write \"t\""),
+            (Definition::new(["t"]).exclude_columns(["t.id"]), "part of the key of t"),
+            (Definition::new(["t"]).exclude_columns(["t.vv"]), "t.vv"),
+        ] {
+            system.set_scope(Scope::new([definition]));
+            system.lacks(words);
+        }
+        system.set_scope(Scope::new([Definition::new(["*", "x*", "_t_gho"])]));
+        assert_has(lines_of(&system.findings(Severity::Warning)), "no table matches \"x*\" yet");
+        assert_eq!(system.install(|_| {}).unwrap().tables, ["_t_gho", "m", "t"]);
+    });
+}
+
+#[test]
+fn a_child_table_needs_a_choice_unless_the_server_logs_cascades() {
+    on_both(|kind| {
+        let outside = Server::shared(kind).database();
+        outside.execute("CREATE TABLE far (id int PRIMARY KEY)");
+        let table = |name: &str, parent: &str, action: &str| {
+            format!(
+                "CREATE TABLE {name} (id int PRIMARY KEY, up int,
+                     FOREIGN KEY (up) REFERENCES {parent} (id) {action});"
+            )
+        };
+        let schema = [
+            format!("{T};"),
+            table("plain", "t", "ON DELETE RESTRICT ON UPDATE NO ACTION"),
+            table("nulled", "t", "ON UPDATE SET NULL"),
+            table("tree", "tree", "ON DELETE CASCADE"),
+            table("near", &format!("{}.far", outside.name()), "ON DELETE CASCADE"),
+            table("below", "near", "ON DELETE CASCADE"),
+        ];
+        let mut system = System::new(kind, &(schema.concat() + "DO 0"));
+        if !system.sql("SHOW VARIABLES LIKE 'innodb_native_foreign_keys'").is_empty() {
+            return system.lacks_nothing();
+        }
+        let lack = system.lacks("cascade does to below, near, nulled, tree ");
+        assert_eq!(lack.operation, Some(tjnl_model::Remedy::ChooseCascades));
+
+        system.set_cascades(Cascades::Resend);
+        system.set_scope(Scope::new([Definition::new(["below", "tree"])]));
+        system.lacks(&format!(
+            "below cannot be captured: a foreign key's cascade reaches it from {}.far",
+            outside.name()
+        ));
+        system.set_cascades(Cascades::Ignore);
+        system.lacks_nothing();
+    });
+}
