@@ -2,6 +2,7 @@
 
 use tjnl_model::admin::{Admin, Finding, Severity};
 use tjnl_model::scope::{Definition, Scope};
+use tjnl_model::{FaultKind, Remedy};
 use tjnl_source_mysql::Cascades;
 use tjnl_testkit::mysql::{Kind, Server};
 
@@ -179,7 +180,6 @@ fn tables_that_cannot_be_captured_are_refused_by_name() {
             (Definition::new(["tt"]), "there is no table \"tt\""),
             (Definition::new([qualified]), "write \"t\""),
             (Definition::new(["t"]).exclude_columns(["t.id"]), "part of the key of t"),
-            (Definition::new(["t"]).exclude_columns(["t.vv"]), "t.vv"),
         ] {
             system.set_scope(Scope::new([definition]));
             system.lacks(words);
@@ -187,6 +187,38 @@ fn tables_that_cannot_be_captured_are_refused_by_name() {
         system.set_scope(Scope::new([Definition::new(["*", "x*", "_t_gho"])]));
         assert_has(lines_of(&system.findings(Severity::Warning)), "no table matches \"x*\" yet");
         assert_eq!(system.install(|_| {}).unwrap().tables, ["_t_gho", "m", "t"]);
+    });
+}
+
+#[test]
+fn an_exclusion_must_match_at_first_and_is_remembered_at_a_restart() {
+    on_both(|kind| {
+        let mut system = System::new(kind, &format!("{T}; INSERT INTO t VALUES (1, 'secret')"));
+        let excluding = |patterns: &[&str]| {
+            Scope::new([Definition::everything().exclude_columns(patterns.to_vec())])
+        };
+        system.set_scope(excluding(&["t.vv"]));
+        assert_has(system.install(|_| {}).unwrap_err(), "t.vv");
+        assert_eq!(system.sql(&format!("SHOW DATABASES LIKE '{}'", system.home())), "");
+        system.set_scope(excluding(&["t.v"]));
+        system.install(|_| {}).unwrap();
+        system.sql("ALTER TABLE t RENAME COLUMN v TO w");
+        system.run();
+
+        system.sql(&format!("DROP DATABASE {}", system.home()));
+        let restart = |system: &mut System| {
+            let previous = system.journal.position.clone();
+            system.install(|options| {
+                (options.restart, options.snapshot, options.has_gap) = (true, true, true);
+                options.previous_position = previous;
+            })
+        };
+        system.set_scope(excluding(&["t.v", "t.typo"]));
+        assert_eq!(restart(&mut system).unwrap_err().kind(), FaultKind::Failed);
+        system.set_scope(excluding(&["t.v"]));
+        system.lacks_nothing();
+        restart(&mut system).unwrap();
+        assert_eq!(system.run(), ["t t; r t(1)"]);
     });
 }
 
@@ -214,7 +246,7 @@ fn a_child_table_needs_a_choice_unless_the_server_logs_cascades() {
             return system.lacks_nothing();
         }
         let lack = system.lacks("cascade does to below, near, nulled, tree ");
-        assert_eq!(lack.operation, Some(tjnl_model::Remedy::ChooseCascades));
+        assert_eq!(lack.operation, Some(Remedy::ChooseCascades));
 
         system.set_cascades(Cascades::Resend);
         system.set_scope(Scope::new([Definition::new(["below", "tree"])]));

@@ -194,7 +194,8 @@ fn the_lag_counts_down_to_the_expiry_of_the_needed_log() {
         system.sql("SET GLOBAL binlog_expire_logs_seconds = 0");
         assert_eq!(left(&mut system), None);
 
-        system.sql(kind.pick("RESET BINARY LOGS AND GTIDS", "RESET MASTER"));
+        let is_renamed = kind.pick(system.db.connect().server().version >= (8, 2, 0), false);
+        system.sql(if is_renamed { "RESET BINARY LOGS AND GTIDS" } else { "RESET MASTER" });
         let findings = system.admin.lag(&behind).unwrap().findings;
         assert!(findings[0].gap.is_some(), "{}", lines_of(&findings));
     });
