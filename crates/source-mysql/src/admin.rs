@@ -55,6 +55,7 @@ impl MysqlAdmin {
     /// Connects to write a request, unless the log would not bring it to capture as it was written.
     fn for_requests(&self) -> Result<Connection, Fault> {
         let mut sql = self.site.connect()?;
+        check::losses(&mut sql)?;
         check::refuse(&check::server(&mut sql, &self.site)?)?;
         match objects::registration(&mut sql, &self.site)? {
             Some(_) => Ok(sql),
@@ -94,6 +95,7 @@ impl Admin for MysqlAdmin {
     }
 
     fn open(&mut self, position: &[u8]) -> Result<Box<dyn Source>, Fault> {
+        check::losses(&mut self.site.connect()?)?;
         stream::open(self.site.clone(), position)
     }
 

@@ -122,9 +122,8 @@ pub(crate) fn list(sql: &mut Connection, site: &Site) -> Result<Vec<Listed>, Fau
     list_in(sql, site.database(), None)
 }
 
-/// From 9.6 on MySQL runs foreign keys above the engine, where the log sees them, unless it is told not to.
 pub(crate) fn logs_cascades(sql: &mut Connection) -> Result<bool, Fault> {
-    Ok(Variables::read(sql)?.get("innodb_native_foreign_keys") == Some("OFF"))
+    Ok(Variables::read(sql)?.logs_cascades())
 }
 
 pub(crate) fn unchosen_cascade(table: &str) -> Problem {

@@ -2,10 +2,11 @@
 
 use tjnl_model::admin::Finding;
 use tjnl_model::admin::Severity::{Lack, Note, Warning};
-use tjnl_model::{Fault, FaultKind};
+use tjnl_model::{Fault, FaultKind, Remedy};
 use tjnl_mysql_connect::{Connection, Flavor, Server};
 
 use crate::home::Home;
+use crate::settings::Cascades;
 use crate::site::Site;
 use crate::table_checks::Exclusions;
 use crate::variables::Variables;
@@ -14,6 +15,13 @@ use crate::{objects, rights, table_checks};
 /// Capture that stops on a Friday evening should be able to go on after the weekend.
 const ADVISED_RETENTION_SECONDS: u64 = 3 * 86_400;
 const ON_MANAGED_SERVERS: &str = "-- on a managed server, set it in the parameter group instead";
+
+/// A way in which the server changes tables and logs nothing.
+struct Omission {
+    what: String,
+    /// What to do to the option file.
+    edit: String,
+}
 
 /// Everything that `install` needs. It changes nothing.
 pub(crate) fn all(
@@ -58,16 +66,36 @@ pub(crate) fn server(sql: &mut Connection, site: &Site) -> Result<Vec<Finding>, 
     }
     let variables = Variables::read(sql)?;
     let mut findings = logging(server, &variables);
-    match log_filters(sql, site) {
-        Ok(finding) => findings.extend(finding),
-        Err(error) if rights::is_denial(&error) => {
-            findings.push(rights::replication_lack(sql, "REPLICATION CLIENT")?);
-        }
-        Err(error) => return Err(error.into()),
+    for Omission { what, edit } in omissions(sql, &variables)? {
+        findings.push(Finding::new(Lack, what).remedy(in_option_file(&edit)));
     }
-    findings.extend(replicated_changes(sql, &variables)?);
+    if log_filters(sql)?.is_none() {
+        findings.push(rights::replication_lack(sql, "REPLICATION CLIENT")?);
+    }
+    if site.settings.cascades == Some(Cascades::Ignore) && variables.logs_cascades() {
+        let what = "cascades are set to \"ignore\", but this server logs them. A target that cascaded \
+                    by itself as well could lose rows that the server keeps";
+        let remedy = format!("take the choice out: {}", Remedy::ChooseCascades);
+        findings.push(Finding::new(Lack, what).remedy(remedy));
+    }
     findings.extend(weaknesses(server, &variables));
     Ok(findings)
+}
+
+/// Fails with a gap if the server is keeping changes out of its log. Once that is mended, nothing in the
+/// log will tell of them.
+pub(crate) fn losses(sql: &mut Connection) -> Result<(), Fault> {
+    let variables = Variables::read(sql)?;
+    let Some(Omission { what, edit }) = omissions(sql, &variables)?.into_iter().next() else {
+        return Ok(());
+    };
+    let gap = Fault::new(FaultKind::Gap, format!("{what}; changes may have been missed"));
+    Err(gap.advise(Remedy::Restart, |restart| {
+        format!(
+            ". In the server's option file or parameter group, {edit}, and restart the server; then \
+             run {restart}"
+        )
+    }))
 }
 
 /// Fails if there is a lack among them.
@@ -95,10 +123,6 @@ fn version(server: Server) -> Option<Finding> {
 fn logging(server: Server, variables: &Variables) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut lack = |what: &str, remedy| findings.push(Finding::new(Lack, what).remedy(remedy));
-    if variables.get("log_bin") != Some("ON") {
-        let edit = "add the line log_bin = binlog, and take out any skip_log_bin";
-        lack("log_bin is OFF, so the server keeps no binary log", in_option_file(edit));
-    }
     if variables.get("binlog_storage_engine").is_some_and(|engine| !engine.is_empty()) {
         let what = "the binary log is kept by a storage engine, in a form that tjnl cannot read";
         lack(what, in_option_file("take out binlog_storage_engine"));
@@ -128,43 +152,42 @@ fn logging(server: Server, variables: &Variables) -> Vec<Finding> {
     findings
 }
 
-/// The server filters rows by their database, and statements by their session's default database.
-fn log_filters(
-    sql: &mut Connection,
-    site: &Site,
-) -> Result<Option<Finding>, tjnl_mysql_connect::Error> {
-    let is_renamed = sql.server().flavor == Flavor::MySql && sql.server().version >= (8, 2, 0);
-    let rows =
-        sql.query(if is_renamed { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" })?;
-    let Some(row) = rows.first() else { return Ok(None) };
-    let (only, ignored) = (row.optional(2)?.unwrap_or(""), row.optional(3)?.unwrap_or(""));
-    let option = match (only, ignored) {
-        ("", "") => return Ok(None),
-        ("", _) => "binlog_ignore_db",
-        _ => "binlog_do_db",
-    };
-    let lists = |list: &str, name: &str| format!(",{list},").contains(&format!(",{name},"));
-    let is_left_out =
-        |name: &&str| if only.is_empty() { lists(ignored, name) } else { !lists(only, name) };
-    let left_out: Vec<_> = [site.database(), site.home()].into_iter().filter(is_left_out).collect();
-    let finding = match left_out.is_empty() {
-        false => Finding::new(Lack, format!("{option} keeps {left_out:?} out of the log")),
-        true => Finding::new(
-            Warning,
-            format!(
-                "{option} is set, so a TRUNCATE or an ALTER TABLE leaves no trace in the log if its \
-                 session has no default database, or one that is filtered out"
-            ),
+fn omissions(sql: &mut Connection, variables: &Variables) -> Result<Vec<Omission>, Fault> {
+    if variables.get("log_bin") != Some("ON") {
+        let what = "log_bin is OFF, so the server keeps no binary log".to_owned();
+        let edit = "add the line log_bin = binlog, and take out any skip_log_bin".to_owned();
+        return Ok(vec![Omission { what, edit }]);
+    }
+    // The server filters a statement by its session's default database, so no filter is harmless.
+    let filters = log_filters(sql)?.into_iter().flatten().map(|option| Omission {
+        what: format!(
+            "{option} is set, so the log can lack rows, and a TRUNCATE or an ALTER TABLE from a \
+             session in another database"
         ),
+        edit: format!("take out every {option}"),
+    });
+    Ok(filters.chain(replicated_changes(sql, variables)?).collect())
+}
+
+/// The filters that are set. `None` if the account may not ask.
+fn log_filters(sql: &mut Connection) -> Result<Option<Vec<&'static str>>, Fault> {
+    let is_renamed = sql.server().flavor == Flavor::MySql && sql.server().version >= (8, 2, 0);
+    let query = if is_renamed { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
+    let status = match sql.query(query) {
+        Err(error) if rights::is_denial(&error) => return Ok(None),
+        rows => rows?.pop(),
     };
-    Ok(Some(finding.remedy(in_option_file(&format!("take out every {option}")))))
+    let is_set =
+        |at| status.as_ref().and_then(|row| row.bytes(at)).is_some_and(|it| !it.is_empty());
+    let options = [(2, "binlog_do_db"), (3, "binlog_ignore_db")].into_iter();
+    Ok(Some(options.filter(|(at, _)| is_set(*at)).map(|(_, option)| option).collect()))
 }
 
 /// A server that does not log what it replicates would change the tables behind our back.
 fn replicated_changes(
     sql: &mut Connection,
     variables: &Variables,
-) -> Result<Option<Finding>, Fault> {
+) -> Result<Option<Omission>, Fault> {
     let name = match variables.get("log_replica_updates") {
         Some(_) => "log_replica_updates",
         None => "log_slave_updates",
@@ -187,9 +210,8 @@ fn replicated_changes(
         Err(error) => return Err(error.into()),
     };
     let what = format!("the server replicates and {name} is OFF, so its log lacks those changes");
-    let lack =
-        Finding::new(Lack, what).remedy(in_option_file(&format!("add the line {name} = ON")));
-    Ok((replicates || variables.get("wsrep_on") == Some("ON")).then_some(lack))
+    let omission = Omission { what, edit: format!("add the line {name} = ON") };
+    Ok((replicates || variables.get("wsrep_on") == Some("ON")).then_some(omission))
 }
 
 fn weaknesses(server: Server, variables: &Variables) -> Vec<Finding> {
@@ -247,8 +269,8 @@ fn older_sessions(sql: &mut Connection) -> Result<Option<Finding>, Fault> {
     };
     let names = rows.iter().map(|row| row.text(0)).collect::<Result<Vec<_>, _>>()?;
     let what = format!(
-        "{} changed while the server was running. A session that began before that still logs in the \
-         old way, and its next write may be a gap",
+        "{} changed while the server was running, for new sessions or in one of them. A session that \
+         has another value than the server's may make a gap with its next write",
         names.join(" and ")
     );
     let warning = Finding::new(Warning, what).remedy("have every application connect anew");

@@ -145,7 +145,6 @@ impl Home {
     fn statements(&self, site: &Site, definer: &str) -> Vec<String> {
         let (home, text) = (quote_name(site.home()), "CHARACTER SET utf8mb4 COLLATE utf8mb4_bin");
         let database = (!self.exists).then(|| format!("CREATE DATABASE {home} {text}"));
-        // A server that filters its log judges these statements by the default database.
         let mut statements: Vec<_> = database.into_iter().chain([format!("USE {home}")]).collect();
         for (name, columns) in TABLES.iter().filter(|(name, _)| !self.has_table(name)) {
             let options = format!("ENGINE = InnoDB {text} COMMENT {}", quote_text(&stamp(site)));

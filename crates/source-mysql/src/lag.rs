@@ -26,7 +26,8 @@ pub(crate) fn measure(
         Some(number) => !position.has_answered(number),
         None => is_any_snapshot_pending(sql, site, position)?,
     };
-    let needed = objects::require(sql, site, position.installation()).and_then(|stored| {
+    let needed = check::losses(sql).and_then(|()| {
+        let stored = objects::require(sql, site, position.installation())?;
         lag.is_past_position = stored.handed_over > position.deliveries();
         continuity::needed(sql, site, position)
     });

@@ -29,6 +29,11 @@ impl Variables {
         self.0.get(name).map(String::as_str)
     }
 
+    /// From 9.6 on MySQL runs foreign keys above the engine, where the log sees them, unless it is told not to.
+    pub(crate) fn logs_cascades(&self) -> bool {
+        self.get("innodb_native_foreign_keys") == Some("OFF")
+    }
+
     /// How long after its last write the server may delete a log file. `None` if it never does so by age.
     pub(crate) fn log_retention_seconds(&self) -> Option<u64> {
         if self.get("binlog_expire_logs_auto_purge") == Some("OFF") {

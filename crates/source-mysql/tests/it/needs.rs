@@ -79,14 +79,13 @@ fn each_setting_is_found_and_its_statement_mends_it() {
 }
 
 #[test]
-fn what_only_a_restart_mends_names_its_line_of_the_option_file() {
+fn a_server_that_keeps_changes_out_of_its_log_is_refused_and_later_a_gap() {
     on_both(|kind| {
-        let mut options = vec!["--binlog-do-db=shop", "--log-slave-updates=OFF"];
+        let mut options = vec!["--log-slave-updates=OFF"];
         options.extend(kind.pick(Some("--gtid-mode=OFF"), None));
         let server = Server::start(kind, &options);
         let mut system = System::on(&server, T);
-        let lack = system.lacks("take out every binlog_do_db");
-        assert_has(lack.message, &format!("[{:?}, {:?}]", system.db.name(), system.home()));
+        system.install(|_| {}).unwrap();
         let warnings = lines_of(&system.findings(Severity::Warning));
         assert_eq!(warnings.contains("gtid_mode is OFF"), kind == Kind::MySql);
 
@@ -100,10 +99,18 @@ fn what_only_a_restart_mends_names_its_line_of_the_option_file() {
                 system.db.name()
             ),
         ));
-        assert_has(lines_of(&system.findings(Severity::Lack)), "_updates = ON; then restart");
+        let mut is_a_lack_and_a_gap = |words: &str| {
+            assert_has(lines_of(&system.findings(Severity::Lack)), words);
+            assert_has(system.status(), words);
+            let gap = system.try_run().unwrap_err();
+            assert_eq!(gap.kind(), FaultKind::Gap);
+            assert_has(gap, words);
+        };
+        is_a_lack_and_a_gap("_updates = ON");
 
-        server.restart_with(&["--skip-log-bin", "--skip-slave-start"]);
-        assert_has(lines_of(&system.findings(Severity::Lack)), "add the line log_bin");
+        let filter = kind.pick("binlog_ignore_db", "binlog_do_db");
+        server.restart_with(&[&format!("--{filter}=other"), "--skip-slave-start"]);
+        is_a_lack_and_a_gap(&format!("take out every {filter}"));
     });
 }
 
@@ -243,7 +250,10 @@ fn a_child_table_needs_a_choice_unless_the_server_logs_cascades() {
         ];
         let mut system = System::new(kind, &(schema.concat() + "DO 0"));
         if !system.sql("SHOW VARIABLES LIKE 'innodb_native_foreign_keys'").is_empty() {
-            return system.lacks_nothing();
+            system.lacks_nothing();
+            system.set_cascades(Cascades::Ignore);
+            system.lacks("this server logs them");
+            return;
         }
         let lack = system.lacks("cascade does to below, near, nulled, tree ");
         assert_eq!(lack.operation, Some(Remedy::ChooseCascades));

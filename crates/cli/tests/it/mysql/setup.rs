@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use tjnl_testkit::mysql::Server;
+use tjnl_testkit::mysql::{Kind, Server};
 
 use super::{System, column, on_both};
 use crate::harness::Site;
@@ -96,6 +96,29 @@ fn after_a_dbas_script_the_account_needs_no_right_to_create() {
         assert!(
             column(&mut system.session, &format!("SELECT name FROM {home}.systems")).is_empty()
         );
+    });
+}
+
+#[test]
+fn a_time_in_which_the_server_keeps_no_log_stays_a_gap() {
+    // Capture meets it on the one server, and the status on the other.
+    on_both(|kind| {
+        let server = Server::start(kind, &[]);
+        let mut system = System::on(&server, "CREATE TABLE t (id int PRIMARY KEY)", "");
+        server.restart_with(&["--skip-log-bin"]);
+        let mend = "add the line log_bin";
+        match kind {
+            Kind::MySql => drop(system.site.run("tjnl run --once").exits(1).says(mend)),
+            Kind::MariaDb => assert!(system.complains_of(mend)),
+        }
+        system.db.execute("INSERT INTO t VALUES (1)");
+        system.site.run("tjnl init --restart --snapshot").exits(1).says(mend);
+
+        server.restart_with(&["--log-bin=binlog"]);
+        system.session = system.db.connect();
+        system.site.run("tjnl run --once").exits(1).says("changes may have been missed");
+        system.site.ok("tjnl init --restart --snapshot");
+        system.run_once().is_true();
     });
 }
 
