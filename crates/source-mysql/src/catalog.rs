@@ -1,6 +1,8 @@
 //! The tables of the captured database, as the server describes them now.
 
 use std::collections::{BTreeMap, HashSet};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use tjnl_model::{Fault, FaultKind, Remedy, printable};
 use tjnl_mysql_binlog::Reference;
@@ -52,6 +54,9 @@ pub(crate) type Grouped = BTreeMap<String, Vec<Vec<Option<String>>>>;
 
 /// The server's warnings for a wait for a lock, a deadlock, an interruption, and DDL that is under way.
 const TABLE_SKIPPED: [u16; 4] = [1205, 1213, 1317, 1684];
+/// MariaDB may skip a table without waiting at all, and most DDL has let go of it well within this time.
+const DDL_PATIENCE: Duration = Duration::from_secs(10);
+const BETWEEN_TRIES: Duration = Duration::from_millis(20);
 const VERSIONED: &str = "SYSTEM VERSIONED";
 const LEAVE_OUT: &str = "leave the table out of `tables`";
 
@@ -142,6 +147,22 @@ pub(crate) fn cascade_choice(child: &str) -> String {
 /// Runs a query whose first cell is a table's name. The server may take two names that differ in case
 /// for one, so its order and its conditions are not relied on.
 pub(crate) fn grouped(sql: &mut Connection, query: &str) -> Result<Grouped, Fault> {
+    let start = Instant::now();
+    loop {
+        let groups = read_groups(sql, query)?;
+        match skipped_table(sql)? {
+            None => return Ok(groups),
+            Some(_) if start.elapsed() < DDL_PATIENCE => thread::sleep(BETWEEN_TRIES),
+            Some(why) => {
+                let message =
+                    format!("a migration keeps a table's definition from being read ({why})");
+                return Err(Fault::new(FaultKind::Transient, message));
+            }
+        }
+    }
+}
+
+fn read_groups(sql: &mut Connection, query: &str) -> Result<Grouped, Fault> {
     let mut groups = Grouped::new();
     sql.start_rows(query)?;
     while let Some(cells) = sql.next_row()? {
@@ -149,7 +170,6 @@ pub(crate) fn grouped(sql: &mut Connection, query: &str) -> Result<Grouped, Faul
         let row: Vec<_> = cells.map(|cell| cell.map(text)).collect();
         groups.entry(cell(&row, 0).to_owned()).or_default().push(row);
     }
-    refuse_if_cut_short(sql)?;
     Ok(groups)
 }
 
@@ -200,18 +220,16 @@ pub(crate) fn list_in(
 
 /// Where MariaDB cannot lock a table's definition, its catalog leaves the table out and only warns. The
 /// table would be taken for dropped, or for one with no foreign keys.
-fn refuse_if_cut_short(sql: &mut Connection) -> Result<(), Fault> {
+fn skipped_table(sql: &mut Connection) -> Result<Option<String>, Fault> {
     if sql.warnings() == 0 || sql.server().flavor != Flavor::MariaDb {
-        return Ok(());
+        return Ok(None);
     }
     for warning in sql.query("SHOW WARNINGS")? {
         if TABLE_SKIPPED.contains(&warning.parse(1)?) {
-            let why = printable(warning.text(2)?);
-            let message = format!("a migration keeps a table's definition from being read ({why})");
-            return Err(Fault::new(FaultKind::Transient, message));
+            return Ok(Some(printable(warning.text(2)?)));
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 /// Of the rows of [`Shape::catalog_query`], those at the position 0 are no columns.
@@ -265,16 +283,19 @@ mod tests {
         let (mut sql, mut migration) = (db.connect(), db.connect());
         let gate = quote_text(db.name());
         sql.execute(&format!("SET lock_wait_timeout = 0; DO GET_LOCK({gate}, 0)")).unwrap();
-        std::thread::scope(|scope| {
+        thread::scope(|scope| {
             // The new table's definition is locked for as long as its query waits at the gate.
             let create = format!("CREATE TABLE t AS SELECT GET_LOCK({gate}, 120) AS n");
             scope.spawn(move || migration.execute(&create).unwrap());
-            eventually(|| match list_in(&mut sql, db.name(), None) {
-                Ok(tables) => tables.first().is_some_and(|it| panic!("{:?} is listed", it.name)),
-                Err(fault) => fault.kind() == FaultKind::Transient,
+            let query =
+                "SELECT table_name FROM information_schema.columns WHERE table_schema = DATABASE()";
+            eventually(|| {
+                assert!(read_groups(&mut sql, query).unwrap().is_empty());
+                skipped_table(&mut sql).unwrap().is_some()
             });
+            // The table is still locked, or only just let go. Either way the answer has it.
             sql.execute(&format!("DO RELEASE_LOCK({gate})")).unwrap();
+            assert!(grouped(&mut sql, query).unwrap().contains_key("t"));
         });
-        assert_eq!(list_in(&mut sql, db.name(), None).unwrap().len(), 1);
     }
 }
