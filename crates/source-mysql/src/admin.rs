@@ -57,10 +57,12 @@ impl MysqlAdmin {
         let mut sql = self.site.connect()?;
         check::losses(&mut sql)?;
         check::refuse(&check::server(&mut sql, &self.site)?)?;
-        match objects::registration(&mut sql, &self.site)? {
-            Some(_) => Ok(sql),
-            None => Err(objects::not_installed(&self.site)),
-        }
+        check::refuse(&rights::on_home(&mut sql, &self.site, true)?)?;
+        objects::registration(&mut sql, &self.site)?
+            .ok_or_else(|| objects::not_installed(&self.site))?;
+        let home = Home::read(&mut sql, &self.site)?;
+        check::refuse(&home.damage(&self.site).filter(|_| !home.has_table("requests")))?;
+        Ok(sql)
     }
 
     fn issue(&self, request: &Request) -> Result<u64, Fault> {
@@ -95,7 +97,10 @@ impl Admin for MysqlAdmin {
     }
 
     fn open(&mut self, position: &[u8]) -> Result<Box<dyn Source>, Fault> {
-        check::losses(&mut self.site.connect()?)?;
+        let mut sql = self.site.connect()?;
+        check::losses(&mut sql)?;
+        check::refuse(&check::lasting_rights(&mut sql, &self.site)?)?;
+        drop(sql);
         stream::open(self.site.clone(), position)
     }
 

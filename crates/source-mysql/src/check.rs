@@ -82,6 +82,11 @@ pub(crate) fn server(sql: &mut Connection, site: &Site) -> Result<Vec<Finding>, 
     Ok(findings)
 }
 
+/// The rights that an installed system needs in order to read the log and to write to its home.
+pub(crate) fn lasting_rights(sql: &mut Connection, site: &Site) -> Result<Vec<Finding>, Fault> {
+    Ok(rights::on_log(sql, site)?.into_iter().chain(rights::on_home(sql, site, true)?).collect())
+}
+
 /// Fails with a gap if the server is keeping changes out of its log. Once that is mended, nothing in the
 /// log will tell of them.
 pub(crate) fn losses(sql: &mut Connection) -> Result<(), Fault> {
@@ -146,7 +151,7 @@ fn logging(server: Server, variables: &Variables) -> Vec<Finding> {
     }
     if variables.get("read_only").is_some_and(|value| value != "OFF") {
         let what = "read_only is on, and tjnl writes its requests and checkpoints to the server. If \
-                    that is a replica, name the primary instead. If not";
+                    that is a replica, name the primary instead, and leave the setting as it is";
         lack(what, set(server, "read_only", "OFF"));
     }
     findings
@@ -217,12 +222,16 @@ fn replicated_changes(
 fn weaknesses(server: Server, variables: &Variables) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut warn = |what: &str, remedy| findings.push(Finding::new(Warning, what).remedy(remedy));
-    if let Some(every) = variables.get("sync_binlog").filter(|every| *every != "1") {
-        let what = format!(
-            "sync_binlog is {every}, so a power cut at the server can take the end of its log away, \
-             which is a gap"
-        );
-        warn(&what, set(server, "sync_binlog", "1"));
+    for name in ["sync_binlog", "innodb_flush_log_at_trx_commit"] {
+        // MariaDB's 3 syncs even more than 1 does.
+        let is_safe = |value: &&str| *value == "1" || name != "sync_binlog" && *value == "3";
+        if let Some(value) = variables.get(name).filter(|value| !is_safe(value)) {
+            let what = format!(
+                "{name} is {value}, so after a crash of the server every table is sent anew, or \
+                 there is a gap"
+            );
+            warn(&what, set(server, name, "1"));
+        }
     }
     let retention = variables.log_retention_seconds();
     if let Some(seconds) = retention.filter(|seconds| *seconds < ADVISED_RETENTION_SECONDS) {
@@ -244,7 +253,10 @@ fn weaknesses(server: Server, variables: &Variables) -> Vec<Finding> {
         }
     }
     if let Some(mode) = variables.get("gtid_mode").filter(|mode| *mode != "ON") {
-        let what = format!("gtid_mode is {mode}, so a failover to another server is a gap");
+        let what = format!(
+            "gtid_mode is {mode}, so a failover is a gap. So is a purge of the log while capture is \
+             stopped, even if nothing was written"
+        );
         warn(
             &what,
             in_option_file("add the lines gtid_mode = ON and enforce_gtid_consistency = ON"),

@@ -5,7 +5,7 @@
 //! whatever an interrupted installation has left is known for ours.
 
 use tjnl_model::admin::{Finding, Severity};
-use tjnl_model::{Fault, FaultKind, printable};
+use tjnl_model::{Fault, FaultKind, Remedy, printable};
 use tjnl_mysql_connect::{Connection, quote_name, quote_text};
 
 use crate::catalog::{Listed, list_in};
@@ -88,6 +88,16 @@ impl Home {
     pub(crate) fn is_whole(&self) -> bool {
         TABLES.iter().all(|(name, _)| self.has_table(name))
             && PROCEDURES.iter().all(|(name, _)| self.has_routine(name))
+    }
+
+    /// Says so if one of our objects has been dropped since the installation.
+    pub(crate) fn damage(&self, site: &Site) -> Option<Finding> {
+        let tables = TABLES.iter().filter(|(name, _)| !self.has_table(name));
+        let procedures = PROCEDURES.iter().filter(|(name, _)| !self.has_routine(name));
+        let (name, _) = tables.chain(procedures).next()?;
+        let what =
+            printable(&format!("{}.{name} is gone, and a restart makes it anew", site.home()));
+        Some(Finding::new(Severity::Lack, what).operation(Remedy::RestartWithoutSnapshot))
     }
 
     pub(crate) fn has_table(&self, name: &str) -> bool {

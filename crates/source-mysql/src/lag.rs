@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use tjnl_model::admin::Severity::Lack;
 use tjnl_model::admin::{Finding, Lag};
-use tjnl_model::{Fault, FaultKind, Remedy, printable};
+use tjnl_model::{Fault, FaultKind, Remedy, count, printable};
 use tjnl_mysql_connect::Connection;
 
+use crate::home::Home;
 use crate::log::continuity;
 use crate::position::Position;
 use crate::requests::{self, Request};
@@ -29,6 +30,9 @@ pub(crate) fn measure(
     let needed = check::losses(sql).and_then(|()| {
         let stored = objects::require(sql, site, position.installation())?;
         lag.is_past_position = stored.handed_over > position.deliveries();
+        if awaited.is_none() {
+            check::refuse(&check::lasting_rights(sql, site)?)?;
+        }
         continuity::needed(sql, site, position)
     });
     let needed = match needed {
@@ -48,6 +52,7 @@ pub(crate) fn measure(
         lag.findings.extend(expiry(age, retention));
     }
     lag.findings.extend(check::server(sql, site)?);
+    lag.findings.extend(Home::read(sql, site)?.damage(site));
     lag.findings.extend(of_tables(sql, site, position)?);
     lag.findings.extend(position.held().map(|why| Finding::new(Lack, why)));
     lag.findings.extend(position.ignored_checkpoint().map(|why| {
@@ -91,7 +96,7 @@ fn expiry(age_seconds: u64, retention_seconds: u64) -> Option<Finding> {
     let what = match retention_seconds.saturating_sub(age_seconds) {
         _ if age_seconds < retention_seconds.div_ceil(2) => return None,
         0 => "has expired, and the server deletes it when it next begins a file".to_owned(),
-        left => format!("expires in {} minutes", left.div_ceil(60)),
+        left => format!("expires in {}", count(left.div_ceil(60), "minute")),
     };
     let what = format!("the oldest log that capture needs {what}; losing it is a gap");
     let remedy = format!("catch up with {}, or raise binlog_expire_logs_seconds", Remedy::Run);

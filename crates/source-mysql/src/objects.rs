@@ -32,11 +32,16 @@ pub(crate) fn registration(
         return check::refuse(&rights::to_see_home(sql, site)?).map(|()| None);
     };
     check::refuse(&home::misfit(site, &systems.comment))?;
-    let rows = sql.query(&format!(
+    let query = format!(
         "SELECT installation, last_request, handed_over FROM {} WHERE {}",
         site.in_home("systems"),
         site.own_rows()
-    ))?;
+    );
+    let rows = sql.query(&query).map_err(|error| match error.code() {
+        // It was there a moment ago, so it may be about to come back, as when a dump is loaded.
+        Some(code) if ABSENT.contains(&code) => Fault::from(error).with_kind(FaultKind::Transient),
+        _ => error.into(),
+    })?;
     let Some(row) = rows.first() else { return Ok(None) };
     let installation = row.text(0)?.to_owned();
     Ok(Some(Registration { installation, last_request: row.parse(1)?, handed_over: row.parse(2)? }))

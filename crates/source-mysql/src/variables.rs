@@ -11,7 +11,7 @@ const QUERY: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN (
     'binlog_order_commits', 'binlog_row_image', 'binlog_row_metadata', 'binlog_space_limit',
     'binlog_storage_engine', 'expire_logs_days', 'gtid_mode', 'innodb_native_foreign_keys', 'log_bin',
     'log_replica_updates', 'log_slave_updates', 'max_binlog_total_size', 'read_only', 'server_id',
-    'sync_binlog', 'wsrep_on')";
+    'sync_binlog', 'innodb_flush_log_at_trx_commit', 'wsrep_on')";
 
 pub(crate) struct Variables(HashMap<String, String>);
 

@@ -61,11 +61,12 @@ fn each_setting_is_found_and_its_statement_mends_it() {
         }
         system.lacks_nothing();
 
+        server.execute("SET GLOBAL innodb_flush_log_at_trx_commit = 2");
         server.execute("SET GLOBAL sync_binlog = 0, GLOBAL binlog_expire_logs_seconds = 3600");
         let warnings = system.findings(Severity::Warning);
         assert_has(lines_of(&warnings), "sync_binlog is 0");
         assert_has(lines_of(&warnings), "after 3600 seconds");
-        warnings[..2].iter().for_each(|warning| system.mend(warning));
+        warnings[..3].iter().for_each(|warning| system.mend(warning));
         let left = system.findings(Severity::Warning);
         assert_eq!(left.len(), 1, "{}", lines_of(&left));
         assert_has(&left[0].message, "changed while the server was running");
@@ -134,6 +135,25 @@ fn each_right_is_found_and_its_grant_mends_it() {
         // A right on each table that exists would still hide the next one.
         system.sql(&format!("REVOKE SELECT ON {name}.* FROM {name}; GRANT SELECT ON t TO {name}"));
         system.lacks("lacks SELECT on");
+    });
+}
+
+#[test]
+fn a_right_or_an_object_that_goes_later_is_named_with_its_remedy() {
+    on_both(|kind| {
+        let mut system = System::started(kind, T);
+        let (name, home) = (system.db.name().to_owned(), system.home());
+        let position = system.journal.position.clone().unwrap();
+        for right in ["REPLICATION SLAVE ON *".to_owned(), format!("UPDATE ON {home}")] {
+            system.sql(&format!("REVOKE {right}.* FROM {name}"));
+            assert_has(system.admin.lag(&position).unwrap_err(), "to mend it: GRANT");
+            assert_has(system.try_run().unwrap_err(), "to mend it: GRANT");
+            system.sql(&format!("GRANT {right}.* TO {name}"));
+        }
+        system.sql(&format!("DROP PROCEDURE {home}.checkpoint"));
+        assert_has(system.status(), &format!("Lack: {home}.checkpoint is gone"));
+        system.sql(&format!("DROP TABLE {home}.requests"));
+        assert_has(system.request(&[], None).unwrap_err(), "requests is gone");
     });
 }
 
