@@ -52,7 +52,7 @@ impl Decoder {
         }
         let has_checksums = self.format.is_some_and(|format| format.has_checksums);
         let signed = if has_checksums {
-            header.verified(event).ok_or_else(|| Error::Checksum { kind: header.kind })?
+            header.verified(event).ok_or(Error::Checksum { kind: header.kind })?
         } else if header.is_artificial() {
             // The connection decides whether these are signed until a file has said so.
             header.verified(event).unwrap_or(event)
