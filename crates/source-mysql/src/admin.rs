@@ -72,7 +72,10 @@ impl MysqlAdmin {
 
 impl Admin for MysqlAdmin {
     fn check(&mut self) -> Result<Vec<Finding>, Fault> {
-        // Only `install` is told of an earlier position, so it judges the exclusions.
+        check::all(&mut self.site.connect_without_rights()?, &self.site, Exclusions::MustMatch)
+    }
+
+    fn check_restart(&mut self, _: &[u8]) -> Result<Vec<Finding>, Fault> {
         let sql = &mut self.site.connect_without_rights()?;
         check::all(sql, &self.site, Exclusions::MayBeRemembered)
     }

@@ -26,6 +26,10 @@ pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault
     };
     check::refuse(&check::all(sql, site, exclusions)?)?;
     let (home, before) = (Home::read(sql, site)?, objects::registration(sql, site)?);
+    // Only the registration that is about to be replaced can tell.
+    let options = &mut options.clone();
+    options.has_gap = options.has_gap
+        || !previous.as_ref().map_or(Ok(true), |it| stream::can_go_on(sql, site, it))?;
     let installed =
         next_registration(before.as_ref(), previous, options).and_then(|registration| {
             home.complete(sql, site)?;

@@ -163,6 +163,6 @@ fn unreadable(site: &Site) -> Fault {
         "a request in {:?} cannot be read; if a newer release of tjnl made it, use that release",
         site.home()
     );
-    Fault::new(FaultKind::Failed, cause)
+    Fault::new(FaultKind::Gap, cause)
         .advise(Remedy::Restart, |restart| format!(". Otherwise run {restart}"))
 }

@@ -117,8 +117,7 @@ pub(crate) fn check_way_on(
             Err(Stop::Refused(error)) => {
                 return Err(gap(format!(
                     "the server cannot send its binary log after {spot}: {error}"
-                ))
-                .offer_recheck());
+                )));
             }
             Err(stop) => return Err(stop.into()),
         }

@@ -157,9 +157,7 @@ impl From<Stop> for Fault {
             }
             Stop::Refused(error) => Self::new(FaultKind::Transient, error),
             Stop::Lost(error) => error.into(),
-            Stop::Garbled(error) => {
-                gap(format!("the binary log cannot be read: {error}")).offer_recheck()
-            }
+            Stop::Garbled(error) => gap(format!("the binary log cannot be read: {error}")),
         }
     }
 }

@@ -20,7 +20,7 @@ pub(crate) use self::definitions::{Catalog, read_catalog};
 pub(crate) use self::flow::Flow;
 use self::hand_over::HandOver;
 use self::schedule::{Schedule, Turn};
-pub(crate) use self::start::start;
+pub(crate) use self::start::{can_go_on, start};
 pub(crate) use self::transaction::Transaction;
 use crate::log::{Place, Spot, fingerprint, server};
 use crate::position::Progress;

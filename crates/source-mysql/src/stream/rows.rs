@@ -194,8 +194,6 @@ fn unreadable(table: &str, error: &Error) -> Fault {
             "the binary log has rows of {table} without the names of their columns, since \
              binlog_row_metadata was not FULL. Set it to FULL"
         )),
-        error => {
-            gap(format!("the binary log's rows of {table} cannot be read: {error}")).offer_recheck()
-        }
+        error => gap(format!("the binary log's rows of {table} cannot be read: {error}")),
     }
 }

@@ -24,11 +24,7 @@ pub(crate) fn start(
     let mut sql = site.connect()?;
     let previous = options.previous_position.as_deref().and_then(|it| Position::decode(it).ok());
     let mut position = match previous {
-        Some(previous)
-            if !options.has_gap && can_go_on(&mut sql, site, &previous, registration)? =>
-        {
-            go_on(site, previous, options)
-        }
+        Some(previous) if !options.has_gap => go_on(site, previous, options),
         previous => afresh(&mut sql, site, previous, registration, options)?,
     };
     position.progress.told = registration.handed_over;
@@ -40,20 +36,14 @@ pub(crate) fn start(
 }
 
 /// A restart may be for the sake of one queue, and then loses nothing that the log has.
-fn can_go_on(
+pub(crate) fn can_go_on(
     sql: &mut Connection,
     site: &Site,
     previous: &Position,
-    now: &Registration,
 ) -> Result<bool, Fault> {
-    // The registration is new, and so has been told nothing.
-    let mut previous = previous.clone();
-    previous.progress.told = 0;
-    match continuity::needed(sql, site, &previous) {
-        Ok(_) => {
-            Ok(previous.deliveries() >= now.handed_over
-                && previous.last_request() <= now.last_request)
-        }
+    let stored = objects::require(sql, site, previous.installation());
+    match stored.and_then(|stored| continuity::needed(sql, site, previous).map(|_| stored)) {
+        Ok(stored) => Ok(previous.deliveries() >= stored.handed_over),
         Err(fault) if fault.kind() == FaultKind::Gap => Ok(false),
         Err(fault) => Err(fault),
     }

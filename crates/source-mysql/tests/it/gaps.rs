@@ -157,6 +157,12 @@ fn a_journal_from_a_backup_is_a_gap_and_a_restart_with_no_gap_loses_nothing() {
         ));
         assert_has(system.status(), "older than its binary log");
         assert_gap(&mut system, "older than its binary log");
+        insert(&system, 3..4);
+        let previous = system.journal.position.clone();
+        system
+            .install(|options| (options.restart, options.previous_position) = (true, previous))
+            .unwrap();
+        assert_eq!(system.run(), [""; 0], "a gap that no run has stored still counts");
     });
 }
 
@@ -229,6 +235,7 @@ fn a_crash_that_may_have_cut_unread_log_sends_the_tables_and_a_missing_file_is_a
         let file = newest(&system);
         system.sql("FLUSH BINARY LOGS");
         std::fs::remove_file(file).unwrap();
-        assert_gap(&mut system, "cannot send its binary log");
+        let gap = assert_gap(&mut system, "cannot send its binary log");
+        assert_eq!(gap.remedies(), [tjnl_model::Remedy::Restart], "only such a gap starts afresh");
     });
 }
