@@ -21,6 +21,9 @@ const CASCADE_DELAY: Duration = Duration::from_secs(60);
 const MAX_ROUNDS: u32 = 9;
 /// From this try on, a snapshot takes the tables that it can get, and leaves the others owed.
 const LENIENT_FROM_ROUND: u32 = 3;
+/// After so many failures at checkpoints in a row, such tries get a fifth of the time at most. Frequent
+/// checkpoints would otherwise keep the stream from the end of the log, where a snapshot can succeed.
+const FREE_TRIES_IN_PLACE: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A view keeps the server from purging old rows, so the stream first reads a backlog that is longer than this.
@@ -52,6 +55,8 @@ pub(super) struct Schedule {
     awaited: (usize, usize),
     /// Where the log has what keeps a table from being read as of any earlier place.
     blocked_until: BTreeMap<String, Spot>,
+    /// How many tries at checkpoints have failed in a row, and when the next may come if they are many.
+    in_place: (u32, Instant),
     is_pressing: bool,
 }
 
@@ -68,6 +73,7 @@ impl Schedule {
             view: None,
             awaited: (0, 0),
             blocked_until: BTreeMap::new(),
+            in_place: (0, Instant::now()),
             is_pressing: false,
         }
     }
@@ -185,9 +191,16 @@ impl Schedule {
         {
             return Ok(None);
         }
+        let (failures, resume_at) = self.in_place;
+        if failures >= FREE_TRIES_IN_PLACE && Instant::now() < resume_at {
+            return Ok(None);
+        }
+        let began = Instant::now();
         let attempt =
             Attempt { view: None, round: 0, is_lenient, blocked_until: &mut self.blocked_until };
         let snapshot = Snapshot::begin(flow, job, attempt)?;
+        let failures = if snapshot.is_some() { 0 } else { failures.saturating_add(1) };
+        self.in_place = (failures, Instant::now() + 4 * began.elapsed());
         Ok(snapshot.map(|snapshot| Turn::Take(Box::new(snapshot))))
     }
 
