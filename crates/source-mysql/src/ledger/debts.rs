@@ -159,7 +159,7 @@ impl Ledger {
 
     /// Enters a table that a snapshot has sent to every queue. Its changes flow from here on.
     pub(crate) fn note_sent(&mut self, name: &str) -> Option<TableChange> {
-        self.edit().tables.get_mut(name).into_iter().for_each(|entry| entry.is_captured = true);
+        self.set_captured(name, true);
         self.settle(name)
     }
 

@@ -107,6 +107,12 @@ impl Ledger {
         self.book.tables.get(name).is_some_and(|entry| entry.is_captured)
     }
 
+    fn set_captured(&mut self, name: &str, is_captured: bool) {
+        if let Some(entry) = self.edit().tables.get_mut(name) {
+            entry.is_captured = is_captured;
+        }
+    }
+
     fn edit(&mut self) -> &mut Book {
         self.lines.take();
         &mut self.book

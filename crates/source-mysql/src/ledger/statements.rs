@@ -220,12 +220,12 @@ impl Follower<'_> {
 
     /// A table of this name may have changed in any way, or have come or gone. The catalog will tell.
     fn doubt(&mut self, name: &str, reason: &str) {
-        let is_known = self.book.tables.contains_key(name);
         let entry = self.book.tables.entry(name.to_owned()).or_default();
+        let has_flowed = entry.is_captured;
         (entry.logged, entry.listed) = (None, None);
         if self.site.takes(name) {
             self.book
-                .owe(name, if is_known { Debt::because(reason) } else { Debt::missed(reason) });
+                .owe(name, if has_flowed { Debt::because(reason) } else { Debt::missed(reason) });
         }
     }
 

@@ -1,6 +1,6 @@
 //! Lays the ledger beside what the server says of a table: in a table map, or in its catalog.
 
-use tjnl_model::{Column, Fault, Table};
+use tjnl_model::{Column, Fault, Table, TableChange};
 use tjnl_mysql_rows::Shape;
 
 use super::cascades::{Cascade, unite};
@@ -174,6 +174,32 @@ impl Ledger {
             }
         }
         self.last_given(name)
+    }
+
+    /// Settles the debt of a table that has just been emptied, and has its changes flow. Gives its layout and
+    /// the report, unless it cannot be captured or its layout is not known.
+    pub(crate) fn start_empty(
+        &mut self,
+        site: &Site,
+        name: &str,
+        found: Option<&Described>,
+    ) -> Result<Option<(Table, TableChange)>, Fault> {
+        found.into_iter().for_each(|found| self.glance(site, name, found));
+        if self.is_obstructed(name) {
+            return Ok(None);
+        }
+        let was_captured = self.is_captured(name);
+        self.set_captured(name, true);
+        let Some(table) = self.announcement(site, name, found)? else {
+            self.set_captured(name, was_captured);
+            return Ok(None);
+        };
+        Ok(self.settle(name).map(|report| (table, report)))
+    }
+
+    /// Enters a name that may have a table, unless it is known.
+    pub(crate) fn expect(&mut self, name: &str) {
+        self.edit().tables.entry(name.to_owned()).or_default();
     }
 
     /// What a snapshot sends of a table that has just been surveyed.

@@ -6,16 +6,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use tjnl_model::Fault;
 use tjnl_model::source::{Change, Sink};
+use tjnl_model::{Fault, Response};
 use tjnl_mysql_binlog::Statement;
 use tjnl_mysql_connect::Connection;
 
 use super::Flow;
 use crate::catalog::{self, Described};
-use crate::ledger::{Emptied, Newcomers, Terms};
+use crate::ledger::{Debt, Emptied, Newcomers, Terms};
 use crate::log::{Naming, Spot, server};
 use crate::objects;
+use crate::position::Position;
 use crate::settings::Cascades;
 use crate::site::Site;
 
@@ -103,8 +104,17 @@ impl Flow {
         may_be_of_temporary: bool,
         sink: &mut dyn Sink,
     ) -> Result<BTreeSet<String>, Fault> {
+        let mut named = self.naming.named_by(statement);
+        if let (Statement::Truncate(_), Some(name)) = (statement, named.tables.first()) {
+            self.let_truncate_serve(name, sink)?;
+        }
         let Self { site, naming, position, sql, .. } = self;
-        let mut named = naming.named_by(statement);
+        if named.has_all_tables && matches!(statement, Statement::Unclear { .. }) {
+            // It may have given a table a name that the ledger lacks.
+            for name in read_catalog(sql, (site, naming), None)?.keys() {
+                position.ledger.expect(name);
+            }
+        }
         if named.has_all_tables {
             named.tables.extend(position.ledger.names().cloned());
         }
@@ -145,6 +155,34 @@ impl Flow {
             self.surveys.changed_at = Some(Instant::now());
         }
         Ok(named.tables)
+    }
+
+    /// A TRUNCATE says all that a snapshot would. A table that is emptied often might never be read otherwise.
+    fn let_truncate_serve(&mut self, name: &String, sink: &mut dyn Sink) -> Result<(), Fault> {
+        let Self { site, naming, position: Position { ledger, progress }, sql, .. } = self;
+        let is_due = |debt: &Debt| debt.response(&site.owner.scope, name) == Response::Resend;
+        if progress.awaits_first_snapshot || !ledger.has_table(name) {
+            return Ok(());
+        }
+        if ledger.debts().get(name).is_some_and(is_due) {
+            let catalog = read_catalog(sql, (site, naming), Some(&[name.clone()].into()))?;
+            let Some((table, mut report)) = ledger.start_empty(site, name, catalog.get(name))?
+            else {
+                return Ok(());
+            };
+            sink.table(&table)?;
+            report.resent = true;
+            report.by_policy &= !progress.snapshots.iter().any(|it| it.tables.contains(name));
+            tracing::info!("{report}; it has been truncated, and starts anew from that");
+            self.open.reports.push(report);
+            self.maps.forget();
+        }
+        if ledger.is_captured(name) && !ledger.debts().contains_key(name) {
+            for asked in &mut progress.snapshots {
+                asked.tables.remove(name);
+            }
+        }
+        Ok(())
     }
 
     /// Enters a survey that the stream has reached, and takes another if statements have come since.

@@ -243,7 +243,8 @@ fn an_exclusion_must_match_at_first_and_is_remembered_at_a_restart() {
         system.set_scope(excluding(&["t.v", "t.typo"]));
         assert_eq!(restart(&mut system).unwrap_err().kind(), FaultKind::Failed);
         system.set_scope(excluding(&["t.v"]));
-        system.lacks_nothing();
+        let findings = system.admin.check_restart(system.journal.position.as_ref().unwrap());
+        assert!(!lines_of(&findings.unwrap()).contains("Lack"));
         restart(&mut system).unwrap();
         assert_eq!(system.run(), ["t t; r t(1)"]);
     });

@@ -1,5 +1,7 @@
 //! The place at which a snapshot shows its tables, and what it holds up.
 
+use tjnl_model::scope::{Definition, Scope};
+
 use crate::migrations::{TABLE, checkpoint};
 use crate::support::{System, on_both};
 
@@ -58,5 +60,21 @@ fn a_checkpoint_before_the_first_snapshot_keeps_its_place() {
             assert_eq!(system.run()[..2], expected);
             assert_eq!(system.journal.stale.len(), stale);
         }
+    });
+}
+
+#[test]
+fn a_truncate_serves_for_the_snapshot_of_a_table_that_joins_or_is_asked_for() {
+    on_both(|kind| {
+        let mut system = System::new(kind, &format!("{TABLE}; CREATE TABLE u (n int)"));
+        system.set_scope(Scope::new([Definition::new(["u"])]));
+        system.install(|_| {}).unwrap();
+        system.set_scope(Scope::everything());
+        system.request(&["t"], None).unwrap();
+        system.sql("INSERT INTO t VALUES (2, 2); TRUNCATE t; INSERT INTO t VALUES (3, 3)");
+        let lines = system.run();
+        assert_eq!(lines, ["t t", "c t(3,3)"]);
+        let report = &system.journal.table_changes[0];
+        assert!(report.resent && report.changes_missed && !report.by_policy);
     });
 }

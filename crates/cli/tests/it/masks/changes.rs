@@ -257,7 +257,8 @@ fn a_restart_goes_on_hiding_a_column_that_was_renamed_or_dropped() {
         shop.configure(&excluding("'t.v', 't.tenant', 't.x'"));
         shop.site.ok(RESTART);
         shop.site.ok("tjnl run --once");
-        assert_eq!(shop.replayed("A", &TABLES), [r#"{"id":1}"#, r#"{"id":2}"#]);
+        let tables = [TABLES[0], TABLES[1], ("n", &["id"])];
+        assert_eq!(shop.replayed("A", &tables), [r#"{"id":1}"#, r#"{"id":2}"#]);
         assert_nowhere(&shop.site.path("out"), &["SECRET"]);
     }
 }

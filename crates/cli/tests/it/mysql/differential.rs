@@ -229,13 +229,20 @@ fn compare(site: &Site, session: &mut Connection) {
     let mut expected = replayed.clone();
     let files = site.files("out", ".jsonl");
     assert!(files.len() > 1);
+    let mut has_accounts = false;
     for file in files {
         replayed.apply(&site.read(&file)).unwrap_or_else(|error| panic!("{file:?}: {error}"));
         let manifest: Value =
             site.read(file.with_added_extension("manifest.json")).parse().unwrap();
         let accounts = replayed.rows("accounts");
         let total: i64 = accounts.iter().map(|row| row["balance"].as_i64().unwrap()).sum();
-        assert!(manifest["continues"] == true || total == TOTAL, "{file:?}: {total}");
+        has_accounts |= !accounts.is_empty();
+        if has_accounts {
+            assert!(manifest["continues"] == true || total == TOTAL, "{file:?}: {total}");
+        } else if manifest["checkpoint"].is_string() {
+            // It came before the first snapshot could be taken.
+            assert!(manifest["stale_tables"].as_array().unwrap().contains(&"accounts".into()));
+        }
     }
     for (table, _) in KEYS {
         rows(session, table).into_iter().for_each(|row| expected.seed(table, &row.into()));
