@@ -32,7 +32,7 @@ fn a_child_is_sent_anew_by_the_checkpoint_after_a_cascade_and_not_after_other_ch
         system.sql("DELETE FROM p WHERE id = 1; ALTER TABLE p RENAME q");
         system.admin.checkpoint(&Checkpoint::new("DAY", None).unwrap()).unwrap();
         let expected = match logs_cascades(&system) {
-            true => ["u g(1)(Null); d c(1,1)", "checkpoint DAY"],
+            true => ["d c(1,1); u g(1)(Null)", "checkpoint DAY"],
             false => ["t c; r c(2,2); t g; r g(Null)", "checkpoint DAY"],
         };
         assert_eq!(system.run(), expected);

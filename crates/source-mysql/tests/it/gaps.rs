@@ -228,7 +228,9 @@ fn a_crash_that_may_have_cut_unread_log_sends_the_tables_and_a_missing_file_is_a
         server.kill();
         std::fs::File::options().write(true).open(file).unwrap().set_len(length).unwrap();
         server.restart();
-        assert_eq!(system.run(), ["t t; r t(1); r t(2)"]);
+        // Recovery undoes the insert if InnoDB had only prepared it.
+        let rows = system.sql("SELECT GROUP_CONCAT('r t(', id, ')' SEPARATOR '; ') FROM t");
+        assert_eq!(system.run(), [format!("t t; {rows}")]);
         assert!(system.journal.table_changes[0].changes_missed);
 
         system.sql("FLUSH BINARY LOGS; INSERT INTO t VALUES (3)");
