@@ -1,8 +1,10 @@
 //! What a server says of its log.
 
+use std::collections::BTreeSet;
+
 use tjnl_model::{Fault, FaultKind};
-use tjnl_mysql_binlog::Gtids;
-use tjnl_mysql_connect::{Connection, Flavor};
+use tjnl_mysql_binlog::{Gtids, Xid};
+use tjnl_mysql_connect::{Connection, Flavor, Row};
 
 use super::Spot;
 use crate::site::Site;
@@ -71,6 +73,14 @@ pub(crate) fn has_all(sql: &mut Connection, groups: &Gtids) -> Result<bool, Faul
     let unreplicated =
         latest.split(',').filter(|gtid| replicated.split(',').all(|theirs| theirs != *gtid));
     Ok(theirs.covers(&parse(&unreplicated.collect::<Vec<_>>().join(","))?))
+}
+
+/// The XA transactions that are prepared now. Only MariaDB tells that to an account with our rights.
+pub(crate) fn prepared(sql: &mut Connection) -> Result<BTreeSet<Xid>, Fault> {
+    let xid = |row: &Row| {
+        Ok(Xid::from_recovered(row.parse(0)?, row.parse(1)?, row.bytes(3).unwrap_or_default()))
+    };
+    sql.query("XA RECOVER")?.iter().map(xid).collect()
 }
 
 /// Whether a power cut leaves its log and its tables with the same transactions.

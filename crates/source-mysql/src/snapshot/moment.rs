@@ -64,13 +64,7 @@ impl Moment {
         let mut committing = BTreeSet::new();
         if server.flavor == Flavor::MariaDb {
             shows = server::end(&mut flow.sql)?;
-            for row in flow.sql.query("XA RECOVER")? {
-                committing.insert(Xid::from_recovered(
-                    row.parse(0)?,
-                    row.parse(1)?,
-                    row.bytes(3).unwrap_or_default(),
-                ));
-            }
+            committing = server::prepared(&mut flow.sql)?;
         }
         view.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")?;
         let hides = server::end(&mut flow.sql)?;
@@ -104,6 +98,11 @@ impl Moment {
                 (*spot <= self.shows || self.locked.as_deref() == Some(table)).then_some(true)
             }
         }
+    }
+
+    /// Whether the server is known to have had this transaction prepared just before the moment.
+    pub(super) fn has_prepared(&self, xid: &Xid) -> bool {
+        self.committing.contains(xid)
     }
 
     /// Whether the view hides a prepared transaction whose commit is not logged before `hides`.

@@ -95,10 +95,7 @@ impl Scout {
         {
             collector.take_event(&mut log)?;
         }
-        if !moment.hides_prepared() {
-            let rows = collector.prepared.into_values().flat_map(|group| group.rows);
-            collector.window.busy.extend(rows.map(|(name, _)| name));
-        }
+        collector.enter_prepared();
         Ok((Self { log, named: BTreeSet::new(), has_database_gone: false }, collector.window))
     }
 
@@ -210,17 +207,6 @@ impl Collector<'_> {
         if self.moment.is_before(spot) {
             group = Group::default();
         }
-        if ending != Ending::Rollback {
-            // By key it does not matter whether the view shows a change. Nor does the outcome of a prepared
-            // transaction, whose locks keep its rows as they were.
-            let changes = &mut self.window.changes;
-            for (name, stored) in std::mem::take(&mut group.rows) {
-                match changes.get_mut(&name) {
-                    Some(changes) if changes.has_key() => changes.push(stored),
-                    _ => group.rows.push((name, stored)),
-                }
-            }
-        }
         match ending {
             Ending::Commit => self.commit(group, spot, None),
             Ending::Rollback => {}
@@ -234,14 +220,32 @@ impl Collector<'_> {
         true
     }
 
-    /// Enters a transaction's cascades, and its changes to tables with no key.
+    /// Enters the transactions that have no outcome yet, in case the view shows one. A crash can have ended
+    /// one with no trace, and its rows may have changed since, so it counts only if the server has it.
+    fn enter_prepared(&mut self) {
+        for (xid, group) in std::mem::take(&mut self.prepared) {
+            for (name, stored) in group.rows {
+                match self.window.changes.get_mut(&name) {
+                    Some(changes) if changes.has_key() && self.moment.has_prepared(&xid) => {
+                        changes.push(stored)
+                    }
+                    Some(_) if !self.moment.hides_prepared() => self.window.busy.extend([name]),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Enters a transaction's cascades and changes. By key, it does not matter whether the view shows them.
     fn commit(&mut self, group: Group, spot: &Spot, xid: Option<&Xid>) {
         for child in group.reached.intersection(self.wanted) {
             self.window.cascaded.insert(child.clone(), spot.clone());
         }
         for (name, stored) in group.rows {
             match (self.window.changes.get_mut(&name), self.moment.shows(&name, spot, xid)) {
-                (Some(changes), Some(true)) => changes.push(stored),
+                (Some(changes), is_shown) if changes.has_key() || is_shown == Some(true) => {
+                    changes.push(stored)
+                }
                 (Some(_), None) => self.window.busy.extend([name]),
                 _ => {}
             }

@@ -210,6 +210,7 @@ impl Flow {
             Some(Item::Crash) => {
                 continuity::confirm(&mut self.sql, &self.site, self.log.cursor.place())?;
                 self.end_group(Ending::Rollback, sink)?;
+                self.forget_prepared_that_crashed(sink)?;
                 if !server::is_durable(&mut self.sql)? {
                     self.owe_all("the server crashed, and does not sync both its log and its tables at each commit");
                 }
@@ -248,8 +249,8 @@ impl Flow {
             Ending::Commit => self.commit(ended, sink)?,
             Ending::Rollback => sink.rollback(ended.key)?,
             Ending::Prepare(xid) => self.prepare(xid, ended, sink)?,
-            Ending::CommitPrepared(xid) => self.commit_prepared(xid, sink)?,
-            Ending::RollbackPrepared(xid) => self.roll_back_prepared(&xid, sink)?,
+            Ending::CommitPrepared(xid) => self.end_prepared(xid, true, sink)?,
+            Ending::RollbackPrepared(xid) => self.end_prepared(xid, false, sink)?,
         }
         self.log.cursor.pass_group();
         self.position.progress.held = None;

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use tjnl_model::source::Sink;
 use tjnl_model::{Fault, FaultKind};
 use tjnl_mysql_binlog::Xid;
+use tjnl_mysql_connect::Flavor;
 
 use super::Flow;
 use super::transaction::{Context, Transaction};
@@ -23,9 +24,17 @@ pub(crate) struct Xa {
     pub(crate) prepared: BTreeMap<Xid, Transaction>,
     /// The last that committed.
     pub(crate) recent: VecDeque<Xid>,
-    /// What the search of earlier files has found, and the files that it has been through.
-    found: BTreeMap<Xid, PreparedRows>,
-    searched: Vec<String>,
+    search: Search,
+}
+
+/// What has been found in earlier files, which are read from the newest back.
+#[derive(Default)]
+struct Search {
+    files: usize,
+    /// The transactions that have had no outcome.
+    open: BTreeMap<Xid, PreparedRows>,
+    /// Those whose outcome is in one of the files, and whose rows are in an earlier one.
+    ended: BTreeSet<Xid>,
 }
 
 impl Flow {
@@ -44,24 +53,46 @@ impl Flow {
         Ok(())
     }
 
-    pub(super) fn roll_back_prepared(
-        &mut self,
-        xid: &Xid,
-        sink: &mut dyn Sink,
-    ) -> Result<(), Fault> {
+    fn roll_back_prepared(&mut self, xid: &Xid, sink: &mut dyn Sink) -> Result<(), Fault> {
         self.position.progress.prepared.retain(|prepared| prepared.xid != *xid);
         self.xa.prepared.remove(xid).map_or(Ok(()), |prepared| sink.rollback(prepared.key))
     }
 
-    pub(super) fn commit_prepared(&mut self, xid: Xid, sink: &mut dyn Sink) -> Result<(), Fault> {
+    /// Takes a group that gives a transaction its outcome.
+    pub(super) fn end_prepared(
+        &mut self,
+        xid: Xid,
+        commits: bool,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Fault> {
         if !self.xa.prepared.contains_key(&xid) {
-            self.read_from_before_capture(&xid, sink)?;
+            self.read_unknown(&xid, sink)?;
+        }
+        self.xa.search.open.remove(&xid);
+        if !commits {
+            return self.roll_back_prepared(&xid, sink);
         }
         self.position.progress.prepared.retain(|prepared| prepared.xid != xid);
         let transaction = self.xa.prepared.remove(&xid);
         self.xa.recent.truncate(RECENT_XIDS - 1);
         self.xa.recent.push_front(xid);
         transaction.map_or(Ok(()), |transaction| self.commit(transaction, sink))
+    }
+
+    /// MariaDB logs a prepare before InnoDB has made it, so a crash can end a transaction with no trace. Its
+    /// file would be needed for ever. One that is let go here and commits after all is searched for.
+    pub(super) fn forget_prepared_that_crashed(
+        &mut self,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Fault> {
+        if self.xa.prepared.is_empty() || self.sql.server().flavor != Flavor::MariaDb {
+            return Ok(());
+        }
+        let live = server::prepared(&mut self.sql)?;
+        let ended: Vec<_> =
+            self.xa.prepared.keys().filter(|xid| !live.contains(xid)).cloned().collect();
+        self.xa.search = Search::default();
+        ended.iter().try_for_each(|xid| self.roll_back_prepared(xid, sink))
     }
 
     /// Gives the sink the rows of the prepared transactions anew: of all, or of those that write these tables.
@@ -105,8 +136,9 @@ impl Flow {
         }
     }
 
-    /// Without its rows, it could have changed any table.
-    fn read_from_before_capture(&mut self, xid: &Xid, sink: &mut dyn Sink) -> Result<(), Fault> {
+    /// Reads a transaction that was prepared before capture began. If it is not found, or has had an outcome
+    /// that a crash of MariaDB then undid, any table may differ from what the log says.
+    fn read_unknown(&mut self, xid: &Xid, sink: &mut dyn Sink) -> Result<(), Fault> {
         let read = self.search(xid).and_then(|rows| {
             self.read_rows(&Prepared { xid: xid.clone(), rows: Some(rows) }, sink)
         });
@@ -114,52 +146,55 @@ impl Flow {
             Err(fault) if fault.kind() == FaultKind::Gap => self.roll_back_prepared(xid, sink)?,
             read => return read,
         }
-        self.owe_all("an XA transaction that was prepared before capture began has committed");
+        self.owe_all("an XA transaction has ended whose rows the log does not give");
         Ok(())
     }
 
     /// Looks for the rows of the transaction whose commit has just been read, from the newest file back.
     fn search(&mut self, xid: &Xid) -> Result<PreparedRows, Fault> {
-        let commit = self.log.cursor.spot().clone();
+        let (outcome, search) = (self.log.cursor.spot().clone(), &mut self.xa.search);
+        // What the stream has read since the last search is not in it.
+        if !search.open.contains_key(xid) {
+            *search = Search::default();
+        }
         let mut files = server::files(&mut self.sql)?;
-        files.retain(|end| {
-            (*end <= commit || end.file == commit.file) && !self.xa.searched.contains(&end.file)
-        });
-        while !self.xa.found.contains_key(xid) && self.xa.searched.len() < MAX_SEARCHED_FILES {
+        files.retain(|end| *end <= outcome || end.file == outcome.file);
+        while !search.open.contains_key(xid) && search.files < MAX_SEARCHED_FILES {
             let Some(end) = files.pop() else { break };
             let spot = Some(Spot { file: end.file.clone(), offset: Spot::FIRST_OFFSET.into() });
             let start = Place { spot, anchor: None, last: None, ..self.log.cursor.place().clone() };
-            let mut open = prepared_before(
-                Log::open_to_end(&self.site, &self.naming, &start)?,
-                (&end).min(&commit),
-            )?;
-            open.append(&mut self.xa.found);
-            self.xa.found = open;
-            self.xa.searched.push(end.file);
+            let log = Log::open_to_end(&self.site, &self.naming, &start)?;
+            search.read(log, (&end).min(&outcome))?;
+            search.files += 1;
         }
-        self.xa.found.remove(xid).ok_or_else(PreparedRows::lost)
+        search.open.remove(xid).ok_or_else(PreparedRows::lost)
     }
 }
 
-/// The transactions that a log prepares, and gives no outcome before `end`.
-fn prepared_before(mut log: Log, end: &Spot) -> Result<BTreeMap<Xid, PreparedRows>, Fault> {
-    let mut open = BTreeMap::new();
-    while log.cursor.spot() < end {
-        let ending = match log.next()?.0 {
-            Item::End(ending) => ending,
-            item if item.ends_group() => Ending::Commit,
-            _ => continue,
-        };
-        match ending {
-            Ending::Prepare(xid) => open.extend([(xid, PreparedRows::of_open_group(&log))]),
-            Ending::CommitPrepared(xid) | Ending::RollbackPrepared(xid)
-                if log.cursor.spot() < end =>
-            {
-                open.remove(&xid);
+impl Search {
+    /// Reads one file up to `end`. An outcome that ends just there is the one that is being dealt with.
+    fn read(&mut self, mut log: Log, end: &Spot) -> Result<(), Fault> {
+        let (mut open, mut ended) = (BTreeMap::new(), BTreeSet::new());
+        while log.cursor.spot() < end {
+            let ending = match log.next()?.0 {
+                Item::End(ending) => ending,
+                item if item.ends_group() => Ending::Commit,
+                _ => continue,
+            };
+            let is_earlier = log.cursor.spot() < end || self.files > 0;
+            match ending {
+                Ending::Prepare(xid) => open.extend([(xid, PreparedRows::of_open_group(&log))]),
+                Ending::CommitPrepared(xid) | Ending::RollbackPrepared(xid) if is_earlier => {
+                    ended.extend(open.remove(&xid).is_none().then_some(xid));
+                }
+                _ => {}
             }
-            _ => {}
+            log.cursor.pass_group();
         }
-        log.cursor.pass_group();
+        open.retain(|xid, _| !self.ended.contains(xid));
+        open.append(&mut self.open);
+        self.open = open;
+        self.ended.append(&mut ended);
+        Ok(())
     }
-    Ok(open)
 }

@@ -103,3 +103,37 @@ fn a_savepoint_that_may_be_a_triggers_own_has_the_table_sent_anew() {
         assert!(lines == ["c t(1)"] || lines.last().unwrap().ends_with("t t; r t(1)"), "{lines:?}");
     });
 }
+
+#[test]
+fn a_prepared_transaction_that_ends_with_no_trace_leaves_no_old_value_in_a_snapshot() {
+    let mut system = System::started(Kind::MariaDb, "CREATE TABLE t (id int PRIMARY KEY, n int)");
+    let xid = format!("'{}'", system.db.name());
+    system.sql("INSERT INTO t VALUES (1, 1)");
+    system.sql(&format!("XA START {xid}; UPDATE t SET n = 2; XA END {xid}; XA PREPARE {xid}"));
+    // So it is where the server dies after it has logged the prepare.
+    let unlogged = format!("SET sql_log_bin = 0; XA ROLLBACK {xid}");
+    eventually(|| system.db.connect().execute(&unlogged).is_ok());
+    system.sql("UPDATE t SET n = 3");
+    system.request(&[], None).unwrap();
+    assert_eq!(system.run(), ["c t(1,1)", "u t(1,1)(1,3)", "t t; r t(1,3)"]);
+}
+
+#[test]
+fn a_second_outcome_of_one_transaction_doubles_nothing_and_has_the_tables_sent_anew() {
+    let server = Server::start(Kind::MariaDb, &[]);
+    let mut system = System::on(&server, TABLE);
+    system.install(|_| {}).unwrap();
+    let xid = prepare(&system, 1);
+    system.sql("FLUSH BINARY LOGS");
+    end(&system, "COMMIT", &xid);
+    system.sql("FLUSH BINARY LOGS");
+    assert_eq!(system.run(), ["c t(1)"]);
+    // So it is where the server dies after it has logged the commit, and comes back with it prepared.
+    for (how, rows) in [("COMMIT", "t t; r t(1)"), ("ROLLBACK", "t t")] {
+        system.sql(&format!(
+            "SET sql_log_bin = 0; DELETE FROM t; XA START {xid}; INSERT INTO t VALUES (1); XA END {xid}; XA PREPARE {xid}"
+        ));
+        end(&system, how, &xid);
+        assert_eq!(system.run(), [rows]);
+    }
+}

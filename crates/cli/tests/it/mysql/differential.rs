@@ -75,7 +75,7 @@ fn try_faults(kind: Kind) {
         application.stop.store(true, Relaxed);
         assert!(outcome.is_ok(), "with seed {seed}");
     });
-    commit_prepared(&mut db.connect());
+    end_prepared(&mut db.connect());
     site.ok("tjnl run --once");
     compare(&site, &mut db.connect());
     for (table, _) in KEYS {
@@ -119,7 +119,7 @@ fn cause_faults(
                 run = site.spawn("tjnl run");
             }
         }
-        commit_prepared(&mut application.db.connect());
+        end_prepared(&mut application.db.connect());
     }
 }
 
@@ -151,7 +151,7 @@ impl Application<'_> {
             body += &format!("SAVEPOINT s; {}; {undo}", self.statement(rng));
         }
         let end = if rng.u32(..8) == 0 { "ROLLBACK" } else { "COMMIT" };
-        let xid = format!("'x{}'", rng.u64(..));
+        let xid = format!("'{end} {}'", rng.u64(..));
         match rng.u32(..60) {
             0 => "TRUNCATE trail".to_owned(),
             1..10 => {
@@ -200,9 +200,11 @@ fn cut_connections(session: &mut Connection) {
 }
 
 /// Does a transaction manager's work after a crash. A writer may get to one of them first.
-fn commit_prepared(session: &mut Connection) {
+fn end_prepared(session: &mut Connection) {
     for prepared in session.query("XA RECOVER").unwrap() {
-        let _ = session.execute(&format!("XA COMMIT '{}'", prepared.text(3).unwrap()));
+        let xid = prepared.text(3).unwrap();
+        let (decided, _) = xid.split_once(' ').unwrap();
+        let _ = session.execute(&format!("XA {decided} '{xid}'"));
     }
 }
 
