@@ -16,6 +16,16 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "share/zsh/site-functions/_tjnl"),
 ];
 const DOC: &str = "share/doc/tjnl";
+/// The archive takes all that the README's links lead to. These files must be among that.
+const NEEDED_DOCS: [&str; 7] = [
+    "CHANGELOG.md",
+    "CONTRIBUTING.md",
+    "LICENSE-APACHE",
+    "LICENSE-MIT",
+    "docs/concepts.md",
+    "docs/guide/files.md",
+    "docs/samples/tjnl@.service",
+];
 
 /// Takes the commands from `bin_dir`, or else makes a release build.
 pub(crate) fn run(bin_dir: Option<&str>) -> Result<()> {
@@ -88,7 +98,7 @@ fn try_out(archive: &Path, name: &str) -> Result<()> {
         ensure!(shown.trim() == format!("{program} {VERSION}"), "{program} says it is {shown:?}");
         ensure!(top.join(format!("share/man/man1/{program}.1")).is_file(), "{program} has no page");
     }
-    for file in ["LICENSE-APACHE", "LICENSE-MIT", "docs/samples/tjnl@.service"] {
+    for file in NEEDED_DOCS {
         ensure!(top.join(DOC).join(file).is_file(), "no link leads to {file}, so it is left out");
     }
     let shown = run("tjnl", "demo shop")?;

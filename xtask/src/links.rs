@@ -42,13 +42,25 @@ fn follow(root: &Path) -> Result<(BTreeSet<PathBuf>, Vec<String>)> {
             }
         }
     }
-    for entry in root.join("docs").read_dir()? {
-        let page = Path::new("docs").join(entry?.file_name());
-        if is_page(&page) && !files.contains(&page) {
-            faults.push(format!("no link leads to {}", page.display()));
-        }
+    for page in pages_under(root, Path::new("docs"))?.difference(&files) {
+        faults.push(format!("no link leads to {}", page.display()));
     }
     Ok((files, faults))
+}
+
+/// The pages in `dir` and in the directories below it. All these paths are relative to `root`.
+fn pages_under(root: &Path, dir: &Path) -> Result<BTreeSet<PathBuf>> {
+    let mut pages = BTreeSet::new();
+    for entry in root.join(dir).read_dir()? {
+        let entry = entry?;
+        let path = dir.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            pages.extend(pages_under(root, &path)?);
+        } else if is_page(&path) {
+            pages.insert(path);
+        }
+    }
+    Ok(pages)
 }
 
 fn is_page(path: &Path) -> bool {
@@ -81,18 +93,22 @@ mod tests {
     fn missing_files_and_headings_and_lone_pages_are_found() -> Result<()> {
         let dir = tempfile::tempdir()?;
         let root = dir.path().canonicalize()?;
-        fs::create_dir(root.join("docs"))?;
+        fs::create_dir_all(root.join("docs/guide/deep"))?;
         fs::write(root.join("README.md"), "# Top\n[a](docs/a.md#the-run-key) [b](docs/b.md)")?;
         let page = "## The `[[run]]` key\n```sh\n# fenced [c](c.md)\n```\n\
-                    [up](../README.md#top), [in](#fenced-ccmd), [out](https://example.com/x)";
+                    [up](../README.md#top), [in](#fenced-ccmd), [out](https://example.com/x), \
+                    [down](guide/d.md)";
         fs::write(root.join("docs/a.md"), page)?;
+        fs::write(root.join("docs/guide/d.md"), "[up](../a.md)")?;
+        fs::write(root.join("docs/guide/deep/lone.md"), "")?;
         fs::write(root.join("docs/lone.md"), "")?;
 
         let (files, faults) = follow(&root)?;
-        assert_eq!(files, ["README.md", "docs/a.md"].map(PathBuf::from).into());
+        assert_eq!(files, ["README.md", "docs/a.md", "docs/guide/d.md"].map(PathBuf::from).into());
         let expected = [
             "README.md: docs/b.md is no file",
             "docs/a.md: #fenced-ccmd is no heading",
+            "no link leads to docs/guide/deep/lone.md",
             "no link leads to docs/lone.md",
         ];
         assert_eq!(faults, expected);
