@@ -12,6 +12,8 @@ mod damage;
 mod faults;
 mod feed;
 mod formats;
+#[cfg(feature = "sqlite")]
+mod guide;
 mod harness;
 mod hooks;
 mod limits;
@@ -23,6 +25,8 @@ mod mysql;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod on_gap;
 mod operations;
+#[cfg(feature = "sqlite")]
+mod pages;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod queues;

@@ -9,21 +9,20 @@ use serde_json::{Value, json};
 use tjnl_testkit::postgres::Cluster;
 
 use crate::harness::{Ran, Running, Site, eventually, json_lines};
+use crate::pages::{self, Terminal};
 
 const README: &str = include_str!("../../../../README.md");
 
 /// Keeps count of the commands, in blocks or in the text, that have not been run.
 struct Reader {
     left: BTreeSet<&'static str>,
-    environment: Vec<(&'static str, String)>,
-    _programs: Site,
+    terminal: Terminal,
 }
 
 /// The lines of each block in this language, without their comments.
 fn blocks(language: &str) -> Vec<Vec<&'static str>> {
-    let fenced = README.split("```").skip(1).step_by(2);
-    let blocks = fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
     let command = |line: &'static str| line.split(" # ").next().unwrap().trim_end();
+    let blocks = pages::blocks(README, language).into_iter();
     blocks.map(|block| block.lines().map(command).collect()).collect()
 }
 
@@ -36,14 +35,10 @@ impl Reader {
         let is_command = |span: &&str| ["tjnl ", "cargo "].iter().any(|s| span.starts_with(s));
         let left = spans.filter(is_command).chain(blocks("sh").concat()).collect();
 
-        // Not the build's own directory, whose other programs would hide those of the system.
-        let programs = Site::new();
-        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_tjnl"), programs.path("tjnl")).unwrap();
-        let path = format!("{}:{}", programs.path("").display(), std::env::var("PATH").unwrap());
-        let port = Cluster::shared().port().to_string();
-        let environment =
-            vec![("PATH", path), ("PGHOSTADDR", "127.0.0.1".into()), ("PGPORT", port)];
-        Self { left, environment, _programs: programs }
+        let mut terminal = Terminal::new();
+        terminal.set("PGHOSTADDR", "127.0.0.1");
+        terminal.set("PGPORT", &Cluster::shared().port().to_string());
+        Self { left, terminal }
     }
 
     #[track_caller]
@@ -54,9 +49,7 @@ impl Reader {
 
     fn spawn(&mut self, site: &Site, line: &str) -> Running {
         self.tick(line);
-        let mut sh = Command::new("sh");
-        sh.args(["-c", &format!("exec {line}")]).current_dir(site.path(""));
-        Running::start(sh.envs(self.environment.clone()).env_remove("TJNL_CONFIG"))
+        self.terminal.spawn(site, &format!("exec {line}"))
     }
 
     fn run(&mut self, site: &Site, line: &str) -> Ran {
@@ -75,7 +68,7 @@ fn every_command_does_what_the_readme_says() {
     assert!(reader.left.is_empty(), "no test runs {:?}", reader.left);
 }
 
-/// A test cannot run the four cargo commands: two make a release build, and two run this test. It
+/// A test cannot run the three cargo commands: two make a release build, and one runs this test. It
 /// checks instead that cargo resolves them to the programs that it does run.
 fn installing(reader: &mut Reader, block: &[&str]) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap();
@@ -102,9 +95,6 @@ fn installing(reader: &mut Reader, block: &[&str]) {
 
     assert!(std::fs::read_to_string(root.join(".ci/run")).unwrap().contains("cargo xtask test"));
     reader.tick("cargo xtask test");
-    let xtask = std::fs::read_to_string(root.join("xtask/src/main.rs")).unwrap();
-    assert!(xtask.contains(r#"["test", "--quick"] =>"#));
-    reader.tick("cargo xtask test --quick");
 }
 
 fn first_use(reader: &mut Reader, block: &[&str]) -> Site {

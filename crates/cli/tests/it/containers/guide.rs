@@ -10,9 +10,7 @@ use crate::harness::{Running, Site, eventually};
 const PAGE: &str = include_str!("../../../../../docs/containers.md");
 
 fn blocks<const COUNT: usize>(language: &str) -> [&'static str; COUNT] {
-    let fenced = PAGE.split("```").skip(1).step_by(2);
-    let blocks = fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
-    blocks.collect::<Vec<_>>().try_into().unwrap()
+    crate::pages::blocks(PAGE, language).try_into().unwrap()
 }
 
 /// The script's last command takes the shell's place, so that it gets the signals.

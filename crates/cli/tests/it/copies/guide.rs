@@ -1,11 +1,8 @@
 //! The commands of docs/warehouse.md, run as they are printed.
 
-use std::process::Command;
-
-use tjnl_testkit::postgres::programs;
-
 use super::{Pair, rows};
-use crate::harness::{Ran, Running};
+use crate::harness::Ran;
+use crate::pages::{self, Terminal};
 
 const PAGE: &str = include_str!("../../../../../docs/warehouse.md");
 
@@ -13,26 +10,18 @@ const PAGE: &str = include_str!("../../../../../docs/warehouse.md");
 pub(super) fn blocks<const BEFORE: usize, const IN: usize>(
     language: &str,
 ) -> ([&'static str; BEFORE], [&'static str; IN]) {
-    let of = |text: &'static str| -> Vec<_> {
-        let fenced = text.split("```").skip(1).step_by(2);
-        fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
-    };
+    let of = |text| pages::blocks(text, language);
     let (guide, recipe) = PAGE.split_once("## Other warehouses").unwrap();
     (of(guide).try_into().unwrap(), of(recipe).try_into().unwrap())
 }
 
 impl Pair {
     pub(super) fn shell(&self, script: &str) -> Ran {
-        // Not the build's own directory, whose other programs would hide those of the system.
-        let ours = self.site.path("bin");
-        if std::fs::create_dir(&ours).is_ok() {
-            std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_tjnl"), ours.join("tjnl")).unwrap();
+        let mut terminal = Terminal::new();
+        for (name, url) in ["SHOP", "WAREHOUSE"].iter().zip(&self.urls) {
+            terminal.set(name, url);
         }
-        let others = std::env::var("PATH").unwrap();
-        let mut sh = Command::new("sh");
-        sh.env("PATH", format!("{}:{}:{others}", ours.display(), programs().display()));
-        sh.envs(["SHOP", "WAREHOUSE"].iter().zip(&self.urls)).env_remove("TJNL_CONFIG");
-        Running::start(sh.args(["-ec", script]).current_dir(self.site.path(""))).wait()
+        terminal.run(&self.site, script)
     }
 }
 

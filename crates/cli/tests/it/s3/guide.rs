@@ -12,10 +12,7 @@ const PAGE: &str = include_str!("../../../../../docs/object-storage.md");
 fn the_commands_need_only_the_policy_and_duckdb_reads_what_they_publish() {
     let (site, bucket) = (Site::new(), Store::shared_bucket());
     let page = PAGE.replace("ledgers", &bucket.name);
-    let blocks = |language: &str| -> Vec<_> {
-        let fenced = page.split("```").skip(1).step_by(2);
-        fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
-    };
+    let blocks = |language| crate::pages::blocks(&page, language);
     let session = bucket.session(blocks("json")[0]);
     let run = |line: &str| {
         Running::start(site.command(line).envs(variables(bucket.port)).envs(session.clone())).wait()
