@@ -44,7 +44,7 @@ const ALLOWED: &[(&str, May)] = &[
     ("source-feed", May::Use(&["model", "text"])),
     ("source-sqlite", May::Use(&["model"])),
     ("source-postgres", May::Use(&["endpoint", "model", "pg-connect"])),
-    ("source-mssql", May::Use(&["endpoint", "model"])),
+    ("source-mssql", May::Use(&["endpoint", "model", "net"])),
     (
         "source-mysql",
         May::Use(&["endpoint", "model", "mysql-binlog", "mysql-connect", "mysql-rows"]),

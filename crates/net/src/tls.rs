@@ -20,7 +20,7 @@ pub struct Tls {
     pub roots: Roots,
     /// Files of revoked certificates. With any, each authority in the chain needs a current list.
     pub revocation_lists: Vec<PathBuf>,
-    /// Whether the certificate must name the host.
+    /// Whether the certificate must name the host. A pinned one need not.
     pub checks_name: bool,
     /// The files of the client's certificate and of its private key.
     pub identity: Option<(PathBuf, PathBuf)>,
@@ -37,6 +37,9 @@ pub enum Roots {
     System,
     /// Those in these files.
     Files(Vec<PathBuf>),
+    /// Only a server that shows this very certificate, whatever its dates and its issuer. Another is
+    /// refused with [`ApplicationVerificationFailure`](rustls::CertificateError::ApplicationVerificationFailure).
+    Pinned(CertificateDer<'static>),
 }
 
 /// Why the settings cannot be used.
@@ -78,6 +81,7 @@ impl Tls {
         let trusted = match &self.roots {
             Roots::Unchecked => None,
             Roots::System => Some(rustls_native_certs::load_native_certs().certs),
+            Roots::Pinned(certificate) => Some(vec![certificate.clone()]),
             Roots::Files(files) => {
                 let each = files.iter().map(|file| certificates(file));
                 Some(each.collect::<Result<Vec<_>, _>>()?.concat())
@@ -87,7 +91,15 @@ impl Tls {
         roots.add_parsable_certificates(trusted.iter().flatten().cloned());
         let revocation = self.revocation(&roots, provider)?;
         let algorithms = provider.signature_verification_algorithms;
-        Ok(Verifier { trusted, roots, revocation, checks_name: self.checks_name, algorithms })
+        let is_pinned = matches!(self.roots, Roots::Pinned(_));
+        Ok(Verifier {
+            trusted,
+            is_pinned,
+            roots,
+            revocation,
+            checks_name: self.checks_name,
+            algorithms,
+        })
     }
 
     fn revocation(

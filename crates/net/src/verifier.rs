@@ -21,6 +21,8 @@ use x509_cert::{Certificate, Version};
 #[derive(Debug)]
 pub(crate) struct Verifier {
     pub(crate) trusted: Option<Vec<CertificateDer<'static>>>,
+    /// Whether the server must show one of the trusted certificates itself, and nothing else counts.
+    pub(crate) is_pinned: bool,
     pub(crate) roots: RootCertStore,
     /// With revocation lists, the web's rules hold for the chain.
     pub(crate) revocation: Option<Arc<WebPkiServerVerifier>>,
@@ -79,6 +81,12 @@ impl ServerCertVerifier for Verifier {
         let Some(trusted) = &self.trusted else {
             return Ok(ServerCertVerified::assertion());
         };
+        if self.is_pinned {
+            return match trusted.iter().any(|pinned| pinned == certificate) {
+                true => Ok(ServerCertVerified::assertion()),
+                false => Err(CertificateError::ApplicationVerificationFailure.into()),
+            };
+        }
         let fields = parse(certificate)?;
         let parsed = || ParsedCertificate::try_from(certificate);
         let vouches = |root: &CertificateDer<'_>| {

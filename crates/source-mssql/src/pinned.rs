@@ -10,11 +10,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, SignatureScheme, StreamOwned};
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{CertificateError, ClientConnection, StreamOwned};
+use tjnl_net::{Roots, Tls};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 pub(crate) const PRELOGIN: u8 = 0x12;
@@ -42,17 +41,15 @@ impl Pinned {
         mut socket: TcpStream,
         certificate: CertificateDer<'static>,
     ) -> io::Result<Self> {
-        let invalid = |error| io::Error::new(io::ErrorKind::InvalidData, error);
-        let provider = provider();
-        let verifier =
-            Verifier { certificate, algorithms: provider.signature_verification_algorithms };
-        // A handshake inside TDS packets goes no further than TLS 1.2.
-        let config = ClientConfig::builder_with_provider(Arc::new(provider))
-            .with_protocol_versions(&[&rustls::version::TLS12])
-            .map_err(invalid)?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier))
-            .with_no_client_auth();
+        let settings = Tls {
+            roots: Roots::Pinned(certificate),
+            revocation_lists: Vec::new(),
+            checks_name: false,
+            identity: None,
+            // A handshake inside TDS packets goes no further than TLS 1.2.
+            versions: vec![&rustls::version::TLS12],
+        };
+        let config = settings.load().map_err(invalid)?;
         let name = ServerName::from(socket.peer_addr()?.ip());
         let mut tls = ClientConnection::new(Arc::new(config), name).map_err(invalid)?;
         socket.write_all(&packet(PRELOGIN, &prelogin(ENCRYPT_REQUIRED)))?;
@@ -63,9 +60,20 @@ impl Pinned {
     }
 }
 
-#[allow(deprecated, reason = "it lacks post-quantum key exchange, and so does TLS 1.2")]
-pub(crate) fn provider() -> crypto::CryptoProvider {
-    crypto::ring::default_provider()
+fn invalid(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, error)
+}
+
+fn refusal(error: rustls::Error) -> io::Error {
+    match error {
+        rustls::Error::InvalidCertificate(CertificateError::ApplicationVerificationFailure) => {
+            invalid(
+                "its certificate is not the one in ca_file, nor one that this has issued for this host and \
+             that is valid today",
+            )
+        }
+        error => invalid(error),
+    }
 }
 
 /// Runs a TLS handshake inside PRELOGIN packets.
@@ -87,7 +95,7 @@ pub(crate) fn shake_hands<Side>(
         let received = read_packet(socket)?;
         let mut rest = received.as_slice();
         while tls.read_tls(&mut rest)? > 0 {
-            tls.process_new_packets().map_err(|e| io::Error::new(io::ErrorKind::InvalidData, e))?;
+            tls.process_new_packets().map_err(refusal)?;
             if rest.is_empty() {
                 break;
             }
@@ -152,51 +160,5 @@ impl AsyncWrite for Pinned {
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.poll_flush(context)
-    }
-}
-
-#[derive(Debug)]
-struct Verifier {
-    certificate: CertificateDer<'static>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        presented: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let other = "its certificate is not the one in ca_file, nor one that this has issued for \
-            this host and that is valid today";
-        match *presented == self.certificate {
-            true => Ok(ServerCertVerified::assertion()),
-            false => Err(rustls::Error::General(other.into())),
-        }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
     }
 }

@@ -64,7 +64,9 @@ fn ca_file_may_hold_a_self_signed_certificate_with_no_alternative_name() {
         (params.self_signed(&key).unwrap(), key)
     });
     let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-    let config = ServerConfig::builder_with_provider(Arc::new(pinned::provider()))
+    #[allow(deprecated, reason = "it lacks post-quantum key exchange, and so does TLS 1.2")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(Arc::new(provider))
         .with_protocol_versions(&[&rustls::version::TLS12])
         .unwrap()
         .with_no_client_auth()
