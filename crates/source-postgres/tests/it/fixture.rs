@@ -2,14 +2,15 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use tjnl_model::admin::{Admin, Finding, Install, Installed, Owner, SnapshotRequest};
+use tjnl_model::admin::{Admin, Install, Installed, Owner, SnapshotRequest};
 use tjnl_model::scope::Scope;
 use tjnl_model::source::Source;
-use tjnl_model::{Fault, Table, TableChange, Value};
+use tjnl_model::{Fault, TableChange};
 use tjnl_pg_connect::postgres::{Client, NoTls, SimpleQueryMessage};
 use tjnl_source_postgres::PostgresAdmin;
+use tjnl_testkit::Recorder;
 use tjnl_testkit::postgres::Cluster;
-use tjnl_testkit::{OwnedChange, OwnedValue, Recorded, Recorder};
+pub(crate) use tjnl_testkit::source_contract::runs::{assert_has, eventually, lines_of};
 
 pub(crate) struct System<'a> {
     pub(crate) cluster: &'a Cluster,
@@ -103,11 +104,7 @@ impl<'a> System<'a> {
     }
 
     pub(crate) fn install(&mut self, set: impl FnOnce(&mut Install)) -> Result<Installed, Fault> {
-        let mut options = Install::default();
-        set(&mut options);
-        let installed = self.admin.install(&options)?;
-        self.journal.position = Some(installed.position.clone());
-        Ok(installed)
+        self.journal.install(&mut self.admin, set)
     }
 
     pub(crate) fn request(&mut self, tables: &[&str], queue: Option<&str>) -> Result<(), Fault> {
@@ -118,17 +115,12 @@ impl<'a> System<'a> {
     }
 
     pub(crate) fn open(&mut self) -> Result<Box<dyn Source>, Fault> {
-        self.journal.forget_uncommitted();
-        self.admin.open(self.journal.position.as_ref().unwrap())
+        self.journal.reopen(&mut self.admin)
     }
 
     /// One run of capture. Each transaction or checkpoint that it brought is a line.
     pub(crate) fn try_run(&mut self) -> Result<Vec<String>, Fault> {
-        let mut source = self.open()?;
-        self.journal.read_until(&mut *source, |_, batch| {
-            self.stale.clone_from(&batch.stale_tables);
-            batch.caught_up
-        })?;
+        self.stale = self.journal.run_once(&mut self.admin)?;
         Ok(self.take_lines())
     }
 
@@ -138,14 +130,7 @@ impl<'a> System<'a> {
     }
 
     pub(crate) fn take_lines(&mut self) -> Vec<String> {
-        let line = |entry| match entry {
-            Recorded::Checkpoint(checkpoint) => format!("checkpoint {checkpoint}"),
-            Recorded::Transaction(changes, commit) => {
-                let queue = commit.only_queue.map(|queue| format!(" for {queue}"));
-                changes.iter().map(show).collect::<Vec<_>>().join("; ") + &queue.unwrap_or_default()
-            }
-        };
-        self.journal.entries.drain(..).map(line).collect()
+        self.journal.take_lines()
     }
 
     pub(crate) fn status(&mut self) -> String {
@@ -160,28 +145,6 @@ impl Drop for System<'_> {
     }
 }
 
-pub(crate) fn lines_of(findings: &[Finding]) -> String {
-    let line = |f: &Finding| {
-        format!("{:?}: {} {}\n", f.severity, f.message, f.remedy.as_deref().unwrap_or(""))
-    };
-    findings.iter().map(line).collect()
-}
-
-#[track_caller]
-pub(crate) fn assert_has(text: impl ToString, words: &str) {
-    let text = text.to_string();
-    assert!(text.contains(words), "{words:?} is not in: {text}");
-}
-
-#[track_caller]
-pub(crate) fn eventually(mut condition: impl FnMut() -> bool) {
-    let start = std::time::Instant::now();
-    while !condition() {
-        assert!(start.elapsed().as_secs() < 120, "it never happened");
-        std::thread::sleep(std::time::Duration::from_millis(20));
-    }
-}
-
 fn last_value(client: &mut Client, sql: &str) -> String {
     let messages = client.simple_query(sql).unwrap();
     let value = messages.iter().rev().find_map(|message| match message {
@@ -189,18 +152,4 @@ fn last_value(client: &mut Client, sql: &str) -> String {
         _ => None,
     });
     value.unwrap_or_default().to_owned()
-}
-
-fn show((table, change): &(Table, OwnedChange)) -> String {
-    let letter = change.operation().letter();
-    let cell = |value: &OwnedValue| match value.value() {
-        Value::Int(n) => n.to_string(),
-        Value::Text(text) if text.len() > 100 => format!("{} bytes", text.len()),
-        Value::Text(text) => text.to_owned(),
-        other => format!("{other:?}"),
-    };
-    let row =
-        |row: &[OwnedValue]| format!("({})", row.iter().map(cell).collect::<Vec<_>>().join(","));
-    let rows: String = change.old_row().into_iter().chain(change.new_row()).map(row).collect();
-    format!("{letter} {}{rows}", table.name())
 }

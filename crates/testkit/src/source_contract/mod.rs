@@ -5,6 +5,8 @@
 //!
 //! - `interleaving`, if two transactions can be open at once;
 //! - `database`, if there are rows from before capture, and snapshots. It needs [`Database`].
+//!
+//! For a database server, implement [`DatabaseServer`] instead, which gives both.
 
 pub mod database;
 pub mod interleaving;
@@ -12,10 +14,13 @@ pub mod runs;
 pub mod serial;
 
 mod expect;
+mod server;
 
 use tjnl_model::Checkpoint;
 use tjnl_model::admin::SnapshotRequest;
 use tjnl_model::source::Source;
+
+pub use self::server::DatabaseServer;
 
 /// Something to capture from, and the application that writes to it. Its methods panic on failure.
 pub trait Harness: Sized {
