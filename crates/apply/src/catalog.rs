@@ -113,6 +113,18 @@ impl TableRecord {
             && self.writer.1.eq_ignore_ascii_case(&id.queue)
     }
 
+    /// Whether the table is in the target, and is not empty.
+    pub(crate) fn has_rows(&self, session: &mut dyn Session) -> Result<bool, Fault> {
+        let mut has_rows = false;
+        if session.describe(&self.table.name)?.is_some() {
+            session.scan(&self.table, &mut |_| {
+                has_rows = true;
+                Ok(())
+            })?;
+        }
+        Ok(has_rows)
+    }
+
     pub(crate) fn write(
         &self,
         session: &mut dyn Session,

@@ -7,6 +7,7 @@ use tjnl_model::time::Timestamp;
 use tjnl_model::{Checkpoint, Fault, FaultKind, Operation, Remedy, some_of};
 
 use crate::bookkeeping::{CATALOG_TABLE, POSITION_TABLE, home_schema};
+use crate::cascades;
 use crate::catalog::TableRecord;
 use crate::position::{AwaitedTable, Position};
 use crate::resends::Resends;
@@ -88,7 +89,7 @@ impl Database {
         let mut left_out = Vec::new();
         for record in TableRecord::read_all(&mut **session, home.as_deref())? {
             let is_resent = resends.0.contains_key(&record.source);
-            if record.is_written_by(&id) && !is_resent && has_rows(&mut **session, &record)? {
+            if record.is_written_by(&id) && !is_resent && record.has_rows(&mut **session)? {
                 left_out.push(record.table.name);
             }
         }
@@ -272,8 +273,9 @@ impl Destination for Database {
     fn prepare(&mut self, batch: &Batch) -> Result<Intent, Fault> {
         refuse_unsuitable(batch, &self.settings.id.queue)?;
         let Batch { summary, messages, .. } = batch;
-        let (Schema { session, settings, home, .. }, _, batch) = self.open_batch()?;
+        let (Schema { session, settings, home, .. }, records, batch) = self.open_batch()?;
         batch.rows.flush(session)?;
+        cascades::check(session, records, batch.rows.tables_from_mysql(), &batch.position.awaited)?;
         let position = &mut batch.position;
         position.batch = summary.batch;
         position.next_message = messages.end;
@@ -356,15 +358,4 @@ fn refuse_unsuitable(batch: &Batch, queue: &str) -> Result<(), Fault> {
         false => return Ok(()),
     };
     Err(Fault::new(FaultKind::Failed, format!("queue {queue} has {problem}")))
-}
-
-fn has_rows(session: &mut dyn Session, record: &TableRecord) -> Result<bool, Fault> {
-    let mut has_rows = false;
-    if session.describe(&record.table.name)?.is_some() {
-        session.scan(&record.table, &mut |_| {
-            has_rows = true;
-            Ok(())
-        })?;
-    }
-    Ok(has_rows)
 }

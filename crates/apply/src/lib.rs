@@ -19,6 +19,7 @@ pub mod target;
 
 mod applier;
 mod bookkeeping;
+mod cascades;
 mod catalog;
 mod catch_up;
 mod database;

@@ -2,6 +2,8 @@
 
 use tjnl_model::{Column, Table};
 
+use crate::cascades::split_type;
+
 /// It says how to read a column's `source_type`, and which values to expect there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -33,8 +35,8 @@ impl Origin {
         match name.split_once(' ') {
             _ if name.is_empty() => (Self::Undeclared, name),
             _ if table.schema().is_some() => (Self::Other, name),
-            Some(("mysql", name)) => (Self::MySql, name),
-            Some(("mariadb", name)) => (Self::MariaDb, name),
+            Some(("mysql", name)) => (Self::MySql, split_type(name).0),
+            Some(("mariadb", name)) => (Self::MariaDb, split_type(name).0),
             _ => (Self::Sqlite, name),
         }
     }

@@ -8,6 +8,7 @@ use tjnl_model::{
 };
 
 use crate::bookkeeping::{CATALOG_TABLE, OWN_TABLES};
+use crate::cascades;
 use crate::catalog::{TableRecord, Taken};
 use crate::names::SourceName;
 use crate::origin::is_from_mysql;
@@ -53,6 +54,11 @@ impl Schema<'_> {
             None if known.is_none() || is_truncate => {
                 if self.settings.cascades && !self.settings.adopt && is_from_mysql(row.table) {
                     return Err(cannot_cascade(&record.table.name));
+                }
+                if known.is_none()
+                    && let Some(key) = cascades::keys_of(row.table)?.first()
+                {
+                    return Err(key.stop(&record));
                 }
                 record.is_adopted = false;
                 record.left_columns.clear();
@@ -284,7 +290,7 @@ fn column_named<'a>(table: &'a Table, name: &str) -> Option<&'a Column> {
 }
 
 fn type_of(column: &Column) -> (ColumnType, &str) {
-    (column.column_type, &column.source_type)
+    (column.column_type, cascades::split_type(&column.source_type).0)
 }
 
 fn failed(text: String) -> Fault {

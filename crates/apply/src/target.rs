@@ -96,6 +96,12 @@ pub trait Session: Send {
     /// written or read, and again after the table is made or altered.
     fn describe(&mut self, name: &TableName) -> Result<Option<Description>, Fault>;
 
+    /// The foreign keys that a table has, and none if it is missing. With this default, a copy stops at
+    /// any table whose source leaves its cascades to the target.
+    fn foreign_keys(&mut self, _table: &TableName) -> Result<Vec<ForeignKey>, Fault> {
+        Ok(Vec::new())
+    }
+
     /// Makes a table with these columns and their key, and its schema if that is missing. It has no
     /// other constraint, and only the key's columns may refuse NULL.
     fn create_table(&mut self, table: &CopiedTable) -> Result<(), Fault>;
@@ -163,6 +169,21 @@ pub struct Description {
     pub has_triggers: bool,
     /// Whether it has a foreign key, or one refers to it.
     pub has_foreign_keys: bool,
+}
+
+/// A foreign key of a table in a target.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ForeignKey {
+    /// Its own columns.
+    pub columns: Vec<String>,
+    /// The table that it refers to.
+    pub parent: TableName,
+    /// The columns that it refers to, in the order of its own.
+    pub parent_columns: Vec<String>,
+    /// Its action on a delete, in the words of SQL: `CASCADE`, `SET NULL`, `NO ACTION` and so on.
+    pub on_delete: String,
+    /// Its action on an update.
+    pub on_update: String,
 }
 
 /// One step from a table's columns to its next ones. Drops come first, and a new key last.

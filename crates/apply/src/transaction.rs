@@ -1,6 +1,6 @@
 //! The rows of one batch, on their way into one transaction of the target.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
 use tjnl_model::encode::Row;
@@ -8,6 +8,7 @@ use tjnl_model::{Fault, FaultKind, Operation, TableId};
 
 use crate::catalog::{TableRecord, Taken};
 use crate::names::SourceName;
+use crate::origin::is_from_mysql;
 use crate::schema::Schema;
 use crate::table_writer::{Halt, Place, TableWriter};
 use crate::target::Session;
@@ -89,6 +90,12 @@ impl Transaction {
     /// Writes all that waits.
     pub(crate) fn flush(&mut self, session: &mut dyn Session) -> Result<(), Fault> {
         self.try_flush(session).map_err(Halt::into_fault)
+    }
+
+    /// Those of the tables that it has written which come from MySQL or MariaDB.
+    pub(crate) fn tables_from_mysql(&self) -> BTreeSet<SourceName> {
+        let records = self.writers.iter().map(|writer| &writer.record);
+        records.filter(|it| is_from_mysql(&it.table.source)).map(|it| it.source.clone()).collect()
     }
 
     fn release_cascade(

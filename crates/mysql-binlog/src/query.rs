@@ -182,12 +182,12 @@ fn after_failure(statement: Statement) -> Statement {
             alterations.push(failed);
             Statement::Alter(name, alterations)
         }
-        Statement::Create(creation) => Statement::Unclear { names: vec![creation.name] },
-        Statement::Drop(names) => Statement::Unclear { names },
+        Statement::Create(creation) => Statement::unclear(vec![creation.name]),
+        Statement::Drop(names) => Statement::unclear(names),
         Statement::Rename(pairs) => {
-            Statement::Unclear { names: pairs.into_iter().flat_map(<[_; 2]>::from).collect() }
+            Statement::unclear(pairs.into_iter().flat_map(<[_; 2]>::from).collect())
         }
-        Statement::DropDatabase(_) => Statement::UNCLEAR,
+        Statement::DropDatabase(_) => Statement::unclear(Vec::new()),
         statement => statement,
     }
 }

@@ -52,6 +52,8 @@ pub enum Statement {
     Unclear {
         /// All the tables that it may touch, or none if they are not all known.
         names: Vec<Name>,
+        /// Whether its text could not be read, and has the words that rename a column.
+        may_rename_columns: bool,
     },
     /// It may write rows that the log does not give. All else that is not understood is this.
     Writes {
@@ -131,7 +133,11 @@ pub enum Alteration {
 
 impl Statement {
     pub(crate) const NOT_UNDERSTOOD: Statement = Statement::Writes { names: Vec::new() };
-    pub(crate) const UNCLEAR: Statement = Statement::Unclear { names: Vec::new() };
+
+    /// One that is known to rename no column.
+    pub(crate) fn unclear(names: Vec<Name>) -> Statement {
+        Statement::Unclear { names, may_rename_columns: false }
+    }
 }
 
 impl Alteration {

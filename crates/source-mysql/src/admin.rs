@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use tjnl_endpoint::SecretUrl;
-use tjnl_model::admin::{Admin, Finding, Install, Installed, Lag, Owner, SnapshotRequest};
+use tjnl_model::admin::{
+    Admin, Finding, Install, Installed, Lag, Owner, Severity, SnapshotRequest,
+};
 use tjnl_model::source::Source;
 use tjnl_model::view::{Barrier, View};
 use tjnl_model::{Checkpoint, Fault, FaultKind};
@@ -33,6 +35,8 @@ pub struct MysqlAdmin {
     last_checkpoint: Option<u64>,
     /// A session that holds the lock on the system's name.
     name_lock: Option<Connection>,
+    /// The last check, if it found no lack and no `install` has followed it. That need not repeat it.
+    passed: Option<Exclusions>,
 }
 
 impl MysqlAdmin {
@@ -45,11 +49,20 @@ impl MysqlAdmin {
     #[must_use]
     pub fn settings(mut self, settings: Settings) -> Self {
         self.site.settings = settings;
+        self.passed = None;
         self
     }
 
     pub(crate) fn at(site: Site) -> Self {
-        Self { site, last_snapshot: None, last_checkpoint: None, name_lock: None }
+        Self { site, last_snapshot: None, last_checkpoint: None, name_lock: None, passed: None }
+    }
+
+    fn check_all(&mut self, exclusions: Exclusions) -> Result<Vec<Finding>, Fault> {
+        self.passed = None;
+        let findings =
+            check::all(&mut self.site.connect_without_rights()?, &self.site, exclusions)?;
+        self.passed = findings.iter().all(|it| it.severity != Severity::Lack).then_some(exclusions);
+        Ok(findings)
     }
 
     /// Connects to write a request, unless the log would not bring it to capture as it was written.
@@ -72,12 +85,11 @@ impl MysqlAdmin {
 
 impl Admin for MysqlAdmin {
     fn check(&mut self) -> Result<Vec<Finding>, Fault> {
-        check::all(&mut self.site.connect_without_rights()?, &self.site, Exclusions::MustMatch)
+        self.check_all(Exclusions::MustMatch)
     }
 
     fn check_restart(&mut self, _: &[u8]) -> Result<Vec<Finding>, Fault> {
-        let sql = &mut self.site.connect_without_rights()?;
-        check::all(sql, &self.site, Exclusions::MayBeRemembered)
+        self.check_all(Exclusions::MayBeRemembered)
     }
 
     fn namesakes(&mut self) -> Result<Vec<Finding>, Fault> {
@@ -96,7 +108,7 @@ impl Admin for MysqlAdmin {
     }
 
     fn install(&mut self, options: &Install) -> Result<Installed, Fault> {
-        install::install(&self.site, options)
+        install::install(&self.site, options, self.passed.take())
     }
 
     fn open(&mut self, position: &[u8]) -> Result<Box<dyn Source>, Fault> {

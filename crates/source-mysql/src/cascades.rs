@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::json;
 use tjnl_model::Fault;
 use tjnl_mysql_binlog::{Name, Reference};
 use tjnl_mysql_connect::{Connection, Flavor, quote_name, quote_text};
@@ -13,10 +14,16 @@ const UNKNOWN_TABLE: u16 = 1146;
 
 /// For each table that has been looked at, the keys whose actions change it.
 #[derive(Default)]
-pub(crate) struct CascadeGraph(BTreeMap<String, Vec<Reference>>);
+pub(crate) struct CascadeGraph(BTreeMap<String, Vec<Key>>);
 
-/// What one foreign key does, by its table and its name: on a delete, and on an update.
-type Actions = BTreeMap<(String, String), (bool, bool)>;
+struct Key {
+    columns: Vec<String>,
+    reference: Reference,
+    actions: Actions,
+}
+
+/// What a foreign key does to the child on a delete, and on an update, if it changes it.
+type Actions = (Option<&'static str>, Option<&'static str>);
 
 impl CascadeGraph {
     /// The keys of these tables and of all their ancestors in the database, or of every table.
@@ -29,7 +36,7 @@ impl CascadeGraph {
         let (mut graph, mut next) = (BTreeMap::new(), names.to_vec());
         while !next.is_empty() {
             let found = keys_of(sql, site, Some(&next))?;
-            let parents = found.values().flatten().map(|key| &key.parent);
+            let parents = found.values().flatten().map(|key| &key.reference.parent);
             let parents = parents.filter(|parent| parent.database == site.database());
             let parents: BTreeSet<_> = parents.map(|parent| parent.table.clone()).collect();
             graph.extend(next.into_iter().map(|name| (name, Vec::new())));
@@ -39,8 +46,29 @@ impl CascadeGraph {
         Ok(Self(graph))
     }
 
-    pub(crate) fn reaching(&self, table: &str) -> &[Reference] {
-        self.0.get(table).map_or(&[], Vec::as_slice)
+    pub(crate) fn reaching(&self, table: &str) -> impl Iterator<Item = &Reference> {
+        self.0.get(table).into_iter().flatten().map(|key| &key.reference)
+    }
+
+    /// What follows a column's type in a child's layout, so that a copy can tell which keys its target
+    /// needs. It is empty for a table with none.
+    pub(crate) fn note_for_copies(&self, table: &str) -> String {
+        let Some(keys) = self.0.get(table).filter(|keys| !keys.is_empty()) else {
+            return String::new();
+        };
+        let described = |Key { columns, reference, actions }: &Key| {
+            json!({
+                "columns": columns,
+                "parent": reference.parent.table,
+                "parent_columns": reference.parent_columns,
+                "on_delete": actions.0,
+                "on_update": actions.1,
+            })
+        };
+        let list = serde_json::Value::from_iter(keys.iter().map(described)).to_string();
+        // Those who read a type end its name at a bracket, and look for "var" in all of it.
+        let list = list.replace('(', "\\u0028").replace('v', "\\u0076").replace('V', "\\u0056");
+        format!("(cascades {list})")
     }
 
     /// A table of another database from which a chain of cascades leads to this one.
@@ -62,10 +90,10 @@ fn keys_of(
     sql: &mut Connection,
     site: &Site,
     names: Option<&[String]>,
-) -> Result<BTreeMap<String, Vec<Reference>>, Fault> {
+) -> Result<BTreeMap<String, Vec<Key>>, Fault> {
     let query = format!(
         "SELECT table_name, constraint_name, referenced_table_schema, referenced_table_name,
-                referenced_column_name
+                referenced_column_name, column_name
          FROM information_schema.key_column_usage
          WHERE table_schema = {}{} AND referenced_table_name IS NOT NULL ORDER BY ordinal_position",
         quote_text(site.database()),
@@ -80,7 +108,7 @@ fn keys_of(
     for (table, rows) in columns {
         let definition =
             if listed.is_none() { definition(sql, site, &table)? } else { String::new() };
-        let mut keys: BTreeMap<&str, Reference> = BTreeMap::new();
+        let mut keys: BTreeMap<&str, Key> = BTreeMap::new();
         for row in &rows {
             let name = cell(row, 1);
             let key = keys.entry(name).or_insert_with(|| {
@@ -89,23 +117,28 @@ fn keys_of(
                     None => defined_actions(&definition, name),
                 };
                 // A key whose actions cannot be found is taken to have both.
-                let (on_delete, on_update) = actions.unwrap_or((true, true));
+                let actions = actions.unwrap_or((Some("CASCADE"), Some("CASCADE")));
+                let (on_delete, on_update) = (actions.0.is_some(), actions.1.is_some());
                 let parent = Name { database: cell(row, 2).into(), table: cell(row, 3).into() };
-                Reference { parent, parent_columns: Vec::new(), on_delete, on_update }
+                let reference =
+                    Reference { parent, parent_columns: Vec::new(), on_delete, on_update };
+                Key { columns: Vec::new(), reference, actions }
             });
-            key.parent_columns.push(cell(row, 4).to_owned());
+            key.reference.parent_columns.push(cell(row, 4).to_owned());
+            key.columns.push(cell(row, 5).to_owned());
         }
-        let keys = keys.into_values().filter(|key| key.on_delete || key.on_update);
+        let keys = keys.into_values().filter(|key| key.actions != (None, None));
         tables.insert(table, keys.collect());
     }
     Ok(tables)
 }
 
+/// By each key's table and name.
 fn listed_actions(
     sql: &mut Connection,
     site: &Site,
     names: Option<&[String]>,
-) -> Result<Actions, Fault> {
+) -> Result<BTreeMap<(String, String), Actions>, Fault> {
     let query = format!(
         "SELECT table_name, constraint_name, delete_rule, update_rule
          FROM information_schema.referential_constraints WHERE constraint_schema = {}{}",
@@ -114,7 +147,7 @@ fn listed_actions(
     );
     let entry = |row: Vec<_>| {
         let key = (cell(&row, 0).to_owned(), cell(&row, 1).to_owned());
-        (key, (changes_child(cell(&row, 2)), changes_child(cell(&row, 3))))
+        (key, (change_to_child(cell(&row, 2)), change_to_child(cell(&row, 3))))
     };
     Ok(grouped(sql, &query)?.into_values().flatten().map(entry).collect())
 }
@@ -128,18 +161,19 @@ fn definition(sql: &mut Connection, site: &Site, table: &str) -> Result<String, 
     }
 }
 
-fn defined_actions(definition: &str, key: &str) -> Option<(bool, bool)> {
+fn defined_actions(definition: &str, key: &str) -> Option<Actions> {
     let start = format!("\n  CONSTRAINT {} FOREIGN KEY ", quote_name(key));
     let (_, rest) = definition.split_once(&start)?;
     // Every second piece is inside a quoted name, which may hold any words and line ends.
     let keywords: String = rest.split('`').step_by(2).collect();
     let line = keywords.lines().next()?;
-    let acts = |event| line.split_once(event).is_some_and(|(_, action)| changes_child(action));
+    let acts = |event| line.split_once(event).and_then(|(_, action)| change_to_child(action));
     Some((acts(" ON DELETE "), acts(" ON UPDATE ")))
 }
 
-fn changes_child(action: &str) -> bool {
-    !action.starts_with("RESTRICT") && !action.starts_with("NO ACTION")
+/// The action with which a text starts, unless that leaves the child as it is.
+fn change_to_child(text: &str) -> Option<&'static str> {
+    ["CASCADE", "SET NULL", "SET DEFAULT"].into_iter().find(|action| text.starts_with(action))
 }
 
 #[cfg(test)]
@@ -153,6 +187,7 @@ mod tests {
             CONSTRAINT `b``` FOREIGN KEY (`p`) REFERENCES `x\n``y` (`id`) ON DELETE SET NULL,\n  \
             CONSTRAINT `c` FOREIGN KEY (`p`) REFERENCES `x` (`id`) ON DELETE NO ACTION ON UPDATE CASCADE\n)";
         let found = ["a", "b`", "c", "d"].map(|key| defined_actions(definition, key));
-        assert_eq!(found, [Some((false, false)), Some((true, false)), Some((false, true)), None]);
+        let (nulls, cascades) = ((Some("SET NULL"), None), (None, Some("CASCADE")));
+        assert_eq!(found, [Some((None, None)), Some(nulls), Some(cascades), None]);
     }
 }

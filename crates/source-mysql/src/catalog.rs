@@ -25,6 +25,8 @@ pub(crate) struct Described {
     pub(crate) problem: Option<Problem>,
     /// The foreign keys whose actions change it, unless the server logs what they do.
     pub(crate) cascades: Vec<Reference>,
+    /// What its layout says of those keys, where they are left to a copy's target. Otherwise it is empty.
+    pub(crate) note_for_copies: String,
     /// Whether some generated column is stored, and so may be worked out anew when the table is rebuilt.
     pub(crate) has_stored_generated: bool,
     pub(crate) estimated_rows: u64,
@@ -113,7 +115,11 @@ pub(crate) fn read(
             column_names,
             shape: shape.ok(),
             problem: problem.or_else(|| cascade_problem(site, &graph, &entry.name)),
-            cascades: graph.reaching(&entry.name).to_vec(),
+            cascades: graph.reaching(&entry.name).cloned().collect(),
+            note_for_copies: match site.settings.cascades {
+                Some(Cascades::Ignore) => graph.note_for_copies(&entry.name),
+                _ => String::new(),
+            },
             has_stored_generated: stored_generated.contains_key(&entry.name),
             estimated_rows: entry.estimated_rows,
             name: entry.name,
@@ -256,7 +262,7 @@ fn storage_problem(site: &Site, entry: &Listed) -> Option<Problem> {
 
 fn cascade_problem(site: &Site, graph: &CascadeGraph, table: &str) -> Option<Problem> {
     match site.settings.cascades {
-        None if !graph.reaching(table).is_empty() => Some(unchosen_cascade(table)),
+        None => graph.reaching(table).next().map(|_| unchosen_cascade(table)),
         Some(Cascades::Resend) => graph.outside_ancestor(site.database(), table).map(|parent| {
             let what = format!(
                 "a foreign key's cascade reaches it from {}.{}, and tjnl follows no other database",
@@ -266,7 +272,21 @@ fn cascade_problem(site: &Site, graph: &CascadeGraph, table: &str) -> Option<Pro
                 format!("{LEAVE_OUT}, or choose \"ignore\" with {}", Remedy::ChooseCascades);
             Problem { what, remedy, stops_rows: false }
         }),
-        _ => None,
+        Some(Cascades::Ignore) => {
+            let mut parents = graph.reaching(table).map(|key| &key.parent);
+            let parent =
+                parents.find(|it| it.database == site.database() && !site.takes(&it.table))?;
+            let what = format!(
+                "a foreign key's cascade reaches it from {}, which is not captured, so no target \
+                 can cascade in its place",
+                parent.table
+            );
+            let remedy = format!(
+                "add that table to `tables`, or choose \"resend\" with {}",
+                Remedy::ChooseCascades
+            );
+            Some(Problem { what, remedy, stops_rows: false })
+        }
     }
 }
 

@@ -15,6 +15,8 @@ use crate::{objects, rights, table_checks};
 /// Capture that stops on a Friday evening should be able to go on after the weekend.
 const ADVISED_RETENTION_SECONDS: u64 = 3 * 86_400;
 const ON_MANAGED_SERVERS: &str = "-- on a managed server, set it in the parameter group instead";
+const CONNECT_ANEW: &str =
+    "\n-- then have every application connect anew: a session keeps the old value";
 
 /// A way in which the server changes tables and logs nothing.
 struct Omission {
@@ -146,7 +148,9 @@ fn logging(server: Server, variables: &Variables) -> Vec<Finding> {
     ] {
         if let Some(found) = variables.get(name).filter(|found| *found != value) {
             let what = format!("{name} is {found}, not {value}, so {otherwise}");
-            lack(&what, set(server, name, value));
+            let is_of_session = ["binlog_format", "binlog_row_image"].contains(&name);
+            let afterwards = if is_of_session { CONNECT_ANEW } else { "" };
+            lack(&what, set(server, name, value) + afterwards);
         }
     }
     if variables.get("read_only").is_some_and(|value| value != "OFF") {
@@ -266,23 +270,21 @@ fn weaknesses(server: Server, variables: &Variables) -> Vec<Finding> {
 }
 
 /// A session keeps the format and the row image that it began with. Our rights show no other session, but
-/// they do show whether a setting has been changed since the server started.
+/// MariaDB does show whether a global value has been changed since it started. MySQL marks a setting as
+/// changed when any session sets its own value too, so there only the remedy for a wrong value tells.
 fn older_sessions(sql: &mut Connection) -> Result<Option<Finding>, Fault> {
-    let changed = match sql.server().flavor {
-        Flavor::MySql => "performance_schema.variables_info WHERE variable_source = 'DYNAMIC'",
-        Flavor::MariaDb => "information_schema.system_variables WHERE global_value_origin = 'SQL'",
-    };
-    let rows = match sql.query(&format!(
-        "SELECT LOWER(variable_name) FROM {changed}
-         AND LOWER(variable_name) IN ('binlog_format', 'binlog_row_image') ORDER BY 1"
-    )) {
-        Err(error) if rights::is_denial(&error) => return Ok(None),
-        rows => rows?,
-    };
+    if sql.server().flavor != Flavor::MariaDb {
+        return Ok(None);
+    }
+    let rows = sql.query(
+        "SELECT LOWER(variable_name) FROM information_schema.system_variables
+         WHERE global_value_origin = 'SQL'
+           AND LOWER(variable_name) IN ('binlog_format', 'binlog_row_image') ORDER BY 1",
+    )?;
     let names = rows.iter().map(|row| row.text(0)).collect::<Result<Vec<_>, _>>()?;
     let what = format!(
-        "{} changed while the server was running, for new sessions or in one of them. A session that \
-         has another value than the server's may make a gap with its next write",
+        "{} changed while the server was running. A session that began before that keeps the old value, \
+         and may make a gap with its next write",
         names.join(" and ")
     );
     let warning = Finding::new(Warning, what).remedy("have every application connect anew");

@@ -16,20 +16,31 @@ use crate::{check, rights, stream};
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
 
-pub(crate) fn install(site: &Site, options: &Install) -> Result<Installed, Fault> {
+/// `passed` is the check that the caller has just made without finding a lack, if it has made one.
+pub(crate) fn install(
+    site: &Site,
+    options: &Install,
+    passed: Option<Exclusions>,
+) -> Result<Installed, Fault> {
     let sql = &mut site.connect_without_rights()?;
     home::lock(sql, site)?;
-    let previous = options.previous_position.as_deref().and_then(|it| Position::decode(it).ok());
+    let mut previous =
+        options.previous_position.as_deref().and_then(|it| Position::decode(it).ok());
     let exclusions = match previous {
         Some(_) => Exclusions::MayBeRemembered,
         None => Exclusions::MustMatch,
     };
-    check::refuse(&check::all(sql, site, exclusions)?)?;
-    let (home, before) = (Home::read(sql, site)?, objects::registration(sql, site)?);
+    if passed != Some(exclusions) {
+        check::refuse(&check::all(sql, site, exclusions)?)?;
+    }
+    // The caller's check was made without the lock on the home.
+    let home = Home::read(sql, site)?;
+    check::refuse(&home.obstacle(site))?;
+    let before = objects::registration(sql, site)?;
     // Only the registration that is about to be replaced can tell.
     let options = &mut options.clone();
     options.has_gap = options.has_gap
-        || !previous.as_ref().map_or(Ok(true), |it| stream::can_go_on(sql, site, it))?;
+        || !previous.as_mut().map_or(Ok(true), |it| stream::can_go_on(sql, site, it))?;
     let installed =
         next_registration(before.as_ref(), previous, options).and_then(|registration| {
             home.complete(sql, site)?;

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use tjnl_apply::target::{TableName, WriteError};
+use tjnl_apply::target::{self, TableName, WriteError};
 use tjnl_model::{Fault, FaultKind, printable};
 use tjnl_mysql_connect::{Error, Row, quote_name, quote_text};
 
@@ -17,7 +17,8 @@ use crate::names::{self, joined};
 const LISTING_SHARE: u32 = 10;
 
 const RULES: &str = "SELECT constraint_schema, table_name, constraint_name,
-           delete_rule NOT IN ('RESTRICT', 'NO ACTION'), update_rule NOT IN ('RESTRICT', 'NO ACTION')
+           delete_rule NOT IN ('RESTRICT', 'NO ACTION'), update_rule NOT IN ('RESTRICT', 'NO ACTION'),
+           delete_rule, update_rule
     FROM information_schema.referential_constraints
     WHERE constraint_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')
       AND DATABASE() IN (constraint_schema, unique_constraint_schema)";
@@ -38,6 +39,8 @@ pub(crate) struct ForeignKey {
     parent: End,
     pub(crate) acts_on_delete: bool,
     pub(crate) acts_on_update: bool,
+    on_delete: String,
+    on_update: String,
 }
 
 #[derive(Default, PartialEq, Eq)]
@@ -73,6 +76,18 @@ impl ForeignKeys {
 
     pub(crate) fn referring_to(&self, table: &str) -> impl Iterator<Item = &ForeignKey> {
         self.all.iter().filter(move |key| key.parent.is(table))
+    }
+
+    /// Those that the table has.
+    pub(crate) fn of_table(&self, table: &str) -> Vec<target::ForeignKey> {
+        let described = |key: &ForeignKey| target::ForeignKey {
+            columns: key.child.columns.clone(),
+            parent: key.parent.name(),
+            parent_columns: key.parent.columns.clone(),
+            on_delete: key.on_delete.clone(),
+            on_update: key.on_update.clone(),
+        };
+        self.all.iter().filter(|key| key.child.is(table)).map(described).collect()
     }
 
     /// Whether the server is to check a write to this table. Where no foreign key is known it is not, so
@@ -136,7 +151,9 @@ impl ForeignKey {
             }
         }
         let (acts_on_delete, acts_on_update) = (rule.text(3)? == "1", rule.text(4)? == "1");
-        Ok(Self { name: rule.text(2)?.to_owned(), child, parent, acts_on_delete, acts_on_update })
+        let (on_delete, on_update) = (rule.text(5)?.to_owned(), rule.text(6)?.to_owned());
+        let name = rule.text(2)?.to_owned();
+        Ok(Self { name, child, parent, acts_on_delete, acts_on_update, on_delete, on_update })
     }
 
     pub(crate) fn refers_to(&self, column: &str) -> bool {

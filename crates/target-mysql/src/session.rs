@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tjnl_apply::remodel::{Change, Host};
 use tjnl_apply::target::{
-    Access, Action, Alteration, CopiedTable, Description, Rows, Session, TableName, Visit,
-    WriteError,
+    Access, Action, Alteration, CopiedTable, Description, ForeignKey, Rows, Session, TableName,
+    Visit, WriteError,
 };
 use tjnl_model::admin::Owner;
 use tjnl_model::{Fault, FaultKind, TableId};
@@ -139,6 +139,12 @@ impl Session for MysqlSession {
                 description.has_foreign_keys && table.primary_key.iter().any(folds);
         }
         Ok(Some(description))
+    }
+
+    fn foreign_keys(&mut self, table: &TableName) -> Result<Vec<ForeignKey>, Fault> {
+        let Some(table) = self.find(table)? else { return Ok(Vec::new()) };
+        self.foreign_keys.list(&mut self.client)?;
+        Ok(self.foreign_keys.of_table(&table.name))
     }
 
     fn create_table(&mut self, table: &CopiedTable) -> Result<(), Fault> {

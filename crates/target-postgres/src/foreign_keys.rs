@@ -4,12 +4,25 @@
 //! snapshot sends one table after another. Nobody else sees such a key as deferrable, because it is
 //! checked and put back before the commit.
 
+use tjnl_apply::target::{ForeignKey, TableName};
 use tjnl_pg_connect::Error;
 
-use crate::client::Client;
+use crate::client::{Client, Plan, Row};
 use crate::statements::list;
 
 const VIOLATION: &str = "23503";
+
+/// One row for each key that a table has.
+const OWN_KEYS: &str = "
+    SELECT pn.nspname, p.relname, confdeltype, confupdtype, parts.*
+    FROM pg_constraint
+        JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace
+        JOIN pg_class p ON p.oid = confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace,
+        LATERAL (SELECT string_agg(r.attname::text, chr(1)), string_agg(t.attname::text, chr(1))
+                 FROM unnest(conkey, confkey) AS pair (ours, theirs)
+                 JOIN pg_attribute r ON (r.attrelid, r.attnum) = (conrelid, ours)
+                 JOIN pg_attribute t ON (t.attrelid, t.attnum) = (confrelid, theirs)) parts
+    WHERE contype = 'f' AND cn.nspname = $1::text::name AND c.relname = $2::text::name";
 
 #[derive(Default)]
 pub(crate) struct ForeignKeys {
@@ -75,4 +88,25 @@ impl ForeignKeys {
 
 pub(crate) fn is_violation(error: &Error) -> bool {
     error.code() == Some(VIOLATION)
+}
+
+/// The foreign keys that a table has.
+pub(crate) fn of_table(client: &mut Client, table: &TableName) -> Result<Vec<ForeignKey>, Error> {
+    let names = [table.schema.as_deref().unwrap_or(""), &table.name].map(|it| Some(it.as_bytes()));
+    let list = |names: &str| names.split('\u{1}').map(str::to_owned).collect();
+    let action = |letter: &str| match letter {
+        "c" => "CASCADE",
+        "n" => "SET NULL",
+        "d" => "SET DEFAULT",
+        "r" => "RESTRICT",
+        _ => "NO ACTION",
+    };
+    let key = |row: &Row| ForeignKey {
+        parent: TableName { schema: Some(row.text(0).to_owned()), name: row.text(1).to_owned() },
+        on_delete: action(row.text(2)).to_owned(),
+        on_update: action(row.text(3)).to_owned(),
+        columns: list(row.text(4)),
+        parent_columns: list(row.text(5)),
+    };
+    Ok(client.execute(OWN_KEYS, &names, Plan::Kept)?.rows.iter().map(key).collect())
 }

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tjnl_apply::target::{
-    Access, Action, Alteration, CopiedTable, Description, Rows, Session, TableName, Visit,
-    WriteError,
+    Access, Action, Alteration, CopiedTable, Description, ForeignKey, Rows, Session, TableName,
+    Visit, WriteError,
 };
 use tjnl_model::admin::Owner;
 use tjnl_model::{Fault, FaultKind};
@@ -13,7 +13,7 @@ use tjnl_pg_connect::literal;
 
 use crate::catalog::{StoredTable, shortened};
 use crate::client::{Client, Planning, fault};
-use crate::foreign_keys::ForeignKeys;
+use crate::foreign_keys::{self, ForeignKeys};
 use crate::pairing::PairedTable;
 use crate::referrers::{Probe, first_in_the_way};
 use crate::write::{rejection, value_at, write};
@@ -172,6 +172,10 @@ impl Session for PostgresSession {
         let description = table.description.clone();
         self.stored.insert(name.clone(), table);
         Ok(Some(description))
+    }
+
+    fn foreign_keys(&mut self, table: &TableName) -> Result<Vec<ForeignKey>, Fault> {
+        foreign_keys::of_table(&mut self.client, table).map_err(fault)
     }
 
     fn create_table(&mut self, table: &CopiedTable) -> Result<(), Fault> {

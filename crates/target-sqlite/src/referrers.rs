@@ -1,7 +1,7 @@
-//! The foreign keys whose actions a write to a table would set off.
+//! The foreign keys whose actions a write to a table would set off, and those that a table has itself.
 
 use rusqlite::{Connection, Result};
-use tjnl_apply::target::{TableName, WriteError};
+use tjnl_apply::target::{ForeignKey, TableName, WriteError};
 
 /// One row for each key. Its columns come as SQL, in which `t` is referred to and `r` refers.
 const KEYS: &str = "
@@ -18,6 +18,13 @@ const KEYS: &str = "
            group_concat('t.' || theirs || ' = r.' || ours, ' AND '),
            group_concat('t.' || theirs || ' IS NOT r.' || theirs, ' OR ')
     FROM part GROUP BY owner, id";
+
+/// One row for each key that a table has. One that names no columns refers to the parent's primary key.
+const OWN_KEYS: &str = "
+    SELECT f.\"table\", f.on_delete, f.on_update, group_concat(f.\"from\", char(0)),
+           group_concat(coalesce(f.\"to\", (SELECT name FROM pragma_table_xinfo(f.\"table\", 'main')
+                                            WHERE pk = f.seq + 1), ''), char(0))
+    FROM pragma_foreign_key_list(?1, 'main') f GROUP BY f.id";
 
 /// A foreign key that refers to a table.
 pub(crate) struct Referrer {
@@ -70,4 +77,20 @@ impl Referrer {
     pub(crate) fn refusal(&self, row: Option<usize>) -> WriteError {
         WriteError::Referred { row, by: TableName { schema: None, name: self.table.clone() } }
     }
+}
+
+/// The foreign keys that a table has.
+pub(crate) fn keys_of(db: &Connection, table: &str) -> Result<Vec<ForeignKey>> {
+    let mut keys = db.prepare_cached(OWN_KEYS)?;
+    let names = |list: String| list.split('\0').map(str::to_owned).collect();
+    let keys = keys.query_map([table], |row| {
+        Ok(ForeignKey {
+            parent: TableName { schema: None, name: row.get(0)? },
+            on_delete: row.get(1)?,
+            on_update: row.get(2)?,
+            columns: names(row.get(3)?),
+            parent_columns: names(row.get(4)?),
+        })
+    })?;
+    keys.collect()
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 use tjnl_apply::target::{
-    Access, Action, Alteration, CopiedTable, Description, Rows, Session, TableName, Visit,
-    WriteError,
+    Access, Action, Alteration, CopiedTable, Description, ForeignKey, Rows, Session, TableName,
+    Visit, WriteError,
 };
 use tjnl_model::{Fault, FaultKind};
 
@@ -108,6 +108,10 @@ impl Session for SqliteSession {
 
     fn describe(&mut self, name: &TableName) -> Result<Option<Description>, Fault> {
         Ok(self.find_shape(name)?.map(|shape| shape.description.clone()))
+    }
+
+    fn foreign_keys(&mut self, table: &TableName) -> Result<Vec<ForeignKey>, Fault> {
+        crate::referrers::keys_of(&self.db, &table.name).map_err(fault)
     }
 
     fn create_table(&mut self, table: &CopiedTable) -> Result<(), Fault> {

@@ -8,8 +8,8 @@ use tjnl_model::{Column, Fault, FaultKind, Table, printable};
 use super::host::{Change, Host};
 use super::note::{Note, Spare};
 use crate::target::{
-    Access, Action, Alteration, CopiedTable, Description, Rows, Session, TableName, Visit,
-    WriteError,
+    Access, Action, Alteration, CopiedTable, Description, ForeignKey, Rows, Session, TableName,
+    Visit, WriteError,
 };
 
 /// Makes a [`Host`] keep all that a [`Session`] promises.
@@ -240,6 +240,10 @@ impl<H: Host> Session for Remodeler<H> {
             }
         }
         Ok(Some(found))
+    }
+
+    fn foreign_keys(&mut self, table: &TableName) -> Result<Vec<ForeignKey>, Fault> {
+        self.host.foreign_keys(table)
     }
 
     fn create_table(&mut self, table: &CopiedTable) -> Result<(), Fault> {

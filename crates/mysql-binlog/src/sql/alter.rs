@@ -95,6 +95,17 @@ pub(super) fn index(tokens: &mut Tokens<'_>) -> Option<Statement> {
     Some(Statement::Alter(tokens.table()?, alterations.into_iter().collect()))
 }
 
+impl Alteration {
+    /// Whether it may put a column in another place among the others, or give it another type.
+    pub fn may_rearrange_columns(&self) -> bool {
+        match self {
+            Self::AddColumn { .. } => true,
+            Self::MayChangeRows(reason) => reason == REDEFINED,
+            _ => false,
+        }
+    }
+}
+
 struct Clauses<'a> {
     tokens: Tokens<'a>,
     database: &'a str,

@@ -23,8 +23,9 @@ use tokens::Tokens;
 /// Reads a text under the `sql_mode` that its event gives, if it gives one.
 pub(crate) fn read(text: &[u8], database: &str, syntax: Syntax, mode: Option<u64>) -> Statement {
     let tokens = |mode| Tokens::new(text, database, Syntax { mode, ..syntax });
-    let doubt =
-        |only_defines| if only_defines { Statement::UNCLEAR } else { Statement::NOT_UNDERSTOOD };
+    let doubt = |only_defines| {
+        if only_defines { unread_definition(text) } else { Statement::NOT_UNDERSTOOD }
+    };
     if syntax.charset == Charset::Unknown && !text.is_ascii() {
         return doubt(verbs::is_redefinition(tokens(0)));
     }
@@ -44,7 +45,18 @@ pub(crate) fn read(text: &[u8], database: &str, syntax: Syntax, mode: Option<u64
     if is_unambiguous { statement } else { doubt(modes.into_iter().all(only_defines)) }
 }
 
+fn unread_definition(text: &[u8]) -> Statement {
+    let has = |word| has_word(text, word);
+    let may_rename_columns = has("ALTER") && (has("CHANGE") || has("RENAME"));
+    Statement::Unclear { names: Vec::new(), may_rename_columns }
+}
+
+/// It also finds the letters inside a name, a string or a comment.
+fn has_word(text: &[u8], word: &str) -> bool {
+    text.windows(word.len()).any(|it| it.eq_ignore_ascii_case(word.as_bytes()))
+}
+
 /// MariaDB parses `SET STATEMENT sql_mode = … FOR` under the session's mode, and logs the new one.
 fn sets_own_mode(mut tokens: Tokens<'_>, text: &[u8]) -> bool {
-    tokens.eat("SET STATEMENT") && text.windows(8).any(|it| it.eq_ignore_ascii_case(b"sql_mode"))
+    tokens.eat("SET STATEMENT") && has_word(text, "sql_mode")
 }

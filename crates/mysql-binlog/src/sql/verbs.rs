@@ -228,6 +228,6 @@ fn repair(tokens: &mut Tokens<'_>) -> Option<Statement> {
     tokens.expect_end()?;
     Some(match <[_; 1]>::try_from(names) {
         Ok([name]) => Statement::Alter(name, vec![Alteration::because("it was repaired")]),
-        Err(names) => Statement::Unclear { names },
+        Err(names) => Statement::unclear(names),
     })
 }

@@ -45,7 +45,9 @@ fn check(collation: u16, characters: &[&(Vec<u8>, String)]) {
     for (at, ((bytes, expected), statement)) in characters.iter().zip(statements).enumerate() {
         match statement {
             Statement::Truncate(name) => assert_eq!(name.table[1..], *expected, "{collation}"),
-            other => assert_eq!(other, Statement::Unclear { names: vec![] }),
+            other => {
+                assert_eq!(other, Statement::Unclear { names: vec![], may_rename_columns: false })
+            }
         }
         // Even if a character cannot be named here, a string must end after it.
         if bytes.ends_with(b"\\") || at + 1 == characters.len() {

@@ -99,7 +99,10 @@ fn without_the_sessions_settings_only_what_they_cannot_alter_is_read() {
     assert_eq!(unknown_collation.words(b"ALTER TABLE t COMMENT '\x95\\', DROP a # '"), "unclear");
     let latin1 = Logged { collation: 8, ..Logged::MYSQL };
     assert_eq!(latin1.words(b"TRUNCATE t\xa0"), "unclear");
-    assert_eq!(Query::new("", b"TRUNCATE t").statement(), Statement::Unclear { names: vec![] });
+    assert_eq!(
+        Query::new("", b"TRUNCATE t").statement(),
+        Statement::Unclear { names: vec![], may_rename_columns: false }
+    );
 }
 
 #[test]

@@ -80,7 +80,9 @@ pub(crate) fn statement(statement: &Statement, database: &str) -> String {
             let clauses = alterations.iter().map(|it| format!(", {}", words.alteration(it)));
             format!("alter {}{}", words.name(name), clauses.collect::<String>())
         }
-        Statement::Unclear { names: touched } => ["unclear".to_owned(), names(touched)].concat(),
+        Statement::Unclear { names: touched, .. } => {
+            ["unclear".to_owned(), names(touched)].concat()
+        }
         Statement::Writes { names: written } => ["writes".to_owned(), names(written)].concat(),
         Statement::Begin | Statement::Commit | Statement::Rollback | Statement::Harmless => {
             format!("{statement:?}").to_lowercase()

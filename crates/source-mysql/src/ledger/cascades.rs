@@ -3,12 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
-use tjnl_model::{Fault, Value};
+use tjnl_model::scope::Scope;
+use tjnl_model::{Column, Fault, Value};
 use tjnl_mysql_binlog::{Reference, Rows, RowsKind};
 use tjnl_mysql_rows::{RowReader, Shape};
 
 use super::guards::is_same;
 use super::{Debt, Ledger};
+use crate::catalog::Described;
 use crate::log::Naming;
 use crate::settings::Cascades;
 use crate::site::Site;
@@ -63,6 +65,31 @@ pub(super) fn unite(cascades: &mut Vec<Cascade>, more: impl IntoIterator<Item = 
     }
 }
 
+/// Appends a note to the type of a column that every queue gets as it is, or else to all.
+pub(super) fn add_note<'a>(
+    scope: &Scope,
+    table: &str,
+    columns: impl Iterator<Item = &'a mut Column>,
+    note: &str,
+) {
+    if note.is_empty() {
+        return;
+    }
+    let is_plain = |column: &Column| {
+        let mut takers = scope.definitions().filter(|it| it.has_table(None, table));
+        takers.all(|it| {
+            it.has_column(None, table, &column.name)
+                && it.rules.mask_of((None, table, &column.name)).is_none()
+        })
+    };
+    let mut columns: Vec<_> = columns.collect();
+    let chosen = columns
+        .iter()
+        .position(|column| is_plain(column))
+        .map_or(0..columns.len(), |at| at..at + 1);
+    columns[chosen].iter_mut().for_each(|column| column.source_type.push_str(note));
+}
+
 impl Family {
     fn children(&self, parent: &str) -> impl Iterator<Item = &(String, Cascade)> {
         self.0.get(parent).into_iter().flatten()
@@ -94,6 +121,19 @@ impl Ledger {
         let children: Vec<_> =
             keys.map(|(child, _)| child.clone()).filter(|it| site.takes(it)).collect();
         children.iter().for_each(|child| self.owe(child, Debt::missed(reason)));
+    }
+
+    /// Enters the keys that are left to a copy's target. A copy learns of them only from the child's own
+    /// records, so a child whose keys have changed is sent anew.
+    pub(super) fn note_ignored_keys(&mut self, site: &Site, name: &str, found: &Described) {
+        if self.book.tables.get(name).is_none_or(|it| it.note_for_copies == found.note_for_copies) {
+            return;
+        }
+        let entry = self.edit().entry(name);
+        entry.note_for_copies.clone_from(&found.note_for_copies);
+        if entry.given.is_some() && site.takes(name) {
+            self.owe(name, Debt::of_ignored_keys());
+        }
     }
 
     /// Owes a table that a cascade may have reached unseen, and those that descend from it.

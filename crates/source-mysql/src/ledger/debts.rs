@@ -71,6 +71,10 @@ impl Debt {
         Self { urgency: Urgency::ByCheckpoint, ..Self::missed(reason) }
     }
 
+    pub(super) fn of_ignored_keys() -> Self {
+        Self::missed("the foreign keys whose cascades to it are ignored have changed")
+    }
+
     pub(super) fn of_joining() -> Self {
         Self::missed("it has joined the capture")
     }

@@ -17,6 +17,9 @@ pub(super) struct Entry {
     pub(super) hints: Vec<(String, String)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) cascades: Vec<Cascade>,
+    /// What its layout says of the keys whose cascades are left to a copy's target.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) note_for_copies: String,
     /// Whether its rows events may not mean what they say, as those of a system-versioned table.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(super) is_opaque: bool,

@@ -8,7 +8,9 @@ use tjnl_model::scope::Scope;
 use tjnl_model::{Column, Fault, Outline, Table, Treatment, printable};
 use tjnl_mysql_rows::Shape;
 
+use super::cascades::add_note;
 use super::entry::Entry;
+use super::swaps::Swaps;
 use super::{Book, Debt, Ledger};
 use crate::catalog::Described;
 use crate::site::Site;
@@ -26,6 +28,8 @@ pub(super) struct Guarded {
     /// The columns, in lower case, that were left out when the guards were last learnt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     left_out: Vec<String>,
+    #[serde(default, skip_serializing_if = "Swaps::is_empty")]
+    pub(super) swaps: Swaps,
 }
 
 /// What is captured of a table.
@@ -68,16 +72,20 @@ impl Guarded {
             guards.extend((!found.is_empty()).then(|| (name.to_lowercase(), found)));
         }
         (self.guards, self.left_out) = (guards, left_out);
+        self.swaps.forget_removed(scope);
     }
 
     /// Gives each column the name that `new_name` makes of its own, or drops it. All change at once, as the
     /// clauses of one statement do.
     pub(super) fn rename(&mut self, new_name: impl Fn(&str) -> Option<String>) {
         let mut guards = std::mem::take(&mut self.guards);
+        let mut swaps = std::mem::take(&mut self.swaps);
+        self.swaps.is_rearranged = swaps.is_rearranged;
         for old in std::mem::take(&mut self.names) {
             let Some(new) = new_name(&old) else { continue };
             self.guards
                 .extend(guards.remove(&old.to_lowercase()).map(|it| (new.to_lowercase(), it)));
+            self.swaps.carry(&mut swaps, &old, &new);
             self.names.push(new);
         }
     }
@@ -87,9 +95,10 @@ impl Guarded {
         for (name, guards) in &original.guards {
             self.guards.entry(name.clone()).or_default().extend_from_slice(guards);
         }
+        self.swaps.inherit(&original.swaps);
     }
 
-    fn of(&self, column: &str) -> &[String] {
+    pub(super) fn of(&self, column: &str) -> &[String] {
         match self.has_guards() {
             true => self.guards.get(&column.to_lowercase()).map_or(&[], Vec::as_slice),
             false => &[],
@@ -100,16 +109,24 @@ impl Guarded {
         Outline::new(None, table, self.names.iter().map(String::as_str))
     }
 
-    fn project(&self, scope: &Scope, name: &str, columns: Vec<Column>) -> Result<Projected, Fault> {
+    /// `note` is what the layout is to say of the table's foreign keys.
+    fn project(
+        &self,
+        scope: &Scope,
+        name: &str,
+        mut columns: Vec<Column>,
+        note: &str,
+    ) -> Result<Projected, Fault> {
         let mut hidden = Vec::new();
         for column in &columns {
             let column_name = (None, name, column.name.as_str());
             match scope.treatment(column_name, self.of(&column.name)) {
-                Treatment::Captured => {}
+                Treatment::Captured => self.swaps.refuse(scope, name, &column.name)?,
                 Treatment::Excluded => hidden.push(column.name.clone()),
                 Treatment::Exposed(guard) => return Err(Fault::exposure(column_name, &guard)),
             }
         }
+        add_note(scope, name, columns.iter_mut().filter(|it| !hidden.contains(&it.name)), note);
         let whole = Table::new(None, name, columns)?;
         let projection =
             scope.project_without(&whole, &hidden)?.expect("only tables in scope are projected");
@@ -132,16 +149,24 @@ impl Book {
 
     /// Gives a table the columns that the server says it has. Where no statement has told of that, a hidden
     /// one may have been renamed.
-    pub(super) fn set_columns(&mut self, scope: &Scope, name: &str, names: &[String]) {
-        let Some(entry) = self.tables.get_mut(name).filter(|entry| entry.columns.names != names)
-        else {
+    pub(super) fn set_columns(
+        &mut self,
+        scope: &Scope,
+        name: &str,
+        names: &[String],
+        columns: &[Column],
+    ) {
+        let Some(entry) = self.tables.get_mut(name) else { return };
+        entry.columns.look_for_swaps(names, columns);
+        if entry.columns.names == names {
             return;
-        };
+        }
         let mut before = entry.columns.clone();
         entry.columns.names = names.to_vec();
         entry.columns.learn(scope, name);
         // A new name in a hidden column's place may be that column, even if another has taken its old one.
         let is_new = |name: &&String| !before.has(name) && *name != GENERATED_KEY;
+        let gained: Vec<_> = names.iter().filter(is_new).collect();
         let is_displaced =
             |(old, now): &(&String, &String)| !before.of(old).is_empty() && is_new(now);
         let displaced: Vec<_> = before
@@ -162,9 +187,15 @@ impl Book {
         if before.guards.keys().any(|column| !entry.columns.has(column)) {
             entry.is_vetted = false;
             self.note_departure(name, &before);
-        } else if before.names.is_empty() {
-            entry.is_vetted = false;
+        } else if before.names.is_empty() || self.is_any_hidden_elsewhere(name, &gained) {
+            self.entry(name).is_vetted = false;
         }
+    }
+
+    /// Whether another table hides a column of one of these names. That table may have taken this name.
+    fn is_any_hidden_elsewhere(&self, name: &str, columns: &[&String]) -> bool {
+        let mut others = self.guarded().filter(|(other, _)| *other != name);
+        others.any(|(_, theirs)| columns.iter().any(|column| !theirs.of(column).is_empty()))
     }
 
     /// The tables with hidden columns, past and present.
@@ -210,7 +241,7 @@ impl Book {
         if !entry.is_vetted {
             self.vet(scope, name, &entry.columns)?;
         }
-        let projected = entry.columns.project(scope, name, columns)?;
+        let projected = entry.columns.project(scope, name, columns, &entry.note_for_copies)?;
         let entry = self.tables.get_mut(name).expect("it was there");
         (entry.is_vetted, entry.given) = (true, Some(super::entry::Layout::of(&projected.table)));
         Ok(projected)
@@ -281,12 +312,13 @@ impl Ledger {
         let (scope, columns) = (&site.owner.scope, shape.columns());
         let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
         let known = self.book.tables.get(name);
-        let mut now =
-            Guarded { names, ..known.map(|entry| entry.columns.clone()).unwrap_or_default() };
+        let mut now = known.map(|entry| entry.columns.clone()).unwrap_or_default();
+        now.look_for_swaps(&names, &columns);
+        now.names = names;
         now.learn(scope, name);
         if !known.is_some_and(|entry: &Entry| entry.is_vetted && entry.columns.are(&now.names)) {
             self.book.vet(scope, name, &now)?;
         }
-        now.project(scope, name, columns)
+        now.project(scope, name, columns, known.map_or("", |entry| &entry.note_for_copies))
     }
 }

@@ -9,6 +9,7 @@ mod entry;
 mod guards;
 mod statements;
 mod survey;
+mod swaps;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -122,5 +123,12 @@ impl Ledger {
     fn edit_family(&mut self) -> &mut Book {
         self.family.take();
         self.edit()
+    }
+}
+
+impl Book {
+    /// What is known under a name that may have a table. It is entered if it is new.
+    fn entry(&mut self, name: &str) -> &mut Entry {
+        self.tables.entry(name.to_owned()).or_default()
     }
 }

@@ -82,15 +82,17 @@ impl Ledger {
                 pairs.iter().for_each(|(from, to)| follower.rename(from, to))
             }
             Statement::Alter(name, alterations) => follower.alter(name, alterations),
-            Statement::Unclear { names } if names.is_empty() => {
-                let names: Vec<_> = follower.book.tables.keys().cloned().collect();
-                names.iter().for_each(|name| follower.doubt(name, UNCLEAR));
-            }
-            Statement::Unclear { names } => {
-                names
-                    .iter()
-                    .filter_map(|name| naming.table(name))
-                    .for_each(|name| follower.doubt(&name, UNCLEAR));
+            Statement::Unclear { names, may_rename_columns } => {
+                let names: Vec<_> = match names.is_empty() {
+                    true => follower.book.tables.keys().cloned().collect(),
+                    false => names.iter().filter_map(|name| naming.table(name)).collect(),
+                };
+                for name in names {
+                    follower.doubt(&name, UNCLEAR);
+                    if *may_rename_columns {
+                        follower.book.entry(&name).columns.suspect_all();
+                    }
+                }
             }
             _ => {}
         }
@@ -108,6 +110,8 @@ impl Follower<'_> {
             creation.like.as_ref().and_then(|like| self.book.tables.get(&self.naming.table(like)?));
         let names = like.map_or(&creation.columns, |like| &like.columns.names);
         let mut entry = Entry { columns: Guarded::new(names.clone()), ..Entry::default() };
+        entry.columns.swaps.is_rearranged =
+            like.is_some_and(|like| like.columns.swaps.is_rearranged);
         entry.has_stored_generated = like.is_some_and(|like| like.has_stored_generated);
         entry.hints = like.map(|like| like.hints.clone()).unwrap_or_default();
         self.drop_table(&name, "it was replaced")?;
@@ -220,7 +224,7 @@ impl Follower<'_> {
 
     /// A table of this name may have changed in any way, or have come or gone. The catalog will tell.
     fn doubt(&mut self, name: &str, reason: &str) {
-        let entry = self.book.tables.entry(name.to_owned()).or_default();
+        let entry = self.book.entry(name);
         let has_flowed = entry.is_captured;
         (entry.logged, entry.listed) = (None, None);
         if self.site.takes(name) {
@@ -232,22 +236,7 @@ impl Follower<'_> {
     fn alter_in_place(&mut self, name: &str, alterations: &[Alteration]) {
         let is_known = self.book.tables.contains_key(name);
         let mut entry = self.book.tables.remove(name).unwrap_or_default();
-        let new_name = |old: &str| {
-            let verdict = alterations.iter().find_map(|alteration| match alteration {
-                Alteration::DropColumn(dropped) if is_same(dropped, old) => Some(None),
-                Alteration::RenameColumn { from, to } if is_same(from, old) => {
-                    Some(Some(to.clone()))
-                }
-                _ => None,
-            });
-            verdict.unwrap_or_else(|| Some(old.to_owned()))
-        };
-        entry.columns.rename(new_name);
-        entry.hints = entry
-            .hints
-            .iter()
-            .filter_map(|(old, hint)| Some((new_name(old)?, hint.clone())))
-            .collect();
+        entry.follow_columns(alterations);
         let mut debts: Vec<_> = (!is_known).then(Debt::of_joining).into_iter().collect();
         debts.extend(
             entry
@@ -283,7 +272,15 @@ impl Follower<'_> {
                     Some("a partition exchanged rows with a table".to_owned())
                 }
                 Alteration::MayChangeRows(why) => Some(why.clone()),
-                Alteration::RenameTable(_) | Alteration::DropForeignKey => None,
+                Alteration::DropForeignKey => {
+                    // The catalog may never show a key that is added and dropped again.
+                    let is_ignored = self.site.settings.cascades == Some(Cascades::Ignore);
+                    debts.extend(
+                        (is_ignored && !entry.cascades.is_empty()).then(Debt::of_ignored_keys),
+                    );
+                    None
+                }
+                Alteration::RenameTable(_) => None,
             };
             debts.extend(reason.map(Debt::because));
         }
@@ -306,6 +303,28 @@ impl Follower<'_> {
         let has_all = cascades.len() == references.len();
         unite(&mut entry.cascades, cascades);
         has_all || self.site.settings.cascades == Some(Cascades::Ignore)
+    }
+}
+
+impl Entry {
+    /// Drops and renames columns as these clauses do.
+    fn follow_columns(&mut self, alterations: &[Alteration]) {
+        let new_name = |old: &str| {
+            let verdict = alterations.iter().find_map(|alteration| match alteration {
+                Alteration::DropColumn(dropped) if is_same(dropped, old) => Some(None),
+                Alteration::RenameColumn { from, to } if is_same(from, old) => {
+                    Some(Some(to.clone()))
+                }
+                _ => None,
+            });
+            verdict.unwrap_or_else(|| Some(old.to_owned()))
+        };
+        self.columns.rename(new_name);
+        self.columns.swaps.is_rearranged |=
+            alterations.iter().any(Alteration::may_rearrange_columns);
+        let hints =
+            self.hints.iter().filter_map(|(old, hint)| Some((new_name(old)?, hint.clone())));
+        self.hints = hints.collect();
     }
 }
 

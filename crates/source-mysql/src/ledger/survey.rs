@@ -47,7 +47,7 @@ impl Ledger {
             entry.listed = None;
             book.owe(name, Debt::because(UNLOGGED));
         }
-        book.set_columns(&site.owner.scope, name, &names);
+        book.set_columns(&site.owner.scope, name, &names, &columns);
         let projected =
             is_captured.then(|| book.project(&site.owner.scope, name, columns)).transpose()?;
         Ok((shape, projected))
@@ -56,7 +56,7 @@ impl Ledger {
     /// Stops a table's changes, which cannot be read for this reason, until a snapshot has sent it.
     pub(crate) fn pass_over(&mut self, name: &str, why: String) {
         if self.is_captured(name) || !self.has_table(name) {
-            self.edit().tables.entry(name.to_owned()).or_default().is_captured = false;
+            self.edit().entry(name).is_captured = false;
             self.owe(name, Debt::missed(why));
         }
     }
@@ -108,8 +108,10 @@ impl Ledger {
         if has_changed && is_taken {
             book.owe(name, Debt::because(UNLOGGED));
         }
-        book.set_columns(&site.owner.scope, name, &found.column_names);
+        let columns = found.shape.as_ref().map(Shape::columns).unwrap_or_default();
+        book.set_columns(&site.owner.scope, name, &found.column_names, &columns);
         book.note_problem(site, name, found);
+        self.note_ignored_keys(site, name, found);
         if has_new_key {
             self.owe_with_descendants(
                 site,
@@ -135,7 +137,13 @@ impl Ledger {
     }
 
     /// Adds the foreign keys of a catalog that may be ahead of the stream. One too many costs only a snapshot.
-    pub(crate) fn add_cascades(&mut self, naming: &Naming, name: &str, found: &Described) {
+    pub(crate) fn add_cascades(
+        &mut self,
+        (site, naming): (&Site, &Naming),
+        name: &str,
+        found: &Described,
+    ) {
+        self.note_ignored_keys(site, name, found);
         if !found.cascades.is_empty()
             && let Some(entry) = self.edit_family().tables.get_mut(name)
         {
@@ -199,7 +207,7 @@ impl Ledger {
 
     /// Enters a name that may have a table, unless it is known.
     pub(crate) fn expect(&mut self, name: &str) {
-        self.edit().tables.entry(name.to_owned()).or_default();
+        self.edit().entry(name);
     }
 
     /// What a snapshot sends of a table that has just been surveyed.

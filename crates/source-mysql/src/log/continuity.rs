@@ -37,14 +37,34 @@ pub(crate) fn needed(
     })
 }
 
-/// Fails if the tables of the server that was `told` of so many deliveries have gone back behind its log.
-/// Another server may merely lack that last write of ours.
-pub(crate) fn check_tables(
+/// Puts a position in the terms of the server that answers now, and gives the system's registration there.
+/// Fails with a gap unless capture can go on from it.
+pub(crate) fn rejoin(
     sql: &mut Connection,
     site: &Site,
-    server: &str,
-    told: u64,
-) -> Result<(), Fault> {
+    position: &mut Position,
+) -> Result<objects::Registration, Fault> {
+    let naming = position.naming(site);
+    let progress = &mut position.progress;
+    let last_server = progress.place.server.clone();
+    let rows = progress.prepared.iter_mut().filter_map(|prepared| prepared.rows.as_mut());
+    for place in [&mut progress.place].into_iter().chain(rows.map(|rows| &mut rows.place)) {
+        *place = locate(sql, site, &naming, place)?;
+    }
+    let registration = objects::require(sql, site, &progress.installation)?;
+    check_tables(sql, site, &last_server, progress.told)?;
+    if registration.handed_over > progress.deliveries {
+        return Err(gap(
+            "the database has handed over changes that the journal lacks, as after the state directory \
+             was restored from a backup",
+        ));
+    }
+    Ok(registration)
+}
+
+/// Fails if the tables of the server that was `told` of so many deliveries have gone back behind its log.
+/// Another server may merely lack that last write of ours.
+fn check_tables(sql: &mut Connection, site: &Site, server: &str, told: u64) -> Result<(), Fault> {
     let has_forgotten =
         objects::registration(sql, site)?.is_some_and(|stored| stored.handed_over < told);
     match has_forgotten && server::identity(sql)? == server {

@@ -279,7 +279,7 @@ impl Cursor {
                 true => Item::End(Ending::Commit),
                 false => Item::Nothing,
             },
-            Statement::Unclear { names }
+            Statement::Unclear { names, .. }
                 if names.is_empty() && !self.may_write_ours(query, &names) =>
             {
                 if is_whole_group {

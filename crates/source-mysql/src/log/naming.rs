@@ -80,7 +80,9 @@ impl Naming {
             Statement::Truncate(name) | Statement::Create(Creation { name, .. }) => {
                 names.push(name)
             }
-            Statement::Drop(tables) | Statement::Unclear { names: tables } => names.extend(tables),
+            Statement::Drop(tables) | Statement::Unclear { names: tables, .. } => {
+                names.extend(tables)
+            }
             Statement::Rename(pairs) => {
                 names.extend(pairs.iter().flat_map(|(from, to)| [from, to]))
             }
@@ -97,7 +99,7 @@ impl Naming {
         let is_ours = |name: &&Name| self.side(&name.database) == Some(Side::Home);
         Named {
             has_all_tables: dropped == Some(Side::Source)
-                || matches!(statement, Statement::Unclear { names } if names.is_empty()),
+                || matches!(statement, Statement::Unclear { names, .. } if names.is_empty()),
             has_one_of_ours: dropped == Some(Side::Home) || names.iter().any(is_ours),
             tables: names.into_iter().filter_map(|name| self.table(name)).collect(),
         }

@@ -88,7 +88,7 @@ impl Flow {
         ledger.check_guards(&self.site.owner.scope, found.values())?;
         for name in ledger.names().cloned().collect::<Vec<_>>() {
             if let Some(table) = found.get(&name) {
-                ledger.add_cascades(&self.naming, &name, table);
+                ledger.add_cascades((&self.site, &self.naming), &name, table);
             }
             if let Some(table) = ledger.announcement(&self.site, &name, found.get(&name))? {
                 sink.table(&table)?;
@@ -144,7 +144,7 @@ impl Flow {
             {
                 if named.tables.contains(&name) {
                     ledger.glance(site, &name, &found);
-                    ledger.add_cascades(naming, &name, &found);
+                    ledger.add_cascades((site, naming), &name, &found);
                     ledger
                         .announcement(site, &name, Some(&found))?
                         .map_or(Ok(()), |it| sink.table(&it))?;

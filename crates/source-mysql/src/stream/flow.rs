@@ -54,25 +54,14 @@ impl Flow {
         let mut position = Position::decode(position)?;
         let (naming, mut sql) = (position.naming(&site), site.connect()?);
         let findings = check::server(&mut sql, &site)?;
+        let last_server = position.progress.place.server.clone();
+        let registration = continuity::rejoin(&mut sql, &site, &mut position)?;
         let progress = &mut position.progress;
-        let last_server = progress.place.server.clone();
-        let rows = progress.prepared.iter_mut().filter_map(|prepared| prepared.rows.as_mut());
-        for place in [&mut progress.place].into_iter().chain(rows.map(|rows| &mut rows.place)) {
-            *place = continuity::locate(&mut sql, &site, &naming, place)?;
-        }
         if progress.place.server != last_server {
             tracing::warn!(
                 "another server answers, and has all that capture has read, so capture goes on there. Only a \
                  comparison can prove that the two held the same rows"
             );
-        }
-        let registration = objects::require(&mut sql, &site, &progress.installation)?;
-        continuity::check_tables(&mut sql, &site, &last_server, progress.told)?;
-        if registration.handed_over > progress.deliveries {
-            return Err(gap(
-                "the database has handed over changes that the journal lacks, as after the state directory \
-                 was restored from a backup",
-            ));
         }
         if let Some(lack) = findings.iter().find(|finding| finding.severity == Severity::Lack) {
             return Err(Fault::hold(format_args!(

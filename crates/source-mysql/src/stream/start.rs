@@ -39,11 +39,10 @@ pub(crate) fn start(
 pub(crate) fn can_go_on(
     sql: &mut Connection,
     site: &Site,
-    previous: &Position,
+    previous: &mut Position,
 ) -> Result<bool, Fault> {
-    let stored = objects::require(sql, site, previous.installation());
-    match stored.and_then(|stored| continuity::needed(sql, site, previous).map(|_| stored)) {
-        Ok(stored) => Ok(previous.deliveries() >= stored.handed_over),
+    match continuity::rejoin(sql, site, previous) {
+        Ok(_) => Ok(true),
         Err(fault) if fault.kind() == FaultKind::Gap => Ok(false),
         Err(fault) => Err(fault),
     }
@@ -79,6 +78,7 @@ fn afresh(
         None => (true, (Ledger::default(), None)),
     };
     ledger.fit_to_scope(site);
+    ledger.note_gap();
     let names: BTreeSet<_> = ledger.names().chain(catalog.keys()).cloned().collect();
     for name in &names {
         ledger.survey((site, &naming), name, catalog.get(name), Newcomers::Flow)?;

@@ -27,12 +27,7 @@ pub(crate) fn assert_gap(system: &mut System, words: &str) -> Fault {
 
 /// Goes on from the tables as they are, and gives what that sends.
 fn restart(system: &mut System) -> Vec<String> {
-    let previous = system.journal.position.clone();
-    let installed = system.install(|options| {
-        (options.restart, options.snapshot, options.has_gap) = (true, true, true);
-        options.previous_position = previous;
-    });
-    installed.unwrap();
+    system.restart();
     system.run()
 }
 

@@ -92,3 +92,82 @@ fn a_rename_that_outruns_a_mask_holds_capture() {
         assert_held(&mut system, "in mask matched before a rename");
     });
 }
+
+const SWAP: &str = "ALTER TABLE users RENAME COLUMN pin TO name, RENAME COLUMN name TO pin";
+/// The names end in the order that they had.
+const SWAP_IN_PLACE: &str =
+    "ALTER TABLE users CHANGE pin name varchar(9) AFTER id, CHANGE name pin varchar(9) AFTER name";
+
+#[test]
+fn a_swap_of_names_that_was_not_read_holds_capture_until_the_rule_is_written_anew() {
+    // tjnl cannot read a name with this sign in this character set.
+    let unreadable = format!("SET NAMES dec8; {SWAP_IN_PLACE}, ADD `a~` int");
+    let unlogged = format!("SET sql_log_bin = 0; {SWAP}");
+    let chain = "ALTER TABLE users RENAME COLUMN pin TO name, RENAME COLUMN name TO other";
+    on_both(|kind| {
+        for (statement, is_in_gap, rows) in [
+            (SWAP, true, "t users; r users(1,a)"),
+            (chain, true, "t users; r users(1,a)"),
+            (unlogged.as_str(), false, "t users; r users(1,a)"),
+            (unreadable.as_str(), false, "t users; r users(1,a,Null)"),
+        ] {
+            let mut system = started(kind, excluding(&["users.pin"]));
+            system.sql(statement);
+            if is_in_gap {
+                system.restart();
+            }
+            // The hold outlasts a restart of capture.
+            for _ in 0..2 {
+                assert_held(&mut system, "may be the one that \"users.pin\"");
+            }
+            // Hiding a new name as well does not account for the old one.
+            system.set_scope(excluding(&["users.pin", "users.oth*"]));
+            assert_held(&mut system, "columns of users may have swapped names");
+            system.set_scope(excluding(&["users.name"]));
+            assert_eq!(system.run(), [rows], "{statement}");
+        }
+    });
+}
+
+#[test]
+fn a_swap_that_only_the_types_show_holds_a_mask_too() {
+    on_both(|kind| {
+        let mut definition = Definition::everything();
+        definition.rules.masks = vec![MaskRule::new("users.pin", Mask::Null)];
+        let mut system = started(kind, Scope::new([definition]));
+        system.sql("ALTER TABLE users MODIFY name char(3)");
+        system.run();
+        system.sql(&SWAP_IN_PLACE.replace("pin varchar(9)", "pin char(3)"));
+        system.restart();
+        assert_held(&mut system, "users may have swapped names, so the column \"name\"");
+    });
+}
+
+#[test]
+fn a_hidden_column_that_only_moves_holds_capture_only_if_that_was_not_read() {
+    on_both(|kind| {
+        let mut system = started(kind, excluding(&["users.pin"]));
+        system.sql("ALTER TABLE users MODIFY pin varchar(9) FIRST");
+        assert_eq!(system.run(), ["t users; r users(1,a)"]);
+        system.sql("ALTER TABLE users ADD more int AFTER id");
+        system.restart();
+        assert_eq!(system.run(), ["t users; r users(1,Null,a)"]);
+        system.sql("ALTER TABLE users MODIFY pin varchar(9) AFTER name");
+        system.restart();
+        assert_held(&mut system, "change its letter case");
+        system.set_scope(excluding(&["USERS.PIN"]));
+        assert_eq!(system.run(), ["t users; r users(1,Null,a)"]);
+    });
+}
+
+#[test]
+fn a_table_that_takes_the_name_of_another_in_a_gap_holds_capture() {
+    on_both(|kind| {
+        let mut system = started(kind, excluding(&["users.pin"]));
+        system.sql("CREATE TABLE teams (n int PRIMARY KEY); INSERT INTO teams VALUES (1)");
+        assert_eq!(system.run(), ["c teams(1)"]);
+        system.sql("DROP TABLE teams; RENAME TABLE users TO teams");
+        system.restart();
+        assert_held(&mut system, "teams looks like a copy of users");
+    });
+}

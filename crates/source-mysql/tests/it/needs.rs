@@ -45,7 +45,9 @@ fn each_setting_is_found_and_its_statement_mends_it() {
     on_both(|kind| {
         let server = Server::start(kind, &[]);
         let mut system = System::on(&server, T);
-        assert!(!lines_of(&system.admin.check().unwrap()).contains("while the server was running"));
+        system.sql("SET SESSION binlog_format = 'STATEMENT', SESSION binlog_row_image = 'MINIMAL'");
+        let findings = lines_of(&system.admin.check().unwrap());
+        assert!(!findings.contains("while the server was running"), "{findings}");
         let wrong = [
             "binlog_format = 'MIXED'",
             "binlog_row_image = 'NOBLOB'",
@@ -57,6 +59,10 @@ fn each_setting_is_found_and_its_statement_mends_it() {
             server.execute(&format!("SET GLOBAL {setting}"));
             let lack = system.lacks(setting.split(' ').next().unwrap());
             assert_has(lack.remedy.as_ref().unwrap(), kind.pick("SET PERSIST", "[mysqld]"));
+            assert_eq!(
+                lines_of(std::slice::from_ref(&lack)).contains("connect anew"),
+                wrong[..2].contains(setting)
+            );
             system.mend(&lack);
         }
         system.lacks_nothing();
@@ -68,8 +74,8 @@ fn each_setting_is_found_and_its_statement_mends_it() {
         assert_has(lines_of(&warnings), "after 3600 seconds");
         warnings[..3].iter().for_each(|warning| system.mend(warning));
         let left = system.findings(Severity::Warning);
-        assert_eq!(left.len(), 1, "{}", lines_of(&left));
-        assert_has(&left[0].message, "changed while the server was running");
+        assert_eq!(left.len(), kind.pick(0, 1), "{}", lines_of(&left));
+        left.iter().for_each(|it| assert_has(&it.message, "changed while the server was running"));
 
         // A setting that is changed later shows in the status, and no request is written under it.
         system.install(|_| {}).unwrap();
@@ -286,6 +292,10 @@ fn a_child_table_needs_a_choice_unless_the_server_logs_cascades() {
             outside.name()
         ));
         system.set_cascades(Cascades::Ignore);
+        system.lacks(
+            "below cannot be captured: a foreign key's cascade reaches it from near, which is not",
+        );
+        system.set_scope(Scope::new([Definition::new(["below", "near", "tree"])]));
         system.lacks_nothing();
     });
 }

@@ -88,6 +88,16 @@ impl System {
         self.journal.install(&mut self.admin, set)
     }
 
+    /// Starts capture again after a gap, with a snapshot.
+    pub(crate) fn restart(&mut self) {
+        let previous = self.journal.position.clone();
+        let installed = self.install(|options| {
+            (options.restart, options.snapshot, options.has_gap) = (true, true, true);
+            options.previous_position = previous;
+        });
+        installed.unwrap();
+    }
+
     pub(crate) fn request(&mut self, tables: &[&str], queue: Option<&str>) -> Result<(), Fault> {
         let mut request = SnapshotRequest::default();
         request.tables = tables.iter().map(ToString::to_string).collect();

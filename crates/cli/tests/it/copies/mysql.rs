@@ -245,3 +245,74 @@ fn a_copy_with_the_same_foreign_keys_cascades_where_the_source_does_not_log_that
         site.ok(&format!("tjnl compare QUE01 --to {}", copy.root_url()));
     }
 }
+
+#[test]
+fn a_copy_that_lacks_a_cascading_key_of_the_source_stops_before_it_keeps_a_lost_row() {
+    let key = "FOREIGN KEY (up) REFERENCES vendors (id) ON DELETE CASCADE";
+    let parent = "CREATE TABLE vendors (id bigint PRIMARY KEY)";
+    let child =
+        |key: &str| format!("CREATE TABLE c (id bigint PRIMARY KEY, up bigint, n bigint, {key})");
+    let wrong_keys = [
+        "UNIQUE (n)",
+        "FOREIGN KEY (up) REFERENCES vendors (id) ON DELETE SET NULL",
+        "FOREIGN KEY (n) REFERENCES vendors (id) ON DELETE CASCADE",
+    ];
+    for kind in Kind::ALL {
+        let Pair { site, urls: [_, postgres], mut target, .. } = Pair::new("", "");
+        let [source, copy] = [kind; 2].map(|it| Server::shared(it).database());
+        let file = rusqlite::Connection::open(site.path("copy.db")).unwrap();
+        let mut in_targets = |sql: &str| {
+            copy.execute(sql);
+            target.batch_execute(sql).unwrap();
+            file.execute_batch(sql).unwrap();
+        };
+        source.execute(&format!(
+            "{parent}; {}; INSERT INTO vendors VALUES (1), (2), (3); INSERT INTO c VALUES (10, 1, 1), (20, 2, 2)",
+            child(key)
+        ));
+        capture(&site, &source, "--cascades ignore", &[]);
+        let more =
+            ["PG", "FILE"].map(|it| format!("[[distribute]]\nqueue = '{it}'\ncapture = 'main'\n"));
+        site.write("tjnl.toml", site.read("tjnl.toml") + &more.concat());
+        let targets =
+            [("QUE01", copy.root_url()), ("PG", postgres), ("FILE", "sqlite:copy.db".into())];
+        let each = |command: &str, status: i32| {
+            site.ok("tjnl run --once --only capture,distribute");
+            for (queue, url) in &targets {
+                let ran = site.run(&format!("tjnl {command} {queue} --to {url}")).exits(status);
+                assert_eq!(
+                    ran.stderr.contains(&format!("lacks its {key}")),
+                    status != 0,
+                    "{}",
+                    ran.stderr
+                );
+            }
+        };
+        in_targets(parent);
+        each("apply --adopt", 1);
+        for wrong in wrong_keys {
+            in_targets(&child(wrong));
+            each("apply --adopt", 1);
+            in_targets("DROP TABLE c");
+        }
+        in_targets(&child(key));
+        each("apply --adopt", 0);
+        source.execute("DELETE FROM vendors WHERE id = 1");
+        each("apply --adopt", 0);
+        each("compare", 0);
+
+        // A key that the target loses is missed when only the parent is written.
+        in_targets(&format!(
+            "DROP TABLE c; {}; INSERT INTO c VALUES (20, 2, 2)",
+            child(wrong_keys[0])
+        ));
+        source.execute("DELETE FROM vendors WHERE id = 3");
+        each("apply --adopt", 1);
+        // The copy goes on once the source has dropped the key too, and stops when it has it again.
+        source.execute("ALTER TABLE c DROP FOREIGN KEY c_ibfk_1");
+        each("apply --adopt", 0);
+        source.execute(&format!("INSERT INTO c VALUES (30, NULL, 3); ALTER TABLE c ADD {key}"));
+        source.execute("DELETE FROM vendors WHERE id = 2");
+        each("apply --adopt", 1);
+    }
+}
