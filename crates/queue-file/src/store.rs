@@ -101,6 +101,32 @@ impl FileStore {
         Ok(result)
     }
 
+    /// Makes a queue's files and enters it in `catalog`, or returns false if the name is taken.
+    fn add(&self, catalog: &mut Catalog, queue: &Queue) -> Result<bool> {
+        if catalog.queues.contains_key(&queue.name) {
+            return Ok(false);
+        }
+        let (dir, name) = (self.queue_dir(queue), &queue.name);
+        if let Some(note) = catalog.notes.get(name).filter(|_| !queue.kind.is_stored()) {
+            return Err(unsettled(name, note).into());
+        }
+        let given_up = catalog.deleted.remove(name) || catalog.notes.contains_key(name);
+        if !given_up && let Some(owner) = dir.owner()? {
+            tracing::warn!(
+                "the store's catalog had lost queue {name}, which is back with its messages; \
+                     set its maximums, pauses and address again if it had any"
+            );
+            catalog.queues.insert(name.clone(), owner);
+            return Ok(false);
+        }
+        match queue.kind.is_stored() {
+            true => dir.create(queue, catalog.notes.remove(name).as_deref())?,
+            false => dir.clear()?,
+        }
+        catalog.queues.insert(queue.name.clone(), queue.clone());
+        Ok(true)
+    }
+
     pub(crate) fn queue_dir(&self, queue: &Queue) -> QueueDir {
         let (path, name) = (self.dir.join(queue.name.as_str()), queue.name.clone());
         QueueDir { fs: self.fs.clone(), path, name, segment_bytes: self.segment_bytes }
@@ -194,29 +220,13 @@ impl Store for FileStore {
     }
 
     fn create(&self, queue: &Queue) -> tjnl_queue::Result<bool> {
+        self.run(|| self.edit(|catalog| self.add(catalog, queue)))
+    }
+
+    /// Each edit writes the whole catalog, so an edit for each queue would cost the square of their number.
+    fn create_all(&self, queues: &[Queue]) -> tjnl_queue::Result<()> {
         let change = |catalog: &mut Catalog| {
-            if catalog.queues.contains_key(&queue.name) {
-                return Ok(false);
-            }
-            let (dir, name) = (self.queue_dir(queue), &queue.name);
-            if let Some(note) = catalog.notes.get(name).filter(|_| !queue.kind.is_stored()) {
-                return Err(unsettled(name, note).into());
-            }
-            let given_up = catalog.deleted.remove(name) || catalog.notes.contains_key(name);
-            if !given_up && let Some(owner) = dir.owner()? {
-                tracing::warn!(
-                    "the store's catalog had lost queue {name}, which is back with its messages; \
-                     set its maximums, pauses and address again if it had any"
-                );
-                catalog.queues.insert(name.clone(), owner);
-                return Ok(false);
-            }
-            match queue.kind.is_stored() {
-                true => dir.create(queue, catalog.notes.remove(name).as_deref())?,
-                false => dir.clear()?,
-            }
-            catalog.queues.insert(queue.name.clone(), queue.clone());
-            Ok(true)
+            queues.iter().try_for_each(|queue| self.add(catalog, queue).map(drop))
         };
         self.run(|| self.edit(change))
     }

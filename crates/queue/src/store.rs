@@ -40,6 +40,11 @@ pub trait Store: Send + Sync + 'static {
     /// [stored](crate::Kind::is_stored), it fails with [`unsettled`].
     fn create(&self, queue: &Queue) -> Result<bool>;
 
+    /// [Makes](Self::create) each of these queues whose name is free. A failure may leave some of them.
+    fn create_all(&self, queues: &[Queue]) -> Result<()> {
+        queues.iter().try_for_each(|queue| self.create(queue).map(drop))
+    }
+
     /// Replaces a queue's attributes by what `change` makes of them.
     fn alter(&self, queue: &Queue, change: &Change<'_>) -> Result<()>;
 

@@ -48,6 +48,18 @@ impl System {
         Ok(distributions.iter().cloned().map(stage).collect())
     }
 
+    /// Makes the missing queues of all distributions together, which in a directory costs far less than
+    /// making each. Whoever opens a queue still makes sure of it, and so reports what is wrong with it.
+    pub(crate) fn create_distributed_queues(&self) {
+        let names = self.config.distributions.iter().map(|it| it.queue.as_str());
+        if self.config.store_dir().is_some()
+            && self.config.distributions.len() > 1
+            && let Err(error) = self.queues.create_missing(names)
+        {
+            tracing::debug!("the queues are made one at a time: {error}");
+        }
+    }
+
     /// Whether the journal has something for this queue, and nothing is distributing it.
     pub(crate) fn waits_undistributed(&self, queue: &QueueName) -> bool {
         let look = || {

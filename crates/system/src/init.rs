@@ -133,6 +133,7 @@ impl System {
             true => cause_of_missed_changes(&journal, admin.as_deref_mut(), previous.as_deref())?,
             false => None,
         };
+        self.create_distributed_queues();
         let mut skips = Vec::new();
         for distribution in &self.config.distributions {
             self.queues.ensure_local(distribution.queue.as_str())?;

@@ -110,6 +110,7 @@ impl System {
         self.check_open_files(options)?;
         if options.wants(Role::Distribute) {
             stages.extend(self.distribution_stages()?);
+            self.create_distributed_queues();
         }
         if options.wants(Role::Transmit) {
             stages.extend(self.transfer_stages(restart)?);

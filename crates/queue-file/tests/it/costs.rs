@@ -132,3 +132,17 @@ fn damage_that_a_scan_passes_over_shows_in_the_read_and_at_the_same_place() {
         }
     }
 }
+
+#[test]
+fn queues_that_are_made_together_cost_the_same_each_however_many_they_are() {
+    let [few, many] = [4, 40].map(|count| {
+        let (_dir, queues) = queue();
+        let names: Vec<_> = (0..count).map(|number| format!("Q{number:02}")).collect();
+        let create = || queues.create_missing(names.iter().map(String::as_str)).unwrap();
+        let [_, written] = traffic(create);
+        assert_eq!(queues.list().unwrap()[1..], names);
+        assert_eq!(traffic(create)[1], 0);
+        written
+    });
+    assert!(many < 11 * few, "{few} {many}");
+}

@@ -145,3 +145,29 @@ fn what_an_attempt_left_is_not_emptied_before_its_removal_is_synced() {
         made.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
     }
 }
+
+#[test]
+fn an_interrupted_creation_of_several_queues_keeps_the_messages_and_the_gaps_of_each() {
+    let names = ["new", "kept", "deleted", "NEW"];
+    for operations in 0.. {
+        let fs = SimFs::new(operations);
+        let queues = manager(fs.clone(), "/queues", 100);
+        for name in ["kept", "deleted"] {
+            queues.ensure_local(name).unwrap();
+            put(&mut *queues.producer(name, "s").unwrap(), "a");
+        }
+        queues.delete("deleted", true).unwrap();
+        fs.fail_after(operations, Failure::Stop);
+        let done = queues.create_missing(names).is_ok();
+        fs.power_loss();
+        if !done {
+            queues.create_missing(names).unwrap_or_else(|error| panic!("{operations}: {error}"));
+        }
+        assert_eq!(take(&queues, "new").unwrap(), "");
+        assert_eq!(take(&queues, "kept").unwrap(), "a");
+        refused(take(&queues, "deleted"), ErrorKind::Gap, "deleted while it held 1 message");
+        if done {
+            break;
+        }
+    }
+}

@@ -59,12 +59,22 @@ impl Manager {
     /// Makes sure of a queue that keeps what is put. If there is none of this name, it creates a
     /// persistent local one. If there is one that is not persistent, it fails.
     pub fn ensure_local(&self, name: &str) -> Result<()> {
-        let name = Name::new(name)?;
-        if self.store.queue(&name)?.is_none() {
-            let (id, kind) = (QueueId(self.store.random_id()?), Kind::Local { persistent: true });
-            self.store.create(&Queue::new(name.clone(), id, kind, Attributes::default()))?;
+        self.create_missing([name])?;
+        check_persistent(&self.queue(name)?)
+    }
+
+    /// Creates a persistent local queue for each of these names that has no queue. For many names that
+    /// can cost far less than one at a time.
+    pub fn create_missing<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let mut missing = Vec::new();
+        for name in names {
+            let name = Name::new(name)?;
+            if self.store.queue(&name)?.is_none() {
+                let (id, kind) = (self.store.random_id()?, Kind::Local { persistent: true });
+                missing.push(Queue::new(name, QueueId(id), kind, Attributes::default()));
+            }
         }
-        check_persistent(&self.queue(name.as_str())?)
+        if missing.is_empty() { Ok(()) } else { self.store.create_all(&missing) }
     }
 
     /// Takes a sender's role. Its name is up to 64 letters, digits, `-` or `_`, in any case. A
