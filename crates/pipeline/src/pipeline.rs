@@ -1,6 +1,7 @@
 //! A set of stages, and running it.
 
 use std::sync::atomic::AtomicBool;
+use std::sync::mpsc;
 
 use parking_lot::Mutex;
 use tjnl_model::Fault;
@@ -172,7 +173,8 @@ impl<'a> Pipeline<'a> {
     fn round(&mut self, finishing: bool) -> Result<(), Failure> {
         let (stages, woken): (Vec<_>, Vec<_>) = (self.workers.iter())
             .map(|worker| {
-                let (wake, woken) = crossbeam_channel::bounded(1);
+                // This channel does not spin before it sleeps, which a crowd of idle stages would pay for.
+                let (wake, woken) = mpsc::sync_channel(1);
                 let (role, queue) = (worker.role, worker.queue.clone());
                 (StageHandle { role, queue, wake, done: AtomicBool::new(false) }, woken)
             })

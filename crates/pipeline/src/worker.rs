@@ -1,9 +1,9 @@
 //! One stage's thread.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::{Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 use tjnl_model::stage::{Stage, Step, Wait};
 use tjnl_model::{Fault, FaultKind};
@@ -40,7 +40,7 @@ pub(crate) struct SharedRun<'a> {
 pub(crate) struct StageHandle {
     pub(crate) role: Role,
     pub(crate) queue: Option<String>,
-    pub(crate) wake: Sender<()>,
+    pub(crate) wake: SyncSender<()>,
     pub(crate) done: AtomicBool,
 }
 
