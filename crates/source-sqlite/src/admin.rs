@@ -195,7 +195,7 @@ impl Admin for SqliteAdmin {
     }
 
     fn install(&mut self, options: &Install) -> Result<Installed, Fault> {
-        self.with(|db, setup| {
+        let install = |db: &Connection, setup: &Setup| {
             let names = &setup.names;
             let write = connection::write(db)?;
             tool_run::refuse_running(db, setup)?;
@@ -227,7 +227,8 @@ impl Admin for SqliteAdmin {
             installed.position = position.encode();
             installed.tables = survey.wanted.into_iter().map(|wanted| wanted.shape.name).collect();
             Ok(installed)
-        })
+        };
+        connection::on_own_thread(|| self.with(install))
     }
 
     fn open(&mut self, position: &[u8]) -> Result<Box<dyn Source>, Fault> {
@@ -237,7 +238,7 @@ impl Admin for SqliteAdmin {
     }
 
     fn detach(&mut self) -> Result<Vec<String>, Fault> {
-        self.with(|db, setup @ Setup { names, .. }| {
+        let detach = |db: &Connection, setup @ Setup { names, .. }: &Setup| {
             let write = connection::write(db)?;
             if let Some(message) = State::read(db, names)?.and_then(|state| self.namesake(&state)) {
                 return Err(Error::Refused(message, Remedy::Restart));
@@ -246,7 +247,8 @@ impl Admin for SqliteAdmin {
             tool_run::remove_lock(setup)?;
             write.commit()?;
             Ok(dropped)
-        })
+        };
+        connection::on_own_thread(|| self.with(detach))
     }
 
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {

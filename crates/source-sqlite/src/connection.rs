@@ -53,6 +53,22 @@ pub(crate) fn open(path: &Path) -> Result<Connection> {
     Ok(db)
 }
 
+/// Frees the parsed schema, until a statement next needs it. Each connection has a copy of its own,
+/// in which the triggers of one table take some 33 KiB.
+pub(crate) fn forget_schema(db: &Connection) -> Result<()> {
+    db.flush_prepared_statement_cache();
+    Ok(db.execute_batch("PRAGMA writable_schema = RESET")?)
+}
+
+/// Does `work` on a new thread. The allocator passes a thread's freed memory on to another only once it
+/// has ended. So this lets `work` parse the schema in the same room as a capture before or after it.
+pub(crate) fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let subscriber = tracing::dispatcher::get_default(Clone::clone);
+    let work = || tracing::dispatcher::with_default(&subscriber, work);
+    let ended = std::thread::scope(|scope| scope.spawn(work).join());
+    ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 /// Sets how long `db` waits for a lock.
 pub(crate) fn wait_up_to(db: &mut Connection, limit: Duration) -> Result<()> {
     let mut since = Instant::now();

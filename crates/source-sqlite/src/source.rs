@@ -306,6 +306,10 @@ impl SqliteSource {
     /// Gives `None` if the schema has just changed, which the next look will deal with.
     fn begin_snapshot(&mut self, request: Request) -> Result<Option<Snapshot>> {
         self.tail.rest()?;
+        // Only a purge would need it meanwhile. Outside WAL mode, parsing it again keeps writers out.
+        if self.tail.is_wal() && self.purger.is_done() {
+            connection::forget_schema(&self.db)?;
+        }
         let db = connection::open(&self.path)?;
         db.execute_batch("BEGIN")?;
         let survey = Survey::take(&db, &self.setup)?;
