@@ -22,6 +22,9 @@ pub(crate) struct Pace {
     least_rest: Duration,
     /// The most. Readings are taken unasked, so that a rare client finds a recent one however slow they are.
     most_rest: Duration,
+    /// A system is unhealthy until its stages are open. So until a reading is healthy, and for at most
+    /// this many, the rest is short and each request waits for a new reading.
+    starting_looks: u32,
     /// How long a request waits for a new reading.
     patience: Duration,
     /// A reading of this age says nothing any more.
@@ -33,6 +36,7 @@ impl Default for Pace {
         Self {
             least_rest: Duration::from_secs(2),
             most_rest: Duration::from_secs(10),
+            starting_looks: 50,
             // An orchestrator's probe commonly gives up after a second.
             patience: Duration::from_millis(500),
             expiry: Duration::from_secs(40),
@@ -42,6 +46,8 @@ impl Default for Pace {
 
 /// Between those bounds, the rest after a look is this many times as long as the look.
 const REST_PER_LOOK: u32 = 4;
+/// The least rest while the system is starting.
+const STARTING_REST: Duration = Duration::from_millis(100);
 
 struct Taken {
     reading: Reading,
@@ -88,13 +94,18 @@ fn take_readings(
     tell: &watch::Sender<Option<Taken>>,
     asked: &Receiver<()>,
 ) {
+    let mut starting_looks = pace.starting_looks;
     loop {
         let start = Instant::now();
         let (reading, at) = (look(), Instant::now());
-        let rest = ((at - start) * REST_PER_LOOK).clamp(pace.least_rest, pace.most_rest);
+        let is_starting = starting_looks > 0 && !reading.healthy;
+        starting_looks = if is_starting { starting_looks - 1 } else { 0 };
+        let least_rest = if is_starting { STARTING_REST } else { pace.least_rest };
+        let rest = ((at - start) * REST_PER_LOOK).max(least_rest).min(pace.most_rest);
+        let rested_at = if is_starting { at } else { at + rest };
         // Whoever asked during the look has its answer in this reading.
         let _ = asked.try_recv();
-        tell.send_replace(Some(Taken { reading, at, rested_at: at + rest }));
+        tell.send_replace(Some(Taken { reading, at, rested_at }));
         thread::sleep(rest);
         if asked.recv_timeout(pace.most_rest - rest) == Err(RecvTimeoutError::Disconnected) {
             return;
@@ -107,6 +118,8 @@ mod tests {
     use super::*;
 
     const HOUR: Duration = Duration::from_secs(3600);
+    const SLOW: Pace =
+        Pace { least_rest: HOUR, most_rest: HOUR, starting_looks: 3, patience: HOUR, expiry: HOUR };
 
     fn latest(readings: &Readings) -> Option<String> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
@@ -128,15 +141,32 @@ mod tests {
 
     #[test]
     fn requests_during_the_rest_share_one_look() {
-        let pace = Pace { least_rest: HOUR, most_rest: HOUR, patience: HOUR, expiry: HOUR };
-        let (readings, _release) = counting(pace, u32::MAX);
+        let (readings, _release) = counting(SLOW, u32::MAX);
         (0..100).for_each(|_| assert_eq!(latest(&readings).unwrap(), "1"));
+    }
+
+    #[test]
+    fn at_the_start_each_request_gets_a_new_reading_until_one_is_healthy_or_too_many_are_not() {
+        for (healthy_from, last) in [(3, 3), (u32::MAX, SLOW.starting_looks + 1)] {
+            let mut count = 0;
+            let look = move || {
+                count += 1;
+                Reading { healthy: count >= healthy_from, metrics: Some(count.to_string()) }
+            };
+            let readings = Readings::start(SLOW, look).unwrap();
+            while readings.last.borrow().is_none() {
+                thread::yield_now();
+            }
+            for request in 2..10 {
+                assert_eq!(latest(&readings).unwrap(), request.min(last).to_string());
+            }
+        }
     }
 
     #[test]
     fn a_request_after_the_rest_gets_a_new_reading() {
         let least_rest = Duration::from_millis(1);
-        let pace = Pace { least_rest, most_rest: HOUR, patience: HOUR, expiry: HOUR };
+        let pace = Pace { least_rest, ..SLOW };
         let (readings, _release) = counting(pace, u32::MAX);
         let first = latest(&readings);
         let rested_at = readings.last.borrow().as_ref().unwrap().rested_at;
@@ -147,7 +177,7 @@ mod tests {
     #[test]
     fn while_a_look_hangs_requests_are_answered_until_the_last_reading_expires() {
         let short = Duration::from_millis(1);
-        let pace = Pace { least_rest: short, most_rest: short, patience: short, expiry: HOUR };
+        let pace = Pace { least_rest: short, most_rest: short, patience: short, ..SLOW };
         let (mut readings, _release) = counting(pace, 1);
         while latest(&readings).is_none() {}
         (0..10).for_each(|_| assert_eq!(latest(&readings).unwrap(), "1"));

@@ -53,7 +53,8 @@ impl Listener {
 
     /// Starts to answer. `look` is called at once, then after each rest of 2 to 10 seconds: the shorter if
     /// it is quick and clients are asking. A request waits half a second at most for it, and gets 503 if
-    /// it has not returned for 40 seconds.
+    /// it has not returned for 40 seconds. Until the first healthy reading, and for 50 readings at most,
+    /// the rest is as short as a tenth of a second and each request waits for a new reading.
     pub fn serve(self, look: impl FnMut() -> Reading + Send + 'static) -> io::Result<Serving> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let socket = {

@@ -53,6 +53,23 @@ fn health_follows_the_status_under_the_same_thresholds() {
 }
 
 #[test]
+fn a_run_that_starts_is_healthy_as_soon_as_its_status_is() {
+    let shop = Shop::sqlite();
+    let container = Container::of(&shop.url());
+    container.ok("tjnl run --init --once");
+    // The run waits for this lock, so that its first readings are unhealthy.
+    let lock = std::fs::File::open(container.site.path(".tjnl/run-capture.lock")).unwrap();
+    lock.lock().unwrap();
+    let run = container.spawn("tjnl run --init --listen 0");
+    let address = address_of(&run);
+    eventually("there is a reading", || get(&address, "/healthz").1 == "unhealthy\n");
+    drop(lock);
+    eventually("it is healthy", || container.run("tjnl status --check").status == Some(0));
+    // A request waits only so long for a reading, which a busy machine may delay.
+    assert!((0..3).any(|_| get(&address, "/healthz").0 == 200));
+}
+
+#[test]
 fn a_first_snapshot_is_healthy_and_requests_neither_load_the_source_nor_wait_for_it() {
     let cluster = Cluster::start_with(&["log_connections = on"]);
     let name = cluster.create_database();
