@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use tjnl_extractor::{Listed, ReportedChange, Summary};
 use tjnl_model::{Fault, FaultKind, TableChange, count, some_of};
+use tjnl_system::announces_snapshot;
 
 use crate::output::{Output, shown, unless_closed};
 
@@ -70,7 +71,14 @@ pub(crate) fn table_change_lines(changes: &[ReportedChange]) -> Vec<String> {
 
 fn table_change_line(change: &ReportedChange) -> String {
     let told = TableChange::new(change.schema.as_deref(), &change.table, &change.what);
-    let resent = if change.resent { "sent anew" } else { "not sent anew" };
-    let missed = if change.changes_missed { "; single changes may have been missed" } else { "" };
-    format!("  table change: {told} ({resent}{missed})")
+    let resent = match change.resent {
+        true => Some("sent anew"),
+        false if announces_snapshot(&change.what) => None,
+        false => Some("not sent anew"),
+    };
+    let missed = change.changes_missed.then_some("single changes may have been missed");
+    match Vec::from_iter(resent.into_iter().chain(missed)).as_slice() {
+        [] => format!("  table change: {told}"),
+        remarks => format!("  table change: {told} ({})", remarks.join("; ")),
+    }
 }

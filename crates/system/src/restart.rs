@@ -14,6 +14,7 @@ use tjnl_queue::{Kind, Producer};
 use crate::capture::{Turn, require_captured};
 use crate::faults::{failed, of_stage, unless_lasting};
 use crate::gap::found_in;
+use crate::outcome::SNAPSHOT_FOLLOWS;
 use crate::replaced_queues::first_kept_after;
 use crate::stores::is_shared;
 use crate::system::{System, started};
@@ -101,7 +102,7 @@ impl System {
         for change in &mut changes {
             let outcome = match captured.contains(&change.qualified_name()) {
                 _ if !has_snapshot => "the table is not sent anew",
-                true => "a snapshot follows",
+                true => SNAPSHOT_FOLLOWS,
                 false => "the table is no longer captured",
             };
             change.what = format!("capture started afresh after a gap, and {outcome} ({cause})");

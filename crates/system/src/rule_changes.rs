@@ -17,6 +17,7 @@ use tjnl_model::{Fault, FaultKind, OnTableChange, Remedy, Table, TableChange};
 
 use crate::announcement::present_tables;
 use crate::config::Distribution;
+use crate::outcome::SNAPSHOT_FOLLOWS;
 use crate::rule_notes::RuleNotes;
 use crate::system::{System, started};
 
@@ -252,7 +253,7 @@ impl RuleChange<'_> {
             true => "the queue is new to its masks, column list or filter",
             false => "its masks, their key, its column list or its filter have changed",
         };
-        let outcome = if self.is_resent { "a snapshot follows" } else { "it is not sent anew" };
+        let outcome = if self.is_resent { SNAPSHOT_FOLLOWS } else { "it is not sent anew" };
         let what = format!("{cause}, and {outcome}");
         let mut change = TableChange::new(self.head.schema(), self.head.name(), what);
         change.by_policy = !self.is_resent;

@@ -140,3 +140,23 @@ mod sqlite {
         }
     }
 }
+
+#[test]
+fn the_summary_after_a_restart_says_not_sent_anew_only_if_no_snapshot_follows() {
+    for (option, ending) in [
+        (" --snapshot", ") (single changes may have been missed)"),
+        ("", ") (not sent anew; single changes may have been missed)"),
+    ] {
+        let site = Site::new();
+        let app = rusqlite::Connection::open(site.path("shop.db")).unwrap();
+        app.execute_batch(T).unwrap();
+        site.ok("tjnl init sqlite:shop.db --snapshot --dir out");
+        site.ok("tjnl run --once");
+        app.execute_batch("DROP TABLE _tjnl_trm001_log").unwrap();
+        site.ok(&format!("tjnl init --restart{option}"));
+        let summary = site.ok("tjnl run --once").stdout;
+        let line = summary.lines().find(|line| line.contains("after a gap")).expect(&summary);
+        assert!(line.ends_with(ending), "{line}");
+        assert_eq!(line.contains("a snapshot follows"), !option.is_empty(), "{line}");
+    }
+}
