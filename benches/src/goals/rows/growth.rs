@@ -4,12 +4,13 @@ use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
 use tjnl_benches::time;
 
+use super::backlog::{capped, peak_beside};
 use crate::bench::Bench;
-use crate::counters::Counters;
+use crate::counters::{Cost, Counters};
 use crate::process::{Process, run};
 use crate::report::{Line, count, duration, mebibytes};
 use crate::server::Server;
@@ -17,13 +18,9 @@ use crate::system::System;
 
 const MAX_GROWTH: f64 = 12.0;
 
-/// What tjnl's processes took together, without the database server.
-struct Cost {
-    cpu: Duration,
-    written_bytes: u64,
-}
-
-type Shape = fn(&Bench, u64) -> Result<Cost>;
+/// What tjnl's processes took together, without the database server, and the system that they left.
+type Trial = (Cost, System);
+type Shape = fn(&Bench, u64) -> Result<Trial>;
 
 pub(super) fn measure(bench: &Bench) -> Result<Vec<Line>> {
     let shapes: [(&str, u64, Shape); 6] = [
@@ -34,40 +31,51 @@ pub(super) fn measure(bench: &Bench) -> Result<Vec<Line>> {
         ("checkpoints", 200, checkpoints),
         ("queues", 10, queues),
     ];
-    let mut lines = Vec::new();
+    // All stay to the end. On ext4, files that were lately deleted can make new ones dear.
+    let (mut lines, mut systems) = (Vec::new(), Vec::new());
     for (name, usual, shape) in shapes {
         let usual = bench.scaled(usual);
-        let (few, many, baseline) = (shape(bench, usual)?, shape(bench, 10 * usual)?, count(usual));
+        let mut cost = |size| {
+            let (cost, system) = shape(bench, size)?;
+            systems.push(system);
+            anyhow::Ok(cost)
+        };
+        // The small size is over so soon that one round of it says little.
+        let mut rounds = [cost(usual)?, cost(usual)?, cost(usual)?];
+        rounds.sort_by_key(|round| round.cpu);
+        let (few, many, baseline) = (rounds[1], cost(10 * usual)?, count(usual));
         let cpu = Line::new(&format!("{} {name}", count(10 * usual)), duration(many.cpu))
             .beside(&baseline, duration(few.cpu))
             .ratio(many.cpu.div_duration_f64(few.cpu), "CPU");
         let written = Line::new("", mebibytes(many.written_bytes))
             .beside(&baseline, mebibytes(few.written_bytes))
             .ratio(many.written_bytes as f64 / few.written_bytes as f64, "bytes written");
-        lines.extend([cpu.at_most(MAX_GROWTH), written.at_most(MAX_GROWTH)]);
+        let peak = peak_beside("", many.usage, &baseline, few.usage);
+        let peak = capped(peak, many.usage);
+        lines.extend([cpu.at_most(MAX_GROWTH), written.at_most(MAX_GROWTH), peak]);
     }
     lines.push(sqlite_init(bench, bench.scaled(2000))?);
     lines.push(idle_queues(bench, bench.scaled(100))?);
     Ok(lines)
 }
 
-fn sqlite_tables(bench: &Bench, tables: u64) -> Result<Cost> {
+fn sqlite_tables(bench: &Bench, tables: u64) -> Result<Trial> {
     let system = configured(bench, "sqlite:shop.db", 1)?;
     create_in_sqlite(&system, tables)?;
-    cost(&system, &["init --snapshot", "run --once", "detach"], 1, tables)
+    trial(system, &["init --snapshot", "run --once", "detach"], 1, tables)
 }
 
-fn postgres_tables(bench: &Bench, tables: u64) -> Result<Cost> {
+fn postgres_tables(bench: &Bench, tables: u64) -> Result<Trial> {
     let mut server = Server::start()?;
     (1..=tables).try_for_each(|id| server.sql.batch_execute(&table_with_row(id)))?;
-    cost(&configured(bench, &server.url(), 1)?, &["init --snapshot", "run --once"], 1, tables)
+    trial(configured(bench, &server.url(), 1)?, &["init --snapshot", "run --once"], 1, tables)
 }
 
-fn joining_tables(bench: &Bench, tables: u64) -> Result<Cost> {
+fn joining_tables(bench: &Bench, tables: u64) -> Result<Trial> {
     postgres_backlog(bench, tables, table_with_row)
 }
 
-fn schema_changes(bench: &Bench, changes: u64) -> Result<Cost> {
+fn schema_changes(bench: &Bench, changes: u64) -> Result<Trial> {
     postgres_backlog(bench, changes, |id| match id {
         1 => table_with_row(1),
         _ => format!(
@@ -78,24 +86,24 @@ fn schema_changes(bench: &Bench, changes: u64) -> Result<Cost> {
 }
 
 /// Each step is a transaction that inserts the row of its number.
-fn postgres_backlog(bench: &Bench, steps: u64, step: fn(u64) -> String) -> Result<Cost> {
+fn postgres_backlog(bench: &Bench, steps: u64, step: fn(u64) -> String) -> Result<Trial> {
     let mut server = Server::start()?;
     let system = configured(bench, &server.url(), 1)?;
     run(&mut system.command(&["init"]))?;
     (1..=steps).try_for_each(|id| server.sql.batch_execute(&step(id)))?;
-    cost(&system, &["run --once"], 1, steps)
+    trial(system, &["run --once"], 1, steps)
 }
 
-fn checkpoints(bench: &Bench, days: u64) -> Result<Cost> {
+fn checkpoints(bench: &Bench, days: u64) -> Result<Trial> {
     let system = configured(bench, "feed:", 1)?;
     feed(&system, (1..=days).map(day))?;
-    cost(&system, &["run --once"], 1, days)
+    trial(system, &["run --once"], 1, days)
 }
 
-fn queues(bench: &Bench, queues: u64) -> Result<Cost> {
+fn queues(bench: &Bench, queues: u64) -> Result<Trial> {
     let system = configured(bench, "feed:", queues)?;
     feed(&system, (1..=100).map(transaction))?;
-    cost(&system, &["run --once", "run --once"], queues, 100)
+    trial(system, &["run --once", "run --once"], queues, 100)
 }
 
 fn sqlite_init(bench: &Bench, tables: u64) -> Result<Line> {
@@ -176,15 +184,13 @@ fn feed(system: &System, lines: impl IntoIterator<Item = String>) -> Result<()> 
 }
 
 /// Runs the commands, and [checks](check) what they have published.
-fn cost(system: &System, commands: &[&str], queues: u64, rows: u64) -> Result<Cost> {
-    let before = Counters::of_children()?;
+fn trial(system: System, commands: &[&str], queues: u64, rows: u64) -> Result<Trial> {
+    let mut costs = Vec::new();
     for command in commands {
-        run(&mut system.command(&Vec::from_iter(command.split(' '))))?;
+        costs.push(Cost::of(command, &system.command(&Vec::from_iter(command.split(' '))))?);
     }
-    let after = Counters::of_children()?;
-    check(system, queues, rows)?;
-    let written_bytes = after.written_bytes - before.written_bytes;
-    Ok(Cost { cpu: after.cpu - before.cpu, written_bytes })
+    check(&system, queues, rows)?;
+    Ok((costs.into_iter().reduce(Cost::then).context("there is no command")?, system))
 }
 
 /// Fails unless each queue's batches hold the rows from 1 to `rows`, once each.
