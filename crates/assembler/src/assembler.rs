@@ -1,4 +1,4 @@
-//! Open transactions, and what becomes of them.
+//! What becomes of a source's events: which changes are captured, and in what form.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,12 +11,10 @@ use tjnl_model::stage::Clock;
 use tjnl_model::{Checkpoint, Fault, Remedy, Table, TableChange, TableId};
 
 use crate::error::Error;
-use crate::exceptions::Allowance;
-use crate::spill::{Spill, Spilled};
+use crate::exceptions::{Allowance, Exceptions};
+use crate::pending::{Committed, Open, Pending};
+use crate::spill::Spill;
 use crate::{Progress, edit};
-
-/// A transaction's chunk goes to disk once it is this long.
-const CHUNK_BYTES: usize = 1 << 20;
 
 pub(crate) type ReadScope = Box<dyn FnMut() -> Result<Scope, Fault> + Send>;
 
@@ -30,19 +28,13 @@ pub(crate) struct Assembler {
     pub(crate) read_scope: Option<ReadScope>,
     /// The tables outside the scope whose changes this batch has brought.
     passed_over: BTreeSet<TableId>,
-    pub(crate) memory_bytes: usize,
+    pub(crate) pending: Pending,
     /// Counts what has been handed to the journal, committed there or not.
     pub(crate) progress: Progress,
     pub(crate) clock: Arc<dyn Clock>,
-    spill: Spill,
     tables: BTreeMap<TableId, Option<Route>>,
     /// Where there are rules, the current form of each name that the source has announced.
     announced: BTreeMap<(Option<String>, String), Table>,
-    open: BTreeMap<u64, Open>,
-    /// The capacity of all open transactions' `tail`s.
-    held_bytes: usize,
-    /// An ended transaction's buffer, for the next to use.
-    spare: Vec<u8>,
     /// Room for one change's masked values.
     masked_text: String,
 }
@@ -55,15 +47,6 @@ enum Route {
     Family(Family),
 }
 
-#[derive(Default)]
-struct Open {
-    spilled: Vec<Spilled>,
-    tail: Vec<u8>,
-    changes: u64,
-    /// Noted only while some table is awaited.
-    truncated: Vec<Table>,
-}
-
 impl Assembler {
     pub(crate) fn new(journal: Box<dyn JournalWrite>, spill: Spill, clock: Arc<dyn Clock>) -> Self {
         Self {
@@ -73,27 +56,24 @@ impl Assembler {
             allowance: Allowance::default(),
             read_scope: None,
             passed_over: BTreeSet::new(),
-            memory_bytes: 8 << 20,
+            pending: Pending::new(spill),
             progress: Progress::default(),
             clock,
-            spill,
             tables: BTreeMap::new(),
             announced: BTreeMap::new(),
-            open: BTreeMap::new(),
-            held_bytes: 0,
-            spare: Vec::new(),
             masked_text: String::new(),
         }
     }
 
-    pub(crate) fn open_changes(&self) -> u64 {
-        self.open.values().map(|open| open.changes).sum()
+    /// Discards the open transactions, which a source that is opened again sends from their start.
+    pub(crate) fn forget_open(&mut self) -> Result<(), Fault> {
+        self.pending.forget(&mut *self.journal)
     }
 
-    /// Discards the open transactions, which a source that is opened again sends from their start.
-    pub(crate) fn forget_open(&mut self) {
-        self.open.clear();
-        self.held_bytes = 0;
+    /// Commits what the journal has been given, without any open transaction.
+    pub(crate) fn store(&mut self, position: &[u8]) -> Result<(), Fault> {
+        self.pending.clear_journal(&mut *self.journal)?;
+        self.journal.commit(position)
     }
 
     /// Returns whether there were any.
@@ -105,8 +85,14 @@ impl Assembler {
         had_bars
     }
 
-    pub(crate) fn begin_batch(&mut self) {
+    pub(crate) fn begin_batch(&mut self) -> Result<(), Fault> {
         self.passed_over.clear();
+        // Under an exception any change may lead to a report, which is a transaction of its own.
+        let Exceptions { barred, awaited, .. } = &self.allowance.exceptions;
+        if !barred.is_empty() || !awaited.is_empty() {
+            return Ok(());
+        }
+        self.pending.move_to_journal(&mut *self.journal, || self.clock.now())
     }
 
     /// Lets a change to a table outside the scope go, unless the table has been added since.
@@ -146,21 +132,6 @@ impl Assembler {
         let is_barred = |queue: &str| self.allowance.is_barred(queue, table);
         let family = audience.family(table, &projection.table, is_barred)?;
         Ok(Some(family.map_or(Route::Plain(projection), Route::Family)))
-    }
-
-    fn spill_all(&mut self) -> Result<(), Error> {
-        for open in self.open.values_mut().filter(|open| !open.tail.is_empty()) {
-            open.spilled.push(self.spill.write(&open.tail)?);
-        }
-        self.open.values_mut().for_each(|open| open.tail = Vec::new());
-        self.held_bytes = 0;
-        Ok(())
-    }
-
-    fn end(&mut self, tx: TxKey) -> Option<Open> {
-        let open = self.open.remove(&tx.0)?;
-        self.held_bytes -= open.tail.capacity();
-        Some(open)
     }
 }
 
@@ -213,78 +184,53 @@ impl Sink for Assembler {
         let Some(Some(route)) = self.tables.get(&table.id()) else {
             return self.pass_over(table);
         };
-        let open = self.open.entry(tx.0).or_insert_with(|| {
-            self.held_bytes += self.spare.capacity();
-            Open { tail: std::mem::take(&mut self.spare), ..Open::default() }
-        });
-        let capacity = open.tail.capacity();
-        let written = match route {
-            Route::Plain(projection) => {
-                edit::write(&mut open.tail, projection, change).map_err(Fault::from)
+        let Self { pending, journal, allowance, masked_text, clock, .. } = self;
+        pending.add(tx, &mut **journal, |Open { tail, truncated, .. }, journal| {
+            if matches!(change, Change::Truncate) && allowance.is_waiting() {
+                truncated.push(table.clone());
             }
-            Route::Family(family) => family.members.iter().try_for_each(|member| {
-                let write = |change: Change<'_>| {
-                    edit::write_projected(&mut open.tail, &member.table, change)
-                };
+            let family = match route {
+                Route::Plain(projection) => return Ok(edit::write(tail, projection, change)?),
+                Route::Family(family) => family,
+            };
+            family.members.iter().try_for_each(|member| {
+                let write = |change: Change<'_>| edit::write_projected(tail, &member.table, change);
                 if !member.is_barred || change == Change::Truncate {
-                    match member.rendering.apply(change, &mut self.masked_text, write) {
+                    match member.rendering.apply(change, masked_text, write) {
                         Ok(written) => return Ok(written.unwrap_or(Ok(()))?),
                         // To pass over a snapshot's rows would empty the table that it is to make good.
                         Err(fault) if matches!(change, Change::Snapshot { .. }) => {
                             return Err(fault);
                         }
-                        Err(_) if self.allowance.is_awaited(&member.queues, table) => {}
+                        Err(_) if allowance.is_awaited(&member.queues, table) => {}
                         Err(fault) => return Err(with_way_past(fault)),
                     }
                 }
-                let journal = (&mut *self.journal as _, self.clock.now());
-                self.allowance.report_missed(&member.queues, table, journal)
-            }),
-        };
-        if matches!(change, Change::Truncate) && self.allowance.is_waiting() {
-            open.truncated.push(table.clone());
-        }
-        self.held_bytes += open.tail.capacity() - capacity;
-        written?;
-        open.changes += 1;
-        if open.tail.len() >= CHUNK_BYTES {
-            open.spilled.push(self.spill.write(&open.tail)?);
-            open.tail.clear();
-        }
-        if self.held_bytes > self.memory_bytes {
-            self.spill_all()?;
-        }
-        Ok(())
+                allowance.report_missed(&member.queues, table, (&mut *journal, clock.now()))
+            })
+        })
     }
 
-    fn commit(&mut self, tx: TxKey, mut commit: Commit) -> Result<(), Fault> {
-        let Open { spilled, mut tail, changes, truncated } = match self.end(tx) {
-            Some(open) => open,
-            None if commit.table_changes.is_empty() => return Ok(()),
-            None => Open::default(),
-        };
-        commit.time.get_or_insert_with(|| self.clock.now());
-        self.journal.begin(&commit)?;
-        let mut chunk = Vec::new();
-        for spilled in spilled {
-            self.spill.read(&spilled, &mut chunk)?;
-            self.journal.chunk(&chunk, false)?;
-        }
-        self.journal.chunk(&tail, true)?;
+    fn foretell(&mut self, tx: TxKey, commit: &Commit) {
+        self.pending.foretell(tx, commit);
+    }
+
+    fn commit(&mut self, tx: TxKey, commit: Commit) -> Result<(), Fault> {
+        let (only_queue, reports) = (commit.only_queue.clone(), commit.table_changes.len());
+        let committed =
+            self.pending.commit((tx, commit), &mut *self.journal, || self.clock.now())?;
+        let Some(Committed { changes, truncated }) = committed else { return Ok(()) };
         if !truncated.is_empty() {
-            self.allowance.note_truncated(&truncated, commit.only_queue.as_deref());
+            self.allowance.note_truncated(&truncated, only_queue.as_deref());
         }
         self.progress.transactions += u64::from(changes > 0);
-        self.progress.table_changes += commit.table_changes.len() as u64;
+        self.progress.table_changes += reports as u64;
         self.progress.changes += changes;
-        tail.clear();
-        self.spare = tail;
         Ok(())
     }
 
     fn rollback(&mut self, tx: TxKey) -> Result<(), Fault> {
-        self.end(tx);
-        Ok(())
+        self.pending.rollback(tx, &mut *self.journal)
     }
 
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
@@ -296,6 +242,7 @@ impl Sink for Assembler {
         checkpoint: &Checkpoint,
         stale: &[TableChange],
     ) -> Result<(), Fault> {
+        self.pending.clear_journal(&mut *self.journal)?;
         if self.journal.stale_checkpoint(checkpoint, self.clock.now(), stale)? {
             self.progress.checkpoints += 1;
         } else {

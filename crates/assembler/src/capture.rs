@@ -128,7 +128,7 @@ impl Capture {
     /// Sets how much memory open transactions may take before they spill. The default is 8 MiB.
     #[must_use]
     pub fn memory_bytes(mut self, bytes: usize) -> Self {
-        self.assembler.memory_bytes = bytes;
+        self.assembler.pending.memory_bytes = bytes;
         self
     }
 
@@ -176,7 +176,7 @@ impl Capture {
         let waited = now.micros().abs_diff(self.blocked_since.get_or_insert(now).micros());
         if waited >= PATIENCE_MICROS && self.reopen.is_some() && self.source.take().is_some() {
             tracing::debug!("the source is closed until the journal has room");
-            self.assembler.forget_open();
+            self.assembler.forget_open()?;
         }
         Ok(true)
     }
@@ -190,9 +190,9 @@ impl Capture {
             (closed, Some((position, open))) => closed.insert(open(position)?),
             (None, None) => unreachable!("a source is closed only if it can be opened again"),
         };
-        self.assembler.begin_batch();
+        self.assembler.begin_batch()?;
         let mut batch = source.read(&mut self.assembler)?;
-        let (snapshot, open_changes) = (batch.snapshot, self.assembler.open_changes());
+        let (snapshot, open_changes) = (batch.snapshot, self.assembler.pending.changes());
         let progress = Progress { snapshot, open_changes, ..self.assembler.progress };
         // Before the commit: a crash between the two must not leave a loss that nothing tells of, nor a
         // table awaited with no snapshot to come.
@@ -205,7 +205,7 @@ impl Capture {
             (self.settlement_observer)(Settlement::Arrived(&arrived))?;
         }
         match &batch.position {
-            Some(position) => self.assembler.journal.commit(position)?,
+            Some(position) => self.assembler.store(position)?,
             None if (Progress { snapshot, open_changes, ..self.progress }) != progress => {
                 return Err(Error::NoPosition.into());
             }

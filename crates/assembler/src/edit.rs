@@ -8,6 +8,7 @@ use crate::error::Error;
 
 /// Appends `change` as the journal holds it: without excluded columns, with unchanged values filled in
 /// where the old row has them, and as a delete and an insert if no key ties its two rows together.
+#[inline]
 pub(crate) fn write(
     out: &mut Vec<u8>,
     projection: &Projection,

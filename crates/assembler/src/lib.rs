@@ -39,6 +39,7 @@ mod capture;
 mod edit;
 mod error;
 mod exceptions;
+mod pending;
 mod spill;
 
 pub use capture::{Capture, Progress};

@@ -1,7 +1,7 @@
 //! The end that capture writes.
 
 use tjnl_log::Writer;
-use tjnl_model::journal::{JournalWrite, Transaction};
+use tjnl_model::journal::{JournalWrite, Transaction, VisitChunk};
 use tjnl_model::source::Commit;
 use tjnl_model::time::Timestamp;
 use tjnl_model::{Checkpoint, Fault, Gap, Table, TableChange};
@@ -162,6 +162,35 @@ impl JournalWrite for JournalWriter {
                 self.state.highest_key = self.state.highest_key.max(order_key);
             }
         }
+        Ok(())
+    }
+
+    fn can_take_back(&self) -> bool {
+        !self.entries.has_uncommitted() && matches!(self.open, Open::Nothing)
+    }
+
+    fn take_back(&mut self, visit: &mut VisitChunk<'_>) -> std::result::Result<(), Fault> {
+        if matches!(self.open, Open::Nothing) {
+            return Err(Error::Misuse("an order to take back no transaction").into());
+        }
+        let chunk = |frame: &[u8]| match Frame::decode(frame)? {
+            Frame::First { changes, last: false, .. } | Frame::Next { changes, last: false } => {
+                visit(changes)
+            }
+            _ => Err(Error::Misuse("an order to take back more than an open transaction").into()),
+        };
+        self.entries.take_back(chunk).map_err(fault)??;
+        let State { highest_key, disorder_end, entries_end, .. } =
+            State::decode(self.entries.state())?;
+        let last_transaction_id = self.state.last_transaction_id - 1;
+        self.state = State {
+            last_transaction_id,
+            highest_key,
+            disorder_end,
+            entries_end,
+            ..std::mem::take(&mut self.state)
+        };
+        self.open = Open::Nothing;
         Ok(())
     }
 

@@ -2,9 +2,10 @@
 
 use tjnl_fs::Lock;
 
+use crate::cursor::Cursor;
 use crate::frame::Header;
 use crate::mark::{Mark, MarkWriter};
-use crate::recovery::Recovered;
+use crate::recovery::{Recovered, recover};
 use crate::segment::Segment;
 use crate::{Error, Log, MAX_FRAME_BYTES, Position, Result};
 
@@ -80,6 +81,37 @@ impl Writer {
                 false => writer.marks.publish(writer.mark),
             }
         })
+    }
+
+    /// Whether frames have been appended since the last commit.
+    pub fn has_uncommitted(&self) -> bool {
+        self.position != self.mark.end
+    }
+
+    /// Shows `visit` each frame that has been appended since the last commit, and then removes them all.
+    /// If `visit` fails, they stay.
+    pub fn take_back<E>(
+        &mut self,
+        mut visit: impl FnMut(&[u8]) -> std::result::Result<(), E>,
+    ) -> Result<std::result::Result<(), E>> {
+        self.guarded(Self::flush)?;
+        let mut cursor = Cursor::new(&self.log, self.mark.end);
+        while cursor.position().offset < self.position.offset {
+            cursor.advance(self.position.offset)?;
+            if let Err(error) = visit(cursor.payload()) {
+                return Ok(Err(error));
+            }
+        }
+        // To recovery these frames are what a crash would have left.
+        self.guarded(|writer| {
+            let _opening = writer.log.opening()?;
+            let Recovered { marks, mark, mut segment, .. } = recover(&writer.log)?;
+            segment.file.will_sync();
+            (writer.marks, writer.segment, writer.settled) = (marks, segment, mark);
+            (writer.mark, writer.position, writer.written) = (mark, mark.end, mark.end.offset);
+            Ok(())
+        })
+        .map(Ok)
     }
 
     fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {

@@ -5,7 +5,10 @@
 
 use crate::source::Commit;
 use crate::time::Timestamp;
-use crate::{Checkpoint, Fault, Gap, Table, TableChange, TableId};
+use crate::{Checkpoint, Fault, FaultKind, Gap, Table, TableChange, TableId};
+
+/// Is shown a chunk.
+pub type VisitChunk<'a> = dyn FnMut(&[u8]) -> Result<(), Fault> + 'a;
 
 /// The end that capture writes. Nothing is visible or durable before [`commit`](Self::commit).
 pub trait JournalWrite: Send {
@@ -26,6 +29,16 @@ pub trait JournalWrite: Send {
 
     /// Adds a chunk. The `last` one ends the transaction.
     fn chunk(&mut self, changes: &[u8], last: bool) -> Result<(), Fault>;
+
+    /// Whether a transaction that begins now could be [taken back](Self::take_back). By default none can.
+    fn can_take_back(&self) -> bool {
+        false
+    }
+
+    /// Removes the transaction that has been begun and not ended, after showing `visit` its chunks.
+    fn take_back(&mut self, _visit: &mut VisitChunk<'_>) -> Result<(), Fault> {
+        Err(Fault::new(FaultKind::Failed, "this journal cannot take a transaction back"))
+    }
 
     /// Adds a checkpoint. Returns false, and adds nothing, if its name and id were seen before.
     fn checkpoint(&mut self, checkpoint: &Checkpoint, time: Timestamp) -> Result<bool, Fault>;

@@ -38,6 +38,10 @@ pub trait Sink {
     /// Adds a change to a transaction. Its first change begins it.
     fn change(&mut self, tx: TxKey, table: &Table, change: Change<'_>) -> Result<(), Fault>;
 
+    /// A hint that a transaction may be large, that no other will commit before it ends, and that it
+    /// will commit just so. A sink can then store it in its place at once. A wrong hint costs only time.
+    fn foretell(&mut self, _tx: TxKey, _commit: &Commit) {}
+
     /// Commits a transaction. One with no changes leaves nothing, unless it reports
     /// [table changes](Commit::table_changes).
     fn commit(&mut self, tx: TxKey, commit: Commit) -> Result<(), Fault>;
@@ -99,6 +103,7 @@ pub enum Change<'a> {
 
 impl Change<'_> {
     /// Whether each of its rows has one value for each column of `table`.
+    #[inline]
     pub fn fits(&self, table: &Table) -> bool {
         let fits = |row: &[Value<'_>]| row.len() == table.columns().len();
         match *self {

@@ -249,12 +249,13 @@ impl SqliteSource {
             return Ok(false);
         }
         self.tail.rest()?;
+        let mut commit = Commit::default();
+        commit.only_queue.clone_from(&snapshot.request.wish.only_queue);
+        commit.table_changes.clone_from(&snapshot.request.changes);
+        sink.foretell(TX, &commit);
         let is_done = snapshot.read(sink)?;
         batch.snapshot = Some(snapshot.progress);
         if is_done {
-            let mut commit = Commit::default();
-            commit.only_queue = snapshot.request.wish.only_queue.take();
-            commit.table_changes = std::mem::take(&mut snapshot.request.changes);
             for change in &commit.table_changes {
                 let outcome =
                     if change.resent { "it is sent anew" } else { "that is only reported" };

@@ -1,6 +1,7 @@
 //! Capture: what reaches the journal of a source's events, and when the source is acknowledged.
 
 mod exceptions;
+mod foretold;
 mod pressure;
 mod reports;
 

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use tjnl_model::Fault;
-use tjnl_model::source::{Sink, SnapshotProgress, TxKey};
+use tjnl_model::source::{Commit, Sink, SnapshotProgress, TxKey};
 
 pub(crate) use self::job::Job;
 pub(crate) use self::moment::View;
@@ -89,6 +89,10 @@ impl Snapshot {
     /// Delivers one batch of rows. Says whether it has ended.
     pub(crate) fn go_on(&mut self, flow: &mut Flow, sink: &mut dyn Sink) -> Result<bool, Fault> {
         let (started, mut bytes) = (Instant::now(), 0);
+        // Any other may report table changes, which are known only at its end.
+        if flow.position.progress.awaits_first_snapshot {
+            sink.foretell(self.key, &Commit::default());
+        }
         while let Some(reading) =
             self.reading.as_mut().filter(|_| bytes < BATCH_BYTES && started.elapsed() < BATCH_TIME)
         {

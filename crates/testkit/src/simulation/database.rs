@@ -168,16 +168,19 @@ impl Player {
             },
         );
         let new = &row(&new_text);
+        let commit_of =
+            |tx| commit(script.events.iter().rposition(|event| event.changes() == Some(tx)));
+        // The hint is wrong for every third, and others may commit first.
+        if let Some(tx) = script.events[index].changes() {
+            sink.foretell(TxKey(tx), &if tx % 3 == 2 { commit(None) } else { commit_of(tx) });
+        }
         match script.events[index] {
             Event::Insert(tx, _) => sink.change(TxKey(tx), table, Change::Insert { new }),
             Event::Update(tx, _) => {
                 sink.change(TxKey(tx), table, Change::Update { old: Some(&old), new })
             }
             Event::Delete(tx) => sink.change(TxKey(tx), table, Change::Delete { old: &old }),
-            Event::Commit(tx) if index >= self.resume => {
-                let last = script.events.iter().rposition(|event| event.changes() == Some(tx));
-                sink.commit(TxKey(tx), commit(last))
-            }
+            Event::Commit(tx) if index >= self.resume => sink.commit(TxKey(tx), commit_of(tx)),
             Event::Commit(tx) | Event::Rollback(tx) => sink.rollback(TxKey(tx)),
             Event::Checkpoint(_) | Event::Alter if index < self.resume => Ok(()),
             Event::Checkpoint(id) => {
@@ -223,7 +226,11 @@ impl Source for Player {
         log.read = log.read.max(end);
         let mut batch = Batch::default();
         batch.idle = self.place == before;
-        batch.position = (!batch.idle).then(|| self.place.to_bytes());
+        // As a real source in the middle of a large transaction, it may have no position to give.
+        let read = &self.database.script.events[before.index.min(end)..end];
+        let is_inside =
+            before.has_snapshot && end < horizon && read.iter().all(|it| it.changes().is_some());
+        batch.position = (!batch.idle && !is_inside).then(|| self.place.to_bytes());
         Ok(batch)
     }
 

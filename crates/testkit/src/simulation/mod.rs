@@ -1,7 +1,7 @@
 //! A `tjnl_system::System` on two simulated machines, whose disks fail and lose what was not synced.
 //!
 //! A [`Case`] fixes the workload, the options, the order of steps and the faults. `cargo xtask sim`
-//! runs them, and `docs/internals/durability.md` says what they show.
+//! runs them, and `docs/internals/testing.md` says what they show.
 //!
 //! ```
 //! use tjnl_testkit::simulation::{Case, replay};

@@ -9,7 +9,7 @@ use super::script::{Event, Script};
 use super::upheaval::Upheaval;
 
 /// The scenarios whose every file operation is swept.
-pub(super) const SWEPT: [&str; 3] = ["chain", "oversized", "shared"];
+pub(super) const SWEPT: [&str; 4] = ["chain", "oversized", "early", "shared"];
 /// The lowest hard limit there is. The soft limit is then one message.
 const FEWEST_MESSAGES: u64 = 193;
 /// More than any scenario sends, for longer than any lasts.
@@ -179,6 +179,18 @@ impl Scenario {
                 let tuning = Tuning { max_batch_messages: FEWEST_MESSAGES, ..loose };
                 let route = Route { split_updates: true, named: true, tuning, ..plain };
                 Self { memory_bytes: 2000, ..scenario(&events, 60, 12_000, &[route]) }
+            }
+            "early" => {
+                // The first goes straight to the journal, and the second is taken back from there.
+                let events =
+                    [&[Update(1, 0); 6][..], &[Commit(1)], &[Insert(3, 60); 7], &[Rollback(3)]];
+                let events = [&events.concat()[..], &[Insert(4, 9), Commit(4)]].concat();
+                let tuning =
+                    Tuning { max_batch_messages: FEWEST_MESSAGES, step_bytes: 300, ..loose };
+                Self {
+                    memory_bytes: 0,
+                    ..scenario(&events, 2, 300, &[Route { whole: true, tuning, ..plain }])
+                }
             }
             "shared" => {
                 let events = [Insert(1, 300), Delete(1), Commit(1), Update(2, 0), Commit(2)];
