@@ -112,6 +112,11 @@ impl Limits {
     pub fn whole(self, whole: bool) -> Self {
         Self { whole, ..self }
     }
+
+    fn soft(self) -> Size {
+        let Size { messages, bytes } = self.hard;
+        Size { messages: messages - SOFT_MARGIN.messages, bytes: bytes - SOFT_MARGIN.bytes }
+    }
 }
 
 impl Cut {
@@ -193,11 +198,7 @@ impl Cutter {
         let first = self.taken.messages == 0;
         if ends == Boundary::Transaction {
             if seen.fits(hard) || first && (whole || self.records == Some(seen)) {
-                let soft = Size {
-                    messages: hard.messages - SOFT_MARGIN.messages,
-                    bytes: hard.bytes - SOFT_MARGIN.bytes,
-                };
-                (self.taken, self.closed) = (seen, seen.reaches(soft));
+                (self.taken, self.closed) = (seen, seen.reaches(self.limits.soft()));
                 return None;
             }
         } else if !seen.reaches(hard) {
@@ -209,6 +210,12 @@ impl Cutter {
             Some(records) if !whole => Some(records.stop(Stop::Oversized)),
             _ => None,
         }
+    }
+
+    /// Whether all that has been pushed is the start of one transaction, which will be a full batch as
+    /// soon as it ends.
+    pub(crate) fn awaits_end_of_batch(&self) -> bool {
+        self.limits.whole && self.taken.messages == 0 && self.seen.reaches(self.limits.soft())
     }
 
     /// The cut if the queue holds no more than has been pushed.

@@ -21,6 +21,12 @@ pub(crate) struct Decoder<'a> {
     takes_records: bool,
     summary: &'a mut Summary,
     known: &'a mut Layouts,
+    so_far: Decoded,
+}
+
+/// What a decoder carries from one message to the next.
+#[derive(Default)]
+pub(crate) struct Decoded {
     used: Used,
     counter: Counter,
     rows: RowBuffer,
@@ -30,12 +36,18 @@ pub(crate) struct Decoder<'a> {
     deferred: Vec<(Header, Vec<u8>)>,
     /// The last message ended a transaction, and the receiver has yet to hear of that.
     has_ended_transaction: bool,
-    /// The last message ended inside a record.
-    is_inside_record: bool,
+    joiner: Joiner,
     /// The pieces so far of a transaction's list of table changes.
     table_changes: Vec<u8>,
     /// The id of the list that the checkpoint names.
     stale_tables: Option<LayoutId>,
+}
+
+impl Decoded {
+    /// Nothing yet. The columns that these patterns match are to be summed.
+    pub(crate) fn summing(patterns: &[String]) -> Self {
+        Self { counter: Counter::new(patterns), ..Self::default() }
+    }
 }
 
 impl<'a> Decoder<'a> {
@@ -44,26 +56,17 @@ impl<'a> Decoder<'a> {
         summary: &'a mut Summary,
         known: &'a mut Layouts,
     ) -> Self {
-        Self {
-            takes_records: receiver.takes_records(),
-            receiver,
-            summary,
-            known,
-            used: Used::default(),
-            counter: Counter::default(),
-            rows: RowBuffer::default(),
-            fixed_rows: FixedBuffer::default(),
-            deferred: Vec::new(),
-            has_ended_transaction: false,
-            is_inside_record: false,
-            table_changes: Vec::new(),
-            stale_tables: None,
-        }
+        let so_far = Decoded::default();
+        Self { takes_records: receiver.takes_records(), receiver, summary, known, so_far }
     }
 
-    /// Has the columns summed that these patterns match.
-    pub(crate) fn summing(self, patterns: &[String]) -> Self {
-        Self { counter: Counter::new(patterns), ..self }
+    /// Goes on where another has [paused](Self::pause).
+    pub(crate) fn after(self, so_far: Decoded) -> Self {
+        Self { so_far, ..self }
+    }
+
+    pub(crate) fn pause(self) -> Decoded {
+        self.so_far
     }
 
     /// `observer` is told the number of each message.
@@ -74,14 +77,14 @@ impl<'a> Decoder<'a> {
         observer: &mut dyn FnMut(u64),
     ) -> Result<()> {
         let mut next = numbers.start;
-        let mut joiner = Joiner::default();
+        let mut joiner = std::mem::take(&mut self.so_far.joiner);
         while next < numbers.end {
             let (from, mut outcome) = (next, Ok(()));
             queue.visit(next..numbers.end, &mut |header, payload| {
                 next = header.number + 1;
                 observer(header.number);
                 outcome = self.message(&mut joiner, header, payload);
-                match outcome.is_ok() && self.deferred.is_empty() {
+                match outcome.is_ok() && self.so_far.deferred.is_empty() {
                     true => ControlFlow::Continue(()),
                     false => ControlFlow::Break(()),
                 }
@@ -92,21 +95,21 @@ impl<'a> Decoder<'a> {
                 return Err(Error::Foreign(next));
             }
         }
-        self.is_inside_record = joiner.inside_record();
+        self.so_far.joiner = joiner;
         Ok(())
     }
 
     /// Completes the summary of a batch that ends before message `end`. Returns its layouts and totals.
     pub(crate) fn finish(mut self, queue: &mut dyn Messages, end: u64) -> Result<(Used, Tally)> {
-        if self.is_inside_record || !self.table_changes.is_empty() {
+        if self.so_far.joiner.inside_record() || !self.so_far.table_changes.is_empty() {
             return Err(Error::Foreign(end));
         }
-        if let Some(id) = self.stale_tables {
+        if let Some(id) = self.so_far.stale_tables {
             let names = stale_names(queue, id);
             self.summary.stale_tables = names.map_err(|failure| failure.in_message(end - 1))?;
         }
-        self.counter.layouts().for_each(|layout| self.used.add_layout(layout));
-        Ok((self.used, self.counter.finish()))
+        self.so_far.counter.layouts().for_each(|layout| self.so_far.used.add_layout(layout));
+        Ok((self.so_far.used, self.so_far.counter.finish()))
     }
 
     fn message(
@@ -126,30 +129,30 @@ impl<'a> Decoder<'a> {
         }
         let is_report = header.content == Content::TABLE_CHANGES;
         if is_report {
-            self.table_changes.extend_from_slice(body);
+            self.so_far.table_changes.extend_from_slice(body);
         }
-        if !self.table_changes.is_empty() && (!is_report || header.ends_transaction) {
-            let changes = parse_table_changes(&std::mem::take(&mut self.table_changes))?;
+        if !self.so_far.table_changes.is_empty() && (!is_report || header.ends_transaction) {
+            let changes = parse_table_changes(&std::mem::take(&mut self.so_far.table_changes))?;
             self.receiver.table_changes(&changes)?;
             self.summary.table_changes.extend(changes.into_iter().map(Into::into));
         }
         if header.content == Content::Checkpoint {
-            self.stale_tables = header.stale_tables;
+            self.so_far.stale_tables = header.stale_tables;
             let CheckpointRecord { origin, checkpoint, .. } = CheckpointRecord::parse(body)?;
             self.receiver.checkpoint(&origin, &checkpoint)?;
             self.summary.checkpoint = Some(checkpoint.name().to_owned());
             self.summary.checkpoint_id = checkpoint.id().map(str::to_owned);
             self.summary.checkpoint_system = Some(origin);
         } else if header.ends_transaction && !is_report {
-            self.has_ended_transaction = true;
+            self.so_far.has_ended_transaction = true;
             self.summary.transactions += 1;
             self.summary.merged_transactions += u64::from(header.merged);
         }
         // Each record is given the header with its own place.
         let mut own = header;
         joiner.push(&header, body, |record| {
-            if !self.deferred.is_empty() || self.record(&own, record)?.is_some() {
-                self.deferred.push((own, record.to_vec()));
+            if !self.so_far.deferred.is_empty() || self.record(&own, record)?.is_some() {
+                self.so_far.deferred.push((own, record.to_vec()));
             }
             own.place += 1;
             Ok::<_, Failure>(())
@@ -158,7 +161,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn pass_on_deferred(&mut self, queue: &mut dyn Messages) -> std::result::Result<(), Failure> {
-        for (header, record) in std::mem::take(&mut self.deferred) {
+        for (header, record) in std::mem::take(&mut self.so_far.deferred) {
             while let Some(missing) = self.record(&header, &record)? {
                 self.known.fetch(queue, missing)?;
             }
@@ -167,7 +170,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn pass_on_transaction_end(&mut self) -> std::result::Result<(), Failure> {
-        if self.deferred.is_empty() && std::mem::take(&mut self.has_ended_transaction) {
+        if self.so_far.deferred.is_empty() && std::mem::take(&mut self.so_far.has_ended_transaction)
+        {
             self.receiver.end_transaction()?;
         }
         Ok(())
@@ -207,13 +211,13 @@ impl<'a> Decoder<'a> {
             return Ok(Some(Missing::Layout(id)));
         };
         record.verify()?;
-        let slot = self.counter.count(layout, record.head().operation, seq)?;
+        let slot = self.so_far.counter.count(layout, record.head().operation, seq)?;
         if !self.takes_records || slot.has_sums() {
             let visit = |row: &Row<'_>| {
                 slot.sum(row);
                 if self.takes_records { Ok(()) } else { self.receiver.row(row) }
             };
-            self.rows.decode(record, layout, seq, visit)??;
+            self.so_far.rows.decode(record, layout, seq, visit)??;
         }
         Ok(None)
     }
@@ -230,14 +234,14 @@ impl<'a> Decoder<'a> {
         let layout = set.layout_of(record)?;
         let visit = |row: &Row<'_>| {
             self.summary.damaged_items += (row.damaged.len() + row.damaged_before.len()) as u64;
-            self.counter.count(layout, row.operation, row.seq)?.sum(row);
+            self.so_far.counter.count(layout, row.operation, row.seq)?.sum(row);
             if !self.takes_records {
                 return self.receiver.row(row);
             }
-            self.used.add_fixed_record(set, place, row.transaction_id);
+            self.so_far.used.add_fixed_record(set, place, row.transaction_id);
             Ok(())
         };
-        self.fixed_rows.decode(record, set, place, visit)??;
+        self.so_far.fixed_rows.decode(record, set, place, visit)??;
         Ok(None)
     }
 }

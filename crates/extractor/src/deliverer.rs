@@ -1,5 +1,7 @@
 //! One delivery, from settling the last to consuming this one.
 
+mod prepare;
+
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,18 +11,17 @@ use tjnl_model::stage::{Clock, Wait};
 use tjnl_model::{Checkpoint, Fault};
 use tjnl_queue::{Consumer, Header};
 
-use crate::compose::{Outline, Supply, hand_over};
-use crate::cut::{Boundary, Cut, Cutter, Limits, Message, Stop};
+use crate::compose::Draft;
+use crate::cut::{Boundary, Cut, Cutter, Limits, Message};
 use crate::decode::Decoder;
-use crate::destination::{Batch, Destination, Fate, Intent, Progress};
+use crate::destination::{Destination, Fate, Progress};
 use crate::error::Error;
 use crate::layouts::Layouts;
-use crate::lineage::Lineage;
 use crate::manifest::Summary;
 use crate::receipt::Receipt;
 use crate::receiver::Receiver;
 use crate::state::{Pending, State};
-use crate::tally::{Counted, Patterns};
+use crate::tally::Patterns;
 
 /// An operator's word on an interrupted batch whose fate its destination cannot tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -204,6 +205,15 @@ impl Deliverer {
 
     /// Delivers the next batch. Gives `None`, and begins none, if there is nothing to deliver.
     pub fn deliver(&mut self, to: &mut dyn Destination) -> Result<Option<Summary>, Fault> {
+        self.deliver_after(&mut None, to)
+    }
+
+    /// As [`deliver`](Self::deliver), where `to` may have had a [draft](Self::draft) of the batch.
+    pub(crate) fn deliver_after(
+        &mut self,
+        draft: &mut Option<Draft>,
+        to: &mut dyn Destination,
+    ) -> Result<Option<Summary>, Fault> {
         let cut = self.plan(to)?;
         if cut.consumed() == 0 {
             return Ok(None);
@@ -213,7 +223,7 @@ impl Deliverer {
         {
             to.discard(&withdrawn.intent)?;
         }
-        let (intent, counted) = self.prepare(cut, to).inspect_err(|_| to.abort())?;
+        let (intent, counted) = self.prepare(cut, draft.take(), to).inspect_err(|_| to.abort())?;
         // Only a manifest can state totals, so no other destination pays for keeping them.
         let counted = intent.sha256().map(|_| counted);
         let pending = Pending { start: self.cursor(), cut, intent, withdrawn: false, counted };
@@ -269,46 +279,6 @@ impl Deliverer {
             if messages > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
         Ok(messages == 0)
-    }
-
-    fn prepare(&mut self, cut: Cut, to: &mut dyn Destination) -> Result<(Intent, Counted), Fault> {
-        self.totals.check(&[])?;
-        let summary = Summary {
-            batch: self.state.batches + 1,
-            messages: cut.messages,
-            bytes: cut.bytes,
-            stop: cut.stop,
-            continued: self.state.continues,
-            continues: cut.stop == Stop::Oversized,
-            after_gap: self.state.skips_to(self.cursor()),
-            ..Summary::starting_at(self.state.records + 1)
-        };
-        let cursor = self.cursor();
-        let lineage = Lineage {
-            previous_sha256: self.state.last_sha256.clone(),
-            totals: self.totals.all().to_vec(),
-            ..Lineage::default()
-        };
-        let outline = Outline { summary, messages: cursor..cursor + cut.consumed(), lineage };
-        let Self { system, queue, state, consumer, layouts, observer, .. } = self;
-        let progress = state.progress(system, queue, consumer.queue_id(), cursor);
-        let mut batch =
-            hand_over(outline, &progress, Supply { queue: consumer, layouts, observer }, to)?;
-        let counted = self.reckon(&mut batch)?;
-        Ok((to.prepare(&batch)?, counted))
-    }
-
-    /// Completes a batch's lineage with what only its records could tell.
-    fn reckon(&mut self, batch: &mut Batch) -> Result<Counted, Fault> {
-        let Batch { summary, used, tally, lineage, .. } = batch;
-        let tables: Vec<_> = used.layouts.values().map(|layout| layout.table()).collect();
-        self.totals.check(&tables)?;
-        lineage.unmatched_totals = self.totals.unmatched(&tables);
-        tally.warn_of_odd_values(summary.batch);
-        let counted = Counted::new(summary, &lineage.totals, &tally.tables);
-        let first_batch = summary.checkpoint.as_ref().map(|name| self.state.period_start(name));
-        lineage.period = first_batch.map(|first| self.state.running.period(first, &counted));
-        Ok(counted)
     }
 
     fn store(&mut self, pending: Pending) -> Result<(), Fault> {

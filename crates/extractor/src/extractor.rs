@@ -9,6 +9,7 @@ use tjnl_model::encode::Encoder;
 use tjnl_model::stage::{Clock, Wait};
 use tjnl_queue::Consumer;
 
+use crate::compose::Draft;
 use crate::cut::{Cut, Limits};
 use crate::deliverer::{Deliverer, Resolve};
 use crate::manifest::Summary;
@@ -22,7 +23,21 @@ use crate::tally::KnownTables;
 pub struct Extractor {
     pub(crate) deliverer: Deliverer,
     pub(crate) storage: Arc<dyn Storage>,
+    outlet: Outlet,
+}
+
+/// A publisher, and the batch that it has begun early, if any.
+struct Outlet {
     publisher: Box<dyn Publisher>,
+    draft: Option<Draft>,
+}
+
+impl Drop for Outlet {
+    fn drop(&mut self) {
+        if self.draft.is_some() {
+            self.publisher.abort();
+        }
+    }
 }
 
 impl Extractor {
@@ -45,13 +60,14 @@ impl Extractor {
     ) -> Result<Self, Fault> {
         let mut deliverer = Deliverer::new(system, queue, consumer)?;
         deliverer.totals.replace(deliverer.state.last_totals().to_vec());
-        Ok(Self { deliverer, publisher: storage.publisher(), storage })
+        let outlet = Outlet { publisher: storage.publisher(), draft: None };
+        Ok(Self { deliverer, outlet, storage })
     }
 
     /// Writes batches in this encoder's format.
     #[must_use]
     pub fn encoder(mut self, encoder: Box<dyn Encoder>) -> Self {
-        self.publisher.writer().set_encoder(Some(encoder));
+        self.outlet.publisher.writer().set_encoder(Some(encoder));
         self
     }
 
@@ -83,7 +99,7 @@ impl Extractor {
     /// Sets whether a file gets a manifest. A directory always has one.
     #[must_use]
     pub fn manifest(mut self, manifest: bool) -> Self {
-        self.publisher.writer().set_manifest(manifest);
+        self.outlet.publisher.writer().set_manifest(manifest);
         self
     }
 
@@ -108,18 +124,19 @@ impl Extractor {
     /// Settles an interrupted extraction, as every other call does first. Returns its batch if that
     /// turns out to have been delivered; one that was not is the next to be extracted.
     pub fn settle(&mut self) -> Result<Option<Summary>, Fault> {
-        self.deliverer.settle(&mut *self.publisher)
+        self.deliverer.settle(&mut *self.outlet.publisher)
     }
 
     /// What an extraction would take now.
     pub fn plan(&mut self) -> Result<Cut, Fault> {
-        self.deliverer.plan(&mut *self.publisher)
+        self.deliverer.plan(&mut *self.outlet.publisher)
     }
 
     /// Publishes the next batch. Gives `None`, and makes no file, if there is nothing to extract.
     pub fn extract(&mut self, target: &Target) -> Result<Option<Summary>, Fault> {
-        self.publisher.aim(target.clone());
-        let Some(mut summary) = self.deliverer.deliver(&mut *self.publisher)? else {
+        let Outlet { publisher, draft } = &mut self.outlet;
+        publisher.aim(target.clone());
+        let Some(mut summary) = self.deliverer.deliver_after(draft, &mut **publisher)? else {
             return Ok(None);
         };
         summary.path = target.path_as_asked(&summary.path);
@@ -127,6 +144,17 @@ impl Extractor {
             tracing::warn!("{:?} has items that are marked damaged: {count}", summary.path);
         }
         Ok(Some(summary))
+    }
+
+    /// Writes what the last [`plan`](Self::plan) found of a transaction that will fill a batch alone, so
+    /// that less is left to do when it ends. Says whether it wrote anything. The next extraction must have
+    /// the same target.
+    pub(crate) fn draft(&mut self, target: &Target) -> Result<bool, Fault> {
+        let Outlet { publisher, draft } = &mut self.outlet;
+        if draft.is_none() {
+            publisher.aim(target.clone());
+        }
+        self.deliverer.draft(draft, &mut **publisher)
     }
 
     /// Blocks for up to `at_most` until the queue may have more, or says when to poll.

@@ -34,6 +34,7 @@ pub(crate) struct Used {
 }
 
 impl Layouts {
+    #[inline]
     pub(crate) fn layout(&self, id: LayoutId) -> Option<&Layout> {
         self.layouts.get(&id)
     }

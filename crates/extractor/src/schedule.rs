@@ -82,6 +82,9 @@ impl Stage for Schedule {
             self.last = now;
             return Ok(Step::Progress);
         }
+        if self.extractor.draft(&self.target)? {
+            return Ok(Step::Progress);
+        }
         self.idle = Some(due);
         Ok(Step::Idle)
     }

@@ -98,6 +98,7 @@ impl BatchWriter {
     }
 
     /// Encodes the next row. `out` sees only names that a batch of this shape may have.
+    #[inline]
     pub fn row(&mut self, row: &Row<'_>, out: &mut dyn Parts) -> Result<(), Fault> {
         let encoder = self.encoder.as_mut().ok_or(Error::NotBegun)?;
         let shape = encoder.shape();
@@ -105,6 +106,7 @@ impl BatchWriter {
     }
 
     /// Adds the next record to a journal file.
+    #[inline]
     pub fn record(&mut self, bytes: &[u8], out: &mut dyn Parts) -> Result<(), Fault> {
         self.buffer.extend_from_slice(bytes);
         if self.buffer.len() >= BUFFER_BYTES {

@@ -4,6 +4,7 @@ mod crashes;
 mod cut_limits;
 mod cut_model;
 mod destinations;
+mod drafts;
 mod ledger;
 mod periods;
 mod publishing;
