@@ -1,5 +1,6 @@
 //! Administering capture in a database.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::scope::{Scope, table_matches, unmatched};
@@ -17,12 +18,16 @@ pub struct Owner {
     pub journal_id: u128,
     /// What it captures.
     pub scope: Scope,
+    /// Where its source may keep files that have no name. By default it is the system's directory for
+    /// temporary files.
+    pub scratch_dir: PathBuf,
 }
 
 impl Owner {
     /// Describes a system.
     pub fn new(system: &str, journal_id: u128, scope: Scope) -> Self {
-        Self { system: system.to_ascii_uppercase(), journal_id, scope }
+        let scratch_dir = std::env::temp_dir();
+        Self { system: system.to_ascii_uppercase(), journal_id, scope, scratch_dir }
     }
 }
 

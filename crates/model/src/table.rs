@@ -67,6 +67,7 @@ impl Table {
     }
 
     /// The id of this name with these columns.
+    #[inline]
     pub fn id(&self) -> TableId {
         self.0.id
     }
@@ -82,11 +83,13 @@ impl Table {
     }
 
     /// Its columns, in the order of a row's values.
+    #[inline]
     pub fn columns(&self) -> &[Column] {
         &self.0.columns
     }
 
     /// Whether any column is part of a key.
+    #[inline]
     pub fn has_key(&self) -> bool {
         self.0.has_key
     }

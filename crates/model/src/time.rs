@@ -37,6 +37,7 @@ impl Date {
     pub const NEG_INFINITY: Self = Self(i32::MIN);
 
     /// The day with this year, month and day, if there is one.
+    #[inline]
     pub fn from_civil(year: i32, month: u8, day: u8) -> Option<Self> {
         if !(1..=12).contains(&month) {
             return None;
@@ -59,6 +60,7 @@ impl Date {
     }
 
     /// Whether it is neither infinity.
+    #[inline]
     pub fn is_finite(self) -> bool {
         self != Self::INFINITY && self != Self::NEG_INFINITY
     }
@@ -75,11 +77,13 @@ impl Date {
 
 impl Time {
     /// The time this long after midnight, if that is at most a day.
+    #[inline]
     pub fn from_nanos(nanos: u64) -> Option<Self> {
         (nanos <= SECONDS_PER_DAY as u64 * NANOS_PER_SECOND).then_some(Self(nanos))
     }
 
     /// Nanoseconds since midnight.
+    #[inline]
     pub fn nanos(self) -> u64 {
         self.0
     }
@@ -109,6 +113,7 @@ impl Timestamp {
     pub const NEG_INFINITY: Self = Self { seconds: i64::MIN, nanos: 0 };
 
     /// From whole seconds and the nanoseconds after them, which must be less than a second.
+    #[inline]
     pub fn new(seconds: i64, nanos: u32) -> Option<Self> {
         (u64::from(nanos) < NANOS_PER_SECOND).then_some(Self { seconds, nanos })
     }
@@ -121,6 +126,7 @@ impl Timestamp {
     }
 
     /// That time on that day.
+    #[inline]
     pub fn from_parts(date: Date, time: Time) -> Self {
         Self {
             seconds: i64::from(date.0) * SECONDS_PER_DAY + (time.0 / NANOS_PER_SECOND) as i64,
@@ -128,23 +134,36 @@ impl Timestamp {
         }
     }
 
+    /// Parses a finite time with no zone, from bytes that need not be known to be text.
+    #[inline]
+    pub fn from_ascii(text: &[u8]) -> Option<Self> {
+        // The shortest day has ten characters.
+        let is_separator = |byte: &u8| matches!(byte, b'T' | b't' | b' ');
+        let split = 10 + text.get(10..)?.iter().position(is_separator)?;
+        Some(Self::from_parts(parse_day(&text[..split])?, parse_time(&text[split + 1..])?))
+    }
+
     /// Whole seconds since 1970, rounded down.
+    #[inline]
     pub fn seconds(self) -> i64 {
         self.seconds
     }
 
     /// Nanoseconds after [`seconds`](Self::seconds).
+    #[inline]
     pub fn nanos(self) -> u32 {
         self.nanos
     }
 
     /// Microseconds since 1970, rounded down and saturating.
+    #[inline]
     pub fn micros(self) -> i64 {
         let micros = i128::from(self.seconds) * 1_000_000 + i128::from(self.nanos / 1000);
         micros.clamp(i64::MIN.into(), i64::MAX.into()) as i64
     }
 
     /// Whether it is neither infinity.
+    #[inline]
     pub fn is_finite(self) -> bool {
         self != Self::INFINITY && self != Self::NEG_INFINITY
     }
@@ -190,7 +209,8 @@ impl Timestamp {
                 return Some((infinite, 0));
             }
             let (local, zone) = text.split_at(text.rfind(['Z', 'z', '+', '-'])?);
-            let (local, offset) = (parse_timestamp(local.trim_end())?, parse_offset(zone)?);
+            let (local, offset) =
+                (Self::from_ascii(local.trim_end().as_bytes())?, parse_offset(zone)?);
             Some((Self { seconds: local.seconds - i64::from(offset), ..local }, offset))
         };
         parse().ok_or_else(|| expected(text, "a time with a zone, like 2026-01-31T23:59:00Z"))
@@ -201,7 +221,7 @@ impl FromStr for Date {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        parse_day(text)
+        parse_day(text.as_bytes())
             .or_else(|| infinity(text, Self::INFINITY, Self::NEG_INFINITY))
             .ok_or_else(|| expected(text, "a date like 2026-01-31"))
     }
@@ -211,7 +231,7 @@ impl FromStr for Time {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        parse_time(text).ok_or_else(|| expected(text, "a time like 23:59:00"))
+        parse_time(text.as_bytes()).ok_or_else(|| expected(text, "a time like 23:59:00"))
     }
 }
 
@@ -220,7 +240,7 @@ impl FromStr for Timestamp {
 
     /// A space may stand for the `T`.
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        parse_timestamp(text)
+        Self::from_ascii(text.as_bytes())
             .or_else(|| infinity(text, Self::INFINITY, Self::NEG_INFINITY))
             .ok_or_else(|| expected(text, "a time with no zone, like 2026-01-31T23:59:00"))
     }
@@ -239,30 +259,33 @@ macro_rules! display_as_iso {
 }
 display_as_iso!(Date, Time, Timestamp);
 
+#[inline]
 fn civil(days: i64) -> (i64, u8, u8) {
     let days = days + DAYS_FROM_MARCH_0000_TO_1970;
-    let in_cycle = days.rem_euclid(DAYS_PER_400_YEARS);
+    // Small numbers with no sign are much quicker to divide.
+    let in_cycle = days.rem_euclid(DAYS_PER_400_YEARS) as u32;
     let year = (in_cycle - in_cycle / 1460 + in_cycle / 36_524 - in_cycle / 146_096) / 365;
     let in_year = in_cycle - (365 * year + year / 4 - year / 100);
     let from_march = (5 * in_year + 2) / 153;
     let day = in_year - (153 * from_march + 2) / 5 + 1;
-    let year = days.div_euclid(DAYS_PER_400_YEARS) * 400 + year + i64::from(from_march >= 10);
-    (year, ((from_march + 2) % 12 + 1) as u8, day as u8)
+    let (month, year) =
+        if from_march < 10 { (from_march + 3, year) } else { (from_march - 9, year + 1) };
+    (days.div_euclid(DAYS_PER_400_YEARS) * 400 + i64::from(year), month as u8, day as u8)
 }
 
 fn write_day(days: i64, out: &mut Vec<u8>) {
     let (year, month, day) = civil(days);
-    if (0..=9999).contains(&year) {
-        let halves = [year / 100, year % 100].map(|half| two_digits(half as u8));
-        out.extend_from_slice(halves.as_flattened());
-    } else {
-        out.push(if year < 0 { b'-' } else { b'+' });
-        write_digits(year.unsigned_abs(), 4, out);
+    let ([m0, m1], [d0, d1]) = (two_digits(month), two_digits(day));
+    if let Ok(year @ ..=9999) = u16::try_from(year) {
+        let ([y0, y1], [y2, y3]) = (two_digits((year / 100) as u8), two_digits((year % 100) as u8));
+        return out.extend_from_slice(&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1]);
     }
-    let [[m0, m1], [d0, d1]] = [month, day].map(two_digits);
+    out.push(if year < 0 { b'-' } else { b'+' });
+    write_digits(year.unsigned_abs(), 4, out);
     out.extend_from_slice(&[b'-', m0, m1, b'-', d0, d1]);
 }
 
+#[inline]
 fn two_digits(number: u8) -> [u8; 2] {
     [b'0' + number / 10, b'0' + number % 10]
 }
@@ -279,13 +302,15 @@ fn write_digits(mut number: u64, min_width: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&digits[start.min(digits.len() - min_width)..]);
 }
 
+#[inline]
 fn number(digits: &[u8]) -> Option<u32> {
     let valid = (1..=9).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
     valid.then(|| digits.iter().fold(0, |n, digit| n * 10 + u32::from(digit - b'0')))
 }
 
-fn parse_day(text: &str) -> Option<Date> {
-    let &[ref year @ .., b'-', m0, m1, b'-', d0, d1] = text.as_bytes() else {
+#[inline]
+fn parse_day(text: &[u8]) -> Option<Date> {
+    let &[ref year @ .., b'-', m0, m1, b'-', d0, d1] = text else {
         return None;
     };
     let (sign, year) = match year {
@@ -296,8 +321,9 @@ fn parse_day(text: &str) -> Option<Date> {
     Date::from_civil(sign * year, number(&[m0, m1])? as u8, number(&[d0, d1])? as u8)
 }
 
-fn parse_time(text: &str) -> Option<Time> {
-    let &[h0, h1, b':', m0, m1, ref rest @ ..] = text.as_bytes() else {
+#[inline]
+fn parse_time(text: &[u8]) -> Option<Time> {
+    let &[h0, h1, b':', m0, m1, ref rest @ ..] = text else {
         return None;
     };
     let (second, nanos) = match rest {
@@ -311,11 +337,6 @@ fn parse_time(text: &str) -> Option<Time> {
     let minute = number(&[m0, m1]).filter(|&minute| minute < 60 && second < 60)?;
     let seconds = number(&[h0, h1])? * 3600 + minute * 60 + second;
     Time::from_nanos(u64::from(seconds) * NANOS_PER_SECOND + u64::from(nanos))
-}
-
-fn parse_timestamp(text: &str) -> Option<Timestamp> {
-    let split = text.bytes().position(|byte| matches!(byte, b'T' | b't' | b' '))?;
-    Some(Timestamp::from_parts(parse_day(&text[..split])?, parse_time(&text[split + 1..])?))
 }
 
 fn parse_offset(text: &str) -> Option<i32> {

@@ -58,6 +58,7 @@ impl<'a> Value<'a> {
     }
 
     /// Whether the source stated the value. NULL is known.
+    #[inline]
     pub fn is_known(&self) -> bool {
         !matches!(self, Self::Unchanged | Self::NotSupplied)
     }
@@ -103,6 +104,7 @@ pub enum Operation {
 
 impl Operation {
     /// The letter that stands for it in output: `c`, `u`, `d`, `t` or `r`.
+    #[inline]
     pub fn letter(self) -> &'static str {
         match self {
             Self::Insert => "c",

@@ -15,6 +15,7 @@ use crate::error::Class;
 
 const BUFFER_BYTES: usize = 256 << 10;
 const HEADER_BYTES: usize = 5;
+const GATHER: Duration = Duration::from_micros(500);
 const QUOTED_CHARS: usize = 60;
 
 /// A connection at the level of protocol messages, as replication needs.
@@ -160,12 +161,14 @@ impl Wire {
     }
 
     /// Whether [`next_frame`](Self::next_frame) has a message to give.
+    #[inline]
     pub fn has_frame(&self) -> bool {
         self.frame_bytes().is_some_and(|bytes| bytes <= self.end - self.start)
     }
 
     /// The next message among those received, if it is whole. A server's error is returned as one,
     /// after which the connection needs [`finish_query`](Self::finish_query).
+    #[inline]
     pub fn next_frame(&mut self) -> Result<Option<Frame<'_>>, Error> {
         let Some(bytes) = self.frame_bytes().filter(|&bytes| bytes <= self.end - self.start) else {
             return Ok(None);
@@ -195,6 +198,21 @@ impl Wire {
             return Ok(true);
         }
         self.unless_lost(|wire| wire.read(timeout))
+    }
+
+    /// As [`receive`](Self::receive), while a long answer is arriving. It first lets some of that gather,
+    /// since to wake us for each small piece costs the server more than to send it.
+    pub fn receive_in_bulk(&mut self, timeout: Duration) -> Result<bool, Error> {
+        std::thread::sleep(GATHER.min(timeout));
+        self.receive(timeout)
+    }
+
+    /// Ends the connection at once, if an answer is still due.
+    pub fn close(&mut self) {
+        if self.unfinished > 0 {
+            let _ =
+                self.unless_lost::<()>(|_| Err(Error::new(Class::Network, "it has been closed")));
+        }
     }
 
     pub(crate) fn send(
@@ -287,6 +305,7 @@ impl Wire {
         }
     }
 
+    #[inline]
     fn frame_bytes(&self) -> Option<usize> {
         let &[_, a, b, c, d] = self.buffer[self.start..self.end].first_chunk()?;
         Some(u32::from_be_bytes([a, b, c, d]) as usize + 1)
@@ -322,6 +341,7 @@ impl Drop for Wire {
 
 impl<'a> Frame<'a> {
     /// The fields of a DataRow message, where `None` is NULL. A malformed row ends early.
+    #[inline]
     pub fn fields(self) -> impl Iterator<Item = Option<&'a [u8]>> + Clone {
         let mut rest = self.body.get(2..).unwrap_or_default();
         std::iter::from_fn(move || {

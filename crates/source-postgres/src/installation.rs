@@ -1,6 +1,7 @@
 //! One system's place in one database: its names, its connections, and the faults they share.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use tjnl_model::admin::Owner;
@@ -49,6 +50,7 @@ pub(crate) struct Installation {
     pub(crate) name: String,
     pub(crate) scope: Scope,
     pub(crate) backlog_step_bytes: u64,
+    pub(crate) scratch_dir: PathBuf,
 }
 
 impl Installation {
@@ -58,7 +60,8 @@ impl Installation {
         let letters = owner.system.chars().filter(char::is_ascii_alphanumeric).take(8);
         let system = letters.collect::<String>().to_ascii_lowercase();
         let name = format!("tjnl_{system}_{:032x}", owner.journal_id);
-        Ok(Self { target, name, scope: owner.scope, backlog_step_bytes: DEFAULT_STEP_BYTES })
+        let Owner { scope, scratch_dir, .. } = owner;
+        Ok(Self { target, name, scope, backlog_step_bytes: DEFAULT_STEP_BYTES, scratch_dir })
     }
 
     /// An ordinary session.

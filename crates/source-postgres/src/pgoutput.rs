@@ -118,6 +118,7 @@ impl Field<'_> {
 impl<'a> Iterator for Tuple<'a> {
     type Item = Field<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Field<'a>> {
         let next;
         (self.0, next) = field(self.0).ok()?;
@@ -190,6 +191,7 @@ fn relation(input: &[u8]) -> Parsed<'_, Relation> {
     Ok((input, Relation { oid, schema, name: table, identity_is_full, attributes }))
 }
 
+#[inline]
 fn tuple(input: &[u8]) -> Parsed<'_, Tuple<'_>> {
     let (fields, count) = be_u16(input)?;
     let rest = (0..count).try_fold(fields, |rest, _| field(rest).map(|(rest, _)| rest))?;

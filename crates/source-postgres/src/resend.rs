@@ -291,7 +291,7 @@ impl SnapshotInProgress {
             if !flow.transactions.is_at_boundary() || flow.transactions.position.has_read(point) {
                 return Ok(Delivery::Spoiled);
             }
-            if !self.plan(point, flow)? {
+            if !self.plan(point, flow, sink)? {
                 return Ok(Delivery::Spoiled);
             }
         }
@@ -306,7 +306,7 @@ impl SnapshotInProgress {
     }
 
     /// Enters the catalog at the point, and chooses the tables by it. Says whether there is a job.
-    fn plan(&mut self, point: Lsn, flow: &mut Flow) -> Result<bool, Fault> {
+    fn plan(&mut self, point: Lsn, flow: &mut Flow, sink: &mut dyn Sink) -> Result<bool, Fault> {
         let Flow { watch, transactions, .. } = flow;
         let catalog = self.snapshot.catalog(&watch.installation)?;
         let (now, then) = (catalog.heading.publication, transactions.position.publication);
@@ -322,6 +322,7 @@ impl SnapshotInProgress {
         let ledger = &transactions.position.ledger;
         let tables = tables.filter_map(|table| Some((table, &ledger.get(table.oid)?.form)));
         self.snapshot.plan(tables, watch, &mut transactions.relations.layouts)?;
+        job.foretell(&transactions.position, sink);
         self.job = Some((job, catalog));
         Ok(true)
     }

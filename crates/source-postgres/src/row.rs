@@ -37,12 +37,12 @@ impl Scratch {
         let mut count = 0;
         for field in fields {
             if let Some(Some(column)) = layout.columns.get(count) {
-                values.push(match field {
-                    Field::Null if column.key => Value::Null,
-                    Field::Null => padding,
-                    Field::Unchanged => Value::Unchanged,
-                    Field::Text(text) => value(column.column_type, text, &mut free),
-                });
+                match field {
+                    Field::Null if column.key => values.push(Value::Null),
+                    Field::Null => values.push(padding),
+                    Field::Unchanged => values.push(Value::Unchanged),
+                    Field::Text(text) => push(column.column_type, text, &mut free, &mut values),
+                }
             }
             count += 1;
         }
@@ -67,6 +67,44 @@ impl Scratch {
     fn reserve(&mut self, bytes: usize) {
         self.binary.resize(bytes.max(self.binary.len()), 0);
     }
+}
+
+/// Adds a [`value`]. The usual forms of the commonest types take a shorter way: they need no check for
+/// UTF-8, and a value that is first returned goes through memory in pieces.
+#[inline(always)]
+fn push<'a>(
+    column_type: ColumnType,
+    bytes: &'a [u8],
+    free: &mut &'a mut [u8],
+    row: &mut Vec<Value<'a>>,
+) {
+    use ColumnType as C;
+    match column_type {
+        C::SmallInt | C::Integer | C::BigInt if let Some(number) = natural(bytes) => {
+            row.push(Value::Int(number));
+        }
+        C::TimestampTz
+            if let Some(utc) = bytes.strip_suffix(b"+00").and_then(Timestamp::from_ascii) =>
+        {
+            row.push(Value::TimestampTz(utc, 0));
+        }
+        C::Timestamp if let Some(time) = Timestamp::from_ascii(bytes) => {
+            row.push(Value::Timestamp(time))
+        }
+        C::Text | C::VarChar(_) if let Ok(text) = simdutf8::basic::from_utf8(bytes) => {
+            row.push(Value::Text(text));
+        }
+        C::Decimal(..) if let Ok(text) = str::from_utf8(bytes) => row.push(Value::Decimal(text)),
+        _ => row.push(value(column_type, bytes, free)),
+    }
+}
+
+/// A number of up to 18 digits, with no sign.
+#[inline]
+fn natural(digits: &[u8]) -> Option<i64> {
+    let add =
+        |number, digit: &u8| digit.is_ascii_digit().then(|| number * 10 + i64::from(digit - b'0'));
+    (1..=18).contains(&digits.len()).then(|| digits.iter().try_fold(0, add))?
 }
 
 /// Text that is not of its type stays text, so that nothing is lost.

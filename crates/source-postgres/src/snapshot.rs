@@ -28,6 +28,9 @@ use crate::row::Scratch;
 use crate::snapshot_job::{SNAPSHOT, Sent};
 use crate::sql::oid_array;
 
+/// After so many rows of a table, many more are likely.
+const MANY_ROWS: u64 = 1000;
+
 pub(crate) struct Snapshot {
     pub(crate) progress: SnapshotProgress,
     pub(crate) sent: Sent,
@@ -144,7 +147,10 @@ impl Snapshot {
     }
 
     pub(crate) fn wait(&mut self, at_most: Duration) -> Result<bool, Fault> {
-        self.wire.receive(at_most).map_err(fault)
+        match self.rows {
+            Some(MANY_ROWS..) => self.wire.receive_in_bulk(at_most).map_err(fault),
+            _ => self.wire.receive(at_most).map_err(fault),
+        }
     }
 
     /// Delivers about `budget` bytes of rows at most, and does not commit.

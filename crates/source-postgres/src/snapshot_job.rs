@@ -73,6 +73,23 @@ impl SnapshotJob {
             .is_some_and(|own| (own.lsn, &own.tables) == (request.lsn, &request.tables))
     }
 
+    /// Tells the sink how it will commit, unless it may report table changes.
+    pub(crate) fn foretell(&self, position: &PostgresPosition, sink: &mut dyn Sink) {
+        let is_owed =
+            |oid: &u32| position.ledger.get(*oid).is_some_and(|a| a.discrepancy.is_some());
+        let reports =
+            !self.names.is_empty() || !position.first_snapshot && self.tables.iter().any(is_owed);
+        if !reports {
+            sink.foretell(SNAPSHOT, &self.plain_commit());
+        }
+    }
+
+    fn plain_commit(&self) -> Commit {
+        let mut commit = Commit::default();
+        commit.only_queue = self.request.as_ref().and_then(|request| request.only_queue.clone());
+        commit
+    }
+
     /// Truncates the names that have gone, commits the snapshot, and enters it in the position.
     pub(crate) fn finish(
         self,
@@ -81,8 +98,7 @@ impl SnapshotJob {
         (watch, layouts): (&mut CatalogWatch, &mut Layouts),
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
-        let mut commit = Commit::default();
-        commit.only_queue = self.request.as_ref().and_then(|request| request.only_queue.clone());
+        let mut commit = self.plain_commit();
         let asked = self.request.as_ref().map(|r| wanted_by(r, position)).unwrap_or_default();
         if commit.only_queue.is_none() {
             let mut changes = self.settle_tables(sent, &asked, position);

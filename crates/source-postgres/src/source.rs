@@ -157,7 +157,7 @@ impl Flow {
             if bytes >= BATCH_BYTES / 8 * 7 && transactions.is_between() {
                 break;
             }
-            match transport.next()? {
+            match transport.next(watch)? {
                 Some(Event::Data(data)) => {
                     bytes += data.len();
                     transactions.take(data, watch, sink)?;
@@ -173,12 +173,12 @@ impl Flow {
                 }
                 Some(Event::BacklogEnded(reached)) => {
                     reached.map_or(Ok(()), |lsn| transactions.advance(lsn))?;
-                    transport.start_streaming(reached.is_some(), watch, transactions)?;
+                    transport.start_streaming(watch, transactions)?;
                     // The next peek starts where the slot is confirmed, so the journal comes first.
-                    transactions.has_news |= transactions.position.lsn > *reported;
+                    transactions.has_news |= transactions.position.lsn > transport.acknowledged;
                     break;
                 }
-                Some(Event::Other) => {}
+                Some(Event::Other(count)) => bytes += count,
                 None => {
                     is_dry = true;
                     break;
@@ -210,6 +210,9 @@ impl Source for PostgresSource {
         let _ = self.flow.transport.stream().map(|stream| stream.keep_alive());
         self.look(sink)?;
         let flow = &mut self.flow;
+        if self.resender.is_at_rest() {
+            flow.transport.release_large(&mut flow.watch, &mut flow.transactions)?;
+        }
         // Snapshots wait for the backlog, so that one serves all the tables that are due.
         let has_backlog = flow.transactions.position.lsn < self.goal;
         if !has_backlog && flow.transactions.is_at_boundary() {
@@ -229,7 +232,7 @@ impl Source for PostgresSource {
             self.last_upkeep = Instant::now();
         }
         // Only the stream can confirm the slot, so a run must not end before it has taken over.
-        let is_streaming = flow.transport.stream().is_some();
+        let is_streaming = flow.transport.stream().is_some() && !flow.transport.holds_large();
         if self.caught_up.is_none() && is_streaming && !has_backlog {
             self.caught_up = self.resender.outcome(flow);
             self.must_confirm = self.caught_up.is_some();

@@ -21,13 +21,11 @@ pub(crate) enum Event<'a> {
     /// A message of `pgoutput`.
     Data(&'a [u8]),
     /// The server has sent every transaction that committed before `lsn`.
-    Reached {
-        lsn: Lsn,
-        wants_reply: bool,
-    },
-    /// The stream is to take over from a peek, which has come this far unless it failed.
+    Reached { lsn: Lsn, wants_reply: bool },
+    /// The stream is to take over from a peek, which has come this far unless it was given up.
     BacklogEnded(Option<Lsn>),
-    Other,
+    /// So many bytes that call for nothing now.
+    Other(usize),
 }
 
 pub(crate) struct Stream {
@@ -73,7 +71,7 @@ impl Stream {
             }
             (b'd', _) => return Err(unexpected("an unknown replication message")),
             // After the end of the stream, as at a shutdown, the connection closes.
-            _ => Event::Other,
+            _ => Event::Other(0),
         }))
     }
 
@@ -132,6 +130,7 @@ impl Stream {
 }
 
 /// Whether a whole message has arrived, without waiting for one.
+#[inline]
 pub(crate) fn has_frame(wire: &mut Wire) -> Result<bool, Fault> {
     while !wire.has_frame() {
         if !wire.receive(Duration::ZERO).map_err(fault)? {

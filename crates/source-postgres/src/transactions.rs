@@ -21,6 +21,8 @@ use crate::xid::Xid;
 use crate::{continuity, hold, marker_actions};
 
 const MICROS_FROM_1970_TO_2000: i64 = 946_684_800_000_000;
+/// The sink is told of a commit beforehand once its changes are this long.
+const FORETOLD_BYTES: usize = 1 << 20;
 
 pub(crate) struct Transactions {
     /// Covers exactly what has been committed to the sink.
@@ -45,11 +47,23 @@ pub(crate) struct Open {
     /// Nothing of it has been read but its beginning.
     is_untouched: bool,
     pub(crate) has_changes: bool,
+    /// The length of its changes so far.
+    bytes: usize,
     has_described: bool,
     /// Each with its end in the log.
     pub(crate) markers: Vec<(Result<Marker, String>, Lsn)>,
     pub(crate) table_changes: Vec<TableChange>,
     truncated: Vec<u32>,
+}
+
+impl Open {
+    fn for_sink(&self) -> Commit {
+        let mut commit = Commit::default();
+        let micros = self.commit.time_micros.saturating_add(MICROS_FROM_1970_TO_2000);
+        commit.time = Some(Timestamp::from_micros(micros));
+        commit.table_changes.clone_from(&self.table_changes);
+        commit
+    }
 }
 
 impl Transactions {
@@ -160,6 +174,11 @@ impl Transactions {
                 if let Some((open, relations, reading)) = &mut self.reading(watch)? {
                     open.has_changes |=
                         relations.change(oid, is_insert, (old, new), reading, sink)?;
+                    let before = open.bytes;
+                    open.bytes += bytes.len();
+                    if before < FORETOLD_BYTES && open.bytes >= FORETOLD_BYTES {
+                        sink.foretell(STREAMED, &open.for_sink());
+                    }
                 }
             }
             Message::Truncate(oids) => {
@@ -218,6 +237,7 @@ impl Transactions {
             is_repeat,
             is_untouched: true,
             has_changes: false,
+            bytes: 0,
             has_described: false,
             markers: Vec::new(),
             table_changes: Vec::new(),
@@ -251,11 +271,7 @@ impl Transactions {
             }
         }
         if open.has_changes || !open.table_changes.is_empty() {
-            let mut commit = Commit::default();
-            let micros = open.commit.time_micros.saturating_add(MICROS_FROM_1970_TO_2000);
-            commit.time = Some(Timestamp::from_micros(micros));
-            commit.table_changes = open.table_changes;
-            sink.commit(STREAMED, commit)?;
+            sink.commit(STREAMED, open.for_sink())?;
             self.has_news = true;
         }
         for left in position.requests.iter_mut().filter_map(|request| request.left.as_mut()) {

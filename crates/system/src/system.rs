@@ -127,7 +127,9 @@ impl System {
     }
 
     pub(crate) fn owner(&self, journal_id: u128) -> Owner {
-        Owner::new(self.name(), journal_id, Scope::clone(&self.scope))
+        let mut owner = Owner::new(self.name(), journal_id, Scope::clone(&self.scope));
+        owner.scratch_dir.clone_from(&self.config.state_dir);
+        owner
     }
 
     /// For whom capture masks and filters. Fails if that needs a key which is not known.

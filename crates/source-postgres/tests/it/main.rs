@@ -7,6 +7,7 @@ mod contract;
 mod exclusions;
 mod fixture;
 mod gaps;
+mod large;
 mod setup;
 mod snapshots;
 mod triggers;

@@ -3,6 +3,8 @@
 mod full_disk;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod kills;
+#[cfg(feature = "postgres")]
+mod large;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod ledger;
 mod mounts;
