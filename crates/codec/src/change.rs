@@ -3,7 +3,6 @@
 //!
 //! The items are those of a record, so that a distributor can copy them.
 
-use nom::Parser;
 use tjnl_model::source::Change;
 use tjnl_model::{Operation, Table, TableId};
 
@@ -55,14 +54,17 @@ pub fn write(out: &mut Vec<u8>, table: &Table, change: Change<'_>) -> Result<()>
 }
 
 /// Reads the change that `input` starts with, and returns what follows it too.
-#[inline]
+#[inline(always)]
 pub fn parse(input: &[u8]) -> Result<(&[u8], StoredChange<'_>)> {
     located(input, stored_change(input))
 }
 
-#[inline]
+#[inline(always)]
 fn stored_change(input: &[u8]) -> Parsed<'_, StoredChange<'_>> {
-    let (rest, ([code], table, old, new)) = (array, array, le_u32, le_u32).parse(input)?;
+    let (rest, [code]) = array(input)?;
+    let (rest, table) = array(rest)?;
+    let (rest, old) = le_u32(rest)?;
+    let (rest, new) = le_u32(rest)?;
     let Some(operation) = operation_from(code.into()) else {
         return fail(input, "a change has an unknown operation");
     };

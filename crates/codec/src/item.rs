@@ -63,6 +63,7 @@ pub mod validity {
 }
 
 /// Appends an item for each of `values`, which has one for each column of `table`.
+#[inline]
 pub fn write_row(out: &mut Vec<u8>, table: &Table, values: &[Value<'_>]) -> Result<()> {
     let columns = table.columns();
     if values.len() != columns.len() {
@@ -109,7 +110,7 @@ pub fn read_row<'a>(items: &'a [u8], limit: usize, row: &mut Vec<Value<'a>>) -> 
 }
 
 /// Appends the item of one value, in a column of this type.
-#[inline]
+#[inline(always)]
 pub fn write(out: &mut Vec<u8>, column: ColumnType, value: &Value<'_>) -> Result<()> {
     let mut absent = |why| out.put_slice(&[column_code(column), 0, 0, why]);
     match *value {
@@ -259,6 +260,7 @@ pub(crate) fn at<const N: usize>(data: &[u8], offset: usize) -> [u8; N] {
 const NOT_DECIMAL: &str = "a decimal is not digits with an optional sign and point";
 const NOT_ONE_LINE: &str = "a JSON value is empty or not on one line";
 
+#[inline]
 pub(crate) fn is_decimal(text: &[u8]) -> bool {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
     let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();

@@ -4,6 +4,7 @@
 //! layout, which has no options. Encoding 1 is the fixed layout, and its form follows the table.
 //! Version 2 has the same fields, and says that updates hold their old rows too.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
@@ -32,8 +33,23 @@ pub(crate) const MAX_ORIGIN_BYTES: usize = 8;
 pub(crate) const MAX_COLUMNS_WITH_OLD_ROWS: usize = 32_000;
 
 /// The first eight bytes of the SHA-256 of a layout's stored form. It prints as 16 hex digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LayoutId(pub [u8; 8]);
+
+/// The order of its bytes, without a call to compare them: a map is searched for every record.
+impl Ord for LayoutId {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        u64::from_be_bytes(self.0).cmp(&u64::from_be_bytes(other.0))
+    }
+}
+
+impl PartialOrd for LayoutId {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl LayoutId {
     /// The name under which a queue keeps the layout.
@@ -115,21 +131,25 @@ impl Layout {
     }
 
     /// What records call it.
+    #[inline]
     pub fn id(&self) -> LayoutId {
         self.id
     }
 
     /// The system that captured its records.
+    #[inline]
     pub fn origin(&self) -> &str {
         &self.origin
     }
 
     /// The table's name and columns.
+    #[inline]
     pub fn table(&self) -> &Table {
         &self.table
     }
 
     /// What a fixed layout adds to the table. A variable one has none.
+    #[inline]
     pub fn form(&self) -> Option<&Form> {
         self.form.as_deref()
     }

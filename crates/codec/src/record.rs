@@ -7,7 +7,6 @@
 //! the old row's.
 
 use crc_fast::{CrcAlgorithm, Digest};
-use nom::Parser;
 use tjnl_model::encode::Row;
 use tjnl_model::time::Timestamp;
 use tjnl_model::{Operation, Table, Value};
@@ -142,10 +141,11 @@ impl<'a> Record<'a> {
         Self::parse_at(input, 0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn parse_at(input: &'a [u8], offset: u64) -> Result<Self> {
         let parse = || {
-            let (_, (length, valid_items)) = located(input, (le_u32, le_u16).parse(input))?;
+            let (rest, length) = located(input, le_u32(input))?;
+            let (_, valid_items) = located(input, le_u16(rest))?;
             let bytes = input.get(..length as usize).filter(|bytes| bytes.len() >= HEAD_BYTES);
             let bytes = bytes.ok_or_else(|| Error::damaged(0, "a record has a wrong length"))?;
             let (_, head) = located(bytes, system_items(&bytes[PREFIX_BYTES..]))?;
@@ -155,6 +155,7 @@ impl<'a> Record<'a> {
     }
 
     /// Its system items.
+    #[inline]
     pub fn head(&self) -> &RecordHead {
         &self.head
     }
@@ -237,6 +238,7 @@ pub(crate) fn row_of<'a>(
     row
 }
 
+#[inline]
 pub(crate) fn operation_code(operation: Operation) -> u8 {
     match operation {
         Operation::Insert => 1,
@@ -247,19 +249,30 @@ pub(crate) fn operation_code(operation: Operation) -> u8 {
     }
 }
 
+#[inline]
 pub(crate) fn operation_from(code: u16) -> Option<Operation> {
     use Operation::*;
     [Insert, Update, Delete, Truncate, Snapshot].get(usize::from(code).checked_sub(1)?).copied()
 }
 
 fn checksum(record: &[u8]) -> [u8; 4] {
+    /// The library is quickest on one short run of bytes that starts at a word.
+    #[repr(align(8))]
+    struct Joined([u8; 256]);
+
+    let (head, columns) = (&record[4..HEAD_BYTES - 4], &record[HEAD_BYTES..]);
+    if let Some(joined) = Joined([0; _]).0.get_mut(..head.len() + columns.len()) {
+        joined[..head.len()].copy_from_slice(head);
+        joined[head.len()..].copy_from_slice(columns);
+        return crc_fast::crc32_iscsi(joined).to_le_bytes();
+    }
     let mut sum = Digest::new(CrcAlgorithm::Crc32Iscsi);
-    sum.update(&record[4..HEAD_BYTES - 4]);
-    sum.update(&record[HEAD_BYTES..]);
+    sum.update(head);
+    sum.update(columns);
     (sum.finalize() as u32).to_le_bytes()
 }
 
-#[inline]
+#[inline(always)]
 fn system_items(input: &[u8]) -> Parsed<'_, RecordHead> {
     let (rest, layout) = system_item(input, code::BINARY)?;
     let (after, operation) = system_item(rest, code::INT16)?;
@@ -282,7 +295,7 @@ fn system_items(input: &[u8]) -> Parsed<'_, RecordHead> {
     Ok((rest, head))
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn system_item<const N: usize>(input: &[u8], code: u8) -> Parsed<'_, [u8; N]> {
     let (rest, found) = array(input)?;
     let (rest, data) = array(rest)?;

@@ -51,6 +51,7 @@ impl Packer {
 
     /// Sends the held message unless a record of this length and set can join it. Returns whether all the
     /// records so far have been sent.
+    #[inline]
     pub(crate) fn make_room(
         &mut self,
         record_bytes: usize,
@@ -67,6 +68,7 @@ impl Packer {
     }
 
     /// Adds a record that room has been made for.
+    #[inline]
     pub(crate) fn add(
         &mut self,
         record: &[u8],

@@ -94,11 +94,13 @@ impl Plans {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn prepared(&self, id: TableId) -> &Plan {
         self.plans.get(&id).and_then(Option::as_ref).expect("the plan was prepared")
     }
 
     /// The set that the last prepared plan belongs to, if the layout is fixed.
+    #[inline]
     pub(crate) fn set(&self) -> Option<&LayoutSet> {
         self.set.as_ref()
     }
@@ -138,6 +140,7 @@ impl Plans {
 
 impl Plan {
     /// The items of the record, if they are the change's own as they are.
+    #[inline]
     pub(crate) fn stored_items<'a>(
         &self,
         change: &StoredChange<'a>,

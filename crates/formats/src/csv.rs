@@ -63,6 +63,8 @@ struct File {
 #[derive(Debug)]
 struct Fields {
     options: CsvOptions,
+    /// No number, time or the like can hold the delimiter, or be taken for NULL.
+    quotes_only_text: bool,
     text: Vec<u8>,
 }
 
@@ -81,7 +83,9 @@ impl Csv {
         }
         let (files, notes, text) = Default::default();
         let (delimiter, code_set) = (delimiter.to_string(), options.code_set.to_string());
-        let fields = Fields { options, text };
+        let quotes_only_text =
+            matches!(options.delimiter, ',' | ';' | '|' | '\t') && options.null.is_empty();
+        let fields = Fields { options, quotes_only_text, text };
         Ok(Self { fields, delimiter, code_set, files, notes, buffered_bytes: 0, damaged_items: 0 })
     }
 
@@ -216,7 +220,13 @@ impl Fields {
                 true
             }
         };
-        self.end_field(out, start);
+        match value {
+            Value::Text(_) | Value::Json(_) => self.end_field(out, start),
+            _ if self.quotes_only_text && out.len() > start => {
+                out.push(self.options.delimiter as u8)
+            }
+            _ => self.end_field(out, start),
+        }
         whole
     }
 

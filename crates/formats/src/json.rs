@@ -10,7 +10,7 @@ use crate::flat::kind;
 const HEX: &[u8; 16] = b"0123456789abcdef";
 
 /// Appends a value. One that is not known has no JSON, and is written as `null`.
-#[inline]
+#[inline(always)]
 pub(crate) fn write_value(out: &mut Vec<u8>, value: &Value<'_>) {
     match *value {
         Value::Null | Value::Unchanged | Value::NotSupplied => out.extend_from_slice(b"null"),
@@ -19,6 +19,7 @@ pub(crate) fn write_value(out: &mut Vec<u8>, value: &Value<'_>) {
         Value::Real(number) if number.is_finite() => write_text(out, value),
         Value::Double(number) if number.is_finite() => write_text(out, value),
         Value::Decimal(text) | Value::Text(text) => write_string(out, text),
+        Value::TimestampTz(time, offset) => quoted(out, |out| time.write_iso_zoned(offset, out)),
         Value::Json(text) => out.extend_from_slice(text.as_bytes()),
         Value::InvalidText(bytes) | Value::Binary(bytes) => {
             quoted(out, |out| write_base64(out, bytes))

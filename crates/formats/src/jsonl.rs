@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tjnl_model::encode::{Encoder, Parts, Row, Shape};
+use tjnl_model::time::Timestamp;
 use tjnl_model::{Fault, Operation, Table, TableId, Value};
 
 use crate::json::{foreign_kind, write_integer, write_string, write_value};
@@ -13,7 +14,17 @@ const BUFFER_BYTES: usize = 256 << 10;
 #[derive(Debug, Default)]
 pub struct JsonLines {
     tables: BTreeMap<TableId, Names>,
+    transaction: TransactionText,
     buffer: Vec<u8>,
+}
+
+/// What all the lines of one transaction have before their `seq`, and between that and their place.
+#[derive(Debug, Default)]
+struct TransactionText {
+    id_and_time: Option<(u64, Timestamp)>,
+    origin: String,
+    before_seq: Vec<u8>,
+    after_seq: Vec<u8>,
 }
 
 /// A table's names, escaped once.
@@ -59,14 +70,10 @@ impl JsonLines {
             names.write_exceptions("before_", row.table, before, row.damaged_before, out);
         }
         out.extend_from_slice(&names.source);
-        write_integer(out, row.time.micros().div_euclid(1000));
-        out.extend_from_slice(b",\"seq\":");
+        self.transaction.turn_to(row);
+        out.extend_from_slice(&self.transaction.before_seq);
         write_integer(out, row.seq);
-        out.extend_from_slice(b",\"system\":");
-        write_string(out, row.origin);
-        out.extend_from_slice(b"},\"transaction\":{\"id\":\"");
-        write_integer(out, row.transaction_id);
-        out.extend_from_slice(b"\",\"total_order\":");
+        out.extend_from_slice(&self.transaction.after_seq);
         write_integer(out, row.place);
         out.extend_from_slice(if row.merged { b",\"merged\":true}}\n" } else { b"}}\n" });
     }
@@ -104,6 +111,27 @@ impl Encoder for JsonLines {
 
     fn finish(&mut self, parts: &mut dyn Parts) -> Result<(), Fault> {
         self.flush(parts)
+    }
+}
+
+impl TransactionText {
+    #[inline]
+    fn turn_to(&mut self, row: &Row<'_>) {
+        let Self { id_and_time, origin, before_seq, after_seq } = self;
+        let own = (row.transaction_id, row.time);
+        if id_and_time.replace(own) == Some(own) && origin == row.origin {
+            return;
+        }
+        row.origin.clone_into(origin);
+        before_seq.clear();
+        write_integer(before_seq, row.time.micros().div_euclid(1000));
+        before_seq.extend_from_slice(b",\"seq\":");
+        after_seq.clear();
+        after_seq.extend_from_slice(b",\"system\":");
+        write_string(after_seq, row.origin);
+        after_seq.extend_from_slice(b"},\"transaction\":{\"id\":\"");
+        write_integer(after_seq, row.transaction_id);
+        after_seq.extend_from_slice(b"\",\"total_order\":");
     }
 }
 

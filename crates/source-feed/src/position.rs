@@ -1,4 +1,4 @@
-//! What a feed carries from one run to the next, and its bytes. `docs/feed.md` has the layout.
+//! What a feed carries from one run to the next, and its bytes. `docs/internals/feed-position.md` has the layout.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 

@@ -2,7 +2,7 @@
 //!
 //! Triggers copy each statement's rows into tables in a schema of our own, inside the application's
 //! transaction. The reader takes whole committed transactions from there without waiting for any
-//! lock, and deletes them once they are acknowledged. `docs/sql-server.md` has the argument, and
+//! lock, and deletes them once they are acknowledged. `docs/internals/sql-server-capture.md` has the argument, and
 //! says what has been verified on which server.
 //!
 //! ```no_run
