@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use ring::digest::{SHA256, digest};
 use tjnl_codec::message::{Header, Tag};
 use tjnl_extractor::{Extractor, Target};
 use tjnl_fs::RealFs;
@@ -62,6 +63,11 @@ impl Extraction {
             }
             output.sync_all().unwrap();
         })
+    }
+
+    /// Hashes the journal file, as its manifest needs.
+    pub fn hash(&self) -> Duration {
+        time(|| _ = std::hint::black_box(digest(&SHA256, &self.journal_file)))
     }
 
     fn extract(&self, configure: impl FnOnce(Extractor) -> Extractor) -> (ScratchQueue, Duration) {

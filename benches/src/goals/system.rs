@@ -22,6 +22,7 @@ pub(crate) struct System {
 #[derive(Clone, Copy)]
 pub(crate) enum Format {
     JsonLines,
+    Csv,
     Parquet,
 }
 
@@ -29,6 +30,7 @@ impl Format {
     fn name(self) -> &'static str {
         match self {
             Self::JsonLines => "jsonl",
+            Self::Csv => "csv",
             Self::Parquet => "parquet",
         }
     }
@@ -81,13 +83,14 @@ impl System {
     }
 
     /// Measures `tjnl run --once`, and checks that it published the workload.
-    pub(crate) fn drain(self, format: Format, workload: Workload) -> Result<Usage> {
+    pub(crate) fn drain(&self, format: Format, workload: Workload) -> Result<Usage> {
         let name = format!("tjnl to {}", format.name());
         let usage = measure(&name, &self.command(&["run", "--once"]))?;
         let batches = self.batches(format)?;
         let checked = workload.check(|checker| {
             batches.iter().try_for_each(|batch| match format {
                 Format::JsonLines => outputs::json::tjnl(batch, checker),
+                Format::Csv => outputs::csv::tjnl(batch, checker),
                 Format::Parquet => outputs::parquet::batch(batch, checker),
             })
         });

@@ -1,11 +1,15 @@
 //! The changes that each workload commits, worked out here so that no contender is the judge.
 
+use std::fmt::Display;
+
 use anyhow::{Result, bail, ensure};
 use md5::{Digest, Md5};
 use ring::hmac;
 
 /// 2026-01-01, in seconds since 1970.
 const FIRST_DAY: i64 = 1_767_225_600;
+
+pub(crate) const SMALL_ROWS: u64 = 100;
 
 /// What the notes of the masked backlog are hashed under.
 pub(crate) const MASK_KEY: &str = "the-key-of-the-benchmark";
@@ -49,7 +53,7 @@ impl Order {
 }
 
 /// The statement that inserts the orders with these keys.
-pub(crate) fn insert_orders(first: u64, last: u64) -> String {
+pub(crate) fn insert_orders(first: impl Display, last: impl Display) -> String {
     format!(
         "INSERT INTO orders
          SELECT id, id % 9973, 'new', (id % 100000) / 100.0,
@@ -67,6 +71,8 @@ pub(crate) enum Workload {
     MaskedBacklog { transactions: u64 },
     /// Of inserts.
     OneTransaction { rows: u64 },
+    /// The same inserts, in transactions of [`SMALL_ROWS`].
+    SmallTransactions { rows: u64 },
     /// A truncate, then the rows.
     Snapshot { rows: u64 },
 }
@@ -79,6 +85,10 @@ impl Workload {
                 format!("CALL load_orders({transactions})")
             }
             Self::OneTransaction { rows } | Self::Snapshot { rows } => insert_orders(1, rows),
+            Self::SmallTransactions { rows } => format!(
+                "DO $$ BEGIN FOR first IN 1 .. {rows} BY {SMALL_ROWS} LOOP {}; COMMIT; END LOOP; END $$",
+                insert_orders("first", format!("least(first + {SMALL_ROWS} - 1, {rows})"))
+            ),
         }
     }
 
@@ -87,7 +97,7 @@ impl Workload {
             Self::Backlog { transactions } | Self::MaskedBacklog { transactions } => {
                 transactions * 10
             }
-            Self::OneTransaction { rows } => rows,
+            Self::OneTransaction { rows } | Self::SmallTransactions { rows } => rows,
             Self::Snapshot { rows } => rows + 1,
         }
     }
@@ -124,6 +134,9 @@ impl Workload {
             }
             Self::OneTransaction { .. } => {
                 (Change::Insert(Order::new(index + 1, "new")), index == 0)
+            }
+            Self::SmallTransactions { .. } => {
+                (Change::Insert(Order::new(index + 1, "new")), index % SMALL_ROWS as i64 == 0)
             }
             Self::Snapshot { .. } if index == 0 => (Change::Truncate, true),
             Self::Snapshot { .. } => (Change::Snapshot(Order::new(index, "new")), false),

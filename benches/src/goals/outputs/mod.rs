@@ -1,6 +1,7 @@
 //! Reads each contender's output, and hands its changes to a checker.
 
 pub(crate) mod binlog;
+pub(crate) mod csv;
 pub(crate) mod json;
 pub(crate) mod parquet;
 pub(crate) mod pgoutput;
@@ -12,15 +13,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use tjnl_model::time::Timestamp;
 
-use crate::workload::{Change, Checker, Order};
-
-/// psql's CSV, as a snapshot. No value of the workload needs quotes.
-pub(crate) fn csv(path: &Path, checker: &mut Checker) -> Result<()> {
-    checker.next(0, Change::Truncate)?;
-    each_line(path, |line| {
-        checker.next(0, Change::Snapshot(order(&line.split(',').collect::<Vec<_>>())?))
-    })
-}
+use crate::workload::{Change, Order};
 
 fn each_line(path: &Path, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
     let (mut input, mut line) =

@@ -31,26 +31,17 @@ pub(super) fn speed(bench: &mut Bench) -> Result<Vec<Line>> {
         beside(&work, Peer::Raw).at_least(2.5),
         beside("", Peer::Debezium).at_least(10.0),
         beside("", Peer::Wal2json),
-        beside("", Peer::Peek),
+        beside("", Peer::Peek).at_least(1.0),
         Line::time("the same to Parquet", parquet.time, "JSON Lines", jsonl.time).at_most(1.25),
+        capped(Line::new("peak memory, to JSON Lines", mebibytes(jsonl.peak_bytes)), jsonl),
+        capped(Line::new("to Parquet", mebibytes(parquet.peak_bytes)), parquet),
     ];
-    lines.extend(usage(Peer::Debezium).map(|debezium| {
-        peak_beside("peak memory, to JSON Lines", jsonl, Peer::Debezium.name(), debezium)
-    }));
+    lines.extend(
+        usage(Peer::Debezium).map(|debezium| {
+            peak_beside("beside Debezium's", jsonl, Peer::Debezium.name(), debezium)
+        }),
+    );
     Ok(lines)
-}
-
-pub(super) fn memory(bench: &mut Bench) -> Result<Vec<Line>> {
-    let [jsonl, parquet] = tjnl_on_backlog(bench)?;
-    let rows = bench.scaled(10_000_000);
-    let large = tjnl_alone(bench, Workload::OneTransaction { rows })?;
-    let peak =
-        |work: &str, usage: Usage| capped(Line::new(work, mebibytes(usage.peak_bytes)), usage);
-    Ok(vec![
-        peak("the backlog to JSON Lines", jsonl),
-        peak("the backlog to Parquet", parquet),
-        peak(&format!("one transaction of {} rows", count(rows)), large),
-    ])
 }
 
 pub(super) fn tenfold(bench: &mut Bench) -> Result<Vec<Line>> {

@@ -19,9 +19,17 @@ pub(super) fn append(bench: &Bench) -> Result<Vec<Line>> {
 pub(super) fn extraction(bench: &Bench) -> Result<Vec<Line>> {
     // At the full size they almost fill a batch.
     let extraction = Extraction::new(bench.dir(), bench.scaled(3000).min(3000) * 100);
-    let [ours, copy] = medians(ROUNDS, || Ok([extraction.journal(), extraction.copy()]))?;
+    let round = || Ok([extraction.journal(), extraction.copy(), extraction.hash()]);
+    let [ours, copy, hash] = medians(ROUNDS, round)?;
     let work = format!("a journal file of {}", mebibytes(extraction.bytes()));
-    Ok(vec![Line::speed(&work, ours, "copy and sync", Some(copy)).at_least(0.7)])
+    let beside_copy = Line::speed(&work, ours, "copy and sync", Some(copy));
+    let beside_hash = Line::speed("", ours, "SHA-256 alone", Some(hash));
+    let cpu = std::fs::read_to_string("/proc/cpuinfo")?;
+    let has_sha = cpu.split_whitespace().any(|flag| ["sha_ni", "sha2"].contains(&flag));
+    Ok(match has_sha || hash < copy {
+        true => vec![beside_copy.at_least(0.85), beside_hash],
+        false => vec![beside_copy, beside_hash.at_least(0.85)],
+    })
 }
 
 pub(super) fn decoding(bench: &Bench) -> Result<Vec<Line>> {

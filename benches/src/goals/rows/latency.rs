@@ -4,7 +4,7 @@
 //! polling serve both.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::ops::ControlFlow;
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
@@ -57,6 +57,7 @@ pub(super) fn measure(bench: &Bench) -> Result<Vec<Line>> {
     let transactions = bench.seconds(5).as_secs() as usize * PER_SECOND as usize;
     let (mut server, mut ours, mut theirs) =
         (Server::start()?, Sample::default(), Sample::default());
+    let mut syncs = Sample::default();
     for round in 0..ROUNDS {
         server.load("TRUNCATE orders")?;
         let system = System::empty(bench)?;
@@ -72,14 +73,24 @@ pub(super) fn measure(bench: &Bench) -> Result<Vec<Line>> {
         let file = RawFile { file: File::create_new(&path)?, unread: Vec::new() };
         let peer = Process::start(&mut server.recvlogical_raw(&slot, &path))?;
         follow(&server, peer, file, transactions, &mut theirs)?;
+
+        server.load("TRUNCATE orders")?;
+        sync_beside_writers(
+            &server,
+            File::create_new(system.path("synced"))?,
+            transactions,
+            &mut syncs,
+        )?;
     }
     let rate = ours.per_second().min(theirs.per_second());
     let (work, name) =
         (format!("p99 at {} a second", count(rate.round() as u64)), "pg_recvlogical");
     let (p99, their_p99) = (ours.percentile(99), theirs.percentile(99));
     let kept_up = rate >= 0.95 * f64::from(PER_SECOND);
-    let met = kept_up.then(|| p99 <= their_p99 + Duration::from_millis(10));
-    let goal = format!("at most 10 ms above (is {})", duration(p99.saturating_sub(their_p99)));
+    let allowed = Duration::from_millis(2) + syncs.percentile(99);
+    let met = kept_up.then(|| p99 <= their_p99 + allowed);
+    let above = duration(p99.saturating_sub(their_p99));
+    let goal = format!("at most 2 ms and two syncs above, so {} (is {above})", duration(allowed));
     Ok(vec![
         Line::time(&work, p99, name, their_p99).goal(&goal, met),
         Line::time("the median", ours.percentile(50), name, theirs.percentile(50)),
@@ -110,6 +121,30 @@ fn follow(
     sample.delays.extend(seen.iter().enumerate().map(|(key, &seen)| seen - sent(key)));
     sample.writing += (0..transactions).map(sent).max().context("nothing was sent")? - start;
     Ok(())
+}
+
+/// Adds to `sample` the time of two appends in a row, each synced, while the same writers commit.
+fn sync_beside_writers(
+    server: &Server,
+    mut file: File,
+    transactions: usize,
+    sample: &mut Sample,
+) -> Result<()> {
+    let (mut clients, start) = ([(); WRITERS].map(|()| server.connect()), Instant::now());
+    scope(|scope| {
+        let writers: Vec<_> = (clients.iter_mut().enumerate())
+            .map(|(first, client)| scope.spawn(move || write(client, first, transactions, start)))
+            .collect();
+        while !writers.iter().all(|writer| writer.is_finished()) {
+            let began = Instant::now();
+            (0..2).try_for_each(|_| file.write_all(&[1; 256]).and_then(|()| file.sync_data()))?;
+            sample.delays.push(began.elapsed());
+            sleep(POLL);
+        }
+        writers
+            .into_iter()
+            .try_for_each(|writer| writer.join().expect("a writer panicked").map(drop))
+    })
 }
 
 /// Commits this writer's share of the keys, each when it is due, and says when each was sent. A

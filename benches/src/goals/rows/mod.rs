@@ -6,6 +6,7 @@ mod copies;
 mod growth;
 mod idle;
 mod in_process;
+mod large;
 mod latency;
 mod masks;
 mod mysql;
@@ -27,8 +28,8 @@ use crate::report::Line;
 pub(crate) enum Row {
     /// A PostgreSQL backlog of 1,000,000 changes, to JSON Lines and to Parquet
     Backlog,
-    /// Peak memory there, and for one transaction of 10,000,000 rows
-    Memory,
+    /// One transaction of 2,000,000 rows and one of 10,000,000, beside transactions of 100
+    Large,
     /// Ten times that backlog
     Tenfold,
     /// The same backlog in MySQL, beside mysqlbinlog and Debezium
@@ -81,7 +82,7 @@ impl Row {
     pub(crate) fn measure(self, bench: &mut Bench) -> Result<Vec<Line>> {
         match self {
             Self::Backlog => backlog::speed(bench),
-            Self::Memory => backlog::memory(bench),
+            Self::Large => large::measure(bench),
             Self::Tenfold => backlog::tenfold(bench),
             Self::Mysql => mysql::backlog(bench, Kind::MySql),
             Self::MysqlMemory => mysql::one_transaction(bench, Kind::MySql),
