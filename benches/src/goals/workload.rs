@@ -86,8 +86,8 @@ impl Workload {
             }
             Self::OneTransaction { rows } | Self::Snapshot { rows } => insert_orders(1, rows),
             Self::SmallTransactions { rows } => format!(
-                "DO $$ BEGIN FOR first IN 1 .. {rows} BY {SMALL_ROWS} LOOP {}; COMMIT; END LOOP; END $$",
-                insert_orders("first", format!("least(first + {SMALL_ROWS} - 1, {rows})"))
+                "DO $$ BEGIN FOR low IN 1 .. {rows} BY {SMALL_ROWS} LOOP {}; COMMIT; END LOOP; END $$",
+                insert_orders("low", format!("least(low + {SMALL_ROWS} - 1, {rows})"))
             ),
         }
     }
