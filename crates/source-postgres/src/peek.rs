@@ -178,5 +178,5 @@ fn spills(sql: &mut dyn Sql, slot: &str) -> Result<String, Fault> {
     let query = format!(
         "SELECT (spill_count, stats_reset)::text FROM pg_stat_replication_slots WHERE slot_name = '{slot}'"
     );
-    Ok(sql.row(&query)?.text(0).to_owned())
+    Ok(sql.rows(&query)?.iter().map(|row| row.text(0)).collect())
 }
