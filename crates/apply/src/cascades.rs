@@ -9,12 +9,11 @@ use std::fmt;
 use serde::Deserialize;
 use tjnl_model::{Fault, FaultKind, Remedy, Table, printable};
 
-use crate::catalog::TableRecord;
+use crate::catalog::{Records, TableRecord};
 use crate::names::SourceName;
-use crate::origin::Origin;
+use crate::origin::{Origin, split_type};
 use crate::position::AwaitedTable;
 use crate::target::{ForeignKey, Session, TableName};
-use crate::transaction::Records;
 
 /// A foreign key of the source whose actions change rows that the queue does not have.
 #[derive(Deserialize)]
@@ -24,15 +23,6 @@ pub(crate) struct SourceKey {
     parent_columns: Vec<String>,
     on_delete: Option<String>,
     on_update: Option<String>,
-}
-
-/// Parts a MySQL column's `source_type` into its declaration and its list of keys.
-pub(crate) fn split_type(source_type: &str) -> (&str, Option<&str>) {
-    let parts = source_type.strip_suffix(')').filter(|rest| rest.ends_with(']'));
-    match parts.and_then(|rest| rest.rsplit_once("(cascades ")) {
-        Some((declaration, keys)) => (declaration, Some(keys)),
-        None => (source_type, None),
-    }
 }
 
 /// The keys that a layout lists.

@@ -10,6 +10,9 @@ use crate::bookkeeping::{CATALOG_TABLE, Fields, OwnTable, VERSION, text_or_null}
 use crate::names::{CopyId, SourceName};
 use crate::target::{CopiedTable, Session, TableName};
 
+/// A copy's tables, by their names in the source.
+pub(crate) type Records = BTreeMap<SourceName, TableRecord>;
+
 /// What a target remembers of one copied table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -8,13 +8,13 @@ use tjnl_model::{Checkpoint, Fault, FaultKind, Operation, Remedy, some_of};
 
 use crate::bookkeeping::{CATALOG_TABLE, POSITION_TABLE, home_schema};
 use crate::cascades;
-use crate::catalog::TableRecord;
+use crate::catalog::{Records, TableRecord};
 use crate::position::{AwaitedTable, Position};
 use crate::resends::Resends;
 use crate::schema::Schema;
 use crate::settings::Settings;
 use crate::target::{Access, Session, TableName};
-use crate::transaction::{Records, Transaction};
+use crate::transaction::Transaction;
 
 /// Writes batches of whole transactions to a target. It connects when it is first used.
 pub struct Database {

@@ -2,8 +2,6 @@
 
 use tjnl_model::{Column, Table};
 
-use crate::cascades::split_type;
-
 /// It says how to read a column's `source_type`, and which values to expect there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -39,5 +37,14 @@ impl Origin {
             Some(("mariadb", name)) => (Self::MariaDb, split_type(name).0),
             _ => (Self::Sqlite, name),
         }
+    }
+}
+
+/// Parts a MySQL column's `source_type` into its declaration and its list of keys.
+pub(crate) fn split_type(source_type: &str) -> (&str, Option<&str>) {
+    let parts = source_type.strip_suffix(')').filter(|rest| rest.ends_with(']'));
+    match parts.and_then(|rest| rest.rsplit_once("(cascades ")) {
+        Some((declaration, keys)) => (declaration, Some(keys)),
+        None => (source_type, None),
     }
 }

@@ -11,7 +11,7 @@ use crate::bookkeeping::{CATALOG_TABLE, OWN_TABLES};
 use crate::cascades;
 use crate::catalog::{TableRecord, Taken};
 use crate::names::SourceName;
-use crate::origin::is_from_mysql;
+use crate::origin::{is_from_mysql, split_type};
 use crate::settings::Settings;
 use crate::target::{Alteration, CopiedTable, Description, Session, TableName};
 
@@ -290,7 +290,7 @@ fn column_named<'a>(table: &'a Table, name: &str) -> Option<&'a Column> {
 }
 
 fn type_of(column: &Column) -> (ColumnType, &str) {
-    (column.column_type, cascades::split_type(&column.source_type).0)
+    (column.column_type, split_type(&column.source_type).0)
 }
 
 fn failed(text: String) -> Fault {

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use tjnl_model::encode::Row;
 use tjnl_model::{Fault, FaultKind, Operation, TableId};
 
-use crate::catalog::{TableRecord, Taken};
+use crate::catalog::{Records, Taken};
 use crate::names::SourceName;
 use crate::origin::is_from_mysql;
 use crate::schema::Schema;
@@ -18,9 +18,6 @@ const HELD_BYTES: usize = 1 << 20;
 
 /// Has a writer write what waits.
 type Step = fn(&mut TableWriter, &mut dyn Session) -> Result<(), Halt>;
-
-/// A copy's tables, by their names in the source.
-pub(crate) type Records = BTreeMap<SourceName, TableRecord>;
 
 /// Hands each row to its table's writer, and keeps what waits in all of them within a bound.
 #[derive(Default)]
