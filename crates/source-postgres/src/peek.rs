@@ -12,11 +12,14 @@ use crate::lsn::Lsn;
 use crate::outlook::Outlook;
 use crate::stream::{COULD_BE_SYNCHRONOUS, Stream, has_frame};
 use crate::unfinished::{Obstacle, Taken, Unfinished};
+use crate::xid::Xid;
 
 /// A signature, flags, and the length of no extension.
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 /// The server decodes a large transaction faster in blocks that fit the processor's cache.
 const BLOCK_KIB: u32 = 2048;
+/// The most transactions whose outcome is looked up, to tell whether one has rolled anything back.
+const MAX_LOOKED_UP: u32 = 100_000;
 
 pub(crate) struct Peek {
     wire: Wire,
@@ -117,7 +120,7 @@ impl Peek {
                 let message = format!("a temporary file cannot be read: {error}; check the disk");
                 Fault::new(FaultKind::Transient, message)
             })?;
-            return Ok(replayed.map_or(Peeked::Other(1), Peeked::Message));
+            return Ok(Peeked::Message(replayed));
         }
         if !has_frame(&mut self.wire)? {
             self.wire.check_alive("the changes of a backlog").map_err(fault)?;
@@ -145,8 +148,9 @@ impl Peek {
         self.has_begun = true;
         Ok(match self.unfinished.take(message) {
             Ok(Taken::Ordinary) => Peeked::Message(message),
-            Ok(Taken::Committed { needs_no_spill: true })
-                if spills(sql, &self.slot)? != self.spills =>
+            // It may not report the rollback of a subtransaction that it has read back from its disk.
+            Ok(Taken::Committed(xid))
+                if spills(sql, &self.slot)? != self.spills && may_have_rolled_back(sql, xid)? =>
             {
                 Peeked::Unusable(Obstacle::Unclear(
                     "the server may have kept quiet about a rollback",
@@ -179,4 +183,16 @@ fn spills(sql: &mut dyn Sql, slot: &str) -> Result<String, Fault> {
         "SELECT (spill_count, stats_reset)::text FROM pg_stat_replication_slots WHERE slot_name = '{slot}'"
     );
     Ok(sql.rows(&query)?.iter().map(|row| row.text(0)).collect())
+}
+
+/// A subtransaction has a later id than its transaction. So there was no rollback if no later id has had one.
+fn may_have_rolled_back(sql: &mut dyn Sql, Xid(xid): Xid) -> Result<bool, Fault> {
+    let row = sql.row(&format!(
+        "SELECT CASE WHEN later > {MAX_LOOKED_UP} THEN true
+                     ELSE EXISTS (SELECT FROM generate_series(next - later, next - 1) id
+                                  WHERE coalesce(pg_xact_status(id::text::xid8), 'aborted') = 'aborted') END
+         FROM CAST(pg_snapshot_xmax(pg_current_snapshot())::text AS int8) next,
+              CAST((next - {xid} - 1) & 4294967295 AS int8) later"
+    ))?;
+    Ok(row.flag(0))
 }

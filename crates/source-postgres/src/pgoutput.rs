@@ -40,7 +40,7 @@ pub(crate) enum Message<'a> {
         oid: u32,
         built_in: Option<String>,
     },
-    /// The name of an origin, which we do not need.
+    /// What we do not need, such as the name of an origin.
     Other,
 }
 
@@ -160,6 +160,8 @@ fn message(input: &[u8]) -> Parsed<'_, Message<'_>> {
                 built_in: schema.is_empty().then_some(name),
             })
             .parse(input),
+        // PostgreSQL 18 may report the rollback of a transaction that it has sent nothing of.
+        b'A' => (be_u32, be_u32).map(|_| Message::Other).parse(input),
         b'O' => Ok((&[], Message::Other)),
         _ => fail().parse(input),
     }
@@ -228,6 +230,12 @@ fn name(input: &[u8]) -> Parsed<'_, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn word_of_a_rollback_that_was_never_asked_for_is_passed_over() {
+        assert_eq!(parse(b"A\0\0\x03\x01\0\0\x03\x02"), Some(Message::Other));
+        assert_eq!(parse(b"A\0\0\x03\x01"), None);
+    }
 
     #[test]
     fn a_message_that_is_cut_short_or_runs_on_is_refused() {

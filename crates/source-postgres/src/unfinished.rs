@@ -2,20 +2,21 @@
 //!
 //! Under version 1 the server writes a large transaction to its own disk, a change at a time, and reads
 //! it back at the commit. Under version 2 it sends blocks of changes before it knows their fate. They wait
-//! here, and are replayed at the commit without the subtransactions that were rolled back.
+//! here, and are replayed at the commit.
+//!
+//! A transaction that has rolled back a subtransaction is never replayed. While the server sends a block,
+//! it may notice that rollback and drop the rest of the block, and with it what it has learnt of other
+//! sessions' DDL. It then decodes the rest of the transaction under an old catalog.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::spool::{Spool, Stored};
+use crate::xid::Xid;
 
 /// So much of a block is stored at a time.
 const CHUNK_BYTES: usize = 256 << 10;
-/// The most rolled-back subtransactions that are remembered for one transaction.
-const MAX_ROLLED_BACK: usize = 100_000;
-/// Each message is stored after the id of its subtransaction and its length.
-const HEADER_BYTES: usize = 4 + 4;
 
 pub(crate) struct Unfinished {
     dir: PathBuf,
@@ -25,24 +26,20 @@ pub(crate) struct Unfinished {
     /// The transaction whose block is arriving.
     block: Option<(u32, Transaction)>,
     replay: Option<Replay>,
-    /// A chunk of that block, or of the replay.
+    /// A chunk of that block, or of the replay. It has each message after its length.
     chunk: Vec<u8>,
 }
 
 #[derive(Default)]
 struct Transaction {
     chunks: VecDeque<Stored>,
-    rolled_back: BTreeSet<u32>,
-    has_subtransactions: bool,
-    has_logical_messages: bool,
+    has_rolled_back: bool,
 }
 
 struct Replay {
-    transaction: Transaction,
+    chunks: VecDeque<Stored>,
     /// Where the next message is in the chunk.
     offset: usize,
-    has_begun: bool,
-    begin: Vec<u8>,
     commit: Vec<u8>,
 }
 
@@ -52,12 +49,9 @@ pub(crate) enum Taken {
     /// It is the same in version 1, and the caller's to use.
     Ordinary,
     Kept,
-    /// A transaction has committed, and its replay has begun. If `needs_no_spill`, that is right only if
-    /// the server has kept all of it in memory: it does not report the rollback of a subtransaction that
-    /// it has read back from its disk.
-    Committed {
-        needs_no_spill: bool,
-    },
+    /// This transaction has committed, and its replay has begun. The server has reported no rollback of a
+    /// subtransaction.
+    Committed(Xid),
 }
 
 /// Why the rest must be read under version 1.
@@ -91,36 +85,25 @@ impl Unfinished {
         }
     }
 
-    /// The next message of the replay, or `None` if it has only moved on.
-    pub(crate) fn replayed(&mut self) -> io::Result<Option<&[u8]>> {
-        let Some(replay) = &mut self.replay else { return Ok(None) };
-        if let Some((&[a, b, c, d, e, f, g, h], _)) =
-            self.chunk[replay.offset..].split_first_chunk()
-        {
-            let start = replay.offset + HEADER_BYTES;
-            let end = start + u32::from_be_bytes([e, f, g, h]) as usize;
-            if replay.transaction.rolled_back.contains(&u32::from_be_bytes([a, b, c, d])) {
-                replay.offset = end;
-                return Ok(None);
-            }
-            if std::mem::replace(&mut replay.has_begun, true) {
-                replay.offset = end;
-                return Ok(Some(&self.chunk[start..end]));
-            }
-            return Ok(self.replay.as_ref().map(|replay| &replay.begin[..]));
-        }
-        if let Some((stored, spool)) =
-            replay.transaction.chunks.pop_front().zip(self.spool.as_ref())
-        {
+    /// The next message of the replay. It is empty if there is no replay.
+    #[inline]
+    pub(crate) fn replayed(&mut self) -> io::Result<&[u8]> {
+        let Some(replay) = &mut self.replay else { return Ok(&[]) };
+        if replay.offset == self.chunk.len() {
+            let Some((stored, spool)) = replay.chunks.pop_front().zip(self.spool.as_ref()) else {
+                self.chunk = std::mem::take(&mut replay.commit);
+                self.replay = None;
+                self.spool.take_if(|_| self.open.is_empty());
+                return Ok(&self.chunk);
+            };
+            spool.get(&stored, &mut self.chunk)?;
             replay.offset = 0;
-            return spool.get(&stored, &mut self.chunk).map(|()| None);
         }
-        // Version 1 says nothing of a transaction with no changes, and a later start expects the same.
-        let has_begun = replay.has_begun;
-        self.chunk = std::mem::take(&mut replay.commit);
-        self.replay = None;
-        self.spool.take_if(|_| self.open.is_empty());
-        Ok(has_begun.then_some(&self.chunk))
+        let (length, rest) =
+            self.chunk[replay.offset..].split_first_chunk().expect("a chunk is whole");
+        let message = &rest[..u32::from_le_bytes(*length) as usize];
+        replay.offset += length.len() + message.len();
+        Ok(message)
     }
 
     fn take_between_blocks(&mut self, message: &[u8]) -> Result<Taken, Obstacle> {
@@ -134,57 +117,48 @@ impl Unfinished {
                 }
                 self.block = Some((xid, known.unwrap_or_default()));
             }
-            (b'A', &[a, b, c, d]) => self.roll_back(xid, u32::from_be_bytes([a, b, c, d]))?,
+            (b'A', subtransaction) if subtransaction == xid.to_be_bytes() => {
+                self.open.remove(&xid);
+                self.spool.take_if(|_| self.open.is_empty());
+            }
+            (b'A', [_, _, _, _]) => {
+                self.open.entry(xid).and_modify(|open| open.has_rolled_back = true);
+            }
             // Flags, where the commit starts and ends in the log, and its time.
             (b'c', [_, places @ ..]) if places.len() == 3 * 8 => {
-                let transaction = self.open.remove(&xid);
-                let transaction =
-                    transaction.ok_or(Obstacle::Unclear("a commit has no changes"))?;
-                let Transaction { has_subtransactions, has_logical_messages, .. } = transaction;
-                // The server does not say in which subtransaction a logical message was written.
-                if has_logical_messages && !transaction.rolled_back.is_empty() {
-                    return Err(Obstacle::Unclear("a logical message may have been rolled back"));
-                }
-                let begin = [b"B", &places[..8], &places[16..], &xid.to_be_bytes()].concat();
-                let commit = [b"C", rest].concat();
-                self.replay =
-                    Some(Replay { transaction, offset: 0, has_begun: false, begin, commit });
-                let needs_no_spill = has_subtransactions || has_logical_messages;
-                return Ok(Taken::Committed { needs_no_spill });
+                let Some(Transaction { chunks, has_rolled_back: false }) = self.open.remove(&xid)
+                else {
+                    return Err(Obstacle::Unclear("it may have rolled back to a savepoint"));
+                };
+                let is_empty = chunks.is_empty();
+                push(
+                    &mut self.chunk,
+                    b'B',
+                    &[&places[..8], &places[16..], &xid.to_be_bytes()].concat(),
+                );
+                // Version 1 says nothing of a transaction with no changes, and a later start expects the same.
+                self.replay = (!is_empty).then(|| Replay {
+                    chunks,
+                    offset: 0,
+                    commit: [b"C", rest].concat(),
+                });
+                return Ok(Taken::Committed(Xid(xid)));
             }
             _ => return Err(MALFORMED),
         }
         Ok(Taken::Kept)
     }
 
-    fn roll_back(&mut self, xid: u32, subtransaction: u32) -> Result<(), Obstacle> {
-        if xid == subtransaction {
-            self.open.remove(&xid);
-            self.spool.take_if(|_| self.open.is_empty());
-        } else if let Some(Transaction { rolled_back, .. }) = self.open.get_mut(&xid) {
-            rolled_back.insert(subtransaction);
-            if rolled_back.len() > MAX_ROLLED_BACK {
-                return Err(Obstacle::Unclear("too many subtransactions were rolled back"));
-            }
-        }
-        Ok(())
-    }
-
     fn take_from_block(&mut self, message: &[u8]) -> Result<(), Obstacle> {
-        let Some((xid, transaction)) = &mut self.block else { return Ok(()) };
+        let Some((_, transaction)) = &mut self.block else { return Ok(()) };
         let has_ended = message == b"E";
         // The name of an origin bears no id, and we do not need it.
         if !has_ended && !message.starts_with(b"O") {
-            let (tag, subtransaction, rest) = split(message)?;
+            let (tag, _subtransaction, rest) = split(message)?;
             if !b"RYIUDTM".contains(&tag) {
                 return Err(MALFORMED);
             }
-            transaction.has_subtransactions |= subtransaction != *xid;
-            transaction.has_logical_messages |= tag == b'M';
-            self.chunk.extend_from_slice(&subtransaction.to_be_bytes());
-            self.chunk.extend_from_slice(&(1 + rest.len() as u32).to_be_bytes());
-            self.chunk.push(tag);
-            self.chunk.extend_from_slice(rest);
+            push(&mut self.chunk, tag, rest);
         }
         if self.chunk.len() >= CHUNK_BYTES || has_ended && !self.chunk.is_empty() {
             let spool = match &mut self.spool {
@@ -201,6 +175,12 @@ impl Unfinished {
 }
 
 const MALFORMED: Obstacle = Obstacle::Unclear("a message is malformed");
+
+fn push(chunk: &mut Vec<u8>, tag: u8, rest: &[u8]) {
+    chunk.extend_from_slice(&(1 + rest.len() as u32).to_le_bytes());
+    chunk.push(tag);
+    chunk.extend_from_slice(rest);
+}
 
 /// A message's kind, the id that follows that, and the rest.
 fn split(message: &[u8]) -> Result<(u8, u32, &[u8]), Obstacle> {

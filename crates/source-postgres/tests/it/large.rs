@@ -155,14 +155,37 @@ fn a_subtransaction_that_the_server_has_read_back_from_its_disk_is_rolled_back_t
     assert!(statistic(&system, "stream_txns") > 0);
 }
 
+/// The server would send the last row without its new column.
+#[test]
+fn a_rollback_to_a_savepoint_hides_no_migration_of_another_session() {
+    let cluster = cluster();
+    let mut system = System::on(
+        &cluster,
+        &format!(
+            "{TABLE}; CREATE TABLE a (LIKE t INCLUDING ALL); CREATE TABLE b (id int PRIMARY KEY)"
+        ),
+    );
+    system.install(|_| {}).unwrap();
+    let mut client = system.client();
+    let begin = format!("BEGIN; INSERT INTO a VALUES (0, 'x'); SAVEPOINT s; {}", insert(0..1, 1));
+    client.batch_execute(&begin).unwrap();
+    system.sql("ALTER TABLE b ADD extra text");
+    let rest = "ROLLBACK TO s; INSERT INTO b VALUES (1, 'extra'); COMMIT";
+    client.batch_execute(&(insert(1..2000, 1) + rest)).unwrap();
+    // With this much WAL the step is not halved.
+    lengthen(&system, 20);
+    assert_eq!(system.run(), ["c a(0,x); c b(1,extra)"]);
+    assert!(statistic(&system, "stream_txns") > 0);
+}
+
 /// A later start expects the server to send the last transaction again, and the stream would not.
 #[test]
-fn a_large_transaction_with_nothing_left_of_it_leaves_no_trace() {
+fn a_large_transaction_with_nothing_for_us_leaves_no_trace() {
     let cluster = cluster();
     let mut system = started(&cluster, 1 << 30);
     system.sql(&insert(0..1, 1));
     lengthen(&system, 1);
-    system.sql(&format!("BEGIN; SAVEPOINT s; {} ROLLBACK TO s; COMMIT", insert(1..3000, 200)));
+    system.sql("CREATE MATERIALIZED VIEW other AS SELECT generate_series(1, 3000)");
     let mut source = system.open().unwrap();
     // Nothing is acknowledged, so the next start reads it all again.
     let is_streaming =
