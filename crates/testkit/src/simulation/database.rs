@@ -15,6 +15,8 @@ use super::violation;
 /// A snapshot is one row of this table. Its key is the index of the first event that it does not cover.
 /// Its text is the index up to which the stream must have been delivered before it.
 pub(super) const SNAPSHOT_TABLE: &str = "snapshot";
+/// A capture that is stopped every few steps must still get through a long transaction.
+const MAX_SILENT_READS: u32 = 5;
 
 #[derive(Clone)]
 pub(super) struct Scripted {
@@ -114,7 +116,13 @@ impl Admin for Scripted {
         let place = Place::parse(position)?;
         self.gap_at(place).map_or(Ok(()), Err)?;
         self.log.lock().acknowledged = place;
-        Ok(Box::new(Player { database: self.clone(), place, resume: place.index, next: 0 }))
+        Ok(Box::new(Player {
+            database: self.clone(),
+            place,
+            resume: place.index,
+            next: 0,
+            silent_reads: 0,
+        }))
     }
 
     fn detach(&mut self) -> Result<Vec<String>, Fault> {
@@ -142,6 +150,8 @@ struct Player {
     /// The events before this are covered by the position that it was opened at.
     resume: usize,
     next: usize,
+    /// How many batches in a row have had no position.
+    silent_reads: u32,
 }
 
 fn table_of(name: &str, layout: &str) -> Result<Table, Fault> {
@@ -230,7 +240,9 @@ impl Source for Player {
         let read = &self.database.script.events[before.index.min(end)..end];
         let is_inside =
             before.has_snapshot && end < horizon && read.iter().all(|it| it.changes().is_some());
-        batch.position = (!batch.idle && !is_inside).then(|| self.place.to_bytes());
+        let is_silent = is_inside && self.silent_reads < MAX_SILENT_READS;
+        self.silent_reads = if is_silent { self.silent_reads + 1 } else { 0 };
+        batch.position = (!batch.idle && !is_silent).then(|| self.place.to_bytes());
         Ok(batch)
     }
 
