@@ -41,9 +41,6 @@ pub(crate) enum Error {
         dir = std::env::temp_dir()
     )]
     Spill(io::Error),
-    #[cfg(feature = "parquet")]
-    #[error("a thread to write Parquet cannot be started: {0}; raise the limit on processes")]
-    Thread(io::Error),
 }
 
 impl From<Error> for Fault {
@@ -54,8 +51,6 @@ impl From<Error> for Fault {
             Error::Spill(cause) if cause.kind() == io::ErrorKind::StorageFull => {
                 FaultKind::Transient
             }
-            #[cfg(feature = "parquet")]
-            Error::Thread(_) => FaultKind::Transient,
             _ => FaultKind::Failed,
         };
         Self::new(kind, error)

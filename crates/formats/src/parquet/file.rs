@@ -35,21 +35,6 @@ pub(super) struct TableFile {
     writer: Option<Box<SerializedFileWriter<Vec<u8>>>>,
 }
 
-/// Rows that are to be encoded together, with their file's writer.
-pub(super) struct Group {
-    writer: Box<SerializedFileWriter<Vec<u8>>>,
-    columns: Vec<Vec<u8>>,
-}
-
-/// A file's writer, which holds the bytes of a group.
-pub(super) struct Encoded(Box<SerializedFileWriter<Vec<u8>>>);
-
-impl Group {
-    pub(super) fn encode(mut self) -> ParquetResult<Encoded> {
-        write_columns(&mut self.writer, self.columns).map(|()| Encoded(self.writer))
-    }
-}
-
 impl TableFile {
     pub(super) fn new(sheet: Sheet, types: ParquetTypes) -> Self {
         let storage = sheet.columns.iter().map(|column| Storage::of(column.1, types)).collect();
@@ -91,19 +76,15 @@ impl TableFile {
         Ok(())
     }
 
-    /// Its waiting rows as a row group. It takes no other until it has [had](Self::write) that back.
-    pub(super) fn take_group(&mut self, spill: &mut Spill) -> Result<Group, Error> {
-        let columns = self.take_columns(spill).map_err(Error::Spill)?;
-        let writer = self.writer.take().map_or_else(|| open(&self.sheet, &self.storage), Ok)?;
-        Ok(Group { writer, columns })
-    }
-
-    pub(super) fn write(
+    pub(super) fn write_group(
         &mut self,
-        group: ParquetResult<Encoded>,
+        spill: &mut Spill,
         parts: &mut dyn Parts,
     ) -> Result<(), Fault> {
-        let writer = self.writer.insert(group.map_err(Error::from)?.0);
+        let columns = self.take_columns(spill).map_err(Error::Spill)?;
+        let writer = self.writer.take().map_or_else(|| open(&self.sheet, &self.storage), Ok);
+        let writer = self.writer.insert(writer.map_err(Error::from)?);
+        write_columns(writer, columns).map_err(Error::from)?;
         parts.write(&file_name(&self.sheet), &std::mem::take(writer.inner_mut()))
     }
 
@@ -130,8 +111,7 @@ impl TableFile {
 
     pub(super) fn finish(mut self, spill: &mut Spill, parts: &mut dyn Parts) -> Result<(), Fault> {
         if self.group_bytes() > 0 {
-            let group = self.take_group(spill)?;
-            self.write(group.encode(), parts)?;
+            self.write_group(spill, parts)?;
         }
         let rest = self.writer.map(|writer| writer.into_inner()).transpose();
         parts.write(&file_name(&self.sheet), &rest.map_err(Error::from)?.unwrap_or_default())

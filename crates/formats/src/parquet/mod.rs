@@ -3,23 +3,19 @@
 //! Rows wait in a compact form until their table has enough for a row group. When many tables wait at
 //! once, their rows are set aside in a temporary file: writing small groups instead would make footers,
 //! which stay in memory, grow with the batch.
-//!
-//! Encoding a row group is half the work, so another thread does that while the next one fills.
 
 mod column;
 mod file;
 mod spill;
 
 use std::collections::BTreeMap;
-use std::thread::{self, JoinHandle};
 
 use tjnl_model::encode::{Encoder, Parts, Row, Shape};
 use tjnl_model::{Fault, Value};
 
 pub use self::column::ParquetTypes;
-use self::file::{Encoded, TableFile};
+use self::file::TableFile;
 use self::spill::Spill;
-use crate::error::Error;
 use crate::flat::{Notes, Sheet, SheetId};
 
 /// How much of a table's rows makes a row group.
@@ -37,7 +33,6 @@ pub struct Parquet {
     notes: Notes,
     spill: Spill,
     waiting_bytes: usize,
-    encoding: Option<(SheetId, JoinHandle<parquet::errors::Result<Encoded>>)>,
 }
 
 impl Parquet {
@@ -51,26 +46,12 @@ impl Parquet {
         Self { types, ..Self::default() }
     }
 
-    fn begin_group(&mut self, id: SheetId, parts: &mut dyn Parts) -> Result<(), Fault> {
-        self.end_group(parts)?;
-        let Some(file) = self.files.get_mut(&id) else { return Ok(()) };
-        self.waiting_bytes -= file.held_bytes;
-        let group = file.take_group(&mut self.spill)?;
-        let thread = thread::Builder::new().spawn(move || group.encode()).map_err(Error::Thread)?;
-        self.encoding = Some((id, thread));
-        Ok(())
-    }
-
-    fn end_group(&mut self, parts: &mut dyn Parts) -> Result<(), Fault> {
-        let Some((id, thread)) = self.encoding.take() else { return Ok(()) };
-        let encoded = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        self.files.get_mut(&id).map_or(Ok(()), |file| file.write(encoded, parts))
-    }
-
     fn make_room(&mut self, parts: &mut dyn Parts) -> Result<(), Fault> {
-        let large = self.files.iter().filter(|(_, file)| file.held_bytes >= SMALL_GROUP_BYTES);
-        for id in large.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.begin_group(id, parts)?;
+        for file in self.files.values_mut() {
+            if file.held_bytes >= SMALL_GROUP_BYTES {
+                self.waiting_bytes -= file.held_bytes;
+                file.write_group(&mut self.spill, parts)?;
+            }
         }
         if self.waiting_bytes >= WAITING_BYTES / 2 {
             self.files.values_mut().try_for_each(|file| file.set_aside(&mut self.spill))?;
@@ -99,13 +80,13 @@ impl Encoder for Parquet {
 
     fn row(&mut self, row: &Row<'_>, parts: &mut dyn Parts) -> Result<(), Fault> {
         let open = || TableFile::new(Sheet::new(row.table, row.has_old_rows), self.types);
-        let id = (row.table.id(), row.has_old_rows);
-        let file = self.files.entry(id).or_insert_with(open);
+        let file = self.files.entry((row.table.id(), row.has_old_rows)).or_insert_with(open);
         let before = file.held_bytes;
         file.push(row, &mut self.notes);
         self.waiting_bytes += file.held_bytes - before;
         if file.group_bytes() >= GROUP_BYTES {
-            self.begin_group(id, parts)
+            self.waiting_bytes -= file.held_bytes;
+            file.write_group(&mut self.spill, parts)
         } else if self.waiting_bytes >= WAITING_BYTES {
             self.make_room(parts)
         } else {
@@ -114,7 +95,6 @@ impl Encoder for Parquet {
     }
 
     fn finish(&mut self, parts: &mut dyn Parts) -> Result<(), Fault> {
-        self.end_group(parts)?;
         let Self { files, mut spill, .. } = std::mem::replace(self, Self::with_types(self.types));
         files.into_values().try_for_each(|file| file.finish(&mut spill, parts))
     }
