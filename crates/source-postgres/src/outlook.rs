@@ -6,6 +6,8 @@ use crate::installation::{Installation, Sql, is_refusal};
 
 /// Where transactions have this much WAL on average, the backlog is one of large transactions.
 const LARGE_BYTES: u64 = 32 << 20;
+/// Whether we can take a slot for a moment, and still leave one for others.
+pub(crate) const HAS_SLOT_TO_SPARE: &str = "(SELECT count(*) + 2 FROM pg_replication_slots) <= current_setting('max_replication_slots')::int";
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Outlook {
@@ -62,7 +64,7 @@ pub(crate) fn ask_for_restart_point(
         "SET LOCAL statement_timeout = '200ms';
          SELECT pg_drop_replication_slot(
                     (pg_create_logical_replication_slot('{}_' || pg_backend_pid(), 'pgoutput', true)).slot_name)
-         WHERE (SELECT count(*) + 2 FROM pg_replication_slots) <= current_setting('max_replication_slots')::int",
+         WHERE {HAS_SLOT_TO_SPARE}",
         installation.name
     ));
     match made {

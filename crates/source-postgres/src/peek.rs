@@ -9,7 +9,7 @@ use tjnl_pg_connect::Wire;
 use crate::continuity;
 use crate::installation::{Installation, Sql, fault, stop_when_we_die, unexpected};
 use crate::lsn::Lsn;
-use crate::outlook::Outlook;
+use crate::outlook::{HAS_SLOT_TO_SPARE, Outlook};
 use crate::stream::{COULD_BE_SYNCHRONOUS, Stream, has_frame};
 use crate::unfinished::{Obstacle, Taken, Unfinished};
 use crate::xid::Xid;
@@ -94,8 +94,7 @@ impl Peek {
         let copy: String = (wire.row(&format!(
             "SELECT (pg_copy_logical_replication_slot('{name}', '{name}_' || pg_backend_pid(), true))
                     .slot_name
-             WHERE (SELECT count(*) + 2 FROM pg_replication_slots)
-                       <= current_setting('max_replication_slots')::int
+             WHERE {HAS_SLOT_TO_SPARE}
                AND (SELECT count(*) FROM pg_stat_replication)
                        < current_setting('max_wal_senders')::int
                AND coalesce(current_setting('synchronized_standby_slots', true), '') = ''"

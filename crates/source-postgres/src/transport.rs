@@ -211,13 +211,16 @@ fn backlog_step(
             Backlog::step(slot, journaled.lsn, flushed, (installation.backlog_step_bytes, outlook));
         Ok(step.filter(|_| spare >= needed))
     };
-    if installation.backlog_step_bytes == 0 || step(sql, outlook)?.is_none() {
+    if installation.backlog_step_bytes == 0 {
         return Ok(None);
     }
+    let Some(usual_step) = step(sql, outlook)? else { return Ok(None) };
     let outlook = outlook.asked(sql, installation)?;
-    if outlook.is_large {
-        outlook::ask_for_restart_point(sql, installation)?;
+    if !outlook.is_large {
+        return Ok(Some((usual_step, outlook)));
     }
+    // The step is worked out anew, so that it is longer and takes in the restart point.
+    outlook::ask_for_restart_point(sql, installation)?;
     Ok(step(sql, outlook)?.map(|step| (step, outlook)))
 }
 
