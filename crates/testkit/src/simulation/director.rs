@@ -11,6 +11,7 @@ use super::actor::Actor;
 use super::case::Setting;
 use super::counts::{Count, Counts};
 use super::machines::JOURNAL_DIR;
+use super::shortcuts::Shortcuts;
 use super::trouble::{Counting, Incident, Trouble};
 use super::{Options, Site};
 
@@ -46,6 +47,7 @@ pub(super) struct Member {
     pub(super) recovering: bool,
     /// Its last step found nothing to do, and nothing has happened since.
     pub(super) quiet: bool,
+    pub(super) shortcuts: Shortcuts,
 }
 
 /// A file operation, as a sweep needs to know it.
@@ -65,7 +67,8 @@ impl Director {
     pub(super) fn new(setting: &Setting, disks: &[SimFs; 2], options: &Options) -> Self {
         let member = |actor: Actor| {
             let machines = actor.machines(&setting.scenario);
-            Member { actor, machines, dead: false, hurt: false, recovering: false, quiet: false }
+            let (dead, hurt, recovering, quiet, shortcuts) = Default::default();
+            Member { actor, machines, dead, hurt, recovering, quiet, shortcuts }
         };
         Self {
             rng: Rng::with_seed(setting.seeds[0]),
@@ -176,6 +179,7 @@ impl Director {
 
     fn record(&mut self, index: usize, action: Action, path: &Path) {
         self.counts.add(Count::Operations, 1);
+        self.cast[index].shortcuts.note(action, path);
         match action {
             Action::Sync(at) => _ = self.counts.syncs.insert(Site::from(at)),
             Action::Write(_) if path.ends_with("spill") => self.counts.add(Count::Spills, 1),

@@ -26,6 +26,7 @@ mod oracle;
 mod queues;
 mod scenario;
 mod script;
+mod shortcuts;
 mod syncs;
 mod timeless;
 mod trouble;

@@ -19,6 +19,7 @@ use super::counts::{Count, Counts};
 use super::director::{Director, Member, Operation};
 use super::launcher::{Launcher, Running};
 use super::machines::Machines;
+use super::shortcuts::Shortcuts;
 use super::{Options, audit, violation};
 
 /// Far more than any scenario needs.
@@ -230,6 +231,7 @@ impl World {
         }
         let open = open.map_or_else(|| self.launcher.open(actor, &mut rng), Ok);
         let outcome = open.and_then(|mut running| {
+            self.director.lock().cast[index].shortcuts = Shortcuts::default();
             let step = running()?;
             let stops = self.launcher.machines.scenario.fickle && rng.u8(..8) == 0;
             Ok((step, (!stops).then_some(running)))
@@ -267,6 +269,7 @@ impl World {
         let happened = match outcome {
             Ok(step) => {
                 director.counts.add(Count::Blocked, (step == Step::Blocked).into());
+                std::mem::take(&mut member.shortcuts).count(actor, &mut director.counts);
                 // What others did while it was held up may have come too late for it to see.
                 member.quiet = director.happenings == happenings_before;
                 step == Step::Progress

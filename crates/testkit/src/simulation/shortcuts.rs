@@ -1,0 +1,42 @@
+//! Tells from a step's file operations whether it took one of the short ways for a large transaction.
+
+use std::path::Path;
+
+use tjnl_fs::Action;
+
+use super::actor::Actor;
+use super::counts::{Count, Counts};
+use super::machines::JOURNAL_DIR;
+
+/// What a process has done in one step. Its opening does not count.
+#[derive(Default)]
+pub(super) struct Shortcuts {
+    has_cut_journal: bool,
+    has_written_output: bool,
+    has_renamed_output: bool,
+}
+
+impl Shortcuts {
+    pub(super) fn note(&mut self, action: Action, path: &Path) {
+        let is_output = path.as_os_str().as_encoded_bytes().starts_with(b"/out");
+        match action {
+            Action::Resize if path.starts_with(JOURNAL_DIR) => self.has_cut_journal = true,
+            Action::Write(_) if is_output => self.has_written_output = true,
+            Action::Rename if is_output => self.has_renamed_output = true,
+            _ => {}
+        }
+    }
+
+    /// Counts a step that succeeded. An open capture cuts the journal short only to take a transaction
+    /// back, and only a draft is written without being renamed in the same step.
+    pub(super) fn count(self, actor: Actor, counts: &mut Counts) {
+        match actor {
+            Actor::Capture => counts.add(Count::TakenBack, self.has_cut_journal.into()),
+            Actor::Extract(_) => {
+                let is_draft = self.has_written_output && !self.has_renamed_output;
+                counts.add(Count::Drafts, is_draft.into());
+            }
+            _ => {}
+        }
+    }
+}
