@@ -137,7 +137,8 @@ impl Replay {
     fn follow(&mut self, system: &mut System) -> Vec<String> {
         let mut sent = Vec::new();
         for entry in system.journal.entries.drain(..) {
-            let Recorded::Transaction(changes, _) = entry else { continue };
+            let Recorded::Transaction(changes, commit) = entry else { continue };
+            assert!(commit.table_changes.is_empty(), "unasked: {:?}", commit.table_changes);
             let mut replaced = Vec::new();
             for (table, change) in &changes {
                 let name = table.name().to_owned();
