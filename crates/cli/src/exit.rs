@@ -29,7 +29,9 @@ pub(crate) fn usage(message: impl ToString) -> Fault {
 /// The error for a source, a store or a format whose cargo feature is off.
 #[allow(dead_code, reason = "with every feature on, nothing calls it")]
 pub(crate) fn not_built(feature: &str) -> Fault {
-    usage(format!("this tjnl was built without the `{feature}` feature; rebuild it"))
+    usage(format!(
+        "this tjnl was built without the `{feature}` feature; rebuild it with that feature"
+    ))
 }
 
 /// Ends the program for its arguments, or with its help.

@@ -10,12 +10,12 @@ pub(crate) enum Error {
     #[error("max_message is {0} bytes; it must be from {MIN_BYTES} to {MAX_BYTES}")]
     MessageSize(usize),
     #[error(
-        "the position that the queue holds for this system is not a distributor's, or is newer \
-             than this program; upgrade it, or use another queue"
+        "the position that the queue holds for this system was not written by distribution, or is \
+         newer than this program; upgrade this program, or use another queue"
     )]
     Position,
     #[error(
-        "damage has cost the queue this system's position; run {} for this system",
+        "the queue was damaged, and has lost this system's position; run {} for this system",
         Remedy::Repair
     )]
     PositionLost,

@@ -193,7 +193,9 @@ fn check_likeness(receipt: &Receipt, made: &Intent, likeness: Likeness) -> Resul
         _ if !is_own_format || made.sha256() == receipt.sha256() => {}
         Likeness::SameBytes => return Err(Error::OtherBytes(batch)),
         Likeness::SameRecords => {
-            tracing::warn!("batch {batch} has its records, but not the bytes that it first had");
+            tracing::warn!(
+                "batch {batch} has the same records as before, but not the bytes that it first had"
+            );
         }
     }
     Ok(())

@@ -53,8 +53,8 @@ pub(crate) enum Error {
     )]
     Gone { what: PathBuf, ledger: PathBuf },
     #[error(
-        "{0:?} is no record of a batch that this program can read; upgrade it, or remove that if \
-         something else put it there"
+        "{0:?} is no record of a batch that this program can read; upgrade this program, or remove \
+         the file if something else put it there"
     )]
     Ledger(PathBuf),
     #[error("message {0} of the queue is {1}; nothing was consumed")]
@@ -72,7 +72,8 @@ pub(crate) enum Error {
     #[error("queue {0} has no batch on record that ends at checkpoint {1}")]
     NotPassed(String, Checkpoint),
     #[error(
-        "the queue's record of batch {0} does not fit it, or is newer than this program; upgrade it"
+        "the queue's record of batch {0} does not fit that batch, or is newer than this program; \
+         if a newer release wrote it, upgrade this one"
     )]
     Receipt(u64),
     #[error(
@@ -81,8 +82,9 @@ pub(crate) enum Error {
     )]
     OtherBytes(u64),
     #[error(
-        "batch {0} has yet to be announced, and the queue has no record of it. To go on without the \
-         batches that are owed, run once with no programs for them"
+        "the hooks of batch {0} have yet to run, and the queue has no record of that batch. To \
+         skip the hooks of every batch that waits for them, take the hooks out of the \
+         configuration, and run the system once"
     )]
     Unannounceable(u64),
     #[error("the queue lacks layout {0}, which its records name")]
@@ -96,7 +98,8 @@ pub(crate) enum Error {
     #[error("a {0} gave details of its batch that are not a struct of plain data")]
     Details(String),
     #[error(
-        "the queue's consumer state is not an extractor's, or is newer than this program; upgrade it"
+        "the queue's consumer state was not written by extraction, or is newer than this program; \
+         upgrade this program, or use another queue"
     )]
     State,
     #[error("an encoder asked for a part named {0:?}, which a batch of its shape cannot have")]
@@ -169,15 +172,19 @@ impl Error {
             ],
             Self::Restored { queue, .. } => vec![
                 (
-                    ". Extract what it holds into another directory, where rows may repeat those \
-                     that were delivered, and replace it with ",
+                    ". Extract what the queue holds into another directory, where rows may repeat \
+                     those that were delivered, and replace the queue with ",
                     Remedy::DeleteQueue { queue: queue.clone() },
                     "",
                 ),
-                ("; a database then needs ", Remedy::Restart, ""),
+                ("; if the source is a database, then run ", Remedy::Restart, ""),
             ],
             Self::NotRetained { queue, .. } => vec![
-                ("; ", Remedy::ListBatches { queue: queue.clone() }, " shows those that it does"),
+                (
+                    "; ",
+                    Remedy::ListBatches { queue: queue.clone() },
+                    " shows the batches that it retains",
+                ),
                 (", and ", Remedy::Snapshot, " sends the tables as they are now"),
             ],
             Self::NotDelivered { queue, .. } | Self::NotPassed(queue, _) => {

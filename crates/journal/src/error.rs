@@ -14,7 +14,7 @@ pub(crate) enum Error {
     Gap(tjnl_log::Error),
     #[error("transactions that this queue never received are gone, since {0}")]
     Removed(tjnl_log::Error),
-    #[error("damage has cost the journal its record of how far the source was captured")]
+    #[error("the journal was damaged, and has lost its record of how far the source was captured")]
     PositionLost,
     #[error("this queue was filled from another capture journal, which has been replaced")]
     Foreign,
@@ -60,7 +60,7 @@ impl From<Error> for Fault {
             Error::Gap(_) | Error::Foreign | Error::PositionLost => advise_restart,
             Error::Removed(_) => |fault| {
                 fault.advise(Remedy::Repair, |repair| {
-                    format!("; {repair} says which, and goes on after a gap")
+                    format!("; {repair} says which transactions, and goes on after a gap")
                 })
             },
             Error::Catalog => {

@@ -113,7 +113,9 @@ impl Tls {
             let found: Result<Vec<_>, _> =
                 CertificateRevocationListDer::pem_file_iter(file).and_then(Iterator::collect);
             match found.map_err(|error| bad_lists(file, error))? {
-                found if found.is_empty() => return Err(bad_lists(file, "it holds no list")),
+                found if found.is_empty() => {
+                    return Err(bad_lists(file, "it holds no list in PEM form"));
+                }
                 found => lists.extend(found),
             }
         }
@@ -135,7 +137,11 @@ pub fn revocation_lists_in(directory: &Path) -> Result<Vec<PathBuf>, TlsError> {
     let entries = fs::read_dir(directory).map_err(|error| bad_lists(directory, error))?;
     let files: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(is_list).collect();
     if files.is_empty() {
-        return Err(bad_lists(directory, "`openssl rehash` has named no list in it"));
+        return Err(bad_lists(
+            directory,
+            "`openssl rehash` has named no list in it; put the lists there, and run that on the \
+             directory",
+        ));
     }
     Ok(files)
 }

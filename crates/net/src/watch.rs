@@ -183,7 +183,9 @@ impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Locked(text) | Self::Stuck(text) => return f.write_str(text),
-            Self::Working => f.write_str("the server has shown no work since"),
+            Self::Working => {
+                f.write_str("the server was working on it, and has shown no work since")
+            }
             Self::Idle => f.write_str("the server answers others, and is not working on it"),
             Self::Gone => f.write_str("the server no longer has this session"),
             Self::Unknown(error) => write!(f, "a second connection could not ask why ({error})"),

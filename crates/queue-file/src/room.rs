@@ -88,7 +88,7 @@ impl Reserve {
         if given && !self.has_warned.swap(true, Relaxed) {
             tracing::warn!(
                 "the disk of {:?} is short of space, so its queues give up the oldest of what they \
-                 have delivered and retained",
+                 have delivered and retained; make room there",
                 self.dir
             );
         }

@@ -130,7 +130,7 @@ impl Server {
                 Some("42P01") if queue.is_some() => (ErrorKind::Gap, error.to_string()),
                 Some("42501") => (
                     ErrorKind::Failed,
-                    format!("{error}; docs/queues.md lists the rights it needs"),
+                    format!("{error}; docs/queues.md lists the rights that the role needs"),
                 ),
                 Some(DISK_FULL) => {
                     // Whoever tries again reports it if this has not helped.

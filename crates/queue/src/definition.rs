@@ -152,7 +152,7 @@ impl Attributes {
     pub(crate) fn check(&self, name: &Name, kind: &Kind) -> Result<()> {
         let caps = [self.max_messages, self.max_bytes];
         let problem = if caps.iter().flatten().any(|&cap| cap == 0 || cap > i64::MAX as u64) {
-            "a maximum is from 1 to 2^63 - 1; to take nothing, pause put"
+            "a maximum is from 1 to 2^63 - 1; to have the queue take no messages, pause put"
         } else if matches!(kind, Kind::SharedSend { .. }) && caps != [None, None] {
             "it holds no messages, so set the maximum on the shared-receive queue"
         } else if !kind.can_retain() && (self.retain.is_some() || self.retain_bytes.is_some()) {
@@ -162,7 +162,7 @@ impl Attributes {
         {
             "it retains for at most 290,000 years, and at most 2^63 - 1 bytes"
         } else if self.get_paused && kind.destination().is_some() {
-            "nothing gets from it, so get cannot be paused"
+            "its messages are taken from another queue, so get cannot be paused"
         } else if self.transmit_paused && !matches!(kind, Kind::Transmit { .. }) {
             "it transmits nothing, so transmission cannot be paused"
         } else {

@@ -36,7 +36,10 @@ pub(crate) enum Error {
          choose another place"
     )]
     Differs(String),
-    #[error("another queue of the same name has begun to publish under this prefix")]
+    #[error(
+        "another queue of the same name has begun to publish under this prefix; give each queue a \
+         prefix of its own"
+    )]
     Contested,
     #[error("the upload of {0:?} was aborted by something else before it was completed")]
     Aborted(String),
@@ -161,7 +164,9 @@ impl Trouble {
         let refusal = match self {
             Self::Refused(refusal) => refusal,
             Self::Unreachable(_) => return "; check that the store is up".into(),
-            Self::Untrusted(_) => return "; name its authority's file in AWS_CA_BUNDLE".into(),
+            Self::Untrusted(_) => {
+                return "; name the file of its certificate authority in AWS_CA_BUNDLE".into();
+            }
             Self::Malformed => return "; check that AWS_ENDPOINT_URL names an S3 service".into(),
         };
         if let Some(region) = &refusal.region {
@@ -179,7 +184,9 @@ impl Trouble {
                  s3:DeleteObject on its .staging/, and s3:ListBucket and \
                  s3:ListBucketMultipartUploads on the bucket"
             }
-            (_, 501) => "; it needs conditional writes, and any encryption that is asked for",
+            (_, 501) => {
+                "; the store must support conditional writes, and any encryption that is asked for"
+            }
             (_, 300..400) => "; check AWS_REGION and AWS_ENDPOINT_URL",
             _ => "",
         }

@@ -23,7 +23,7 @@ pub fn check_address(address: &Address) -> Result<()> {
             Remedy::RemoteSystemOption
         ))),
         (StoreLocation::Directory(_), _) if password.is_some() => {
-            Err(invalid("a directory has no password"))
+            Err(invalid("an address that is a directory has no password; leave the password out"))
         }
         (StoreLocation::Directory(_), _) => Ok(()),
         #[cfg(feature = "nats")]

@@ -88,7 +88,7 @@ impl System {
     fn copy_settings(&self, application: &Application) -> Result<Settings, Fault> {
         let Application { target, schema, adopt, .. } = application;
         if schema.is_some() && !target.has_schemas() {
-            return Err(usage(format!("{target} has no schemas, so name none")));
+            return Err(usage(format!("{target} has no schemas; leave the schema out")));
         }
         let distribution = self.config.distribution(&application.queue);
         if distribution.is_some_and(|distribution| distribution.options.fixed.is_some()) {

@@ -44,7 +44,8 @@ impl System {
             return Ok(());
         }
         let option = Remedy::ForceOption;
-        let context = format!("the last changes cannot be captured ({option} leaves them)");
+        let context =
+            format!("the last changes cannot be captured ({option} detaches without them)");
         Err(fault.context(context).remedy(option))
     }
 }

@@ -14,7 +14,9 @@ pub(crate) fn failed(message: impl ToString) -> Fault {
 
 #[cfg(not(all(feature = "nats", feature = "postgres")))]
 pub(crate) fn not_built(feature: &str) -> Fault {
-    usage(format!("this tjnl was built without the `{feature}` feature; rebuild it"))
+    usage(format!(
+        "this tjnl was built without the `{feature}` feature; rebuild it with that feature"
+    ))
 }
 
 pub(crate) fn of_fs(error: tjnl_fs::Error) -> Fault {

@@ -25,7 +25,7 @@ impl System {
         let outcome = match fixed {
             Some(fixed) if fixed.strict => "stops distribution until `widths` has room for it",
             Some(_) => "is cut or left blank, and marked damaged",
-            None => "stops its sender, or is marked damaged",
+            None => "stops the sender's distribution, or is marked damaged",
         };
         let rules = self.config.distribution(queue).map(|d| &d.options.definition.rules);
         let is_hashed = |table: &Table, column: &Column| {

@@ -37,7 +37,7 @@ impl PeriodJob<'_> {
         self.wait_for(&mut until).map_err(|fault| match until.may_be_forgotten() {
             true => fault.context(format!(
                 "nothing was taken, since checkpoint {} may have been passed longer ago than the \
-                 queue remembers; if so, `checkpoint_id` in the manifests tells its batch",
+                 queue remembers; if so, find its batch by the `checkpoint_id` in the manifests",
                 self.goal
             )),
             false => fault,

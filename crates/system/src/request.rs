@@ -51,8 +51,11 @@ impl Request<'_> {
         let mut captures = 0;
         while !self.is_journaled()? {
             if captures == MAX_CAPTURES {
-                return Err(failed("capture has caught up without it")
-                    .advise(Remedy::Status, |status| format!("; {status} may tell why")));
+                return Err(failed(
+                    "capture has caught up, but what this command waits for has not reached the \
+                     journal",
+                )
+                .advise(Remedy::Status, |status| format!("; {status} may tell why")));
             }
             match self.capture() {
                 Ok(Some(Ending::CaughtUp)) => captures += 1,

@@ -42,7 +42,7 @@ impl Resends {
         self.in_a_row = if is_soon { self.in_a_row + 1 } else { 1 };
         if self.in_a_row > MAX_IN_A_ROW {
             return Err(failed(format!(
-                "it has closed {MAX_IN_A_ROW} in a row, and they keep coming; remove their cause"
+                "it has closed {MAX_IN_A_ROW} gaps in a row, and they keep coming; remove their cause"
             )));
         }
         // The source may have been pointed elsewhere since the gap was stored.
@@ -52,7 +52,7 @@ impl Resends {
         let present = found_in(&admin.lag(started(position.as_deref())?)?);
         if let Some(doubt) = present.iter().chain([gap]).find(|gap| gap.allows(&Remedy::Recheck)) {
             let cause = format!(
-                "the source may be the wrong database, which would replace the copy ({})",
+                "the source may be the wrong database, whose rows would replace the copy ({})",
                 doubt.cause
             );
             return Err(failed(cause).advise(Remedy::Restart, |restart| {

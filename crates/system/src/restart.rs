@@ -33,7 +33,9 @@ impl System {
         };
         let captured = match self.run_capture(Turn::ToBeAwaited, &Arc::default()) {
             Ok(Err(failure)) if is_for_good(&failure.fault) => {
-                tracing::info!("the old slot can be read no further");
+                tracing::info!(
+                    "the old replication slot can be read no further, so the restart goes on"
+                );
                 Ok(())
             }
             tried => tried.and_then(|ending| require_captured(ending.map_err(of_stage)?)),
@@ -134,7 +136,8 @@ impl System {
         );
         failed(cause)
             .advise(Remedy::DeleteQueue { queue: queue.to_owned() }, |delete| {
-                format!(": run {delete}, so that the next has a new id and counts from 1")
+                format!(": run {delete}, so that the queue is made again with a new id and counts \
+                    from 1")
             })
             .advise(self.forgetting_by(queue), |forget| {
                 format!(

@@ -337,8 +337,10 @@ pub(crate) fn request_snapshots(
             request.tables.push(format!("\"{name}\""));
         }
         admin.snapshot(&request).map_err(|fault| {
-            fault
-                .context(format!("the rules of queue {queue} have changed, which needs a snapshot"))
+            fault.context(format!(
+                "the masks, column lists or filters of queue {queue} have changed, which needs a \
+                 snapshot"
+            ))
         })?;
     }
     Ok(())

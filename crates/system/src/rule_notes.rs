@@ -56,8 +56,9 @@ impl System {
         }
         RuleNotes::parse(&fs.read(&path).map_err(of_fs)?).ok_or_else(|| {
             failed(format!(
-                "{path:?} is newer than this program, or damaged; upgrade it, or remove the file once \
-                 the source holds no change from before the last edit of a mask or a filter"
+                "{path:?} is newer than this program, or damaged; upgrade this program, or remove \
+                 the file once the source holds no change from before the last edit of a mask or a \
+                 filter"
             ))
         })
     }

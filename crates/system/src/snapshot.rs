@@ -103,7 +103,8 @@ impl System {
             }),
         })?;
         if outcome == Outcome::JournalFull {
-            return Err(journal_full().with_advice(", with the snapshot, whose request stands"));
+            return Err(journal_full()
+                .with_advice(", with the snapshot, which need not be asked for again"));
         }
         let position = journal.status()?.source_position;
         let failure = admin.snapshot_failure(started(position.as_deref())?)?;

@@ -62,7 +62,9 @@ impl System {
         let files: Vec<_> = files.map(|(_, file)| *file).collect();
         let taken = format!("another process runs system {}", self.name());
         self.await_locks(&files, || match options.once {
-            true => Err(Fault::new(FaultKind::Busy, format!("{taken}; try again after it"))),
+            true => {
+                Err(Fault::new(FaultKind::Busy, format!("{taken}; try again after it has ended")))
+            }
             false => {
                 tracing::info!("{taken}; this one takes over when that ends");
                 Ok(())

@@ -65,8 +65,9 @@ impl Totals {
         let total = stale.len() as u64;
         let named = stale.iter().map(|it| format!("{} ({})", it.qualified_name(), it.what));
         let (tables, names) = (count(total, "table"), some_of(named, total));
-        let fault =
-            failed(format!("all else is done, but a replay does not give {tables}: {names}"));
+        let fault = failed(format!(
+            "all else is done, but replaying the batches does not give {tables}: {names}"
+        ));
         Err(fault.advise(Remedy::RunOnce, |run| {
             format!(". Remove the cause and run {run}, or leave such a table out of `tables`")
         }))

@@ -32,8 +32,8 @@ impl Batches {
             _ if delivered == 0 => tracing::info!("queue {} has delivered no batch", self.queue),
             0 => {}
             others => tracing::info!(
-                "{others} of its {delivered} batches are not on record: they went to a copy in a \
-                 database, or are too old"
+                "{others} of the queue's {delivered} batches are not on record: they went to a \
+                 copy in a database, or are too old"
             ),
         }
         Ok(Done::Ok)

@@ -65,7 +65,10 @@ impl Cat {
         let file = File::open(path).with_context(|| format!("cannot open {path:?}"))?;
         let manifest = Manifest::of(&RealFs, path)?;
         if let Some(Manifest { format, .. }) = manifest.as_ref().filter(|m| m.format != "journal") {
-            return Err(usage(format!("{path:?} is {format}, and not a journal file")).into());
+            return Err(usage(format!(
+                "{path:?} has the format {format}, and is not a journal file"
+            ))
+            .into());
         }
         let measured = Measured { file, bytes: 0, hash: digest::Context::new(&SHA256) };
         let mut input = BufReader::with_capacity(BUFFER_BYTES, measured);

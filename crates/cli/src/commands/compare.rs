@@ -50,7 +50,9 @@ impl Compare {
         let found = system.compare(&application, &options)?;
         if found.is_equal() || !self.mend {
             let advice = match found.applier_error {
-                Some(_) => "; --mend applies the queue, and sends anew what stops that",
+                Some(_) => {
+                    "; --mend applies the queue, and sends anew any table that cannot be applied"
+                }
                 None if found.is_equal() => "",
                 None => "; --mend sends them anew",
             };
@@ -93,7 +95,8 @@ pub(crate) fn text(Application { target, .. }: &Application, compared: &Compared
         if it.repeated_rows_in_flux > 0 {
             let rows = count(it.repeated_rows_in_flux, "repeated row");
             lines.push(format!(
-                "  {rows} could be counted only to within the writes during the comparison"
+                "  {rows} could be counted only roughly, since equal rows were written during the \
+                 comparison"
             ));
         }
     }

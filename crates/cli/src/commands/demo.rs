@@ -98,13 +98,16 @@ impl Demo {
         let dir = match self.dir {
             Some(dir) if is_free(&dir) => dir,
             Some(dir) => {
-                return Err(usage(format!("{dir:?} is in use; name a new directory")).into());
+                return Err(usage(format!(
+                    "{dir:?} is not an empty directory; name a new directory"
+                ))
+                .into());
             }
             None => std::iter::once("tjnl-demo".to_owned())
                 .chain((2..u32::MAX).map(|number| format!("tjnl-demo-{number}")))
                 .map(PathBuf::from)
                 .find(|dir| is_free(dir))
-                .context("every name for the demo is in use")?,
+                .context("every name for the demo's directory is in use; name a new directory")?,
         };
         RealFs.create_dirs(&dir, Access::Group)?;
         Ok(dir)

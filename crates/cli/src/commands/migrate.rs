@@ -64,7 +64,10 @@ impl Migrate {
         let Migrated { statements, altered, reloaded, dropped, .. } = migrated;
         let mut text = format!("ran {ran}, with no gap");
         for (tables, what) in [
-            (&altered, "has other columns, and is sent anew unless `on_table_change` says not to"),
+            (
+                &altered,
+                "has changed its columns, and is sent anew unless `on_table_change` says not to",
+            ),
             (&reloaded, "is sent anew, as a truncate and its rows"),
             (&dropped, "is gone"),
         ] {

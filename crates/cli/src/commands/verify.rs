@@ -88,9 +88,8 @@ fn period_lines(period: &PeriodCheck) -> Vec<String> {
         ));
     }
     if totals_from_batch > counted_from_batch {
-        lines.push(format!(
-            "before batch {totals_from_batch}, other columns were asked to be summed"
-        ));
+        lines
+            .push(format!("before batch {totals_from_batch}, `totals` named other columns to sum"));
     }
     let unmatched = |pattern| format!("{pattern:?} in totals found no column in some batches");
     lines.extend(period.unmatched_totals.iter().map(unmatched));

@@ -44,7 +44,11 @@ pub(super) fn check(
         if let Some(schema) = &schema
             && (schema.get_ref().is_empty() || !target.has_schemas())
         {
-            return Err(text.error(schema.span(), "the target can have no such schema; remove it"));
+            return Err(text.error(
+                schema.span(),
+                "the target can have no such schema: the name is empty, or this kind of target has \
+                 no schemas; remove `schema`",
+            ));
         }
         let mut application = Application::new(queue.into_inner(), target);
         application.schema = schema.map(Spanned::into_inner);

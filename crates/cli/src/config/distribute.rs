@@ -114,7 +114,10 @@ impl Section {
             (Some(name), _) => (name.get_ref(), name.span()),
             (None, [only]) => (only, self.queue.span()),
             (None, _) => {
-                let problem = format!("add `capture`, to say which of {} it is", names.join(", "));
+                let problem = format!(
+                    "add `capture` to this [[distribute]], to say which of {} it takes",
+                    names.join(", ")
+                );
                 return Err(text.error(self.queue.span(), problem));
             }
         };

@@ -150,7 +150,7 @@ impl Capture {
             let name = listed.get_ref();
             if name != "*" {
                 Checkpoint::new(name.strip_suffix('*').unwrap_or(name), None).map_err(|error| {
-                    text.error(listed.span(), format!("{error}, and a * only at the end"))
+                    text.error(listed.span(), format!("{error}. A * may stand only at the end"))
                 })?;
             }
         }

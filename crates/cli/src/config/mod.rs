@@ -89,7 +89,10 @@ pub(crate) fn store_configured_in(dir: &Path) -> Result<Option<PathBuf>, Fault> 
     let config = Text::read(&path).and_then(|text| parse(&text));
     let config = config.map_err(|fault| fault.with_kind(FaultKind::Transient))?;
     config.store_dir().map(Some).ok_or_else(|| {
-        usage(format!("{path:?} keeps its queues in PostgreSQL; give the address that URL"))
+        usage(format!(
+            "{path:?} keeps its queues in PostgreSQL; make the address with the URL in its \
+             `queue_store`"
+        ))
     })
 }
 

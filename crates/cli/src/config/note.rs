@@ -77,8 +77,8 @@ impl Note {
                  set the variables as they were, or describe the change in a tjnl.toml"
             ),
             (Some(_), None) => format!(
-                "{:?} is damaged, or is of a newer version than this program; upgrade it, or describe \
-                 the system in a tjnl.toml",
+                "{:?} is damaged, or is of a newer version than this program; upgrade tjnl, or \
+                 describe the system in a tjnl.toml",
                 self.path
             ),
         }))

@@ -47,12 +47,17 @@ pub(super) fn set(
     for Section { queue, address, remote_queue, keep, abandon } in sections {
         let (span, queue) = (queue.span(), queue.into_inner());
         let remote_queue = remote_queue.unwrap_or_else(|| queue.clone());
-        let problem = "`address` is the name of a logical address, which `tjnl address add` makes";
+        let problem =
+            "`address` must be the name of a logical address, which `tjnl address add` makes";
         let address = address.get_ref().parse().map_err(|_| text.error(address.span(), problem))?;
         if receptions.iter().any(|r| r.address == address && r.remote_queue == remote_queue) {
-            return Err(
-                text.error(span, format!("{remote_queue} at {address} is received already"))
-            );
+            return Err(text.error(
+                span,
+                format!(
+                    "{remote_queue} at {address} is received already by another [[receive]]; \
+                     remove one of the two"
+                ),
+            ));
         }
         if config.distribution(&queue).is_some() {
             let problem = format!("queue {queue} has a [[distribute]]; receive into another queue");

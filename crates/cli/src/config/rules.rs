@@ -86,8 +86,8 @@ fn add_masks(pattern: &str, value: &Value, masks: &mut Vec<MaskRule>) -> Result<
             // The text is not quoted, since it may be a key on the wrong line.
             let mask = mask.parse().map_err(|_| {
                 format!(
-                    "what {pattern:?} is given is not a mask; use \"hash\", \"null\", or \"last:N\" with N \
-                     from 1 to 255"
+                    "the value for {pattern:?} is not a mask; use \"hash\", \"null\", or \
+                     \"last:N\" with N from 1 to 255"
                 )
             })?;
             masks.push(MaskRule::new(pattern, mask));

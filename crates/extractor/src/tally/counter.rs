@@ -235,8 +235,8 @@ impl Tally {
         if let Some((table, column, values)) = odd.next() {
             let values = count(values + odd.map(|(.., values)| values).sum::<u64>(), "value");
             tracing::warn!(
-                "batch {batch} has {values} that its totals cannot sum, in {column:?} of {} first; its \
-                 manifest counts them as left out",
+                "batch {batch} has {values} that its totals cannot sum, the first in column \
+                 {column:?} of {}; its manifest counts them as left out",
                 table.name()
             );
         }

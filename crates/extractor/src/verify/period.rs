@@ -136,8 +136,9 @@ impl Shelved {
         let gaps = self.gaps(first, last);
         if !is_start_known {
             let problem = format!(
-                "is from before manifests named their periods, so only the checkpoint before it tells \
-                 where its period starts, and batch {} is not there to show that",
+                "has a manifest of an older release, which does not say where its period starts. \
+                 Only the checkpoint before it marks the start, and batch {} is not there to show \
+                 that",
                 first - 1
             );
             check.report(path, problem);

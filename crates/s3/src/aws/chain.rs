@@ -92,7 +92,10 @@ fn of_profile(settings: &Settings, name: &str, users: &[&str]) -> Found {
         return Ok(keys);
     }
     if users.contains(&name) {
-        return Err(bad("is its own source_profile in the end, and has no keys"));
+        return Err(bad(
+            "is its own source_profile, directly or through other profiles, and has no keys; give \
+             it keys, or another source_profile",
+        ));
     }
     // `aws-vault` and its like read these settings themselves, as the profile's program.
     let is_delegated = get("credential_process").is_some() && get("role_arn").is_none();

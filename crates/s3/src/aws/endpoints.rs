@@ -19,7 +19,12 @@ pub(crate) fn bucket_url(settings: &Settings, bucket: &str) -> Result<Url> {
     if is_virtual {
         let host = format!("{bucket}.{}", url.host_str().unwrap_or_default());
         url.set_host(Some(&host)).map_err(|_| {
-            Error::Settings("a bucket cannot be a virtual host of an IP address".into())
+            Error::Settings(
+                "a bucket cannot be a virtual host of an IP address; give the endpoint a host \
+                 name, or turn off AWS_VIRTUAL_HOSTED_STYLE_REQUEST and the profile's \
+                 `addressing_style = virtual`"
+                    .into(),
+            )
         })?;
     } else {
         url.set_path(&format!("{}/{bucket}", url.path().trim_end_matches('/')));

@@ -74,7 +74,9 @@ impl BucketPublisher {
         match self.buckets.waiter.wait(sweep.run()) {
             Ok(()) => self.swept = Some(batch),
             Err(Error::Stopped) => {}
-            Err(error) => tracing::warn!("batch {batch} is published, but not cleared up: {error}"),
+            Err(error) => tracing::warn!(
+                "batch {batch} is published, but its traces in .staging are not cleared up: {error}"
+            ),
         }
     }
 }

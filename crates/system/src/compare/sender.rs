@@ -180,8 +180,11 @@ impl<'a> Sender<'a> {
 
     fn queue_is_full(&self) -> Fault {
         let queue = &self.distribution.queue;
-        failed(format!("queue {queue} is full or paused, and must take all that has committed"))
-            .advise(Remedy::AlterOrResumeQueue, |remedy| format!("; {remedy} makes room"))
+        failed(format!(
+            "queue {queue} is full or paused, and a comparison needs it to take all that has \
+             committed"
+        ))
+        .advise(Remedy::AlterOrResumeQueue, |remedy| format!("; {remedy} makes room"))
     }
 
     fn admin(&self) -> Result<Box<dyn Admin>, Fault> {

@@ -281,11 +281,11 @@ fn missed_tables(system: &System) -> Option<Finding> {
     let stale: Vec<_> = system.rule_notes().ok()?.into_exceptions().stale_tables().collect();
     let names = some_of(stale.iter().map(TableChange::qualified_name), stale.len() as u64);
     let text = format!(
-        "a replay does not give {names} until a snapshot has come: {}",
+        "replaying the batches does not give {names} until a snapshot has come: {}",
         stale.first()?.what
     );
     let remedy = format!(
-        "{} takes one that was asked for, and {} asks again",
+        "{} takes a snapshot that was asked for, and {} asks for one again",
         Remedy::Run,
         Remedy::SnapshotOfTable
     );
@@ -300,7 +300,7 @@ fn defined_queues(system: &System) -> Result<Vec<tjnl_queue::Queue>, Fault> {
         && !holds_store(&*system.host.fs, dir)
     {
         return Err(failed(format!(
-            "there is none in {dir:?} that this user can read; check the path"
+            "there is no queue store in {dir:?} that this user can read; check the path"
         )));
     }
     Ok(system.queues.queues()?)

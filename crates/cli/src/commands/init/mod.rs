@@ -252,7 +252,7 @@ fn recheck(global: &Global) -> Result<Done> {
         true => {
             "the source goes on from the journal's position, so the gap is closed\nnext: `tjnl run`"
         }
-        false => "no gap in the source is stored",
+        false => "capture has not stopped at a gap, so there is nothing to recheck",
     };
     global.output().result(text, &json!({"closed": closed}))?;
     Ok(Done::Ok)

@@ -133,8 +133,9 @@ impl Create {
         }
         if kind.destination().is_some() && system.config().system == SystemName::default() {
             tracing::warn!(
-                "this system has the default name, {}, and the far end tells rows' origins apart by \
-                 name alone; if others send there too, give each its own `system` before `tjnl init`",
+                "this system has the default name, {}, and the receiver tells its senders apart by \
+                 name alone; if other systems send there too, give each its own `system` before \
+                 `tjnl init`",
                 system.config().system
             );
         }

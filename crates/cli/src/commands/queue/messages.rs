@@ -43,7 +43,8 @@ impl Put {
         let name = persistent(system, &self.queue)?;
         if system.config().distribution(&self.queue).is_some() {
             tracing::warn!(
-                "queue {name} has a distribution, and extraction stops at any other message"
+                "queue {name} is filled by a [[distribute]], and its extraction stops at any \
+                 message that is put by hand"
             );
         }
         let mut producer = system.queues().producer(&name, SENDER)?;

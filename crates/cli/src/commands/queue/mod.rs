@@ -112,7 +112,9 @@ fn accept_gap(queues: &Manager, name: &str, output: Output) -> Result<()> {
     }
     if before > 0 {
         let before = count(before, "message");
-        text += &format!("\nstill to be taken before it: {before}; extraction stops there once");
+        text += &format!(
+            "\nstill to be taken before the gap: {before}; extraction stops once at the gap"
+        );
     }
     let gap = json!({
         "first": numbers.start,

@@ -67,7 +67,8 @@ impl Run {
         let system = host::open(global)?;
         let (config, limits) = (system.config(), self.limits.into());
         if self.init && !config.has_state {
-            let text = "--init needs a configuration or TJNL_SOURCE, and a queue store is not one";
+            let text = "--init needs a configuration or TJNL_SOURCE, and only a queue store is \
+                named; give a configuration in place of the store, or leave out --init";
             return Err(usage(text).into());
         }
         let serve = |address: String| listen::serve(&address, system.clone(), limits);
