@@ -147,7 +147,8 @@ impl Applier {
                 Ok(Some(batch)) => {
                     for cause in overcome {
                         tracing::warn!(
-                            "{cause}; the table's changes give way to its rows sent anew"
+                            "{cause}; the queue holds a later snapshot of the table, so its \
+                             changes before that snapshot are skipped"
                         );
                     }
                     self.deliverer.set_limits(limits(BATCH_BYTES));
@@ -280,14 +281,14 @@ fn refuse_inexact(position: Option<&Position>, goal: &Checkpoint) -> Result<(), 
     let text = match at_goal.map(|position| position.stale_tables.as_slice()) {
         Some([]) => return Ok(()),
         Some(stale) => format!(
-            "the copy stands at checkpoint {goal}, but with {} stale: {}. What is sent anew follows \
-             after the checkpoint; apply the queue further",
+            "the copy stands at checkpoint {goal}, but with {} stale: {}. The snapshot of a stale \
+             table comes after the checkpoint; apply the queue further",
             count(stale.len() as u64, "table"),
             some_of(stale, stale.len() as u64)
         ),
         None => format!(
-            "the copy is past checkpoint {goal}, and cannot go back. To stop at each checkpoint, let \
-             only jobs that name one apply the queue"
+            "the copy is past checkpoint {goal}, and cannot go back. To stop at each checkpoint, \
+             apply the queue only with jobs that name a checkpoint"
         ),
     };
     Err(Fault::new(FaultKind::Failed, text))

@@ -51,10 +51,12 @@ impl OwnTable {
                 return Ok(());
             }
             if matches!(values[2], Value::Int(version) if version > VERSION) {
-                return Err(self.fault("was written by a newer program; upgrade this one"));
+                return Err(self.fault("was written by a newer tjnl; upgrade this one"));
             }
             let row = parse(Fields(values.iter()));
-            found.push(row.ok_or_else(|| self.fault("has a row that was altered; put it back"))?);
+            found.push(row.ok_or_else(|| {
+                self.fault("has a row that was altered; put it back as tjnl wrote it")
+            })?);
             Ok(())
         })?;
         Ok(found)

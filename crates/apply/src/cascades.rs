@@ -79,8 +79,9 @@ pub(crate) fn check(
 impl SourceKey {
     pub(crate) fn stop(&self, child: &TableRecord) -> Fault {
         let cause = format!(
-            "the source sends nothing for its cascades, and table {} in the target lacks its {}. The \
-             copy would keep rows that the source has lost or changed, so nothing was written",
+            "the source does not send the changes that its foreign keys cascade, and table {} in \
+             the target lacks its {}. The copy would keep rows that the source has lost or \
+             changed, so nothing was written",
             child.table.name,
             printable(&self.to_string())
         );

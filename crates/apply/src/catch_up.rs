@@ -105,7 +105,7 @@ fn replay(
         batch => batch?,
     };
     if last == Event::Row || behind.seq + batch.summary.records != progress.records {
-        let why = "what the queue retains does not lead from the one to the other";
+        let why = "what the queue retains does not lead from the copy's position to the queue's";
         return Err(database.cannot_catch_up(behind, progress, why));
     }
     batch.summary.batch = progress.batches;

@@ -148,8 +148,9 @@ impl Database {
         let problem = match stored {
             None if batches == 0 => return Ok(()),
             None => format!(
-                "it has had nothing of queue {queue}, which has delivered up to seq {records}. Either \
-                 it is another database or schema than before, or the queue went elsewhere until now"
+                "it has had nothing of queue {queue}, which has delivered up to seq {records}. \
+                 Either it is another database or schema than before, or the queue was delivered \
+                 elsewhere until now"
             ),
             Some(stored) if stored.queue_id != progress.queue_id.to_string() => format!(
                 "it follows another queue named {queue}: an earlier one, or that of another system \
@@ -339,8 +340,11 @@ impl Destination for Database {
 fn distance(Position { batch, seq, .. }: &Position, progress: &Progress<'_>) -> String {
     let Progress { queue, batches, records, .. } = *progress;
     let cause = match *batch < batches {
-        true => "It was restored from a backup, or the queue went elsewhere meanwhile",
-        false => "The queue was restored from a backup, or a copy of it has written here",
+        true => "It was restored from a backup, or the queue was delivered elsewhere meanwhile",
+        false => {
+            "The queue was restored from a backup, or a duplicate of the queue has written to \
+             this database"
+        }
     };
     format!(
         "it stands at batch {batch} and seq {seq}, and queue {queue} at batch {batches} and seq \

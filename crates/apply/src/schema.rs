@@ -121,8 +121,8 @@ impl Schema<'_> {
             });
         }
         Err(failed(format!(
-            "the target takes the name of table {source} for that of another copied table; rename one \
-             of them in the source, or leave it out of the capture"
+            "the target cannot tell the name of table {source} from that of another copied table; \
+             rename one of them in the source, or leave it out of the capture"
         )))
     }
 
@@ -315,8 +315,8 @@ fn not_ours(table: &TableName) -> Fault {
 
 fn cannot_cascade(table: &TableName) -> Fault {
     failed(format!(
-        "the source sends nothing for its cascades, and table {table} would be made with no foreign \
-         key to cascade in the target, so nothing was written"
+        "the source does not send the changes that its foreign keys cascade, and table {table} \
+         would be made with no foreign key to cascade in the target, so nothing was written"
     ))
     .advise(Remedy::AdoptOption, |adopt| {
         format!(
@@ -337,7 +337,8 @@ fn another_queues(TableRecord { table, writer: (system, queue), .. }: &TableReco
 fn other_key(record: &TableRecord) -> Fault {
     let key: Vec<_> = key_names(&record.table.source).map(|name| printable(name)).collect();
     failed(format!(
-        "the adopted table {} has another primary key than the source's; make that ({})",
+        "the adopted table {} has another primary key than the source's; make that ({}) in the \
+         target",
         record.table.name,
         key.join(", ")
     ))

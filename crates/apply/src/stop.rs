@@ -86,7 +86,7 @@ impl TableRecord {
             }
             WriteError::Referred { by, .. } => self.stop_as_referred(what, &by),
             WriteError::Missing { .. } | WriteError::Exists { .. } => {
-                self.stop_as_rejected(what, "its rows do not suit its key")
+                self.stop_as_rejected(what, "a row is missing, or two rows have the same key")
             }
         }
     }

@@ -131,7 +131,8 @@ impl Comparison {
         let changes = self.changes_of(table);
         if !changes.forms.iter().all(|form| shape.has_key_of(form)) {
             let message = format!(
-                "the key of {table} has changed, and changes from before that have yet to be applied"
+                "the key of {table} has changed, and changes from before that have yet to be \
+                 applied; apply them, and compare again"
             );
             return Err(Fault::new(FaultKind::Transient, message));
         }

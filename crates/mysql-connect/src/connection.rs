@@ -174,7 +174,7 @@ impl Connection {
         match self.wire().bytes(packet) {
             [OK, rest @ ..] => {
                 let Some((affected, [a, b, c, d])) = split_outcome(rest) else {
-                    return Err(self.garbled("a cut outcome"));
+                    return Err(self.garbled("an incomplete OK packet"));
                 };
                 self.affected = self.affected.saturating_add(affected);
                 self.end_result([a, b], [c, d]);

@@ -199,7 +199,9 @@ fn by_offset(flags: u16, file: &str, offset: u32) -> Result<Vec<u8>, Error> {
 fn by_gtids(flags: u16, gtids: &[u8]) -> Result<Vec<u8>, Error> {
     let (flags, file_name_length) = (flags.to_le_bytes(), 0u32.to_le_bytes());
     let offset = u64::from(FIRST_OFFSET).to_le_bytes();
-    let length = u32::try_from(gtids.len()).map_err(|_| Error::other("too many GTIDs"))?;
+    let length = u32::try_from(gtids.len()).map_err(|_| {
+        Error::other("the set of GTIDs to go on from is too large to send to the server")
+    })?;
     let length = length.to_le_bytes();
     Ok([&flags[..], &server_id()?, &file_name_length, &offset, &length, gtids].concat())
 }
@@ -207,6 +209,8 @@ fn by_gtids(flags: u16, gtids: &[u8]) -> Result<Vec<u8>, Error> {
 /// A server ends the dump of a replica when another comes with the same id. People choose low ones.
 fn server_id() -> Result<[u8; 4], Error> {
     let random = getrandom::u32();
-    let random = random.map_err(|error| Error::other(format!("no random number: {error}")))?;
+    let random = random.map_err(|error| {
+        Error::other(format!("the operating system gives no random numbers: {error}"))
+    })?;
     Ok((random | 1 << 31).to_le_bytes())
 }

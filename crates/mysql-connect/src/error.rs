@@ -86,14 +86,16 @@ impl Error {
     /// Bytes that break the protocol.
     pub(crate) fn garbled(what: &str) -> Self {
         Self::other(format!(
-            "what answers does not speak MySQL's protocol, as it sent {what}; check the port, and \
-             any proxy between"
+            "the server that answers does not speak MySQL's protocol, as it sent {what}; check \
+             the port, and any proxy between"
         ))
     }
 
     /// Reads an error packet. One that is sent in place of the greeting has no SQLSTATE.
     pub(crate) fn from_packet(packet: &[u8]) -> Self {
-        let [_, low, high, rest @ ..] = packet else { return Self::garbled("a cut error") };
+        let [_, low, high, rest @ ..] = packet else {
+            return Self::garbled("an incomplete error packet");
+        };
         let code = u16::from_le_bytes([*low, *high]);
         let text = match rest {
             [b'#', _, _, _, _, _, text @ ..] => text,

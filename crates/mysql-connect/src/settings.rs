@@ -95,7 +95,8 @@ impl Origins {
         let mut all = self.variables.clone();
         [&found.client, &found.own, &self.url].into_iter().for_each(|options| all.add(options));
         let user = all.text("user").map(str::to_owned).or_else(|| whoami::username().ok());
-        let user = user.ok_or_else(|| Error::settings("name a user in the URL"))?;
+        let user =
+            user.ok_or_else(|| Error::settings("no user is given; name a user in the URL"))?;
         let seconds = all.read("connect-timeout", "a number of seconds", |it| it.parse().ok())?;
         Ok(Settings {
             scheme: self.scheme,

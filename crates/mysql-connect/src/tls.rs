@@ -103,8 +103,11 @@ impl Tls {
             identity: self.identity.clone(),
             versions: self.versions.clone(),
         };
-        let name = ServerName::try_from(host.to_owned())
-            .map_err(|_| Error::settings("the host is neither a name nor an address"))?;
+        let name = ServerName::try_from(host.to_owned()).map_err(|_| {
+            Error::settings(
+                "the host is neither a name nor an address that TLS can use; check the URL",
+            )
+        })?;
         ClientConnection::new(Arc::new(tls.load()?), name).map(Some).map_err(Error::tls)
     }
 

@@ -157,8 +157,8 @@ fn refused(error: rustls::Error) -> Error {
     match error {
         rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
             Error::tls(
-                "the server's certificate does not name this host. One that a server made for \
-                 itself names none, and passes only ssl-mode=VERIFY_CA",
+                "the server's certificate does not name this host. A certificate that a server \
+                 made for itself names no host, and passes only ssl-mode=VERIFY_CA",
             )
         }
         // A new connection mends bytes that were damaged on their way.

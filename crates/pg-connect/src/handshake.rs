@@ -191,7 +191,7 @@ fn next(attempt: &Attempt, wire: &mut Wire) -> Result<(u8, Vec<u8>), Error> {
 }
 
 fn not_postgres() -> Error {
-    Error::new(Class::Other, "what answers is not PostgreSQL; check the port")
+    Error::new(Class::Other, "the server that answers is not PostgreSQL; check the port")
 }
 
 fn silence_or(attempt: &Attempt, error: io::Error) -> Error {

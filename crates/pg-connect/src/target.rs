@@ -77,7 +77,9 @@ impl Target {
         let given = Parameters::gather(url, &variable)?;
         let text = |name| given.get(name).map(str::to_owned);
         let user = text("user").or_else(|| whoami::username().ok());
-        let user = user.ok_or_else(|| Error::settings("name a user in the URL or in PGUSER"))?;
+        let user = user.ok_or_else(|| {
+            Error::settings("no user is given for PostgreSQL; name a user in the URL or in PGUSER")
+        })?;
         let bindings = [("prefer", Prefer), ("disable", Disable), ("require", Require)];
         let sessions = [
             ("any", Sessions::Any),

@@ -210,8 +210,9 @@ impl Wire {
     /// Ends the connection at once, if an answer is still due.
     pub fn close(&mut self) {
         if self.unfinished > 0 {
-            let _ =
-                self.unless_lost::<()>(|_| Err(Error::new(Class::Network, "it has been closed")));
+            let _ = self.unless_lost::<()>(|_| {
+                Err(Error::new(Class::Network, "the connection has been closed"))
+            });
         }
     }
 

@@ -29,7 +29,7 @@ impl Connector for FeedConnector {
     fn locate(&self, rest: &str, _: &Path) -> Result<Arc<dyn Upstream>, Fault> {
         match rest {
             "" | "//" => Ok(Arc::new(TheFeed)),
-            _ => Err(Fault::new(FaultKind::Config, "nothing follows feed:")
+            _ => Err(Fault::new(FaultKind::Config, "nothing may follow feed: in the source")
                 .advise(Remedy::Feed, |feed| format!("; give the file to {feed}"))),
         }
     }

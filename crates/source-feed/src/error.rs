@@ -46,9 +46,9 @@ pub enum FeedError {
     Copy { input: String, lines: u64 },
     /// The lines to skip are not the fed part of an input that this one may be.
     #[error(
-        "{skip} does not fit {input}, so nothing of it is fed. Give it only as a refusal \
-         advises, with {same_id} if there was one, and with no line added to the part that was \
-         fed or taken out of it",
+        "{skip} does not fit {input}, so nothing of it is fed. Give it only as the error that \
+         refused the input advises, with {same_id} if there was one, and with no line added to \
+         the part that was fed or taken out of it",
         skip = Remedy::SkipLines { lines: *.lines },
         same_id = Remedy::SameInputId
     )]

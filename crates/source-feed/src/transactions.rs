@@ -169,7 +169,8 @@ impl Transactions {
 fn only_the_rest(name: &str) -> Refusal {
     Refusal::Bad(format!(
         "an earlier input left transaction \"{}\" open, so this may be only the rest of it. Put a \
-         \"rollback\" line for it before this one, and after that its earlier lines, if it has any",
+         \"rollback\" line for it before this line. If it has earlier lines, repeat them after \
+         the \"rollback\" line",
         excerpt(name)
     ))
 }

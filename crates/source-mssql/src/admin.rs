@@ -54,7 +54,10 @@ impl MssqlAdmin {
         let mut database = self.connect()?;
         if database.any_control()?.is_some() {
             let schema = database.schema.as_str();
-            return Err(Error::Refused(format!("{schema} is installed already")).into());
+            return Err(Error::Refused(format!(
+                "capture's schema {schema} is installed already, so no script is needed"
+            ))
+            .into());
         }
         let (server, review) = (database.server()?, database.review()?);
         let mut found = findings::of_server(&server);
@@ -172,7 +175,9 @@ fn resume(
 }
 
 fn first_position(previous: Option<&MssqlPosition>) -> Result<MssqlPosition> {
-    let random = getrandom::u64().map_err(|e| Error::Refused(format!("no random numbers: {e}")))?;
+    let random = getrandom::u64().map_err(|e| {
+        Error::Refused(format!("the operating system gives no random numbers: {e}"))
+    })?;
     let key_base = previous.map_or(0, |previous| previous.highest_key);
     let epoch = (random >> 1) as i64;
     Ok(MssqlPosition { epoch, key_base, highest_key: key_base, ..MssqlPosition::default() })
@@ -193,7 +198,10 @@ impl Admin for MssqlAdmin {
         }
         match database.any_control()? {
             Some(Control { journal_id: Some(other), .. }) if other != self.owner.journal_id => {
-                let message = format!("{}, or if it is gone for good, remove it", database.taken());
+                let message = format!(
+                    "{}, or if the other system is gone for good, remove it",
+                    database.taken()
+                );
                 let removal = database.removal()?.0.join("\n");
                 found.push(Finding::new(Severity::Lack, message).remedy(removal));
             }

@@ -146,7 +146,8 @@ impl Database {
         let Some(row) = self.connection.query(&sql::catalog::ledger(&self.schema))?.pop() else {
             return Ok(Ledger::default());
         };
-        serde_json::from_str(row.text(0)?).map_err(|e| Error::Damaged(format!("the ledger: {e}")))
+        serde_json::from_str(row.text(0)?)
+            .map_err(|e| Error::Damaged(format!("the record of table changes: {e}")))
     }
 
     pub(crate) fn failures(&mut self) -> Result<Vec<Failure>> {
@@ -182,8 +183,8 @@ impl Failure {
         let table = layouts.iter().find(|recorded| recorded.id == *layout);
         let table = table.map_or("a table".to_owned(), |recorded| recorded.layout.title());
         format!(
-            "capture failed the application's statement on {table} at {last_at} UTC ({times} in \
-             all): {cause}"
+            "capture made the application's statement on {table} fail at {last_at} UTC ({times} \
+             in all): {cause}"
         )
     }
 }

@@ -39,7 +39,7 @@ pub(crate) enum Error {
     Damaged(String),
     #[error(
         "tables and the configuration have changed since capture last looked; run {} or start \
-         capture again, then ask again",
+         capture again, then repeat the request",
         Remedy::RunOnce
     )]
     Unfollowed,

@@ -29,8 +29,8 @@ pub(crate) fn of_server(server: &Server) -> Vec<Finding> {
     if !server.shows_tempdb {
         found.push(Finding::new(
             Severity::Lack,
-            "sys.databases does not show tempdb, by whose age capture tells a restart of the \
-             server; this kind of server is not supported",
+            "sys.databases does not show tempdb, whose creation time capture needs to notice a \
+             restart of the server; this kind of server is not supported",
         ));
     }
     if !server.nests_triggers {
@@ -95,8 +95,8 @@ pub(crate) fn of_installation(schema: &Schema, review: &Review, scope: &Scope) -
         found.push(Finding::new(Severity::Lack, message).operation(Remedy::RunOnce));
     }
     if !review.ledger.has_new_procedure {
-        let message = "capture's procedure is an earlier tjnl's, which can fail a write with error \
-            601; capture renews it when it runs with a login in db_owner";
+        let message = "capture's stored procedure is from an earlier release of tjnl, and can make \
+             a write fail with error 601; capture renews it when it runs with a login in db_owner";
         found.push(Finding::new(Severity::Warning, message).operation(Remedy::RunOnce));
     }
     found

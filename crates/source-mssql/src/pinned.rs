@@ -68,8 +68,8 @@ fn refusal(error: rustls::Error) -> io::Error {
     match error {
         rustls::Error::InvalidCertificate(CertificateError::ApplicationVerificationFailure) => {
             invalid(
-                "its certificate is not the one in ca_file, nor one that this has issued for this host and \
-             that is valid today",
+                "its certificate is not the one in ca_file, nor one that is valid today and was \
+                 issued for this host by the one in ca_file",
             )
         }
         error => invalid(error),

@@ -18,7 +18,10 @@ pub(crate) fn checkpoint(database: &mut Database, checkpoint: &Checkpoint) -> Re
     let settled = match follow_and_settle(database, OperatorAnswer::None, |_| Ok(())) {
         Ok((plan, fingerprint)) => plan.discrepancies.is_empty().then_some(fingerprint),
         Err(error) => {
-            tracing::warn!("tables could not be followed before the checkpoint: {error}");
+            tracing::warn!(
+                "capture could not catch up with table changes before the checkpoint, so a \
+                 changed table may be stale there: {error}"
+            );
             None
         }
     };
@@ -100,7 +103,9 @@ fn check_request(request: &SnapshotRequest, plan: &Plan) -> Result<()> {
     );
     let names = names.map(|(schema, name)| (Some(schema.as_str()), name.as_str()));
     if let Some(pattern) = request.unmatched(names) {
-        return Err(Error::Config(format!("no captured table matches {pattern:?}")));
+        return Err(Error::Config(format!(
+            "no captured table matches {pattern:?}; check `tables`"
+        )));
     }
     let is_name = |name: &str| name.len() < 256 && name.bytes().all(|b| b.is_ascii_graphic());
     match request.only_queue.as_deref().filter(|queue| queue.is_empty() || !is_name(queue)) {

@@ -181,7 +181,10 @@ pub(crate) fn explain(error: Error, layouts: &[RecordedLayout]) -> Error {
             old.layout.title()
         )),
         None => {
-            let message = format!("{message} That was in following changed tables");
+            let message = format!(
+                "{message} That happened while capture was renewing the triggers of changed \
+                 tables"
+            );
             Error::Server { number, message }
         }
     }

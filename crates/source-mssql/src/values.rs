@@ -75,7 +75,7 @@ pub(crate) fn value<'a>(cell: &'a ColumnData<'_>, storage: Storage) -> Result<Va
         ColumnData::DateTimeOffset(Some(at)) => {
             Some(Value::TimestampTz(datetime2(at.datetime2())?, i32::from(at.offset()) * 60))
         }
-        _ => return Err(Error::Damaged(format!("a value that is no {}", storage.sql()))),
+        _ => return Err(Error::Damaged(format!("a value that is not a valid {}", storage.sql()))),
     };
     Ok(value.unwrap_or(Value::Null))
 }
@@ -102,7 +102,8 @@ fn datetime(at: tds::DateTime) -> Result<Timestamp> {
 }
 
 fn time_of_day(nanos: u64) -> Result<Time> {
-    Time::from_nanos(nanos).ok_or_else(|| Error::Damaged("a time after midnight".into()))
+    Time::from_nanos(nanos)
+        .ok_or_else(|| Error::Damaged("a time of day of 24 hours or more".into()))
 }
 
 #[cfg(test)]

@@ -77,7 +77,7 @@ pub(crate) fn server(sql: &mut Connection, site: &Site) -> Result<Vec<Finding>, 
     if site.settings.cascades == Some(Cascades::Ignore) && variables.logs_cascades() {
         let what = "cascades are set to \"ignore\", but this server logs them. A target that cascaded \
                     by itself as well could lose rows that the server keeps";
-        let remedy = format!("take the choice out: {}", Remedy::ChooseCascades);
+        let remedy = format!("remove that setting from {}", Remedy::ChooseCascades);
         findings.push(Finding::new(Lack, what).remedy(remedy));
     }
     findings.extend(weaknesses(server, &variables));
@@ -154,8 +154,8 @@ fn logging(server: Server, variables: &Variables) -> Vec<Finding> {
         }
     }
     if variables.get("read_only").is_some_and(|value| value != "OFF") {
-        let what = "read_only is on, and tjnl writes its requests and checkpoints to the server. If \
-                    that is a replica, name the primary instead, and leave the setting as it is";
+        let what = "read_only is on, and tjnl writes its requests and checkpoints to the server. \
+             If the server is a replica, name the primary instead, and leave the setting as it is";
         lack(what, set(server, "read_only", "OFF"));
     }
     findings

@@ -95,8 +95,10 @@ impl Home {
         let tables = TABLES.iter().filter(|(name, _)| !self.has_table(name));
         let procedures = PROCEDURES.iter().filter(|(name, _)| !self.has_routine(name));
         let (name, _) = tables.chain(procedures).next()?;
-        let what =
-            printable(&format!("{}.{name} is gone, and a restart makes it anew", site.home()));
+        let what = printable(&format!(
+            "{}.{name} is gone, and a restart of capture makes it anew",
+            site.home()
+        ));
         Some(Finding::new(Severity::Lack, what).operation(Remedy::RestartWithoutSnapshot))
     }
 

@@ -118,7 +118,10 @@ fn of_tables(
     findings.extend(table_checks::problems(&unfit));
     for change in position.stale_tables() {
         if unfit.binary_search_by(|table| table.name.cmp(&change.table)).is_err() {
-            findings.push(Finding::new(Lack, format!("a replay does not give the table {change}")));
+            findings.push(Finding::new(
+                Lack,
+                format!("replaying the batches does not give the table {change}"),
+            ));
         }
     }
     Ok(findings)

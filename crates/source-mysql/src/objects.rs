@@ -55,8 +55,8 @@ pub(crate) fn require(
 ) -> Result<Registration, Fault> {
     let registration = registration(sql, site)?.ok_or_else(|| not_installed(site))?;
     if registration.installation != installation {
-        let cause = "the journal's position is of another start of capture than the database knows, \
-                     as after one of the two was restored from a backup";
+        let cause = "the journal's position comes from another start of capture than the one that \
+             the database has recorded, as after one of the two was restored from a backup";
         return Err(Fault::new(FaultKind::Gap, cause).advise_restart().offer_recheck());
     }
     Ok(registration)
@@ -140,8 +140,9 @@ pub(crate) fn namesakes(sql: &mut Connection, site: &Site) -> Result<Vec<Finding
         site.own_rows()
     )))?;
     let what = format!(
-        "another system {name} captures this database. If that was this one, whose state directory \
-         is lost, what it had not read is a gap that only a snapshot closes. If nobody needs it, run"
+        "another system {name} captures this database. It may be this system, if its state \
+         directory is lost. Then what it had not read is a gap that only a snapshot closes. If \
+         nobody needs it, run"
     );
     let mut findings = Vec::new();
     for row in rows {
@@ -167,7 +168,10 @@ pub(crate) fn not_installed(site: &Site) -> Fault {
 pub(crate) fn random_id() -> Result<String, Fault> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| {
-        Fault::new(FaultKind::Failed, format!("the system gives no random numbers: {error}"))
+        Fault::new(
+            FaultKind::Failed,
+            format!("the operating system gives no random numbers: {error}"),
+        )
     })?;
     Ok(hex::encode(bytes))
 }

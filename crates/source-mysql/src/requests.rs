@@ -52,7 +52,7 @@ pub(crate) fn issue(sql: &mut Connection, site: &Site, request: &Request) -> Res
     if detail.len() > MAX_DETAIL_BYTES {
         return Err(Fault::new(
             FaultKind::Config,
-            "the list of tables is over 1 MiB; use patterns",
+            "the list of tables is over 1 MiB; use patterns with * to shorten it",
         ));
     }
     sql.execute("START TRANSACTION")?;

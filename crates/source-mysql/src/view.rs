@@ -141,5 +141,10 @@ pub(crate) fn prepare_for_view(sql: &mut Connection) -> Result<(), Fault> {
 }
 
 fn altered(table: &Table) -> Fault {
-    Fault::new(FaultKind::Transient, format!("{table} was locked, truncated or altered"))
+    Fault::new(
+        FaultKind::Transient,
+        format!(
+            "{table} was locked, truncated or altered while the source's tables were being read"
+        ),
+    )
 }

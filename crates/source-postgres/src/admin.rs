@@ -168,7 +168,9 @@ impl Admin for PostgresAdmin {
     fn snapshot(&mut self, request: &SnapshotRequest) -> Result<(), Fault> {
         let refuse = |message: String| Err(Fault::new(FaultKind::Config, message));
         if request.tables.iter().map(|table| table.len() + 3).sum::<usize>() > MAX_REQUEST_BYTES {
-            return refuse("the list of tables is over 64 KiB; use patterns".to_owned());
+            return refuse(
+                "the list of tables is over 64 KiB; use patterns with * to shorten it".to_owned(),
+            );
         }
         let (installation, sql) = (&self.installation, &mut self.for_markers()?);
         let server = check::server(sql, installation)?;

@@ -69,7 +69,8 @@ pub(crate) fn server(sql: &mut dyn Sql, installation: &Installation) -> Result<S
     for (setting, most, used) in [("max_replication_slots", 8, 9), ("max_wal_senders", 4, 10)] {
         let (most, used): (u32, u32) = (row.parse(most)?, row.parse(used)?);
         let what = format!(
-            "{setting} is {most} and others use {used}; capture needs one, and a snapshot one more"
+            "{setting} is {most} and others use {used}; capture needs one that is free, and a \
+             snapshot one more"
         );
         let finding = Finding::new(Lack, what).remedy(set(format!("{setting} = {}", used + 2)));
         match most.saturating_sub(used) {
@@ -103,9 +104,9 @@ pub(crate) fn namesakes(
     ))?;
     let finding = |slot: &str| {
         let what = format!(
-            "the slot {slot} is of another system of this name. If that was this one, whose state \
-             directory is lost, the changes that wait there are a gap that only a snapshot closes, \
-             and the slot keeps WAL until it is dropped"
+            "the slot {slot} is of another system of this name. It may be left from this system, \
+             if its state directory is lost. Then the changes that wait in the slot are a gap \
+             that only a snapshot closes. The slot keeps WAL until it is dropped"
         );
         Finding::new(Warning, what).remedy(format!(
             "SELECT pg_drop_replication_slot('{slot}'); DROP PUBLICATION IF EXISTS {slot}; \

@@ -79,12 +79,14 @@ pub(crate) fn install(installation: &Installation, options: &Install) -> Result<
         && can_go_on(installation, previous)?
     {
         if !options.snapshot {
-            tracing::warn!("the slot is sound, so capture goes on where it was");
+            tracing::warn!("the replication slot is sound, so capture goes on where it was");
             survey.mend(sql)?;
             installed.position = previous.to_vec();
             return Ok(installed);
         }
-        tracing::info!("the old slot is dropped, and the snapshot follows what was captured of it");
+        tracing::info!(
+            "the old slot is dropped; the snapshot comes after the changes already captured from it"
+        );
     }
 
     if let Some(before) = &before {
@@ -189,7 +191,11 @@ fn inherit_names(
 }
 
 fn vanished() -> Fault {
-    Fault::new(FaultKind::Transient, "the new slot or publication is gone already; try again")
+    Fault::new(
+        FaultKind::Transient,
+        "the new replication slot or publication was dropped while capture was starting; try \
+         again",
+    )
 }
 
 /// Whether the server shows no gap. One that only the stream can show is not seen here.

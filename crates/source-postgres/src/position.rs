@@ -164,7 +164,8 @@ fn body(position: &[u8]) -> Result<&[u8], Fault> {
 }
 
 fn foreign() -> Fault {
-    let message = "the journal's position is not one of PostgreSQL; check `source` and `state_dir`";
+    let message = "the journal's position is not one of PostgreSQL, or is damaged; check `source` \
+         and `state_dir`";
     Fault::new(FaultKind::Failed, message)
 }
 

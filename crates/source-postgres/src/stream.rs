@@ -147,7 +147,7 @@ fn stream_fault(error: Error) -> Fault {
         // The server fails on that change however often it is asked.
         Some("22P05" | "22021") => gap(format_args!(
             "a change holds text that PostgreSQL cannot convert to UTF-8 ({error}), which must be \
-             corrected in its table; capture cannot pass it"
+             corrected in its table; capture cannot get past that change"
         )),
         _ => fault(error),
     }

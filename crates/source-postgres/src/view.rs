@@ -108,7 +108,10 @@ impl PostgresView {
         let is_sound =
             |then: &&CatalogTable| now.get(&then.oid).is_some_and(|now| reads_alike(then, now));
         if !is_locked || !part.iter().all(is_sound) {
-            let message = format!("{} was locked, truncated or altered", layout.table);
+            let message = format!(
+                "{} was locked, truncated or altered while the source's tables were being read",
+                layout.table
+            );
             return Err(Fault::new(FaultKind::Transient, message));
         }
         let entries: Vec<_> = part.iter().copied().cloned().collect();

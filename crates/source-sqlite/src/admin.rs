@@ -205,8 +205,8 @@ impl Admin for SqliteAdmin {
                 None => {
                     if !objects::drop_capture(db, names)?.is_empty() {
                         tracing::warn!(
-                            "the old log does not follow on from the journal, so it is dropped, with \
-                             any changes and checkpoints that it holds"
+                            "the old log table does not follow on from the journal, so it is \
+                             dropped, with any changes and checkpoints that it holds"
                         );
                     }
                     SqlitePosition::start(&objects::create(db, names, &self.journal_id())?)

@@ -91,7 +91,9 @@ pub(crate) fn run(
     let after = Survey::take(db, setup)?;
     after.refuse_lacks()?;
     after.exclusions.refuse_doubt().map_err(|hold| {
-        Error::Failed(format!("nothing was changed, or after the migration {hold}"))
+        Error::Failed(format!(
+            "nothing was changed, since the migration would stop capture: {hold}"
+        ))
     })?;
     align::settle(db, &after)?;
     let mut migrated = Migrated { statements: statements.len(), ..Migrated::default() };
@@ -152,7 +154,9 @@ impl Runner<'_> {
             .map(name)
             .find(is_ours)
         {
-            return Err(Error::Failed(format!("{name:?} is tjnl's own, so leave it out")));
+            return Err(Error::Failed(format!(
+                "{name:?} is tjnl's own, so leave it out of the migration"
+            )));
         }
         let words: Vec<_> = sql::tokens(statement).take(8).collect();
         let Some(first) = words.first() else { return Ok(()) };
@@ -160,7 +164,9 @@ impl Runner<'_> {
             "BEGIN" => self.in_own_transaction = true,
             "COMMIT" | "END" => self.in_own_transaction = false,
             "ROLLBACK" if !words.iter().any(|word| word.is("TO")) => {
-                return Err(Error::Failed("it rolls back".into()));
+                return Err(Error::Failed(
+                    "it rolls back, and a migration may roll back only to a savepoint".into(),
+                ));
             }
             "PRAGMA" => self.pragma(statement, &words[1..])?,
             "CREATE" | "ROLLBACK" => {

@@ -249,7 +249,8 @@ pub(crate) fn free_application(db: &Connection, names: &Names) -> Result<()> {
         TriggerEdits::dropping(&orphans()?).apply(db)?;
         write.commit()?;
         tracing::warn!(
-            "a table of tjnl's was dropped, so its triggers are removed: writes can go on"
+            "a table of tjnl's was dropped, so tjnl has removed its triggers, and the \
+             application's writes can go on"
         );
     }
     Ok(())

@@ -95,7 +95,8 @@ pub(crate) fn check_readable(db: &Connection, table: &Table) -> Result<()> {
     };
     let message = format!(
         "tjnl's own SQLite cannot read table {:?} for a snapshot ({}); leave the table out of the \
-         snapshot, or list the column in exclude_columns; {} withdraws a request",
+         snapshot, or list the column in exclude_columns; {} withdraws a snapshot that has been \
+         requested",
         table.name(),
         printable(&cause),
         Remedy::RestartWithoutSnapshot

@@ -236,8 +236,10 @@ impl<'a> Survey<'a> {
             return Some(Drift::Blinding("had its capture triggers dropped or changed".into()));
         }
         if let Some(trigger) = self.overtakers(entry).find(|t| self.may_silence_ours(t)) {
-            let cause =
-                format!("has a new trigger, {:?}, that can keep ours from running", trigger.name);
+            let cause = format!(
+                "has a new trigger, {:?}, that can keep tjnl's triggers from running",
+                trigger.name
+            );
             return Some(Drift::Blinding(cause));
         }
         let wanted = self.wanted_on(name);

@@ -80,7 +80,8 @@ impl Client {
         if self.connection.one(&sql)?.optional(0)? == Some("1") {
             return Ok(());
         }
-        let text = "another applier has a transaction open in this database of the target";
+        let text = "another applier has a transaction open in this database of the target, and \
+             only one may write at a time";
         Err(Fault::new(FaultKind::Transient, text))
     }
 

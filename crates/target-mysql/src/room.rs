@@ -249,7 +249,12 @@ fn reshape(client: &mut Client, reshaping: &Reshaping<'_>) -> Result<(), WriteEr
 }
 
 fn read(client: &mut Client, name: &TableName) -> Result<StoredTable, Fault> {
-    let gone = || Fault::new(FaultKind::Transient, format!("table {name} has just been dropped"));
+    let gone = || {
+        Fault::new(
+            FaultKind::Transient,
+            format!("table {name} has just been dropped in the target"),
+        )
+    };
     StoredTable::read(client, name)?.ok_or_else(gone)
 }
 

@@ -120,7 +120,7 @@ impl Write<'_> {
             return Err(WriteError::Missing { row });
         }
         if found.has_others {
-            let why = "several rows have what the target takes for one key".to_owned();
+            let why = "several rows have keys that the target treats as equal".to_owned();
             return Err(WriteError::Rejected { row: None, why });
         }
         Ok(())

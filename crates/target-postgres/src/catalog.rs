@@ -96,8 +96,8 @@ impl StoredTable {
             "p" => quoted_name.clone(),
             _ => {
                 let message = format!(
-                    "{name} in the target is a view or another object that is no table; rename it, \
-                     or have the copy kept in another schema"
+                    "{name} in the target is a view or another object that is not a table; rename \
+                     it, or have the copy kept in another schema"
                 );
                 return Err(Fault::new(FaultKind::Failed, message));
             }

@@ -130,7 +130,8 @@ impl Session for PostgresSession {
         self.client.run(&sql).map(drop).map_err(|error| match error.code() {
             Some(LOCK_NOT_AVAILABLE) => Fault::new(
                 FaultKind::Transient,
-                "another applier has a transaction open in this schema of the target",
+                "another applier has a transaction open in this schema of the target, and only \
+                 one may write at a time",
             ),
             _ => fault(error),
         })

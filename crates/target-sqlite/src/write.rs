@@ -219,7 +219,9 @@ impl<'a> Write<'a> {
             wanted.entry(print).or_default().push(row);
         }
         let Some(rowid) = self.shape.rowid() else {
-            let why = "its columns hide its rowid, and it has no key".to_owned();
+            let why = "it has no key, and its columns named rowid, _rowid_ and oid hide SQLite's \
+                 own row id"
+                .to_owned();
             return Err(WriteError::Rejected { row: None, why });
         };
         let found = self.find_rowids(rowid, &mut wanted).map_err(refusal)?;

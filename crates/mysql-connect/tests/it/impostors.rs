@@ -89,8 +89,8 @@ fn garbage_is_refused_without_a_panic() {
     };
     for (packets, words) in [
         (&[&b""[..]][..], "no count of columns"),
-        (&[b"\0\xfc"], "a cut outcome"),
-        (&[b"\xff"], "a cut error"),
+        (&[b"\0\xfc"], "an incomplete OK packet"),
+        (&[b"\xff"], "an incomplete error packet"),
         (&[b"\x01", b"a", b"b"], "too many columns"),
         (&[b"\x01", b"a", EOF, b"\x05abc"], "does not fit its columns"),
         (&[b"\x01", b"a", EOF, b"\x01a\xfb"], "does not fit its columns"),

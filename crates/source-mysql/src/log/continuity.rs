@@ -196,9 +196,10 @@ fn by_gtids(
             Some(group) if group == *last => {
                 let is_mariadb = sql.server().flavor == Flavor::MariaDb;
                 return match is_mariadb && has_strays(site, naming, &moved, log.cursor.spot())? {
-                    true => {
-                        Err(wrong("and it has transactions of its own from before capture's place"))
-                    }
+                    true => Err(wrong(
+                        "and it has transactions of its own from before the last one that \
+                         capture read",
+                    )),
                     false => Ok(moved),
                 };
             }

@@ -67,7 +67,9 @@ impl<T> Maps<T> {
             Some((_, index)) => Ok(index.map(|index| &mut self.known[index].1)),
             // The server ends some statements with an event that has no table and no rows.
             None if rows.images.is_empty() => Ok(None),
-            None => Err(gap("the binary log has rows that no table map describes")),
+            None => Err(gap(
+                "the binary log has rows with no table map event to say what table they are in",
+            )),
         }
     }
 

@@ -23,7 +23,10 @@ pub(crate) fn connect_to(site: &Site, server: &str) -> Result<Connection, Fault>
     let mut connection = site.connect()?;
     match identity(&mut connection)? == server {
         true => Ok(connection),
-        false => Err(Fault::new(FaultKind::Transient, "another server has begun to answer")),
+        false => Err(Fault::new(
+            FaultKind::Transient,
+            "another server has begun to answer at the source's address, as after a failover",
+        )),
     }
 }
 
@@ -99,6 +102,7 @@ fn gtids(sql: &mut Connection, on_mariadb: &str) -> Result<Gtids, Fault> {
 }
 
 fn parse(text: &str) -> Result<Gtids, Fault> {
-    text.parse()
-        .map_err(|error| Fault::new(FaultKind::Failed, format!("the server's GTIDs: {error}")))
+    text.parse().map_err(|error| {
+        Fault::new(FaultKind::Failed, format!("the server's GTIDs cannot be read: {error}"))
+    })
 }

@@ -134,7 +134,11 @@ impl Flow {
         for Emptied { table, report } in ledger.follow((site, naming), terms, statement)? {
             sink.change(self.open.key, &table, Change::Truncate)?;
             self.open.effects.has_changes = true;
-            report.iter().for_each(|report| tracing::info!("{report}; its name is truncated"));
+            report.iter().for_each(|report| {
+                tracing::info!(
+                    "{report}; a truncate is sent under its name, so that readers drop its rows"
+                )
+            });
             self.open.reports.extend(report);
         }
         if !matches!(statement, Statement::Truncate(_)) {

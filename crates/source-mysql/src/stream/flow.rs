@@ -59,8 +59,8 @@ impl Flow {
         let progress = &mut position.progress;
         if progress.place.server != last_server {
             tracing::warn!(
-                "another server answers, and has all that capture has read, so capture goes on there. Only a \
-                 comparison can prove that the two held the same rows"
+                "another server answers, and has all that capture has read, so capture goes on \
+                 there. Only a comparison can prove that the two servers held the same rows"
             );
         }
         if let Some(lack) = findings.iter().find(|finding| finding.severity == Severity::Lack) {

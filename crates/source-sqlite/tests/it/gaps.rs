@@ -71,7 +71,7 @@ fn a_new_trigger_that_can_silence_ours_is_a_gap_with_nothing_in_the_log() {
             ));
             rig.app.try_run(WRITE);
             assert_eq!(rig.admin.lag(&rig.position()).unwrap().pending_changes, Some(0));
-            rig.assert_gap("can keep ours from running");
+            rig.assert_gap("can keep tjnl's triggers from running");
         });
     }
 }

@@ -162,7 +162,7 @@ fn a_stored_note_of_the_first_version_is_finished_and_a_later_one_is_refused() {
         rig.apply();
         let note = include_str!("../fixtures/note-1.json");
         rig.execute(&format!("INSERT INTO tjnl_remodeling VALUES ('', 't', 2, '{note}')"));
-        assert!(rig.try_apply().unwrap_err().to_string().contains("a newer program"));
+        assert!(rig.try_apply().unwrap_err().to_string().contains("a newer tjnl"));
         rig.execute("UPDATE tjnl_remodeling SET format_version = 1");
         rig.apply();
         assert_eq!(rig.definition("t"), "id bigint; n smallint; PRIMARY id");

@@ -138,5 +138,5 @@ fn the_tables_of_version_1_are_read_and_gone_on_with_and_a_newer_version_is_refu
     assert_eq!(rig.rows("t"), "1 b");
 
     rig.execute("UPDATE tjnl_position SET format_version = 2");
-    rig.stops("newer program");
+    rig.stops("newer tjnl");
 }
