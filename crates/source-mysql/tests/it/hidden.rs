@@ -2,7 +2,7 @@
 
 use tjnl_model::rules::{Mask, MaskRule};
 use tjnl_model::scope::{Definition, Scope};
-use tjnl_testkit::mysql::Kind;
+use tjnl_testkit::mysql::{Kind, Server};
 
 use crate::support::{System, assert_has, on_both};
 
@@ -13,8 +13,12 @@ fn excluding(patterns: &[&str]) -> Scope {
 }
 
 fn started(kind: Kind, scope: Scope) -> System {
-    let mut system = System::new(
-        kind,
+    started_on(Server::shared(kind), scope)
+}
+
+fn started_on(server: &Server, scope: Scope) -> System {
+    let mut system = System::on(
+        server,
         &format!("CREATE TABLE users {COLUMNS}; INSERT INTO users VALUES (1, 'a', 'secret')"),
     );
     system.set_scope(scope);
@@ -105,13 +109,15 @@ fn a_swap_of_names_that_was_not_read_holds_capture_until_the_rule_is_written_ane
     let unlogged = format!("SET sql_log_bin = 0; {SWAP}");
     let chain = "ALTER TABLE users RENAME COLUMN pin TO name, RENAME COLUMN name TO other";
     on_both(|kind| {
+        // A statement that cannot be read may name any table, so every system on its server sends all anew.
+        let server = Server::start(kind, &[]);
         for (statement, is_in_gap, rows) in [
             (SWAP, true, "t users; r users(1,a)"),
             (chain, true, "t users; r users(1,a)"),
             (unlogged.as_str(), false, "t users; r users(1,a)"),
             (unreadable.as_str(), false, "t users; r users(1,a,Null)"),
         ] {
-            let mut system = started(kind, excluding(&["users.pin"]));
+            let mut system = started_on(&server, excluding(&["users.pin"]));
             system.sql(statement);
             if is_in_gap {
                 system.restart();
