@@ -20,7 +20,9 @@ pub enum Error {
         problem: &'static str,
     },
     /// A later release wrote the input.
-    #[error("a {what} has format version {version}, which is newer than this program; upgrade it")]
+    #[error(
+        "a {what} has format version {version}, which is newer than this program; upgrade the program"
+    )]
     Newer {
         /// What was being read.
         what: &'static str,

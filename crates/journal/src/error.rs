@@ -20,7 +20,9 @@ pub(crate) enum Error {
     Foreign,
     #[error("the journal's catalog is missing or is not the one its entries need")]
     Catalog,
-    #[error("the journal has format version {0}, which is newer than this program; upgrade it")]
+    #[error(
+        "the journal has format version {0}, which is newer than this program; upgrade the program"
+    )]
     Newer(u8),
     #[error("the journal holds a malformed {0}; restore it from a backup")]
     Malformed(&'static str),

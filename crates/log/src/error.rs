@@ -52,7 +52,9 @@ pub enum Error {
         position: u64,
     },
     /// A later release wrote this file.
-    #[error("{file:?} has format version {version}, which is newer than this program; upgrade it")]
+    #[error(
+        "{file:?} has format version {version}, which is newer than this program; upgrade the program"
+    )]
     Newer {
         /// The file.
         file: PathBuf,

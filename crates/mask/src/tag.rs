@@ -53,7 +53,7 @@ impl Tag {
         serde_json::from_slice(table.tag()).ok().filter(is_sound).ok_or_else(|| {
             let text = format!(
                 "the journal says how {table} was masked in a form that is newer than this program; \
-                 upgrade it"
+                 upgrade the program"
             );
             Fault::new(FaultKind::Failed, text)
         })

@@ -65,7 +65,7 @@ impl Failure {
                 Error::new(ErrorKind::Failed, error).with_remedies(remedies)
             }
             Self::Format(text) => {
-                Error::new(ErrorKind::Failed, format!("the format of {path:?} is wrong: {text}"))
+                Error::new(ErrorKind::Failed, format!("{path:?} cannot be read: {text}"))
             }
             Self::Queue(error) => error,
         }

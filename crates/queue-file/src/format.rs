@@ -35,7 +35,9 @@ pub(crate) fn decode<T: DeserializeOwned + Default>(bytes: &[u8]) -> Result<T> {
         [VERSION | CHAIN_VERSION, json @ ..] => {
             serde_json::from_slice(json).map_err(|error| error.to_string())
         }
-        [version, ..] => Err(format!("version {version} is newer than this program; upgrade it")),
+        [version, ..] => {
+            Err(format!("version {version} is newer than this program; upgrade the program"))
+        }
     }
     .map_err(Failure::Format)
 }

@@ -42,7 +42,7 @@ fn unseal<'a>(sealed: &'a [u8], tables: &Tables) -> Result<Option<&'a [u8]>> {
         Some((version, _)) => {
             let text = format!(
                 "a row of {} has format version {version}, which is newer than this program; \
-                 upgrade it",
+                 upgrade the program",
                 tables.staged
             );
             Err(Error::new(ErrorKind::Failed, text).into())

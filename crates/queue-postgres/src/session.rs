@@ -91,7 +91,7 @@ impl Server {
             Some(version) if version > FORMAT_VERSION => {
                 let text = format!(
                     "the queue store {} has format version {version}, which is newer than this \
-                     program; upgrade it",
+                     program; upgrade the program",
                     self.target
                 );
                 Err(Error::new(ErrorKind::Failed, text).into())

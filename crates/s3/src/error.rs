@@ -49,7 +49,9 @@ pub(crate) enum Error {
     TooLarge(String),
     #[error("a publisher was used before it was aimed, or before a batch was begun")]
     NotBegun,
-    #[error("the interrupted batch was prepared by a later version of this program; upgrade it")]
+    #[error(
+        "the interrupted batch was prepared by a later version of this program; upgrade the program"
+    )]
     Version,
 }
 

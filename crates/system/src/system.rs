@@ -230,7 +230,7 @@ fn check_owner(config: &Config, host: &Host) -> Result<(), Fault> {
     match text.strip_suffix('\n').and_then(|line| line.split_once(' ')) {
         Some((version, _)) if version.parse().is_ok_and(|version: u32| version > VERSION) => {
             Err(failed(format!(
-                "{file:?} gives format version {version}, which is newer than this program; upgrade it"
+                "{file:?} gives format version {version}, which is newer than this program; upgrade the program"
             )))
         }
         Some((_, owner)) if owner.parse().is_ok_and(|owner: SystemName| owner != config.system) => {

@@ -245,7 +245,7 @@ impl Manifest {
                 serde_json::from_str(json).map_err(|error| bad(error.to_string()))
             }
             Versioned { format_version } => Err(bad(format!(
-                "it has format version {format_version}, which this program cannot read; upgrade it"
+                "it has format version {format_version}, which this program cannot read; upgrade the program"
             ))),
         }
     }
