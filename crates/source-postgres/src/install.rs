@@ -217,6 +217,7 @@ pub(crate) fn remove(sql: &mut dyn Sql, installation: &Installation) -> Result<V
 
 /// Drops the slot and the publication, and says which there were.
 fn stop_publishing(sql: &mut dyn Sql, installation: &Installation) -> Result<Vec<String>, Fault> {
+    objects::refuse_newer(sql, installation)?;
     let name = &installation.name;
     let mut removed = Vec::new();
     // In whichever database it is: `source` may have moved on to a restored copy.

@@ -155,3 +155,68 @@ pub(crate) fn request(
     let marker = literal(&serde_json::json!({ "snapshot": request }).to_string());
     sql.row(&format!("SELECT {}.emit({marker})", installation.name))?.parse(0)
 }
+
+#[cfg(test)]
+mod tests {
+    use tjnl_model::scope::Scope;
+
+    use super::*;
+    use crate::catalog::Catalog;
+
+    /// As a server wrote them. They wait in the WAL across an upgrade, so these lines never change.
+    const STORED_2: &str = include_str!("markers_2.fixture");
+
+    #[test]
+    fn each_marker_of_version_2_is_read() {
+        let parse = |line: &str| Marker::parse(line.as_bytes()).expect(line);
+        let markers: Vec<_> = STORED_2.lines().map(parse).collect();
+        let Ok(
+            [
+                Marker::Checkpoint(ours, Some(description)),
+                Marker::Checkpoint(theirs, Some(_)),
+                Marker::Born(16398, born),
+                Marker::Accept((), Some(_)),
+                Marker::Unlogged(16398),
+                Marker::Snapshot(request),
+            ],
+        ) = <[_; 6]>::try_from(markers)
+        else {
+            panic!("a marker was read as another");
+        };
+        assert_eq!(
+            (&*ours.name, ours.id.as_deref(), ours.may_wait),
+            ("DAYEND", Some("monday"), true)
+        );
+        assert_eq!((&*theirs.name, theirs.id, theirs.may_wait), ("APP", None, false));
+        assert_eq!(request.tables, ["t"]);
+        assert_eq!(request.only_queue.as_deref(), Some("QUE01"));
+        assert_eq!(
+            (&*born.name, born.attached_by, born.key_made_by),
+            ("p2", Xid(737), Some(Xid(737)))
+        );
+
+        let catalog = Catalog::new(description, &Scope::everything());
+        assert_eq!(catalog.heading.publication, Some(70_622_147_248_859));
+        assert_eq!(catalog.heading.triggers, Some(2190));
+        let [p, t] = &catalog.tables[..] else { panic!("{catalog:?}") };
+        assert_eq!((&*p.name, &*p.partitions[0].name), ("p", "p1"));
+        let columns: Vec<_> =
+            t.columns.iter().map(|it| (it.number, &*it.name, it.is_streamed)).collect();
+        assert_eq!(columns, [(1, "id", true), (2, "m", true)]);
+        assert_eq!(t.types[0].labels["ok"], (Xid(727), 16392));
+    }
+
+    #[test]
+    fn a_signature_of_version_2_holds_for_its_own_transaction() {
+        let key =
+            Key("71d8eb81-01bd-4436-939c-a5b0d57df42c6209aec6-e8b7-4903-a23a-a8ebe9dd5c34".into());
+        let signature =
+            hex::decode("a6397638049adcbd6871e4dcd2215947602e52a7a23f7c76eeeae3aad0d37fb6");
+        let content = [&signature.unwrap()[..], br#"{"unlogged" : 16398}"#].concat();
+        let opened = Envelope::open("slot", b"slot.v2", &content, true);
+        let Some(Ok(Envelope::Signed { signature, body })) = opened else {
+            panic!("it is not signed")
+        };
+        assert_eq!([740, 741].map(|xid| key.has_signed(signature, Xid(xid), body)), [true, false]);
+    }
+}

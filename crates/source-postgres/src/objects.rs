@@ -7,6 +7,10 @@ use tjnl_model::{Fault, FaultKind};
 use crate::installation::{Installation, Sql, code};
 use crate::sql::{self, OUR_SCHEMAS, SHARED_COMMENT};
 
+/// The schema's comment is these words, its version, a comma, and the digest of its statements.
+const COMMENT_START: &str = "tjnl keeps this schema. Version ";
+const VERSION: u64 = 2;
+
 /// Keeps two of our processes from making or dropping the same objects at once. The key is "tjnl".
 const TAKE_TURN: &str = "SELECT pg_advisory_xact_lock(1953132140, 1)";
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
@@ -65,7 +69,7 @@ pub(crate) fn renew(sql: &mut dyn Sql, installation: &Installation) -> Result<()
     let (objects, triggers) =
         (sql::objects(installation), has_triggers.then(|| sql::triggers(installation)));
     let digest = digest(&SHA256, [&objects, triggers.as_deref().unwrap_or("")].concat().as_bytes());
-    let comment = format!("tjnl keeps this schema. Version 2, {}.", hex::encode(digest));
+    let comment = format!("{COMMENT_START}{VERSION}, {}.", hex::encode(digest));
     let is_current = |state: &State| {
         state.is_whole && state.comment == comment && (state.triggers == 3 || !has_triggers)
     };
@@ -120,6 +124,30 @@ pub(crate) fn remove(sql: &mut dyn Sql, installation: &Installation) -> Result<V
     Ok(vec![format!("schema {name}{triggers}")])
 }
 
+/// Fails if a newer release keeps the schema. Its slot and its publication are then not ours to drop.
+pub(crate) fn refuse_newer(sql: &mut dyn Sql, installation: &Installation) -> Result<(), Fault> {
+    let name = &installation.name;
+    let row =
+        sql.row(&format!("SELECT obj_description(to_regnamespace('{name}'), 'pg_namespace')"))?;
+    check_version(name, row.text(0))
+}
+
+fn check_version(schema: &str, comment: &str) -> Result<(), Fault> {
+    let digits = comment
+        .strip_prefix(COMMENT_START)
+        .and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next());
+    match digits.and_then(|digits| digits.parse::<u64>().ok()) {
+        Some(version) if version > VERSION => Err(Fault::new(
+            FaultKind::Failed,
+            format!(
+                "the schema {schema} has version {version}, which is newer than this program; \
+                 upgrade the program"
+            ),
+        )),
+        _ => Ok(()),
+    }
+}
+
 /// What `init` says of event triggers, and of the function for checkpoints.
 pub(crate) fn notes(sql: &mut dyn Sql, installation: &Installation) -> Result<Vec<Finding>, Fault> {
     let row = sql.row(&format!(
@@ -152,7 +180,8 @@ struct State {
 }
 
 impl State {
-    /// `None` if there is no such schema. Fails if it is a stranger's, whose code we would be running.
+    /// `None` if there is no such schema. Fails if it is a stranger's, whose code we would be running,
+    /// or a newer release's.
     fn read(sql: &mut dyn Sql, installation: &Installation) -> Result<Option<Self>, Fault> {
         let name = &installation.name;
         let rows = sql.rows(&format!(
@@ -176,6 +205,7 @@ impl State {
             );
             return Err(Fault::new(FaultKind::Failed, message));
         }
+        check_version(name, row.text(0))?;
         Ok(Some(Self {
             comment: row.text(0).to_owned(),
             is_own: row.flag(1),

@@ -1,4 +1,4 @@
-//! Systems as version 1 of the position left them.
+//! Systems as earlier releases left them, and as later ones may.
 
 use tjnl_model::admin::Admin;
 use tjnl_model::{Checkpoint, FaultKind};
@@ -100,4 +100,39 @@ fn a_change_that_the_backlog_shows_has_its_table_sent_anew() {
         system.sql(&format!("INSERT INTO t VALUES (2); {change}"));
         assert_eq!(system.run(), ["c t(2)", expected]);
     }
+}
+
+#[test]
+fn a_checkpoint_that_the_schema_of_version_2_wrote_is_delivered() {
+    let mut system = System::started("CREATE TABLE t (id int PRIMARY KEY)");
+    system.run();
+    let name = system.slot();
+    system.sql(&include_str!("../fixtures/objects-2.sql").replace("@name@", &name));
+    system.sql(&format!("COMMENT ON SCHEMA {name} IS 'tjnl keeps this schema. Version 2, 00.'"));
+    system.sql("INSERT INTO t VALUES (1)");
+    system.sql(&format!("SELECT {name}.checkpoint('OLD')"));
+    assert_eq!(system.run(), ["c t(1)", "checkpoint OLD"]);
+    system.sql("SELECT tjnl.checkpoint('RENEWED')");
+    assert_eq!(system.run(), ["checkpoint RENEWED"]);
+}
+
+#[test]
+fn a_newer_schema_is_refused_and_nothing_is_dropped_or_rewritten() {
+    let mut system = System::started("CREATE TABLE t (id int PRIMARY KEY)");
+    system.run();
+    system.sql("INSERT INTO t VALUES (1)");
+    let (name, newer) = (system.slot(), "tjnl keeps this schema. Version 3, 00.");
+    system.sql(&format!("COMMENT ON SCHEMA {name} IS '{newer}'"));
+    for fault in [
+        system.try_run().unwrap_err(),
+        system.admin.checkpoint(&Checkpoint::new("NEW", None).unwrap()).unwrap_err(),
+        system.admin.detach().unwrap_err(),
+    ] {
+        assert_has(fault, "has version 3, which is newer than this program; upgrade the program");
+    }
+    let comment = format!("SELECT obj_description('{name}'::regnamespace, 'pg_namespace')");
+    assert_eq!(system.sql(&comment), newer);
+
+    system.sql(&format!("COMMENT ON SCHEMA {name} IS NULL"));
+    assert_eq!(system.run(), ["c t(1)"]);
 }
