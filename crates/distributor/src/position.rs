@@ -123,6 +123,11 @@ impl SenderPosition {
         Ok(parse().ok_or(Error::Position)?)
     }
 
+    /// Whether these bytes start with a version that only a later release can [read](Self::parse).
+    pub fn is_newer(bytes: &[u8]) -> bool {
+        bytes.first().is_some_and(|&version| version > EXTENDED_VERSION)
+    }
+
     /// The stored form.
     pub fn to_bytes(&self) -> Vec<u8> {
         let length = u16::try_from(self.journal.len()).expect("a journal's position is short");
@@ -162,6 +167,16 @@ mod tests {
         assert_eq!((position.journal(), position.to_bytes()), (&b"j"[..], stored));
         let conditions = position.part_sent.unwrap().selection.unwrap().conditions();
         assert_eq!(conditions[0].values[0], Literal::Number("7".into()));
+    }
+
+    #[test]
+    fn the_policy_of_a_part_sent_transaction_is_read() {
+        let json = r#"{"transaction_id":5,"records":9,"options":{"definition":[["*"],[],["*"],"stop"],"update":"update","omit_invalid":true,"pack":true,"max_message_bytes":32768}}"#;
+        let stored = [b"\x01\x01\0j", json.as_bytes()].concat();
+        let position = SenderPosition::parse(&stored).unwrap();
+        assert_eq!(position.to_bytes(), stored);
+        let policy = position.part_sent.unwrap().options.definition.on_table_change;
+        assert_eq!(policy, tjnl_model::OnTableChange::Stop);
     }
 
     #[test]

@@ -12,7 +12,7 @@ use tjnl_journal::Journal;
 use tjnl_model::{Fault, FaultKind, Remedy};
 use tjnl_queue::{Name, Producer};
 
-use crate::faults::{of_fs, unless_lasting};
+use crate::faults::{failed, of_fs, unless_lasting};
 use crate::system::System;
 
 impl System {
@@ -70,7 +70,16 @@ impl System {
         if !self.was_removed(queue)? {
             return Ok(None);
         }
-        let note = self.host.fs.read(&self.removal_note(queue)).map_err(of_fs)?;
+        let path = self.removal_note(queue);
+        let note = self.host.fs.read(&path).map_err(of_fs)?;
+        if SenderPosition::is_newer(&note) {
+            return Err(failed(format!(
+                "{path:?} is newer than this program, or damaged; upgrade this program, or remove \
+                 the file to have queue {queue} start with a gap"
+            )));
+        }
+        // The note is empty if the queue had no position, and may be torn if an earlier release wrote
+        // it. The journal's copy of the position then serves, with a gap.
         Ok(SenderPosition::parse(&note).ok())
     }
 
@@ -116,7 +125,10 @@ impl System {
             let (fs, note) = (&self.host.fs, self.removal_note(queue));
             let whole = position.map(|at| between_transactions(&journal, &at).to_bytes());
             fs.create_dirs(parent_dir(&note), Access::Private).map_err(of_fs)?;
-            fs.write(&note, &whole.unwrap_or_default(), Access::Private).map_err(of_fs)?;
+            // A note that was torn in place could seem to be of a newer version.
+            let draft = note.with_extension("new");
+            fs.write(&draft, &whole.unwrap_or_default(), Access::Private).map_err(of_fs)?;
+            fs.rename(&draft, &note).map_err(of_fs)?;
             fs.sync_dir(parent_dir(&note)).map_err(of_fs)?;
         }
         Ok(result)

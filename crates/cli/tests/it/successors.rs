@@ -61,6 +61,24 @@ fn a_removed_position_is_kept_exactly_though_a_crash_left_the_journals_copy_behi
 }
 
 #[test]
+fn a_removed_position_of_a_newer_version_is_refused_and_a_torn_one_is_a_gap() {
+    for torn in [&b""[..], b"\x01", b"\0\0\0\0"] {
+        let site = fed([1]);
+        site.ok("tjnl run --once");
+        site.ok("tjnl extract QUE01 -f a.jsonl");
+        site.ok("tjnl queue delete QUE01");
+        let note = ".tjnl/removed/QUE01";
+        site.write(note, "\x03later");
+        site.feed(&insert(2)).exits(1).says("upgrade this program");
+        site.run("tjnl run --once").exits(1).says("upgrade this program");
+        assert_eq!(site.read(note), "\x03later");
+
+        site.write(note, torn);
+        site.ok("tjnl run --once").says("starts with a gap");
+    }
+}
+
+#[test]
 fn a_restored_journal_takes_no_feed_though_the_queue_that_knew_has_been_deleted() {
     let site = fed([1]);
     site.copy(".tjnl/journal", "backup");
