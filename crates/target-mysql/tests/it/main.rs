@@ -5,5 +5,6 @@ mod contract;
 mod crashes;
 mod foreign_keys;
 mod rig;
+mod stored;
 mod tables;
 mod values;

@@ -3,5 +3,6 @@
 mod adopted;
 mod contract;
 mod fixture;
+mod stored;
 mod tables;
 mod values;

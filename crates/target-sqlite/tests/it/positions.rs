@@ -140,3 +140,19 @@ fn the_tables_of_version_1_are_read_and_gone_on_with_and_a_newer_version_is_refu
     rig.execute("UPDATE tjnl_position SET format_version = 2");
     rig.stops("newer tjnl");
 }
+
+#[test]
+fn a_stored_open_intent_is_done_again_only_if_the_copy_lacks_its_batch() {
+    for (copy, rows) in [(include_str!("../fixtures/copy-1.sql"), "1 a"), ("", "1 again")] {
+        let mut rig = Rig::new();
+        let id = rig.queue.queues.queue("Q").unwrap().id.to_string();
+        let own = |stored: &str| stored.replace("0123456789ABCDEF0123456789ABCDEF", &id);
+        rig.execute(&own(copy));
+        rig.send(&table("t", "id* bigint, v text"), "c 1 again");
+        rig.queue.checkpoint("DAYEND", Some("monday"));
+        let state = own(include_str!("../fixtures/intent-2.json"));
+        rig.queue.queues.consumer("Q").unwrap().acknowledge(1, state.as_bytes()).unwrap();
+        rig.apply();
+        assert_eq!((rig.rows("t").as_str(), rig.queue.depth()), (rows, 0));
+    }
+}
