@@ -125,3 +125,24 @@ impl fmt::Display for SourceKey {
         self.on_update.iter().try_for_each(|action| write!(f, " ON UPDATE {action}"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tjnl_model::{Column, ColumnType};
+
+    use super::*;
+
+    #[test]
+    fn the_keys_in_a_stored_layout_are_read() {
+        let stored = r#"mysql bigint(cascades [{"columns":["in\u0076oice"],"on_delete":"CASCADE","on_update":null,"parent":"in\u0076oices","parent_columns":["id"]},{"columns":["a","b"],"on_delete":null,"on_update":"SET NULL","parent":"p","parent_columns":["x","y"]}])"#;
+        let column = Column::new("invoice", ColumnType::BigInt).source_type(stored);
+        let keys = keys_of(&Table::new(None, "lines", vec![column]).unwrap()).unwrap();
+        assert_eq!(
+            keys.iter().map(SourceKey::to_string).collect::<Vec<_>>(),
+            [
+                "FOREIGN KEY (invoice) REFERENCES invoices (id) ON DELETE CASCADE",
+                "FOREIGN KEY (a, b) REFERENCES p (x, y) ON UPDATE SET NULL",
+            ]
+        );
+    }
+}

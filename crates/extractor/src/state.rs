@@ -318,4 +318,13 @@ mod tests {
         assert!(State::parse(&stored(1 << 62)).is_ok());
         assert!(matches!(State::parse(&stored(u64::MAX)), Err(Error::State)));
     }
+
+    #[test]
+    fn the_members_that_version_2_may_leave_out_are_read() {
+        let stored = include_str!("state_2.fixture").trim_end();
+        let mut state = State::parse(stored.as_bytes()).unwrap();
+        assert_eq!((state.delivered_to, state.last_kind.as_deref()), (Some(2), Some("database")));
+        assert_eq!(state.last_totals(), ["t.amount"]);
+        assert_eq!(String::from_utf8(state.encode()).unwrap(), stored);
+    }
 }

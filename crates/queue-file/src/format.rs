@@ -217,4 +217,15 @@ mod tests {
             assert_eq!(encode(&head).and_then(|bytes| decode::<Head>(&bytes)).is_ok(), is_read);
         }
     }
+
+    #[test]
+    fn the_retention_in_a_stored_definition_is_read() {
+        let json = r#"{"queues":{"Q":{"name":"Q","id":7,"kind":{"local":{"persistent":true}},"attributes":{"max_messages":null,"max_bytes":null,"put_paused":false,"get_paused":false,"transmit_paused":false,"retain":{"secs":90,"nanos":0},"retain_bytes":4096}}},"addresses":{},"notes":{},"deleted":[]}"#;
+        let Ok(catalog) = decode::<Catalog>(&[b"\x01", json.as_bytes()].concat()) else {
+            panic!("it is not read")
+        };
+        let attributes = catalog.queues.values().next().unwrap().attributes;
+        assert_eq!(attributes.retain, Some(std::time::Duration::from_secs(90)));
+        assert_eq!(attributes.retain_bytes, Some(4096));
+    }
 }

@@ -324,3 +324,19 @@ pub(crate) fn store(inbox: &mut Inbox, mark: &impl Serialize) -> Result<()> {
     inbox.set_mark(serde_json::to_vec(mark).map_err(|error| Error::new(ErrorKind::Failed, error))?);
     inbox.flush()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_mark_is_read_whole() {
+        let stored = r#"{"seq":7,"time":"2026-01-31T23:59:00.250000000","last_hole":3,"audited":"2026-01-31T23:58:00.000000000"}"#;
+        let mark: Mark = serde_json::from_str(stored).unwrap();
+        assert_eq!(
+            (mark.seq, mark.last_hole, &*mark.audited),
+            (7, 3, "2026-01-31T23:58:00.000000000")
+        );
+        assert_eq!(serde_json::to_string(&mark).unwrap(), stored);
+    }
+}

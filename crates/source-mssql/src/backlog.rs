@@ -249,3 +249,31 @@ fn deletions(statements: &[Statement]) -> Vec<(i64, String)> {
     conditions.extend(small.iter().map(|(&layout, (ids, _))| (layout, read::all_of(ids))));
     conditions
 }
+
+#[cfg(test)]
+mod tests {
+    use tiberius::ColumnData;
+    use tiberius::time::{Date, DateTime2, Time};
+
+    use super::*;
+    use crate::layout::tests::layout;
+
+    #[test]
+    fn a_stored_report_is_read_with_each_of_its_flags() {
+        let midnight = DateTime2::new(Date::new(739_646), Time::new(0, 7));
+        for (detail, flags) in [
+            ("100", [true, false, false]),
+            ("010", [false, true, false]),
+            ("001", [false, false, true]),
+        ] {
+            let mut cells = Vec::from([1, 2, 9, 3, 5, 0, 0].map(|it| ColumnData::I64(Some(it))));
+            cells.push(ColumnData::DateTime2(Some(midnight)));
+            cells.extend(["it was renamed", detail].map(|it| ColumnData::String(Some(it.into()))));
+            let statement = Statement::parse(&Row(cells)).unwrap();
+            assert!(statement.kind == Kind::Report);
+            let change = statement.table_change(&layout("t", &[("id", "int", 0)])).unwrap();
+            assert_eq!(change.what, "it was renamed");
+            assert_eq!([change.resent, change.changes_missed, change.by_policy], flags);
+        }
+    }
+}

@@ -283,4 +283,13 @@ pub(crate) mod tests {
             assert_eq!(field.unwrap().column_type().to_string(), expected);
         }
     }
+
+    #[test]
+    fn a_stored_layout_of_format_2_is_read_with_its_ids() {
+        let stored = r#"{"schema":"dbo","name":"t","fields":[{"name":"id","declared":"int","storage":"integer","key":true,"id":1},{"name":"price","declared":"money","storage":{"decimal":{"scale":4}},"key":false,"id":3}],"as_dbo":false,"identity":"581577110 2026-01-31 23:59:00.250"}"#;
+        let layout: Layout = serde_json::from_str(stored).unwrap();
+        assert_eq!(layout.identity.as_deref(), Some("581577110 2026-01-31 23:59:00.250"));
+        assert_eq!(layout.fields.iter().map(|it| it.id).collect::<Vec<_>>(), [Some(1), Some(3)]);
+        assert_eq!(serde_json::to_string(&layout).unwrap(), stored);
+    }
 }

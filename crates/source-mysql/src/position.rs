@@ -299,6 +299,14 @@ mod tests {
         assert_eq!(position.stale_tables()[0].what, "it uses MyISAM");
     }
 
+    /// A member that is not understood takes its default, and would then be missing when it is written.
+    #[test]
+    fn the_members_that_version_1_may_leave_out_are_read() {
+        let stored = include_str!("position_1_optional.fixture");
+        let position = Position::decode(stored.as_bytes()).unwrap();
+        assert_eq!(String::from_utf8(position.encode()).unwrap(), stored);
+    }
+
     #[test]
     fn another_kind_of_position_is_refused_by_name() {
         let newer = [b"mysql\x02", &STORED_1[6..]].concat();

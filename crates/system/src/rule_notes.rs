@@ -100,4 +100,12 @@ mod tests {
         assert_eq!(serde_json::to_string(&notes).unwrap(), stored);
         assert_eq!(RuleNotes::parse(stored.replace(":1,", ":2,").as_bytes()), None);
     }
+
+    #[test]
+    fn the_owed_and_the_missed_tables_of_version_1_are_read() {
+        let stored = r#"{"version":1,"awaited":[["Q",null,"t"],["Q","s","u"]],"owed":[["Q",null,"t"]],"missed":[["Q","s","u"]],"barred":[],"is_accepted":false}"#;
+        let notes = RuleNotes::parse(stored.as_bytes()).unwrap();
+        assert_eq!(notes.needed(), notes.awaited);
+        assert_eq!(serde_json::to_string(&notes).unwrap(), stored);
+    }
 }

@@ -268,3 +268,18 @@ pub(crate) fn option_value(value: Value<'_>) -> serde_json::Value {
 pub(crate) fn beside(file: &Path) -> PathBuf {
     file.with_added_extension("manifest.json")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_members_that_version_1_may_leave_out_are_read() {
+        let stored = include_str!("manifest_1.fixture");
+        let manifest = Manifest::parse("manifest.json".as_ref(), stored.as_bytes()).unwrap();
+        assert!(manifest.summary.after_gap);
+        assert!(manifest.original_sha256.as_ref().unwrap().starts_with("4355a46b"));
+        assert_eq!(manifest.format_option("delimiter").unwrap(), ";");
+        assert_eq!(String::from_utf8(manifest.to_json()).unwrap(), stored);
+    }
+}

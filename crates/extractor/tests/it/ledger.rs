@@ -120,3 +120,17 @@ fn a_directory_from_before_ledgers_gets_one_and_is_missed_if_it_is_gone() {
     assert_eq!(extract(&rig, &out()), Ok(8));
     assert_eq!(rig.names(&ledger(&rig)), ["1.8.41.1"]);
 }
+
+#[test]
+fn the_stored_ledger_of_files_with_names_of_their_own_is_read() {
+    let mut rig = Rig::in_memory();
+    let ledger = format!("/out/.Q.{:032x}.published", rig.queues.queue("Q").unwrap().id.0);
+    rig.fs.create_dirs(&Path::new(&ledger).join("1.7.40.1"), Access::Umask).unwrap();
+    send(&mut rig, 2);
+    let file = Target::File("/out/day.jnl".into());
+    assert!(extract(&rig, &file).unwrap_err().contains("older copy"));
+
+    rig.restore(br#"{"version":2,"batches":7,"records":40,"continues":false,"passed":[]}"#);
+    assert_eq!(extract(&rig, &file), Ok(8));
+    assert_eq!(rig.names(&ledger), ["1.8.42.1"]);
+}

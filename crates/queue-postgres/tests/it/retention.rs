@@ -51,6 +51,15 @@ fn the_first_version_of_the_rows_is_read_and_a_damaged_one_stops_no_consumer() {
 }
 
 #[test]
+fn the_first_version_of_a_queues_retention_is_read() {
+    let (queues, mut dba) = set_up(Cluster::shared());
+    dba.batch_execute(include_str!("../fixtures/retention-1.sql")).unwrap();
+    let attributes = queues.queue("q").unwrap().attributes;
+    assert_eq!(attributes.retain, Some(Duration::from_secs(90)));
+    assert_eq!(attributes.retain_bytes, Some(4096));
+}
+
+#[test]
 fn a_store_without_the_columns_for_retention_serves_a_role_that_may_not_add_them() {
     let cluster = Cluster::shared();
     let database = cluster.create_database();

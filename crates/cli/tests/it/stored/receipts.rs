@@ -1,6 +1,7 @@
 //! The stored forms of receipts, of a period's running totals, and of the hooks that are owed.
 
 use serde_json::{Value, json};
+use tjnl_extractor::Manifest;
 
 use super::make::HERE;
 use crate::harness::Site;
@@ -35,6 +36,15 @@ pub(super) fn make(site: &Site) {
 }
 
 pub(super) fn check(site: &Site) {
+    for batch in ["1.jsonl", "2.jsonl"] {
+        site.ok(&format!("tjnl verify {batch} --rows"));
+        let name = format!("{batch}.manifest.json");
+        let stored = site.read(&name);
+        let manifest = Manifest::parse(name.as_ref(), stored.as_bytes()).unwrap();
+        assert_eq!(String::from_utf8(manifest.to_json()).unwrap(), stored);
+    }
+    site.ok("tjnl verify . --until DAY --id mon --rows");
+
     let listed = site.ok("tjnl batches Q --json").json();
     let facts = |it: &Value| json!([it["batch"], it["checkpoint_id"], it["retained"]]);
     let facts: Vec<_> = listed.iter().map(facts).collect();
