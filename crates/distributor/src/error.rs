@@ -35,8 +35,9 @@ pub(crate) enum Error {
     Name { table: String, name: String, problem: String },
     #[error(
         "the value of {column:?} in record {place} of transaction {transaction} {cause} in its item, \
-         {item}, and the queue is strict; change the column in `widths`, or the `code_set`, or set \
-         strict = false to give up the value and mark it damaged. Nothing is lost meanwhile"
+         {item}, and the queue is strict; {}, or set strict = false to give up the value and mark it \
+         damaged. Nothing is lost meanwhile",
+        way_to_fit(*.cause)
     )]
     Strict { column: String, item: ItemType, transaction: u64, place: u64, cause: Cause },
     #[error(
@@ -53,6 +54,16 @@ pub(crate) enum Error {
     AheadOfCapture(Table),
     #[error(transparent)]
     Layout(tjnl_codec::Error),
+}
+
+fn way_to_fit(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Character(_) => "change the `code_set`, or the column in `widths`",
+        Cause::Unconvertible => {
+            "change the column in `widths` (a float such as 0.1 + 0.2 needs 17 decimal places)"
+        }
+        _ => "change the column in `widths`",
+    }
 }
 
 impl Error {

@@ -1,9 +1,10 @@
 //! The layouts that a queue has been asked for, and those that one batch uses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tjnl_codec::fixed::{LayoutSet, Place};
 use tjnl_codec::{Layout, LayoutId, Run};
+use tjnl_model::printable;
 
 use crate::error::{Error, Failure};
 use crate::messages::Messages;
@@ -73,6 +74,21 @@ impl Layouts {
 impl Used {
     pub(crate) fn add_layout(&mut self, layout: &Layout) {
         self.layouts.insert(layout.id(), layout.clone());
+    }
+
+    /// A fixed record does not name its layout, so a program that was compiled for one would misread the other.
+    pub(crate) fn warn_of_altered_tables(&self, batch: u64) {
+        let mut seen = BTreeSet::new();
+        let fixed = self.layouts.values().filter(|layout| layout.form().is_some());
+        let mut names = fixed.map(|it| (it.origin(), it.table().schema(), it.table().name()));
+        if let Some((.., table)) = names.find(|name| !seen.insert(*name)) {
+            tracing::warn!(
+                "batch {batch} has records of {} in more than one fixed layout, since its columns or \
+                 widths have changed. A program that was compiled for one of them cannot read all of \
+                 this batch",
+                printable(table)
+            );
+        }
     }
 
     /// Starts a run wherever a reader could not tell the record's set or place from the one before.

@@ -168,7 +168,7 @@ impl<'a> Guard<'a> {
         if let Some(pattern) = after(MASK) {
             format!(
                 "the one that {pattern:?} in mask matched before a rename. Give its new name the same \
-                 mask beside that one, or take that one out to let the values through"
+                 mask beside that one, or take that one out to let through every column that it matches"
             )
         } else if let Some(pattern) = after(ROWS) {
             format!(
@@ -188,7 +188,7 @@ impl<'a> Guard<'a> {
         } else {
             format!(
                 "the one that {text:?} in exclude_columns matched before a rename. Add a pattern for its \
-                 new name beside that one, or take that one out to let the values through"
+                 new name beside that one, or take that one out to let through every column that it matches"
             )
         }
     }

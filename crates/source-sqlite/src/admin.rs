@@ -387,8 +387,8 @@ fn boundaries(db: &Connection) -> Result<Finding> {
         let message = "rollback-journal mode: neighbouring commits are merged into one \
                        transaction, and marked so; an application needs a busy timeout, and even \
                        then a transaction that reads before it writes can, rarely, fail with \
-                       `database is locked`; in WAL mode each commit is one transaction, and \
-                       tjnl's reads keep no writer waiting";
+                       `database is locked`. In WAL mode each commit is one transaction, and \
+                       tjnl's reads keep no writer waiting. To change to that mode, run";
         Finding::new(Severity::Note, message).remedy("PRAGMA journal_mode = WAL;")
     })
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rusqlite::Connection;
 use tjnl_model::admin::{Finding, Severity};
 use tjnl_model::scope::{Scope, is_literal};
-use tjnl_model::{Fault, Guard, Outline, Treatment};
+use tjnl_model::{Fault, Guard, Outline, Treatment, printable};
 
 use crate::error::Result;
 use crate::notes::{self, Kind, note};
@@ -27,6 +27,14 @@ struct Exclusion {
     pattern: String,
 }
 
+/// A column that some queue would get, though it is or may be an excluded one.
+#[derive(Debug)]
+struct Exposure {
+    suspect: Exclusion,
+    /// The column that it may have taken its values from, if one still has that name.
+    namesake: Option<Exclusion>,
+}
+
 /// The excluded columns of a schema.
 #[derive(Debug, Default)]
 pub(crate) struct Exclusions {
@@ -37,8 +45,7 @@ pub(crate) struct Exclusions {
     witnesses: Vec<String>,
     /// A finding for each pattern that has never matched.
     unmatched: Vec<Finding>,
-    /// A column that some queue would get, though it is or may be an excluded one.
-    exposed: Option<Exclusion>,
+    exposed: Option<Exposure>,
     /// Whether the database holds just this.
     pub(crate) is_stored: bool,
 }
@@ -90,7 +97,7 @@ impl Exclusions {
                 if let Treatment::Exposed(pattern) =
                     scope.treatment((None, table, column), &patterns)
                 {
-                    this.exposed = Some(exclusion(pattern));
+                    this.exposed = Some(Exposure { suspect: exclusion(pattern), namesake: None });
                 }
                 this.exclusions.extend(patterns.into_iter().map(exclusion));
             }
@@ -109,9 +116,13 @@ impl Exclusions {
         let successors = lost.iter().map(|it| (*it, this.successors(it, &earlier, &new)));
         let ousted = lost.iter().map(|it| (*it, it.ousted(&earlier, &new)));
         let copies = earlier.exclusions.iter().map(|it| (it, it.copies(&earlier, &new)));
-        let doubt = successors.chain(ousted).chain(copies).find_map(|(exclusion, suspects)| {
-            this.unsettled(scope, &earlier, &exclusion.pattern, &suspects)
+        let doubts = successors.chain(ousted).chain(copies).filter_map(|(exclusion, suspects)| {
+            let suspect = this.unsettled(scope, &earlier, &exclusion.pattern, &suspects)?;
+            let namesake = this.exclusions.binary_search(exclusion).ok().map(|_| exclusion.clone());
+            Some(Exposure { suspect, namesake })
         });
+        // A hidden column that has gone is the likelier one to have been renamed.
+        let doubt = doubts.min_by_key(|doubt| doubt.namesake.is_some());
         this.exposed = this.exposed.take().or(doubt);
         this.is_stored = this.exclusions == earlier.exclusions
             && this.matched == earlier.matched
@@ -144,15 +155,15 @@ impl Exclusions {
 
     /// What the operator should know. A lack holds capture.
     pub(crate) fn findings(&self) -> Vec<Finding> {
-        let exposed = self.exposed.iter().map(Exclusion::exposure);
+        let exposed = self.exposed.iter().map(Exposure::hold);
         let exposed = exposed.map(|fault| Finding::new(Severity::Lack, fault.to_string()));
         exposed.chain(self.unmatched.iter().cloned()).collect()
     }
 
     /// Fails with a hold if a value that is meant to be excluded might be captured.
     pub(crate) fn refuse_doubt(&self) -> Result<()> {
-        if let Some(exclusion) = &self.exposed {
-            return Err(exclusion.exposure().into());
+        if let Some(exposure) = &self.exposed {
+            return Err(exposure.hold().into());
         }
         match self.unmatched.iter().find(|finding| finding.severity == Severity::Lack) {
             Some(Finding { message, remedy, .. }) => {
@@ -276,9 +287,20 @@ impl Exclusion {
         }
         found
     }
+}
 
-    fn exposure(&self) -> Fault {
-        Fault::exposure((None, &self.table, &self.column), &self.pattern)
+impl Exposure {
+    fn hold(&self) -> Fault {
+        let Exclusion { table, column, pattern } = &self.suspect;
+        let hold = Fault::exposure((None, table, column), pattern);
+        let Some(namesake) = &self.namesake else { return hold };
+        Fault::hold(format_args!(
+            "{}. Note that the rule still matches the column {:?} of {}. If {column:?} has other \
+             values than that, keep the rule, and change its letter case",
+            hold.why_held().unwrap_or_default(),
+            namesake.column,
+            printable(&namesake.table)
+        ))
     }
 }
 

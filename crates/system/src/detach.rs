@@ -11,7 +11,13 @@ impl System {
     /// says what that was. With `force` it does so even if what waits cannot be captured. The journal and
     /// the queues are kept.
     pub fn detach(&self, mut force: bool) -> Result<Vec<String>, Fault> {
-        let never = || usage("this system has no journal, so capture was never started from here");
+        let never = || {
+            usage(format!(
+                "{:?} has no journal, so capture was never started from here; use the state \
+                 directory that it was started with",
+                self.config.state_dir
+            ))
+        };
         let journal = self.journal()?.ok_or_else(never)?;
         let Some(mut admin) = self.admin(&journal)? else { return Ok(Vec::new()) };
         if started(journal.status()?.source_position.as_deref()).is_ok()

@@ -27,7 +27,7 @@ pub(crate) struct Migrate {
     /// SQL statements in UTF-8, or - for standard input
     #[arg(required_unless_present = "command", conflicts_with = "command")]
     file: Option<PathBuf>,
-    /// A migration tool to run, with its arguments, such as: python manage.py migrate
+    /// A migration tool to run, after --, such as: -- python manage.py migrate
     #[arg(last = true)]
     command: Vec<OsString>,
 }
@@ -62,7 +62,11 @@ impl Migrate {
         };
 
         let Migrated { statements, altered, reloaded, dropped, .. } = migrated;
-        let mut text = format!("ran {ran}, with no gap");
+        let failure = status.filter(|status| !status.success());
+        let mut text = match failure {
+            None => format!("ran {ran}, with no gap"),
+            Some(_) => format!("{ran} failed, and capture has no gap"),
+        };
         for (tables, what) in [
             (
                 &altered,
@@ -80,7 +84,7 @@ impl Migrate {
             "dropped": dropped,
         });
         global.output().result(&text, &result)?;
-        if let Some(status) = status.filter(|status| !status.success()) {
+        if let Some(status) = failure {
             bail!("{ran} failed ({status}); what it did change is captured");
         }
         Ok(Done::Ok)

@@ -4,10 +4,12 @@
 //! So each has the meaning and the checks of its key. The text is never stored.
 
 use std::env::{self, VarError};
-use std::path::Path;
+use std::io;
+use std::path::{self, Path, PathBuf};
 
+use tjnl_extractor::History;
 use tjnl_model::Fault;
-use tjnl_system::{Config, SystemName};
+use tjnl_system::{Config, System, SystemName};
 
 use super::file::parse;
 use super::note::Note;
@@ -57,6 +59,32 @@ pub(crate) fn warn_of_unused_variables(file: &Path) {
             tracing::warn!("{name} is set and has no effect, since {file:?} is the configuration");
         }
     }
+}
+
+/// A variable that has gone missing must not send batches, by its default, where their reader does not look.
+pub(crate) fn refuse_changed_defaults(system: &System) -> Result<(), Fault> {
+    let Some(extraction) = system.config().extractions.first() else { return Ok(()) };
+    let queue = extraction.queue.as_str();
+    if !system.has_started()? || !system.queues().list()?.iter().any(|name| name == queue) {
+        return Ok(());
+    }
+    let history = History::parse(&system.queues().status(queue)?.consumer_state)?;
+    let Some(last) = history.last_batch else { return Ok(()) };
+    let numbered = format!("{queue}-{:010}.", history.batches);
+    let name = last.file_name().and_then(|name| name.to_str());
+    let Some(extension) = name.and_then(|name| name.strip_prefix(&numbered)) else { return Ok(()) };
+    let is_in_dir = |dir: io::Result<PathBuf>| dir.is_ok_and(|dir| last.parent() == Some(&dir));
+    let is_in_default_dir =
+        is_in_dir(path::absolute(&extraction.dir)) || is_in_dir(extraction.dir.canonicalize());
+    for (name, is_as_before) in [(DIR, is_in_default_dir), (FORMAT, extension == "jsonl")] {
+        if !is_as_before && variable(name)?.is_none() {
+            return Err(usage(format!(
+                "{name} is not set, and its default would not follow on from the last batch, {last:?}; \
+                 set {name} as it was, or to the new value that you want"
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn lines(source: &str, name: Option<&SystemName>) -> Result<Lines, Fault> {

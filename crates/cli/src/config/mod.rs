@@ -23,7 +23,7 @@ use tjnl_system::{Config, SystemName};
 use crate::exit::usage;
 use crate::global::Global;
 
-pub(crate) use environment::warn_of_unused_variables;
+pub(crate) use environment::{refuse_changed_defaults, warn_of_unused_variables};
 pub(crate) use file::parse;
 pub(crate) use note::Note;
 pub(crate) use sources::{Cascades, is_mysql, locate_source};

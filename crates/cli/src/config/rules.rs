@@ -69,6 +69,13 @@ fn key(written: &Spanned<Value>, text: &Text) -> Result<MaskKey, Fault> {
     let Value::String(key) = written.get_ref() else {
         return Err(text.error(written.span(), "mask_key must be in quotes"));
     };
+    let is_name =
+        |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if key.strip_prefix('$').is_some_and(is_name) {
+        let problem = "mask_key looks like the name of a variable, which anybody could guess; to \
+                       use that variable's value, put its name in braces, as in \"${MASK_KEY}\"";
+        return Err(text.error(written.span(), problem));
+    }
     let written = &Spanned::new(written.span(), key.clone());
     let key = text
         .expand(written)

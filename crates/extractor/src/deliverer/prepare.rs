@@ -98,6 +98,7 @@ impl Deliverer {
         self.totals.check(&tables)?;
         lineage.unmatched_totals = self.totals.unmatched(&tables);
         tally.warn_of_odd_values(summary.batch);
+        used.warn_of_altered_tables(summary.batch);
         let counted = Counted::new(summary, &lineage.totals, &tally.tables);
         let first_batch = summary.checkpoint.as_ref().map(|name| self.state.period_start(name));
         lineage.period = first_batch.map(|first| self.state.running.period(first, &counted));

@@ -181,6 +181,28 @@ fn a_new_column_of_its_name_does_not_pass_for_it() {
 }
 
 #[test]
+fn a_hold_names_the_rule_whose_column_has_gone() {
+    let mut rig = users_with("users.password");
+    rig.scope(Scope::new([excluding(&["users.password", "users.z"])]));
+    rig.entries();
+    rig.tool(&rebuild("users", "other, password, name", "z, password, name")).unwrap_err();
+    rig.assert_held("may be the one that \"users.z\"");
+}
+
+#[test]
+fn a_hold_for_a_rule_that_still_matches_can_be_ended_without_giving_that_up() {
+    let mut rig = users_with("users.password");
+    rig.tool(&rebuild("users", "more, password, name, z", "0, password, name, z")).unwrap_err();
+    rig.assert_held("still matches the column \"password\" of users");
+    rig.scope(Scope::new([excluding(&["users.PASSWORD"])]));
+    let mut entries = rig.entries();
+    rig.admin.snapshot(&Default::default()).unwrap();
+    entries.extend(rig.entries());
+    let all = entries.concat();
+    assert!(all.contains("r users(1,0,'ann',0)") && !all.contains("hush"), "{entries:?}");
+}
+
+#[test]
 fn a_rebuild_that_only_adds_or_moves_a_column_passes() {
     for (columns, values) in [
         ("password, name, z, more", "password, name, z, 0"),

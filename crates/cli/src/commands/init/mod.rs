@@ -90,7 +90,11 @@ impl Init {
                 if system.config().extractions.is_empty()
                     && system.config().applications.is_empty() =>
             {
-                format!("`tjnl run --once`, then `tjnl extract {} -f FILE.jsonl`", first.queue)
+                let extension = if first.options.fixed.is_some() { "jnl" } else { "jsonl" };
+                format!(
+                    "`tjnl run --once`, then `tjnl extract {} -f FILE.{extension}`",
+                    first.queue
+                )
             }
             _ => "`tjnl run`".to_owned(),
         };

@@ -79,8 +79,13 @@ impl Run {
                 config::warn_of_unused_variables(file);
                 note.record()?;
             }
-            None if self.init => make_state_dir(config)?,
-            _ => {}
+            Some(_) => {}
+            None => {
+                config::refuse_changed_defaults(&system)?;
+                if self.init {
+                    make_state_dir(config)?;
+                }
+            }
         }
         if self.init {
             let init = InitOptions::default().snapshot(!self.no_snapshot).mend(self.mend);

@@ -38,6 +38,23 @@ fn a_format_alone_makes_files_on_the_volume_that_has_the_state() {
 }
 
 #[test]
+fn a_variable_that_goes_missing_diverts_no_batch() {
+    let shop = Shop::sqlite();
+    let container = Container::of(&shop.url()).with("TJNL_DIR", "files").with("TJNL_FORMAT", "csv");
+    container.ok(START);
+    shop.sql("INSERT INTO t VALUES (2)");
+    let container = container.with("TJNL_DIR", "");
+    container.run(START).exits(2).says("TJNL_DIR is not set");
+    let container = container.with("TJNL_DIR", "files").with("TJNL_FORMAT", "");
+    container.run(START).exits(2).says("TJNL_FORMAT is not set");
+
+    let container = container.with("TJNL_FORMAT", "jsonl");
+    container.ok(START);
+    assert_eq!(container.changes("files"), ["c2"]);
+    container.with("TJNL_FORMAT", "").ok(START);
+}
+
+#[test]
 fn a_plain_init_gives_a_copy_the_rows_that_exist() {
     let shop = Shop::sqlite();
     let container = Container::of(&shop.url()).with("TJNL_TO", "sqlite:copy.db");

@@ -147,7 +147,7 @@ fn layouts_that_look_alike_need_the_manifest_or_a_choice() {
             + &inserts([("t", json!({"id": 1, column: 2}))])
     };
     let site = distributed("layout = \"fixed\"", &(under("old") + &under("new")));
-    site.ok("tjnl extract Q -f b.jnl");
+    site.ok("tjnl extract Q -f b.jnl").says("records of t in more than one fixed layout");
     let expected = [json!({"id": 1, "old": 2}), json!({"id": 1, "new": 2})];
     assert_eq!(after(&site.ok("tjnl cat b.jnl").json()), expected);
 

@@ -15,6 +15,7 @@ fn a_rule_that_cannot_be_read_names_its_line() {
         ("mask = { v = 'hash' }", "needs a key"),
         ("mask_key = ''", "too short"),
         ("mask_key = 'hunter2'", "too short"),
+        ("mask_key = '$ANALYTICS_MASK_KEY'", "put its name in braces"),
         ("columns = { t = [] }", "lists nothing"),
         ("rows = { t = {} }", "is empty"),
         ("rows = { t = { n = [] } }", "no row would pass"),
