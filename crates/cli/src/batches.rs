@@ -16,7 +16,10 @@ pub(crate) fn print_listed(output: Output, listed: Listed) -> Result<(), Fault> 
         Listed::Batch(batch) => print(output, &batch),
         Listed::Moved(batch, path) => {
             let text = match &path {
-                Some(path) => format!("{}: published earlier, and no longer there", shown(path)),
+                Some(path) => format!(
+                    "{}: published earlier, and no longer there with a manifest",
+                    shown(path)
+                ),
                 None => format!("batch {batch}: published earlier, and not in this directory"),
             };
             output.result(&text, &json!({"path": path, "batch": batch, "moved": true}))

@@ -44,6 +44,16 @@ pub enum FeedError {
     )]
     #[non_exhaustive]
     Copy { input: String, lines: u64 },
+    /// The id is new, but the file was fed without one, and still starts with what was fed.
+    #[error(
+        "{input} starts with the {} fed of it without an id, so nothing of it is fed. Add {skip} to \
+         feed only what follows that part, or {skip_none} if all of it is new",
+        count(*.lines),
+        skip = Remedy::SkipLines { lines: *.lines },
+        skip_none = Remedy::SkipLines { lines: 0 }
+    )]
+    #[non_exhaustive]
+    FedWithoutId { input: String, lines: u64 },
     /// The lines to skip are not the fed part of an input that this one may be.
     #[error(
         "{skip} does not fit {input}, so nothing of it is fed. Give it only as the error that \
@@ -98,6 +108,7 @@ impl From<FeedError> for Fault {
             FeedError::Different { lines, .. } | FeedError::Copy { lines, .. } => {
                 vec![Remedy::NewInputId, Remedy::SkipLines { lines }]
             }
+            FeedError::FedWithoutId { lines, .. } => vec![Remedy::SkipLines { lines }],
             FeedError::TooOld { .. } => vec![Remedy::NewInputId],
             _ => Vec::new(),
         };

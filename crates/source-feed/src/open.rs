@@ -36,8 +36,8 @@ impl FeedOptions {
         Self { id: Some(id.to_owned()), ..self }
     }
 
-    /// Goes on after [`FeedError::Different`] or [`FeedError::Copy`], on the caller's word that the
-    /// input's first `lines`, as many as the error gave, are those that were fed.
+    /// Goes on after [`FeedError::Different`], [`FeedError::Copy`] or [`FeedError::FedWithoutId`], on the
+    /// caller's word that the input's first `lines`, as many as the error gave, are those that were fed.
     #[must_use]
     pub fn skip(self, lines: u64) -> Self {
         Self { skip: Some(lines), ..self }
@@ -129,7 +129,8 @@ impl FeedOptions {
             (Some((identity, earliest)), skip) => {
                 let horizon = position.horizon;
                 let is_old = horizon > 0 && earliest.is_none_or(|time| time <= horizon);
-                let candidate = Candidate { name: &name, identity, is_old, skip };
+                let without_id = whereabouts.map(|(identity, _)| identity);
+                let candidate = Candidate { name: &name, identity, without_id, is_old, skip };
                 Some(candidate.recognise(&mut input, &mut position)?)
             }
             (None, Some(lines)) => return Err(FeedError::Skip { input: name, lines }.into()),

@@ -36,6 +36,8 @@ pub(crate) struct Start {
 pub(crate) struct Candidate<'a> {
     pub(crate) name: &'a str,
     pub(crate) identity: Identity,
+    /// What it would be known by if it had no id.
+    pub(crate) without_id: Option<Identity>,
     /// Whether it is as old as a file that has been forgotten.
     pub(crate) is_old: bool,
     /// How many of its lines the user says were fed.
@@ -53,9 +55,15 @@ impl Candidate<'_> {
         let by_inode = inputs.iter().rposition(|fed| fed.identity.inode == identity.inode);
         let known: Vec<_> =
             by_name.into_iter().chain(by_inode.filter(|_| !identity.is_id())).collect();
-        let prefixes = self.prefixes(input, inputs, &known);
-        let prefixes =
-            prefixes.map_err(|error| FeedError::Io { input: self.name.to_owned(), error })?;
+        let unreadable = |error| FeedError::Io { input: self.name.to_owned(), error };
+        if identity.is_id()
+            && known.is_empty()
+            && self.skip.is_none()
+            && let Some(lines) = self.fed_without_id(input, inputs).map_err(unreadable)?
+        {
+            return Err(FeedError::FedWithoutId { input: self.name.to_owned(), lines });
+        }
+        let prefixes = self.prefixes(input, inputs, &known).map_err(unreadable)?;
         let lines_of = |index: &usize| inputs[*index].lines;
         let own =
             known.iter().copied().filter(|index| prefixes.contains(index)).max_by_key(lines_of);
@@ -87,6 +95,17 @@ impl Candidate<'_> {
         }
         let fed = own.map_or_else(Fed::default, |index| inputs[index].clone());
         Ok(Start { fed: Fed { identity, ..fed }, slot: own, is_vouched_for: false })
+    }
+
+    /// How many lines of this very file were fed with no id, if it still starts with those.
+    fn fed_without_id(&self, input: &mut Input, inputs: &[Fed]) -> io::Result<Option<u64>> {
+        let Some(file) = self.without_id else { return Ok(None) };
+        let is_this_file = |index: &usize| {
+            let Fed { identity, lines, .. } = &inputs[*index];
+            *lines > 0 && identity.inode == file.inode
+        };
+        let found = compare(input, inputs, (0..inputs.len()).filter(is_this_file).collect())?;
+        Ok(found.into_iter().map(|index| inputs[index].lines).max())
     }
 
     /// The inputs whose fed part this one starts with.

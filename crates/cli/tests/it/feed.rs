@@ -157,6 +157,20 @@ fn a_file_that_was_respaced_as_it_was_mended_doubles_nothing() {
 }
 
 #[test]
+fn a_file_that_is_given_an_id_after_it_was_fed_doubles_nothing() {
+    for (skip, expected) in [(1, &[1, 2][..]), (0, &[1, 1, 2])] {
+        let site = site();
+        site.write("log", insert(None, 1));
+        site.ok("tjnl feed log");
+        site.write("log", insert(None, 1) + &insert(None, 2));
+        site.run("tjnl feed log --id day1").exits(1).says("--skip 1").says("--skip 0");
+        site.ok(&format!("tjnl feed log --id day1 --skip {skip}"));
+        site.ok("tjnl feed log --id day1");
+        assert_eq!(ids(&published(&site).concat()), expected);
+    }
+}
+
+#[test]
 fn a_file_on_standard_input_is_known_by_its_path() {
     let site = site();
     let redirected = || {
