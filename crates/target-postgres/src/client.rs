@@ -50,8 +50,17 @@ pub(crate) enum Planning {
     Keys,
     /// By an index, and joins are as the planner likes, since a trigger may have some.
     Index,
+    /// As the planner likes, but with no join that reads one side again for each row of the other.
+    Once,
     /// As the planner likes.
     Free,
+}
+
+impl Planning {
+    /// For a statement that may need any of a table's rows.
+    pub(crate) fn of_sweep(has_triggers: bool) -> Self {
+        if has_triggers { Self::Free } else { Self::Once }
+    }
 }
 
 /// Whether a statement is parsed and planned once, or for the parameters of each run.
@@ -218,10 +227,11 @@ impl Client {
         if self.planning.replace(planning) == Some(planning) {
             return Ok(());
         }
-        let (scans, joins) = (planning == Planning::Free, planning != Planning::Keys);
+        let scans = matches!(planning, Planning::Once | Planning::Free);
+        let (joins, loops) = (planning != Planning::Keys, planning != Planning::Once);
         let settings = format!(
             "SET enable_seqscan = {scans}; SET enable_hashjoin = {joins};
-             SET enable_mergejoin = {joins}"
+             SET enable_mergejoin = {joins}; SET enable_nestloop = {loops}"
         );
         self.run(&settings).map(drop)
     }

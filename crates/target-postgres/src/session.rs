@@ -92,14 +92,14 @@ impl PostgresSession {
     }
 
     /// Runs a statement that may touch any of a table's rows, and says how many it gave or changed.
-    fn sweep(&mut self, sql: &str) -> Result<usize, WriteError> {
-        self.client.plan_by(Planning::Free).map_err(fault)?;
+    fn sweep(&mut self, sql: &str, planning: Planning) -> Result<usize, WriteError> {
+        self.client.plan_by(planning).map_err(fault)?;
         let answer = self.foreign_keys.attempt(&mut self.client, |client| client.run(sql));
         Ok(answer.map_err(|error| rejection(error, None))?.count)
     }
 
     fn refuse_referred(&mut self, probes: Vec<Probe<'_>>) -> Result<(), WriteError> {
-        self.client.plan_by(Planning::Free).map_err(fault)?;
+        self.client.plan_by(Planning::Once).map_err(fault)?;
         let found = first_in_the_way(probes, |sql| self.client.run(sql)).map_err(fault)?;
         found.map_or(Ok(()), |by| Err(WriteError::Referred { row: None, by }))
     }
@@ -107,7 +107,8 @@ impl PostgresSession {
     /// Fails if this query, which looks for rows that a sweep has missed, finds one.
     fn expect_none(&mut self, sql: &str) -> Result<(), WriteError> {
         let why = "a trigger, a rule or an identity column kept rows from being written".to_owned();
-        if self.sweep(sql)? == 0 { Ok(()) } else { Err(WriteError::Rejected { row: None, why }) }
+        let found = self.sweep(sql, Planning::Once)?;
+        if found == 0 { Ok(()) } else { Err(WriteError::Rejected { row: None, why }) }
     }
 }
 
@@ -205,7 +206,10 @@ impl Session for PostgresSession {
             counts: always(),
         };
         self.refuse_referred(keys.map(probe).collect())?;
-        self.sweep(&format!("DELETE FROM {own_rows}"))?;
+        self.sweep(
+            &format!("DELETE FROM {own_rows}"),
+            Planning::of_sweep(description.has_triggers),
+        )?;
         match description.has_triggers {
             true => self.expect_none(&format!("SELECT FROM {own_rows} LIMIT 1")),
             false => Ok(()),
@@ -236,10 +240,11 @@ impl Session for PostgresSession {
     fn replace_with_staged(&mut self, table: &CopiedTable) -> Result<(), WriteError> {
         let table = self.paired(table)?;
         self.make_stage(&table)?;
-        self.sweep(&format!("ANALYZE {}", staging::name(&table.stored)))?;
+        let planning = Planning::of_sweep(table.stored.description.has_triggers);
+        self.sweep(&format!("ANALYZE {}", staging::name(&table.stored)), planning)?;
         self.refuse_referred(staging::probes(&table))?;
         for statement in staging::replace(&table) {
-            self.sweep(&statement)?;
+            self.sweep(&statement, planning)?;
         }
         self.expect_none(&staging::check(&table))?;
         self.staged.remove(&table.stored.oid);

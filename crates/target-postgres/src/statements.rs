@@ -51,7 +51,11 @@ impl<'a> Given<'a> {
         let stored = list(self.columns, |column| format!("t.{}", column.quoted_name));
         let given = list(self.placed(), |(at, c)| format!("v.c{at}::{}", c.stored.full_type));
         let sieve = sieve.map_or("true".to_owned(), |at| {
-            format!("t.{} IN (SELECT v.c{at} FROM {rows})", self.columns[at].quoted_name)
+            let (name, kind) = (&self.columns[at].quoted_name, self.columns[at].kind.name());
+            match self.is_one_row {
+                true => format!("t.{name} = ${}::{kind}", at + 1),
+                false => format!("t.{name} = ANY (${}::{kind}[])", at + 1),
+            }
         });
         format!(
             r#"WITH wanted AS (
@@ -152,10 +156,24 @@ impl<'a> Given<'a> {
         self.matching(|column| column.source.key)
     }
 
+    /// If the planner takes the table for empty, it would read the whole index, and go through all the given
+    /// rows for each entry. It considers that only if the index's order suits a plain `=`, or if the index has
+    /// all that is needed. So the condition has no plain `=`, and asks for `ctid`.
     fn matching(self, is_compared: impl Fn(&PairedColumn) -> bool) -> String {
-        let equal = |placed: Placed<'_>| format!("t.{} = {}", placed.1.quoted_name, value(placed));
+        let equal = |placed: Placed<'_>| {
+            let (name, value) = (&placed.1.quoted_name, value(placed));
+            // There are no arrays of arrays.
+            match self.is_one_row || placed.1.stored.open_type.ends_with(']') {
+                true => format!("t.{name} = {value}"),
+                false => format!("t.{name} = ANY (ARRAY[{value}])"),
+            }
+        };
         let compared = self.placed().filter(|(_, column)| is_compared(column));
-        compared.map(equal).collect::<Vec<_>>().join(" AND ")
+        let mut tests: Vec<_> = compared.map(equal).collect();
+        if !tests.is_empty() && !self.is_one_row {
+            tests.push("t.ctid <> '(0,0)'".to_owned());
+        }
+        tests.join(" AND ")
     }
 }
 

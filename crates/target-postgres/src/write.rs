@@ -72,9 +72,10 @@ pub(crate) fn write(
 
 impl Write<'_> {
     fn planning(&self) -> Planning {
+        let has_triggers = self.table.stored.description.has_triggers;
         match self.action {
-            Action::Delete if !self.gives_only_key() => Planning::Free,
-            _ if self.table.stored.description.has_triggers => Planning::Index,
+            Action::Delete if !self.gives_only_key() => Planning::of_sweep(has_triggers),
+            _ if has_triggers => Planning::Index,
             _ => Planning::Keys,
         }
     }

@@ -3,6 +3,7 @@
 mod adopted;
 mod contract;
 mod fixture;
+mod plans;
 mod stored;
 mod tables;
 mod values;
