@@ -256,7 +256,10 @@ impl TableWriter {
         };
         let key = self.record.key_of(&(0..values.len()).collect::<Vec<_>>(), values);
         let cause = format!("the change to table {} with {key} {problem}", self.record.source);
-        Err(self.record.stop(cause, "Have the source give whole rows, and"))
+        let remedy = "If capture is already sending the table anew, the copy goes on once that is \
+                      queued. Otherwise have the source give whole rows, as PostgreSQL does under \
+                      REPLICA IDENTITY FULL, and";
+        Err(self.record.stop(cause, remedy))
     }
 
     fn take_in_order(

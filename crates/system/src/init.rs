@@ -75,7 +75,13 @@ impl System {
             self.install(options, || check_targets().and_then(|()| before_install()))?;
         let has_started = |fault: Fault| fault.context("capture has started");
         // Only what has been installed tells the source under another URL.
-        check_targets().map_err(has_started)?;
+        check_targets().map_err(|fault| {
+            has_started(fault).advise(Remedy::Detach, |detach| {
+                format!(
+                    ". Correct the target in the configuration, or undo the start with {detach}"
+                )
+            })
+        })?;
         self.check_rules().map_err(has_started)?;
         if options.snapshot && !options.defer_snapshot {
             let totals = self.capture_at_least(|| self.has_taken_snapshots()).map_err(|fault| {

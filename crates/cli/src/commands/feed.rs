@@ -24,7 +24,7 @@ pub(crate) struct Feed {
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     id: Option<String>,
     /// After a refusal that advises it: take this many lines to be those that were fed before
-    #[arg(long, value_name = "LINES", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "LINES")]
     skip: Option<u64>,
 }
 
