@@ -39,7 +39,7 @@ fn the_demo_makes_a_file_for_each_day_without_the_rolled_back_order() {
     site.ok("tjnl compare QUE01 --config tjnl-demo/tjnl.toml --to sqlite:tjnl-demo/copy.db");
     site.ok("tjnl status --config tjnl-demo/tjnl.toml");
     site.ok("tjnl demo");
-    site.run("tjnl demo tjnl-demo").exits(2).says("in use");
+    site.run("tjnl demo tjnl-demo").exits(2).says("not an empty directory");
 }
 
 #[test]

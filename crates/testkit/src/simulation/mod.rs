@@ -114,4 +114,14 @@ mod tests {
         let counts = replay(&Case::seed(1_798_684_630_468_463), None, false).unwrap();
         assert!(counts.get(counts::Count::Restores) > 0);
     }
+
+    #[test]
+    fn the_sweep_reaches_a_take_back_and_a_draft_where_it_means_to() {
+        let reached = |scenario| {
+            let counts = replay(&Case::swept(scenario, &[]), None, false).unwrap();
+            [counts::Count::TakenBack, counts::Count::Drafts].map(|count| counts.get(count) > 0)
+        };
+        assert_eq!(reached("early"), [true; 2]);
+        assert_eq!(reached("shared"), [false; 2]);
+    }
 }

@@ -12,17 +12,17 @@ use super::machines::JOURNAL_DIR;
 #[derive(Default)]
 pub(super) struct Shortcuts {
     has_cut_journal: bool,
-    has_written_output: bool,
-    has_renamed_output: bool,
+    has_written_batch: bool,
+    has_renamed: bool,
 }
 
 impl Shortcuts {
     pub(super) fn note(&mut self, action: Action, path: &Path) {
-        let is_output = path.as_os_str().as_encoded_bytes().starts_with(b"/out");
+        let is_temporary = path.as_os_str().as_encoded_bytes().ends_with(b"MQDMQD");
         match action {
             Action::Resize if path.starts_with(JOURNAL_DIR) => self.has_cut_journal = true,
-            Action::Write(_) if is_output => self.has_written_output = true,
-            Action::Rename if is_output => self.has_renamed_output = true,
+            Action::Create | Action::Write(_) if is_temporary => self.has_written_batch = true,
+            Action::Rename => self.has_renamed = true,
             _ => {}
         }
     }
@@ -33,7 +33,7 @@ impl Shortcuts {
         match actor {
             Actor::Capture => counts.add(Count::TakenBack, self.has_cut_journal.into()),
             Actor::Extract(_) => {
-                let is_draft = self.has_written_output && !self.has_renamed_output;
+                let is_draft = self.has_written_batch && !self.has_renamed;
                 counts.add(Count::Drafts, is_draft.into());
             }
             _ => {}
