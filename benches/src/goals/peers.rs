@@ -78,9 +78,10 @@ impl Entry {
         let (mut command, read): (_, Reader) = match peer {
             Peer::Raw => (server.recvlogical_raw(&slot, &output), pgoutput::recvlogical),
             Peer::Peek => (server.psql(&peek(&slot, end), &output), pgoutput::binary_copy),
-            Peer::Wal2json => {
-                (server.recvlogical(&slot, &["format-version=2"], &output), json::wal2json)
-            }
+            Peer::Wal2json => (
+                server.recvlogical(&slot, &["format-version=2", "add-tables=public.*"], &output),
+                json::wal2json,
+            ),
             Peer::Debezium => {
                 return debezium.context("it is not compiled")?.drain(bench, workload);
             }
