@@ -64,8 +64,16 @@ pub(crate) fn warn_of_unused_variables(file: &Path) {
 /// A variable that has gone missing must not send batches, by its default, where their reader does not look.
 pub(crate) fn refuse_changed_defaults(system: &System) -> Result<(), Fault> {
     let Some(extraction) = system.config().extractions.first() else { return Ok(()) };
+    if variable(DIR)?.is_some() && variable(FORMAT)?.is_some() || !system.has_started()? {
+        return Ok(());
+    }
     let queue = extraction.queue.as_str();
-    if !system.has_started()? || !system.queues().list()?.iter().any(|name| name == queue) {
+    let queues = system.queues().list().map_err(|error| {
+        Fault::from(error).context(format!(
+            "unless {DIR} and {FORMAT} are both set, a run needs the queue store to start"
+        ))
+    })?;
+    if !queues.iter().any(|name| name == queue) {
         return Ok(());
     }
     let history = History::parse(&system.queues().status(queue)?.consumer_state)?;

@@ -54,6 +54,19 @@ fn a_variable_that_goes_missing_diverts_no_batch() {
     container.with("TJNL_FORMAT", "").ok(START);
 }
 
+#[cfg(feature = "postgres")]
+#[test]
+fn with_both_variables_capture_starts_while_the_queue_store_is_down() {
+    let shop = Shop::sqlite();
+    let container = Container::extracting(&shop);
+    container.ok(START);
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let container =
+        container.with("TJNL_QUEUE_STORE", &format!("postgres://nobody@{closed}/queues"));
+    container.run(START).exits(1).says("unless TJNL_DIR and TJNL_FORMAT are both set");
+    container.with("TJNL_FORMAT", "jsonl").ok("tjnl run --once --only capture");
+}
+
 #[test]
 fn a_plain_init_gives_a_copy_the_rows_that_exist() {
     let shop = Shop::sqlite();
