@@ -160,6 +160,8 @@ fn a_batch_comes_again_while_a_run_extracts() {
     let _run = site.spawn("tjnl run");
     for batch in 1..=3 {
         feed(&site, batch, Some(("DAY", &batch.to_string())));
+        // A run refuses to start if a job has taken its queue first.
+        eventually("the run has the queue", || site.path("out/Q-0000000001.jsonl").exists());
         site.ok(&format!("tjnl extract Q --dir out --until DAY --id {batch}"));
         site.ok(&format!("tjnl extract Q --again --until DAY --id {batch} --dir again"));
     }

@@ -107,39 +107,47 @@ fn last_day(reader: &mut Connection) -> Option<i64> {
 #[test]
 fn an_applier_that_is_killed_amid_table_changes_applies_each_day_once() {
     for kind in Kind::ALL {
-        let (site, database) = (Site::new(), Server::shared(kind).database());
-        site.ok(&format!("tjnl init feed: --to {}", database.root_url()));
-        site.feed(&days()).exits(0);
-        site.ok("tjnl run --once --only distribute");
-        let mut reader = database.connect();
-        let busy = "SELECT info FROM information_schema.processlist WHERE db = DATABASE()";
+        // On a busy machine an applier may pass many days unseen.
         let mut kills = 0;
-        // Each is killed as soon as it is seen at one of these, which lie before and behind its commit.
-        for moment in ["ALTER TABLE `accounts`", "tjnl_trial", "`accounts`"].iter().cycle() {
-            let start = last_day(&mut reader).unwrap_or_default();
-            if start == DAYS {
-                break;
-            }
-            let applier = site.spawn("tjnl run --only apply");
-            let deadline = Instant::now() + Duration::from_secs(60);
-            while last_day(&mut reader).is_none_or(|day| {
-                let mut is_at_moment =
-                    || cells(&mut reader, busy).iter().any(|it| it.contains(moment));
-                day < DAYS && (day == start || !is_at_moment())
-            }) {
-                assert!(Instant::now() < deadline, "{}", applier.stderr());
-            }
-            applier.signal(Signal::KILL);
-            kills += 1;
+        while kills < 3 {
+            kills += apply_the_days_under_kills(kind);
         }
-        assert!(kills >= 3, "only {kills} were killed");
-        site.ok("tjnl run --once");
-        eventually("the books can be read", || last_day(&mut reader) == Some(DAYS));
-        assert_eq!(cells(&mut reader, "SELECT * FROM accounts WHERE id = 1"), ["1", "-78", "12"]);
-        let key = "SELECT column_name FROM information_schema.statistics
-                   WHERE table_schema = DATABASE() AND table_name = 'accounts' ORDER BY 1";
-        assert_eq!(cells(&mut reader, key), ["day12", "id"]);
     }
+}
+
+/// Says how many appliers were killed, which is at least one.
+fn apply_the_days_under_kills(kind: Kind) -> u32 {
+    let (site, database) = (Site::new(), Server::shared(kind).database());
+    site.ok(&format!("tjnl init feed: --to {}", database.root_url()));
+    site.feed(&days()).exits(0);
+    site.ok("tjnl run --once --only distribute");
+    let mut reader = database.connect();
+    let busy = "SELECT info FROM information_schema.processlist WHERE db = DATABASE()";
+    let mut kills = 0;
+    // Each is killed as soon as it is seen at one of these, which lie before and behind its commit.
+    for moment in ["ALTER TABLE `accounts`", "tjnl_trial", "`accounts`"].iter().cycle() {
+        let start = last_day(&mut reader).unwrap_or_default();
+        if start == DAYS {
+            break;
+        }
+        let applier = site.spawn("tjnl run --only apply");
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while last_day(&mut reader).is_none_or(|day| {
+            let mut is_at_moment = || cells(&mut reader, busy).iter().any(|it| it.contains(moment));
+            day < DAYS && (day == start || !is_at_moment())
+        }) {
+            assert!(Instant::now() < deadline, "{}", applier.stderr());
+        }
+        applier.signal(Signal::KILL);
+        kills += 1;
+    }
+    site.ok("tjnl run --once");
+    eventually("the books can be read", || last_day(&mut reader) == Some(DAYS));
+    assert_eq!(cells(&mut reader, "SELECT * FROM accounts WHERE id = 1"), ["1", "-78", "12"]);
+    let key = "SELECT column_name FROM information_schema.statistics
+                   WHERE table_schema = DATABASE() AND table_name = 'accounts' ORDER BY 1";
+    assert_eq!(cells(&mut reader, key), ["day12", "id"]);
+    kills
 }
 
 #[test]
