@@ -79,7 +79,11 @@ impl Entry {
             Peer::Raw => (server.recvlogical_raw(&slot, &output), pgoutput::recvlogical),
             Peer::Peek => (server.psql(&peek(&slot, end), &output), pgoutput::binary_copy),
             Peer::Wal2json => (
-                server.recvlogical(&slot, &["format-version=2", "add-tables=public.*"], &output),
+                server.recvlogical(
+                    &slot,
+                    &["format-version=2", "add-tables=public.*", "add-msg-prefixes=none"],
+                    &output,
+                ),
                 json::wal2json,
             ),
             Peer::Debezium => {
